@@ -17,7 +17,9 @@ bool call_prepare(Call *call, Invocation *invocation, const Option *own, size_t 
     int64_t data_seed = 0;
     call->seed = call->sms = NOT_GIVEN;
     const Option shared[] = {
-        {"device", 0, "ref|emu|cuda", "the reference evaluator, the emulator or a GPU",
+        {"device", 0, "ref|emu|cuda",
+         call_is_on(call, "cuda") ? "only cuda, the default, can be timed"
+                                  : "the reference evaluator, the emulator (default) or a GPU",
          .text = &call->device},
         {"inputs", 0, "FILE", "take arguments from this safetensors, .npz or .npy file",
          .words = &inputs},
@@ -25,8 +27,8 @@ bool call_prepare(Call *call, Invocation *invocation, const Option *own, size_t 
          .settings = &invocation->compile.arguments},
         {"data-seed", 0, "N", "seed of the tensors that nothing gives", .integer = &data_seed},
         {"seed", 0, "N", "seed of the emulator's order of events", .integer = &call->seed},
-        {"sms", 0, "N", "the emulator's number of SMs", .integer = &call->sms, .least = 1,
-         .most = MAX_SMS},
+        {"sms", 0, "N", "the emulator's number of SMs (default: 8)", .integer = &call->sms,
+         .least = 1, .most = MAX_SMS},
     };
     Option *options = ARENA_ARRAY(invocation->arena, Option, COUNT_OF(shared) + own_count);
     memcpy(options, shared, sizeof shared);

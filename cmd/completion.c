@@ -6,11 +6,12 @@
 typedef struct {
     Arena *arena;
     const char *typed;
+    const char *lead; /* "--option=", if that begins the word in hand; `typed` follows it */
 } Completion;
 
 static void offer(const Completion *completion, const char *word, const char *description) {
     if (strncmp(word, completion->typed, strlen(completion->typed)) == 0)
-        printf("%s\t%s\n", word, description);
+        printf("%s%s\t%s\n", completion->lead, word, description);
 }
 
 static void offer_choices(const Completion *completion, const char *spelled) {
@@ -40,6 +41,8 @@ static void complete_argument(const Completion *completion, const Command *comma
             return;
         }
     }
+    if (*completion->lead)
+        return;
     for (size_t i = 0; *completion->typed == '-' && i < options.count; i++)
         offer(completion, full_name(arena, &options.items[i]), options.items[i].help);
     offer_choices(completion, command->operands);
@@ -49,12 +52,18 @@ void help_print_completions(Arena *arena, char **words) {
     size_t count = 0;
     while (words[count])
         count++;
-    Completion completion = {arena, count ? words[count - 1] : ""};
+    Completion completion = {arena, count ? words[count - 1] : "", ""};
+    const char *previous = count > 1 ? words[count - 2] : "";
+    const char *equals = strchr(completion.typed, '=');
+    if (count > 1 && equals && strncmp(completion.typed, "--", 2) == 0) {
+        previous = arena_format(arena, "%.*s", (int)(equals - completion.typed), completion.typed);
+        completion = (Completion){arena, equals + 1, arena_format(arena, "%s=", previous)};
+    }
     for (size_t i = 0; i < command_count; i++) {
         if (count <= 1)
             offer(&completion, commands[i].name, commands[i].summary);
         else if (strcmp(words[0], commands[i].name) == 0)
-            complete_argument(&completion, &commands[i], words[count - 2]);
+            complete_argument(&completion, &commands[i], previous);
     }
     if (count == 1 && *completion.typed == '-') {
         offer(&completion, "--help", "list the commands");

@@ -61,12 +61,24 @@ static const Command *find_command(Invocation *invocation, const char *name) {
     return NULL;
 }
 
+static void run_command(Invocation *invocation, const char *name) {
+    invocation->command = find_command(invocation, name);
+    if (invocation->command)
+        invocation->command->run(invocation);
+}
+
 static void dispatch(Invocation *invocation, const char *word) {
+    static char *only_help[] = {"--help", NULL};
     if (!word) {
         help_print_overview(stderr);
         invocation->status = EXIT_BAD_USAGE;
     } else if (!strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "help")) {
-        help_print_overview(stdout);
+        const char *topic = invocation->arguments[0];
+        invocation->arguments = only_help;
+        if (topic && topic[0] != '-')
+            run_command(invocation, topic);
+        else
+            help_print_overview(stdout);
     } else if (!strcmp(word, "--version")) {
         print_version(invocation->arena);
     } else if (!strcmp(word, "--manual")) {
@@ -74,9 +86,7 @@ static void dispatch(Invocation *invocation, const char *word) {
     } else if (!strcmp(word, "--complete")) {
         help_print_completions(invocation->arena, invocation->arguments);
     } else {
-        invocation->command = find_command(invocation, word);
-        if (invocation->command)
-            invocation->command->run(invocation);
+        run_command(invocation, word);
     }
     command_report(invocation, invocation->diagnostics);
 }
