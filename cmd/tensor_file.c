@@ -17,15 +17,21 @@ static const char *stem_of(const char *path, Arena *arena) {
     return arena_format(arena, "%.*s", (int)strcspn(name, "."), name);
 }
 
-bool tensor_file_parse(NamedTensorList *tensors, const Text *bytes, Location location,
-                       Diagnostics *diagnostics) {
+/* `name` is for the one tensor of a .npy file; NULL names it after the file. */
+static bool parse(NamedTensorList *tensors, const Text *bytes, const char *name, Location location,
+                  Diagnostics *diagnostics) {
     TensorReader reader = {bytes->arena, diagnostics, location, tensors};
     Bytes file = {text_string(bytes), bytes->length};
     if (bytes_start_with(file, NPY_MAGIC))
-        return npy_read(&reader, stem_of(location.file->path, bytes->arena), file);
+        return npy_read(&reader, name ? name : stem_of(location.file->path, bytes->arena), file);
     if (bytes_start_with(file, "PK\3\4") || bytes_start_with(file, "PK\5\6"))
         return npz_read(&reader, file);
     return safetensors_read(&reader, file);
+}
+
+bool tensor_file_parse(NamedTensorList *tensors, const Text *bytes, Location location,
+                       Diagnostics *diagnostics) {
+    return parse(tensors, bytes, NULL, location, diagnostics);
 }
 
 /* The NAME of NAME=PATH; NULL if it is a plain path. */
@@ -50,7 +56,7 @@ bool tensor_file_read(NamedTensorList *tensors, const char *source, PathList *in
         return diagnose(diagnostics, SEVERITY_ERROR, NOWHERE, "cannot read %s: %s", file->path,
                         strerror(error));
     size_t first = tensors->count;
-    if (!tensor_file_parse(tensors, &bytes, location, diagnostics))
+    if (!parse(tensors, &bytes, name, location, diagnostics))
         return false;
     if (name && tensors->count != first + 1)
         return diagnose_error(diagnostics, location, "leave out the name: the file has its own",

@@ -89,6 +89,15 @@ def test_npy_files_are_named_and_combined(dfc):
     several = ["--inputs=x=my data.npy", "--outputs=all.npy"]
     assert "one tensor, but there are 2" in copy(dfc, *several, status=1)
     assert not (dfc.folder / "all.npy").exists()
+    np.save(dfc.folder / "doubles.npy", X.astype(np.float64))
+    assert "`x` has the type f64" in copy(dfc, "--inputs=x=doubles.npy", status=1)
+
+
+@pytest.mark.parametrize("name", ["y.npy", "y.npz", "y.safetensors"])
+def test_a_tensor_file_in_place_of_a_workload_is_recognized(dfc, name):
+    np.savez(dfc.folder / "in.npz", x=X)
+    copy(dfc, "--inputs=in.npz", f"--outputs={name}")
+    assert "looks like a tensor file" in copy(dfc, f"--workload={name}", status=1)
 
 
 @pytest.mark.parametrize("type_name", tensors.NUMBERS)

@@ -40,6 +40,12 @@ def test_every_command_has_an_example_that_it_takes(compiler):
         assert compiler(*shlex.split(example[1]), "--help").stderr == ""
 
 
+def test_help_takes_a_command(compiler):
+    assert compiler("help").stdout == compiler("help", "-h").stdout == compiler("--help").stdout
+    assert compiler("help", "run").stdout == compiler("run", "--help").stdout
+    assert "did you mean 'run'?" in compiler("help", "rnu", status=2).stderr
+
+
 def completions(compiler, *words):
     return [line.split("\t")[0] for line in compiler("--complete", *words).stdout.splitlines()]
 
@@ -63,6 +69,13 @@ def test_completion_in_bash(line, offered):
         _dfc "$2"; echo "${{COMPREPLY[@]}}" """
     command = ["bash", "-c", script, "-", ROOT / "scripts/completion/dfc.bash", DFC]
     assert subprocess.check_output(command, text=True).strip() == offered
+
+
+def test_completion_of_an_attached_value(compiler):
+    """Zsh and fish leave --option=value as one word."""
+    assert completions(compiler, "run", "--device=e") == ["--device=emu"]
+    assert completions(compiler, "run", "--workload=") == []
+    assert completions(compiler, "cache", "--unknown=v") == []
 
 
 def test_doctor_says_what_is_found(compiler, mock_gpu):
@@ -126,6 +139,12 @@ def test_every_spelling_of_an_option(compiler, scale):
     lines = {compiler.compile(*words, "--", scale).stdout.split()[-1] for words in spellings}
     assert len(lines) == 1
     assert compiler.artifact("scale.json")["arguments"][0]["shape"] == ["N", 32]
+
+
+def test_a_cubin_in_place_of_a_text_is_recognized(compiler, scale):
+    compiler.compile(scale)
+    for words in (["run"], ["explain"], ["diff", "scale.json"]):
+        assert "this is compiled code" in compiler(*words, "scale.cubin", status=1).stderr
 
 
 def test_a_missing_program_is_bad_input(compiler):

@@ -83,9 +83,31 @@ static SourceFile *empty_file(const char *path, Arena *arena) {
     return file;
 }
 
+static bool has_at(const Text *bytes, size_t offset, const char *mark, size_t length) {
+    return bytes->length >= offset + length && !memcmp(bytes->bytes + offset, mark, length);
+}
+
+/* Tells the binary files that dfc deals in, which are easily named in place of a text. */
+static bool check_not_binary(const Text *bytes, Location location, Diagnostics *diagnostics) {
+    if (has_at(bytes, 0, "\177ELF", 4))
+        return diagnose_error(diagnostics, location,
+                              "name the program's YAML file; `dfc explain` and `dfc diff` read the "
+                              "NAME.json beside a cubin",
+                              "this is compiled code, not text");
+    bool is_numpy = has_at(bytes, 0, "\x93NUMPY", 6) || has_at(bytes, 0, "PK\3\4", 4);
+    bool is_safetensors = has_at(bytes, 4, "\0\0\0\0{", 5);
+    if (is_numpy || is_safetensors)
+        return diagnose_error(diagnostics, location,
+                              "tensors go to `dfc run` and `dfc check` by --inputs",
+                              "this looks like a tensor file, not text");
+    return true;
+}
+
 const SourceFile *source_file_decode(const char *path, const Text *bytes,
                                      Diagnostics *diagnostics) {
     SourceFile *file = empty_file(path, bytes->arena);
+    if (!check_not_binary(bytes, (Location){.file = file}, diagnostics))
+        return NULL;
     if (bytes->length > LIMIT_FILE_BYTES) {
         diagnose_error(diagnostics, (Location){.file = file},
                        "give long lists by a formula, or in a tensor file",
