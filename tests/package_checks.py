@@ -234,6 +234,11 @@ def check_compile_passes_its_settings_and_dfcs_messages_on():
     assert record.dependent
     with pytest.raises(dfc.CompileError, match=r"program.yaml:\d+:\d+: error"):
         compiled(TIMES, ("x[i]", "z[i]"))
+    nested, dotted = ({"tile": {"i": 64}}, {"tile.i": 64})
+    assert compiled(schedule=nested).fingerprint == compiled(schedule=dotted).fingerprint
+    assert compiled(schedule=nested).fingerprint != compiled().fingerprint
+    with pytest.raises(TypeError, match=r"list of words, such as \['-W', 'perf'\]"):
+        compiled(options="-W perf")
     with pytest.raises(dfc.CompileError, match="2 cubins"):
         compiled(N="8,16")
     with pytest.warns(match="nothing is stored to output 'z'"):

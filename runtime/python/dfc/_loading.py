@@ -61,8 +61,15 @@ def load_all(path: File) -> dict[str, Kernel]:
 
 
 def _settings(option: str, values: Mapping[str, object]) -> list[str]:
-    spelled = {key: str(x).lower() if isinstance(x, bool) else x for key, x in values.items()}
-    return [f"--{option}={key}={value}" for key, value in spelled.items()]
+    """As in a program's file, {"tile": {"i": 64}} stands for tile.i=64."""
+    flags: list[str] = []
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            flags += _settings(option, {f"{key}.{inner}": x for inner, x in value.items()})
+        else:
+            spelled = str(value).lower() if isinstance(value, bool) else value
+            flags.append(f"--{option}={key}={spelled}")
+    return flags
 
 
 def compile(
@@ -79,6 +86,8 @@ def compile(
 
     It runs the dfc that $DFC names, or else the one on PATH. `options` are passed on to that.
     """
+    if isinstance(options, str):
+        raise TypeError(f"'options' is a list of words, such as {options.split()}")
     program = os.environ.get("DFC") or "dfc"
     if not shutil.which(program):
         raise CompileError(f"'{program}' was not found: put dfc on PATH, or name it in DFC")
