@@ -57,6 +57,7 @@ def test_every_program_fits_its_schema():
         ("- map:", "- mapp:"),
         ("x: f32[N, D]", "x: {strides: [1]}"),
         ("- map: |", "- partial: |"),
+        ("- map: |\n", "- map:\n    -"),
     ],
 )
 def test_the_schema_refuses_what_dfc_refuses(compiler, old, new):
