@@ -90,6 +90,7 @@ void choose_slicings(Design *design) {
             coarser.most_parts++;
         if (coarser.most_parts == 1)
             break;
+        coarser.batch = least(coarser.batch, coarser.most_parts - 1);
         LIST_PUSH(design->arena, design->slicings, coarser);
         memmove(design->slicings.items + 1, design->slicings.items,
                 (design->slicings.count - 1) * sizeof coarser);
