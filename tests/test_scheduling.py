@@ -33,6 +33,30 @@ def test_a_choice_is_right_for_decode(dfc, device, choice):
     dfc.check(DECODE, "-DHKV=2", *pins(choice), *lengths, *emulated, device=device)
 
 
+@pytest.mark.parametrize("sms", [3, 8, 9, 11])
+def test_teams_share_a_ragged_load(dfc, device, sms):
+    """Four teams: fewer CTAs than that, an even share, one left over, and too many left over."""
+    schedule = pins(f"policy=capacity tile.h=1 sms={sms} {SMALL_TILES}")
+    dfc.check(dfc.write(TEAMS), *schedule, device=device)
+
+
+TEAMS = """\
+dfc: 1
+name: teams
+inputs: {x: "f32[B, T]", length: "i32[B]"}
+outputs: {y: "f32[B, 4]"}
+tasks: {b: B, h: 4}
+axes: {t: "length[b] + 9 * h"}
+stages:
+  - partial:
+      over: t
+      state: {total: 0}
+      body: "total = total + sum(t: x[b, t] * (h + 1))"
+  - reduce: "total = left.total + right.total"
+  - finalize: "y[b, h] = total"
+workload: {T: 4000, length: [3000, 0, 60, 1, 2047, 700]}
+"""
+
 SHARED_STATE = """\
 dfc: 1
 name: shared_state

@@ -280,6 +280,43 @@ static bool tiles_share_loads(const Design *design) {
     return false;
 }
 
+/* Whether the ranges of the fold differ by less than a chunk along the task. */
+static bool barely_moves_range(const Design *design, int task) {
+    const Program *program = design->program;
+    int64_t extent = index_fixed_extent(program, task);
+    FOR_EACH_INDEX (chunk, fold_chunks(&program->stages.items[first_fold(program)])) {
+        const Value *bounds[] = {program->indices.items[chunk].low,
+                                 program->indices.items[chunk].high};
+        for (size_t i = 0; i < COUNT_OF(bounds); i++) {
+            Slope slope = value_slope(program, bounds[i], task, false);
+            double steepest = fmax(-slope.least, slope.most);
+            if (steepest > 0 &&
+                (extent < 0 || steepest * (double)extent > design->tiling.sizes[chunk]))
+                return false;
+        }
+    }
+    return true;
+}
+
+static IndexSet choose_team_tasks(const Design *design) {
+    IndexSet lacking = 0, tasks = 0;
+    double most = 0;
+    for (size_t i = 0; i < design->analysis.accesses.count; i++) {
+        const Access *access = &design->analysis.accesses.items[i];
+        if (!access->load || !access->load->transient || !access->major)
+            continue;
+        double bytes =
+            tile_elements(access->free, design->tiling.sizes) * type_bytes(access->load->type);
+        lacking = bytes > most ? design->program->tasks & ~access->free : lacking;
+        most = fmax(most, bytes);
+    }
+    FOR_EACH_INDEX (task, lacking)
+        if (tiles_along(design, &design->tiling, INDEX_BIT(task)) > 1 &&
+            barely_moves_range(design, task))
+            tasks |= INDEX_BIT(task);
+    return tasks;
+}
+
 bool plan_work(Design *design) {
     Problem *problem = pose_topology(design);
     describe_kernel(problem, design);
@@ -303,9 +340,11 @@ bool plan_work(Design *design) {
         .shared_slots = choices->transport != TRANSPORT_GLOBAL,
         .fetches_parts = choices->scratch_slots == WISH_TRUE,
         .slots_in_ring = choices->scratch_slots != WISH_FALSE,
-        .tiles_in_step = !design->analysis.bounding && !selected->rules.piece_chunks &&
-                         tiles_share_loads(design),
     };
+    if (!work->on_host && choices->policy == POLICY_CAPACITY && !selected->rules.piece_chunks) {
+        work->tiles_in_step = !design->analysis.bounding && tiles_share_loads(design);
+        work->team_tasks = design->analysis.bounding ? choose_team_tasks(design) : 0;
+    }
     work->persistent = work->on_host || work->split_stage >= 0 || design->pipeline.buffers.count ||
                        memory_states || !task_tile_bound(design) ||
                        design->options.ctas_per_sm.value || design->options.sms.value;

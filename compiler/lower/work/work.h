@@ -26,10 +26,11 @@ typedef struct {
     bool persistent; /* as many CTAs as fit at once; otherwise one for each task tile */
     int ctas_per_sm;
 
-    bool shared_slots;  /* the parts of a gathering lie in shared memory, not in the workspace */
-    bool fetches_parts; /* the inputs of other merges are copied there first */
-    bool slots_in_ring; /* both may use the pipeline's part of it */
-    bool tiles_in_step; /* they have equal ranges and share loads, so are best cut alike */
+    bool shared_slots;   /* the parts of a gathering lie in shared memory, not in the workspace */
+    bool fetches_parts;  /* the inputs of other merges are copied there first */
+    bool slots_in_ring;  /* both may use the pipeline's part of it */
+    bool tiles_in_step;  /* they have equal ranges and share loads, so are best cut alike */
+    IndexSet team_tasks; /* where ranges differ: the tasks whose tiles share the largest load */
 
     Hazard *hazards; /* by tensor */
 } Work;

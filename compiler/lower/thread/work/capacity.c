@@ -6,6 +6,7 @@
 #include "compiler/lower/work/demand.h"
 
 typedef struct {
+    Team team;
     Reg total, quota, begin, end;
     Reg tile, position; /* a task tile that starts at or before `begin`, and where */
     Reg padding;        /* before each task tile, besides its fixed cost */
@@ -32,41 +33,40 @@ static void cut_line(Emitter *emitter, Share *share, Reg total, Reg ctas) {
     share->quota = int_max(builder, int_divide_up(builder, total, ctas),
                            int_constant(builder, emitter->design->work.rules.least_share));
     share->total = total;
-    share->begin = int_min(
-        builder, on_line(emitter, int_multiply(builder, emitter->cta, share->quota)), total);
+    Reg rank = int_subtract(builder, emitter->cta, share->team.first_cta);
+    share->begin =
+        int_min(builder, on_line(emitter, int_multiply(builder, rank, share->quota)), total);
     share->end = int_min(builder, int_add(builder, share->begin, share->quota), total);
 }
 
 /* With a whole number of CTAs to each task tile, all tiles are cut at the same chunks, and a load
- * that they share is fetched from memory once. That is worth leaving an eighth of the grid idle. */
-static Share share_in_step(Emitter *emitter, Reg total, Reg tiles) {
+ * that they share is fetched from memory once. */
+static void cut_in_step(Emitter *emitter, Share *share, Reg total, Reg tiles) {
     Builder *builder = emitter->builder;
     Reg zero = int_constant(builder, 0), one = int_constant(builder, 1), ctas = emitter->cta_count;
     tiles = int_max(builder, tiles, one);
     Reg idle = int_modulo(builder, ctas, tiles);
-    Reg in_step = int_less_equal(builder, int_scale(builder, idle, 8), ctas);
+    Reg in_step = divides_grid(emitter, tiles);
     Reg parts =
         int_select(builder, in_step, int_max(builder, int_divide(builder, ctas, tiles), one), one);
     Reg own = int_max(builder, int_divide(builder, total, tiles), one);
     Reg length = on_line(emitter, int_multiply(builder, int_divide_up(builder, own, parts), parts));
-    Share share = {.padding = on_line(emitter, int_subtract(builder, length, own))};
-    total = on_line(emitter, int_add(builder, total, int_multiply(builder, share.padding, tiles)));
+    share->padding = on_line(emitter, int_subtract(builder, length, own));
+    total = on_line(emitter, int_add(builder, total, int_multiply(builder, share->padding, tiles)));
     ctas = int_max(builder, int_subtract(builder, ctas, int_select(builder, in_step, idle, zero)),
                    one);
-    cut_line(emitter, &share, total, ctas);
-    share.tile = int_min(builder, int_divide(builder, share.begin, length), tiles);
-    share.position = on_line(emitter, int_multiply(builder, share.tile, length));
-    return share;
+    cut_line(emitter, share, total, ctas);
+    share->tile = int_min(builder, int_divide(builder, share->begin, length), tiles);
+    share->position = on_line(emitter, int_multiply(builder, share->tile, length));
 }
 
 static Share emit_share(Emitter *emitter) {
-    TileSpace *space = tile_space(emitter, emitter->program->tasks);
-    Line line = line_measure(emitter, space, length_in_hand);
-    Share share = {.padding = int_constant(emitter->builder, 0)};
+    Share share = {join_team(emitter), .padding = int_constant(emitter->builder, 0)};
+    Line line = line_measure(emitter, share.team.line, length_in_hand);
     if (emitter->design->work.tiles_in_step) {
-        share = share_in_step(emitter, line.total, space->count);
+        cut_in_step(emitter, &share, line.total, share.team.line->count);
     } else {
-        cut_line(emitter, &share, line.total, emitter->cta_count);
+        cut_line(emitter, &share, line.total, share.team.ctas);
         Landmark near = line_near(emitter, &line, share.begin);
         share.tile = near.tile;
         share.position = near.position;
@@ -85,18 +85,20 @@ static void keep_part(Emitter *emitter, void *context) {
 /* The part of the task tile in hand, which lies from `start` to `end`, that is in the share. */
 static void emit_overlap(Emitter *emitter, const Share *share, Part *part, Reg start, Reg end) {
     Builder *builder = emitter->builder;
-    Reg zero = int_constant(builder, 0), chunks = chunks_in_hand(emitter);
-    Reg edges[2] = {share->begin, share->end}, ctas[2] = {start, int_offset(builder, end, -1)};
-    for (int i = 0; i < 2; i++) {
-        edges[i] = int_subtract(builder, edges[i], start);
-        edges[i] = int_min(builder, int_max(builder, edges[i], zero), chunks);
-        ctas[i] = int_min(builder, int_divide(builder, ctas[i], share->quota), emitter->cta_count);
-    }
+    Reg ctas[2] = {start, int_offset(builder, end, -1)};
+    for (int i = 0; i < 2; i++)
+        ctas[i] = int_min(
+            builder,
+            int_add(builder, share->team.first_cta, int_divide(builder, ctas[i], share->quota)),
+            emitter->cta_count);
     part->split.first_cta = ctas[0];
     part->split.parts = int_offset(builder, int_subtract(builder, ctas[1], ctas[0]), 1);
-    Reg is_whole = emit_and(builder, int_less_equal(builder, share->begin, start),
-                            int_less_equal(builder, end, share->end));
-    Cut cut = {edges[0], edges[1]};
+    Reg is_last = int_less_equal(builder, end, share->end);
+    Reg is_whole = emit_and(builder, int_less_equal(builder, share->begin, start), is_last);
+    /* The tile may be longer than the first team's, which the line was measured by. */
+    Cut cut = cut_within_range(emitter, int_subtract(builder, share->begin, start),
+                               int_select(builder, is_last, chunks_in_hand(emitter),
+                                          int_subtract(builder, share->end, start)));
     if (emitter->pace)
         emitter->pace->chunks_left = int_subtract(builder, share->end, start);
     if (emitter->design->work.rules.piece_chunks)
@@ -107,7 +109,7 @@ static void emit_overlap(Emitter *emitter, const Share *share, Part *part, Reg s
 
 static void walk_share(Emitter *emitter, const Share *share, const Debts *debts) {
     Builder *builder = emitter->builder;
-    TileSpace *space = tile_space(emitter, emitter->program->tasks);
+    const TileSpace *space = share->team.line;
     Reg cursor = line_variable(emitter, share->position);
     Loop loop = loop_open(emitter, share->tile, space->count, int_constant(builder, 1), 0);
     Reg position = on_line(emitter, int_add(builder, emit_read(builder, cursor), share->padding));
@@ -115,20 +117,23 @@ static void walk_share(Emitter *emitter, const Share *share, const Debts *debts)
     emit_break_if(builder, int_less_equal(builder, share->end, start));
     task_tile_open(emitter, space, loop.counter);
     Reg end = int_add(builder, position, length_in_hand(emitter));
+    scope_close(emitter);
     emit_write(builder, cursor, int_as(builder, end, REG_I64));
     Reg mine = int_less(builder, share->begin, end);
     branch_open(emitter);
-    emit_overlap(emitter, share, &(Part){debts, {.tile = loop.counter}}, start, end);
-    branch_close(emitter, mine);
+    Part part = {debts, {.tile = tile_of_team(emitter, &share->team, loop.counter)}};
+    task_tile_open(emitter, share->team.all, part.split.tile);
+    emit_overlap(emitter, share, &part, start, end);
     scope_close(emitter);
+    branch_close(emitter, mine);
     loop_close(emitter, &loop);
 }
 
 /* To the nearest, which takes no division of integers. */
-static Reg count_sharers(Emitter *emitter, const Share *share) {
+static Reg count_sharers(Emitter *emitter, Reg line, Reg share) {
     Builder *builder = emitter->builder;
-    Reg total = emit_unary(builder, T_TO_FLOAT, REG_F32, share->total),
-        quota = emit_unary(builder, T_TO_FLOAT, REG_F32, share->quota);
+    Reg total = emit_unary(builder, T_TO_FLOAT, REG_F32, line),
+        quota = emit_unary(builder, T_TO_FLOAT, REG_F32, share);
     Reg shares =
         emit_binary(builder, T_MULTIPLY, total, emit_unary(builder, T_RECIPROCAL, REG_F32, quota));
     return emit_unary(builder, T_TO_INTEGER, REG_I32,
@@ -183,9 +188,10 @@ void deal_by_capacity(Emitter *emitter) {
     Builder *builder = emitter->builder;
     if (plans_first(emitter->design) && emitter->producing)
         rings_await(emitter);
+    Reg total = int_multiply(builder, share.total, share.team.count);
     if (emitter->producing && !emitter->design->work.rules.piece_chunks)
         pace_open(emitter, progress_address(emitter), int_subtract(builder, share.end, share.begin),
-                  share.total, count_sharers(emitter, &share));
+                  total, count_sharers(emitter, total, share.quota));
     walk_share(emitter, &share, &debts);
     pace_close(emitter);
     if (!emitter->producing)

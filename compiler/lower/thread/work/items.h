@@ -86,6 +86,20 @@ Reg line_variable(Emitter *emitter, Reg initial);
 /* A position on which all lanes agree. Told so, ptxas uses uniform registers. */
 Reg line_uniform(Emitter *emitter, Reg position);
 
+/* teams.c. Where the design has no team tasks, or the grid does not suit them, it is one team. */
+
+typedef struct {
+    TileSpace *all, *line;              /* the task tiles; and those of the first team */
+    Reg count, ctas;                    /* the teams, and the CTAs of each */
+    Reg first_cta, digits[MAX_INDICES]; /* of this CTA's */
+} Team;
+
+Team join_team(Emitter *emitter);
+/* The number among all task tiles of the one that the team has at this place of the line. */
+Reg tile_of_team(Emitter *emitter, const Team *team, Reg place);
+/* Whether `count` equal groups of CTAs leave at most an eighth of the grid idle. */
+Reg divides_grid(Emitter *emitter, Reg count);
+
 /* stage_graph.c */
 void declare_stage_graph(Emitter *frame);
 void deal_stage_graph(Emitter *frame);
