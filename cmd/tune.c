@@ -4,6 +4,7 @@
 #include "cmd/tune/calibrate.h"
 #include "cmd/tune/lineup.h"
 #include "compiler/driver/json.h"
+#include "compiler/driver/lock.h"
 #include "compiler/driver/version.h"
 
 #include <math.h>
@@ -67,6 +68,26 @@ static const char *scheduler_member(const Text *artifact, const char *key, Arena
     return text;
 }
 
+/* Other tunings may be adding to the same file, so it is read again, under a lock. */
+static bool store_record(Tuning *tuning) {
+    Invocation *invocation = tuning->invocation;
+    FileLock lock;
+    int error = lock_acquire(&lock, tuning->path, invocation->arena);
+    bool stored = load_records(tuning);
+    if (stored) {
+        records_put(&tuning->records, &tuning->record, invocation->arena);
+        stored = write_json(invocation, tuning->path, records_write(&tuning->records),
+                            &tuning->call.compilation.inputs);
+    }
+    lock_release(&lock);
+    if (stored && error) {
+        diagnose(invocation->diagnostics, SEVERITY_WARNING, NOWHERE, "cannot lock '%s': %s",
+                 tuning->path, strerror(error));
+        diagnose_hint(invocation->diagnostics, "give tunings that run at once a file each");
+    }
+    return stored;
+}
+
 static void record_winner(Tuning *tuning, const Trial *fastest) {
     Invocation *invocation = tuning->invocation;
     const Compilation *compilation = &tuning->call.compilation;
@@ -81,11 +102,7 @@ static void record_winner(Tuning *tuning, const Trial *fastest) {
     record->feature_schema_version = FEATURE_SCHEMA_VERSION;
     record->cost_model_version = compilation->model->version;
     record->dfc = DFC_VERSION;
-    /* Another tuning may have added to the file meanwhile. */
-    if (!load_records(tuning))
-        return;
-    records_put(&tuning->records, record, invocation->arena);
-    if (write_json(invocation, tuning->path, records_write(&tuning->records), &compilation->inputs))
+    if (store_record(tuning))
         printf("%s: record %s\n", tuning->path, record->id);
 }
 

@@ -1,8 +1,13 @@
 """How the scheduler chooses: features, the cost model, records, tuning and replay."""
 
+import fcntl
 import json
+import os
 import random
 import re
+import subprocess
+import time
+from pathlib import Path
 
 import pytest
 import toolchain
@@ -290,6 +295,39 @@ def test_tune_adds_the_fastest_to_the_records(dfc, mock_gpu):
     assert sorted(times) == [30] * 5 + [60]
     again = plan_of(dfc, "policy=minimax", "--records=r.json", program=program)["scheduler"]
     assert again["selection_reason"] == f"best_known_record:{fastest}"
+
+
+def has_open(process, path):
+    try:
+        return any(os.readlink(fd) == path for fd in Path(f"/proc/{process.pid}/fd").iterdir())
+    except FileNotFoundError:
+        return False
+
+
+def test_tunings_at_once_lose_no_record(dfc, mock_gpu):
+    """They all come to wait for a lock that this test holds, while it adds a record too."""
+    program, records = dfc.write(TOTAL), dfc.folder / "r.json"
+    tune = ["tune", program, ZEROS, "--budget=0", "-o"]
+    dfc(*tune, "first.json")
+    with (dfc.folder / ".r.json.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        commands = [[DFC, *tune, records, "--no-cache", f"--schedule=sms={n}"] for n in (7, 8, 9)]
+        tunings = [subprocess.Popen(command) for command in commands]
+        while not all(has_open(tuning, lock.name) for tuning in tunings):
+            assert all(tuning.poll() is None for tuning in tunings)
+            time.sleep(0.02)
+        (dfc.folder / "first.json").rename(records)
+        os.unlink(lock.name)
+    assert [tuning.wait() for tuning in tunings] == [0] * 3
+    assert len(json.loads(records.read_text())["records"]) == 4
+    assert not list(dfc.folder.glob(".*"))
+
+
+def test_a_record_is_kept_where_nothing_can_be_locked(dfc, mock_gpu):
+    (dfc.folder / ".r.json.lock").mkdir()
+    report = dfc("tune", dfc.write(TOTAL), ZEROS, "--budget=0", "-o", "r.json")
+    assert "warning: cannot lock 'r.json'" in report.stderr
+    assert len(json.loads((dfc.folder / "r.json").read_text())["records"]) == 1
 
 
 def test_tune_records_no_wrong_kernel_and_spoils_no_file(dfc, mock_gpu):
