@@ -241,8 +241,9 @@ static const HardwareOperation operations[] = {
     {T_STORE_WAIT, 0, "cp.async.bulk.wait_group <immediate>;", emu_store_wait, .modes = ONLY(0)},
     {T_STORE_WAIT, 0, "cp.async.bulk.wait_group.read <immediate>;",
      emu_store_wait, .modes = ONLY(1)},
-    {T_PREFETCH_TENSOR, GUARDED, "<if>cp.async.bulk.prefetch.tensor.<#2>d.L2.global.tile [<1>, {<2:>}];", emu_nothing, .needs = NEEDS_TENSOR_COPIES},
-{T_PREFETCH_TENSOR_MAP, GUARDED, "<if>prefetch.tensormap [<1>];",
+    {T_PREFETCH_TENSOR, GUARDED, "<if>cp.async.bulk.prefetch.tensor.<#2>d.L2.global.tile [<1>, {<2:>}];",
+     emu_nothing, .needs = NEEDS_TENSOR_COPIES},
+    {T_PREFETCH_TENSOR_MAP, GUARDED, "<if>prefetch.tensormap [<1>];",
      emu_nothing, .needs = NEEDS_TENSOR_COPIES},
 
     {T_WAIT_GLOBAL, 0,
@@ -262,6 +263,7 @@ static const HardwareOperation operations[] = {
     /* On the other targets a kernel starts only when its predecessor has ended. */
     {T_WAIT_FOR_PREDECESSOR, 0, "", .emulate = emu_nothing},
     {T_RELEASE_DEPENDENTS, 0, "", .emulate = emu_nothing},
+    {T_TRAP, GUARDED, "<if>trap;", .emulate = emu_trap},
 
     {T_GLOBAL_TIME, 0, "mov.u64 <out>, %globaltimer;", .emulate = emu_time},
     {T_SM_CLOCK, 0, "mov.u64 <out>, %clock64;", .emulate = emu_time},

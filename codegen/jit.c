@@ -296,6 +296,9 @@ static Location site_location(const EmuSite *site) {
 }
 
 bool jit_report_fault(const EmuFault *fault, Diagnostics *diagnostics) {
+    if (fault->kind == EMU_FAULT_TRAP)
+        return diagnose(diagnostics, SEVERITY_ERROR, NOWHERE, "the call is past a limit: %s",
+                        counted_limit((Counted)fault->site->mode));
     /* No program may make a kernel misbehave, so a fault is the compiler's. */
     diagnose(diagnostics, fault->kind == EMU_FAULT_HOST_MEMORY ? SEVERITY_ERROR : SEVERITY_INTERNAL,
              site_location(fault->site), "the emulator stopped: %s", fault->message);

@@ -227,6 +227,12 @@ static void add_extent_limits(Writer *writer) {
     }
 }
 
+static void add_count_limit(Writer *writer, const Count *count) {
+    NodeIndex value = add_value(writer, count->value), limit = add_integer(writer, MOST_COUNTED);
+    add_assumption(writer, add_operation(writer, NODE_LESS_EQUAL, DFC_BOOL, value, limit),
+                   counted_limit(count->what));
+}
+
 static void add_map(Writer *writer, const TensorMap *map) {
     MapRecord record = {.tensor = (uint32_t)map->tensor,
                         .rank = (uint32_t)map->rank,
@@ -294,6 +300,8 @@ static void add_records(Writer *writer, const Kernel *kernel) {
         add_assumption(writer, add_value(writer, program->assumptions.items[i].condition),
                        program->assumptions.items[i].text);
     add_extent_limits(writer);
+    for (size_t i = 0; i < kernel->counts.count; i++)
+        add_count_limit(writer, &kernel->counts.items[i]);
     for (size_t i = 0; i < kernel->parameters.count; i++) {
         Parameter parameter = kernel->parameters.items[i];
         ParameterRecord record = {parameter.kind, (uint32_t)parameter.ref};

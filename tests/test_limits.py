@@ -4,7 +4,10 @@ measures how quickly."""
 import resource
 
 import pytest
+import stage_graphs
+from harness import edited
 from large_programs import PAST_LIMITS, chain, lines, program, ragged, wide
+from schedules import pins
 
 
 @pytest.mark.parametrize("refusal", PAST_LIMITS)
@@ -75,3 +78,46 @@ def test_a_stride_that_is_never_taken_may_be_huge(dfc, layout, value):
 def test_the_size_of_a_workload_does_not_stop_a_compile(dfc, text):
     dfc("compile", dfc.write(text))
     assert (dfc.folder / "large.cubin").stat().st_size > 0
+
+
+def many_pieces(end):
+    stages = stage_graphs.over("f", "h[f] = x[0, f] * i * j", reshare="h")
+    stages += stage_graphs.over("d", "y[0, d] += sum(f: h[f] * w[d, f]) + 0 * i * j")
+    text = stage_graphs.program(stages, tasks={"j": end}, inputs={"n": "i32", "m": "i32[1]"})
+    return edited(text, ("outputs", "inouts"))
+
+
+def many_chunks(end):
+    return program(
+        "y[i] = sum(a, b: x[i] * (a ^ b))",
+        inputs="  n: i32\n  m: i32[1]\n",
+        axes=f"  a: 1 << 16\n  b: {end}\n",
+    )
+
+
+def many_tickets(end):
+    text = program(
+        "y[r + c + j] += sum(t: w[r, t] * w[c, t]) + 0 * j",
+        inputs="  n: i32\n  m: i32[1]\n  w: bf16[4096, 4096]\n",
+        tasks=f"  j: {end}\n  r: 4096\n  c: 4096\n",
+        axes="  t: r + 1\n",
+    )
+    return edited(text, ("outputs", "inouts"))
+
+
+@pytest.mark.parametrize("end", ["n", "m[0]"], ids=["by_sizes", "by_index_data"])
+@pytest.mark.parametrize(
+    ("make", "schedule", "counted"),
+    [
+        (many_pieces, "policy=stage_graph transport=global tile.i=1 tile.j=1", "pieces"),
+        (many_pieces, "policy=stage_graph transport=cluster tile.i=1 tile.j=1", "pieces"),
+        (many_chunks, "tile.a=1 tile.b=1024", "chunks"),
+        (many_tickets, "policy=cyclic tile.j=1", "task tiles"),
+    ],
+)
+def test_a_call_with_more_than_a_kernel_can_count_is_an_error(dfc, make, schedule, counted, end):
+    """Only the emulator: a trap would spoil a GPU's context."""
+    call = ["--arg=n=1000000000", "--arg=m=1000000000", *pins(schedule)]
+    errors = dfc("run", dfc.write(make(end)), "--device=emu", *call, status=1).stderr
+    assert f"at most 2,000,000,000 {counted}" in errors
+    assert ("does not hold for" in errors) == (end == "n")

@@ -194,6 +194,7 @@ typedef enum {
     T_WAIT_GLOBAL,
     T_WAIT_FOR_PREDECESSOR, /* griddepcontrol.wait */
     T_RELEASE_DEPENDENTS,   /* griddepcontrol.launch_dependents */
+    T_TRAP,                 /* (if): makes the launch fail; `mode` is the Counted at fault */
 
     /* Measurement. Each stays where it is among the instructions that are not pure. */
     T_GLOBAL_TIME, /* i64: nanoseconds on a clock that all SMs share */
@@ -242,6 +243,16 @@ typedef enum {
 typedef enum { GROUP_TRANSPOSE_A = 1, GROUP_TRANSPOSE_B = 2 } GroupMode;
 
 enum { MAX_PENDING_GROUPS = 32 };
+
+/* What a kernel numbers in 32 bits. The limit leaves room for a last ticket to each CTA. */
+typedef enum { COUNTED_CHUNKS, COUNTED_TICKETS, COUNTED_PIECES } Counted;
+enum { MOST_COUNTED = 2000000000 };
+
+static inline const char *counted_limit(Counted what) {
+    return what == COUNTED_CHUNKS    ? "a fold has at most 2,000,000,000 chunks"
+           : what == COUNTED_TICKETS ? "a launch has at most 2,000,000,000 task tiles"
+                                     : "a stage graph has at most 2,000,000,000 pieces";
+}
 
 typedef struct Block Block;
 

@@ -78,6 +78,12 @@ typedef struct {
     const Value *repeats; /* the chunks for each tile of `folded` */
 } Planning;
 
+/* A launch is refused if `value` is above MOST_COUNTED. */
+typedef struct {
+    Counted what;
+    const Value *value;
+} Count;
+
 typedef struct {
     const Program *program;
     const Target *target;
@@ -85,6 +91,7 @@ typedef struct {
     LIST(Parameter) parameters;
     LIST(TensorMap) maps;
     LIST(Region) regions;
+    LIST(Count) counts;
 
     int threads;
     int shared_bytes;  /* all dynamic */

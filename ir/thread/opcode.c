@@ -124,6 +124,7 @@ static const OpcodeInfo opcodes[T_OPCODE_COUNT] = {
     [T_WAIT_GLOBAL] = ACTS("wait_global", "lww", "w", ""),
     [T_WAIT_FOR_PREDECESSOR] = ACTS("wait_for_predecessor", "", "", ""),
     [T_RELEASE_DEPENDENTS] = ACTS("release_dependents", "", "", ""),
+    [T_TRAP] = ACTS_IF("trap", "", "", ""),
 
     [T_GLOBAL_TIME] = OBSERVES("global_time", "", "l", ""),
     [T_SM_CLOCK] = OBSERVES("sm_clock", "", "l", ""),

@@ -108,6 +108,7 @@ typedef enum {
     EMU_FAULT_ABSENT_CTA, /* a CTA was touched that may not have started, or may have ended */
     EMU_FAULT_COUNTERS,
     EMU_FAULT_DIVISION,
+    EMU_FAULT_TRAP,        /* the call is past a limit */
     EMU_FAULT_HOST_MEMORY, /* no fault of the kernel's */
 } EmuFaultKind;
 

@@ -1,5 +1,6 @@
 /* Stops a launch, and says why. */
 #include "runtime/emulator/machine.h"
+#include "runtime/emulator/operations.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -33,6 +34,13 @@ void emu_fail(Machine *machine, const EmuThread *thread, EmuFault fault, const c
     va_end(arguments);
     *machine->fault = fault;
     stop(machine);
+}
+
+void emu_trap(EmuThread *thread, const EmuSite *site, const EmuValue *operands, EmuValue *results) {
+    (void)results;
+    if (operands[0].word)
+        emu_fail(thread->cta->machine, NULL, (EmuFault){.kind = EMU_FAULT_TRAP, .site = site},
+                 "the kernel stopped itself");
 }
 
 static void describe_mbarrier(EmuFault *fault, const EmuThread *thread) {

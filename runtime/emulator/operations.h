@@ -12,6 +12,9 @@ EmuOperation emu_divide_32, emu_divide_64, emu_remainder_32, emu_remainder_64;
 EmuOperation emu_rsqrt, emu_exp2, emu_log2, emu_reciprocal;
 EmuOperation emu_permute, emu_narrow_pair, emu_widen_pair;
 
+/* fault.c */
+EmuOperation emu_trap;
+
 /* global.c */
 EmuOperation emu_load_global, emu_load_read_only, emu_store_global, emu_reduce_add, emu_discard;
 EmuOperation emu_atomic_add, emu_atomic_increment, emu_atomic_compare_swap, emu_wait_global;

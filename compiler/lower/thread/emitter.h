@@ -327,6 +327,14 @@ void trace_statement(Emitter *emitter, const Statement *statement);
 void emit_statements(Emitter *emitter, const StatementList *body);
 void emit_stages(Emitter *emitter, int first, int end);
 
+/* counts.c */
+
+/* The tiles of these indices, up to 2^31 - 1, as a value of the kernel's program. It is NULL unless
+ * sizes and scalars decide it. */
+const Value *tiles_at_launch(const Emitter *emitter, IndexSet indices);
+/* Fails a launch in which `count` is above MOST_COUNTED. `at_launch` is the same, or NULL. */
+void limit_count(Emitter *emitter, Counted what, Reg count, const Value *at_launch);
+
 /* chunks.c */
 
 /* Some chunks of a fold, counted from the start of its span. Zeroed, it is all of them. */

@@ -117,7 +117,7 @@ static TiledRange tiled_range(const Design *design, int index) {
                         design->analysis.aligned & INDEX_BIT(index)};
 }
 
-static const Value *count_tiles(Program *program, TiledRange range) {
+const Value *count_tiles(Program *program, TiledRange range) {
     const Value *size = value_integer(program, range.size);
     const Value *length = value_binary(program, OP_SUBTRACT, range.high, range.low);
     if (range.aligned)

@@ -48,6 +48,7 @@ void find_hazards(Design *design);
 
 /* At least the number of task tiles, from sizes and scalars alone; or NULL. */
 const Value *task_tile_bound(const Design *design);
+const Value *count_tiles(Program *program, TiledRange range);
 
 /* Where the split fold's state number `count` starts in a slot; past the last, a slot's size. */
 int part_offset(const Design *design, const Tiling *tiling, int fold, int count);

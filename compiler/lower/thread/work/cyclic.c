@@ -66,6 +66,11 @@ static void deal_space(Emitter *emitter, const Walk *walk) {
     }
     total = int_min(builder, int_max(builder, total, int_constant(builder, 0)), space->count);
     Reg first = int_assume(builder, emit_read(builder, walk->next), (Facts){0, INT32_MAX, 1});
+    if (walk->ticket) {
+        Reg earlier = int_subtract(builder, emit_read(builder, walk->ticket), first);
+        limit_count(emitter, COUNTED_TICKETS, int_add(builder, earlier, total),
+                    tiles_at_launch(emitter, program->tasks));
+    }
     Reg step =
         walk->ticket ? int_constant(builder, INT32_MAX) : per_pair(emitter, emitter->cta_count);
     Loop loop = loop_open(emitter, first, total, step, 0);

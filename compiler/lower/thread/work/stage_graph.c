@@ -17,6 +17,7 @@ typedef struct {
     IndexSet outer;          /* the tasks that others' bounds depend on */
     Line line;               /* of those, each as long as it has task tiles */
     Reg tiles;
+    Reg per_tile, total; /* pieces, of all phases */
 } Dealing;
 
 /* A task tile: its number, and those of its outer tasks and of the others within them. */
@@ -109,6 +110,22 @@ static Reg count_pieces(Emitter *phase) {
     return at_least_one(builder, int_multiply(builder, count, tile_space(phase, even)->count));
 }
 
+/* All the pieces of a launch; or NULL if index data has a say. */
+static const Value *pieces_at_launch(const Emitter *frame) {
+    const StageGraph *graph = frame->design->graph;
+    Program *program = graph->whole->program;
+    const Value *tiles = tiles_at_launch(frame, graph->tasks), *sum = value_integer(program, 0);
+    for (size_t i = 0; tiles && i < graph->phases.count; i++) {
+        const Value *pieces = tiles_at_launch(frame->phases[i], own_tasks(frame->phases[i]));
+        if (!pieces)
+            return NULL;
+        pieces = value_binary(program, OP_MAX, pieces, value_integer(program, 1));
+        sum = value_binary(program, OP_ADD, sum, pieces);
+    }
+    sum = value_binary(program, OP_MIN, sum, value_integer(program, INT32_MAX));
+    return tiles ? value_binary(program, OP_MULTIPLY, tiles, sum) : NULL;
+}
+
 static Dealing dealing_open(Emitter *frame) {
     Builder *builder = frame->builder;
     const StageGraph *graph = frame->design->graph;
@@ -126,6 +143,12 @@ static Dealing dealing_open(Emitter *frame) {
     dealing.tiles = narrowed(builder, dealing.outer ? line_uniform(frame, dealing.line.total)
                                                     : inner_tiles(frame));
     trace_phase(frame, "plan", began, (SliceFacts){.payload = dealing.tiles});
+    dealing.per_tile = int_constant(builder, 0);
+    for (int i = 0; i < dealing.count; i++)
+        dealing.per_tile = narrowed(builder, int_add(builder, dealing.per_tile, dealing.pieces[i]));
+    Reg total = int_multiply(builder, dealing.tiles, dealing.per_tile);
+    limit_count(frame, COUNTED_PIECES, total, pieces_at_launch(frame));
+    dealing.total = int_min(builder, total, int_constant(builder, MOST_COUNTED));
     return dealing;
 }
 
@@ -251,13 +274,13 @@ static void emit_ticketed_piece(const Dealing *dealing, int phase, const Place *
 }
 
 /* The rounds are equal, so that the last one is never too short to fill the GPU. */
-static void emit_ticket(const Dealing *dealing, Reg ticket, Reg per_tile) {
+static void emit_ticket(const Dealing *dealing, Reg ticket) {
     Emitter *frame = dealing->frame;
     Builder *builder = frame->builder;
     Reg rounds = at_least_one(builder, int_divide_up(builder, dealing->tiles,
                                                      int_constant(builder, dealing->graph->slots)));
     Reg size = at_least_one(builder, int_divide_up(builder, dealing->tiles, rounds));
-    Reg per_round = at_least_one(builder, int_multiply(builder, size, per_tile));
+    Reg per_round = at_least_one(builder, int_multiply(builder, size, dealing->per_tile));
     Reg first =
         narrowed(builder, int_multiply(builder, int_divide(builder, ticket, per_round), size));
     Reg tiles =
@@ -309,14 +332,10 @@ static void clear_counters(const Dealing *dealing, Reg is_last) {
 
 static void deal_by_tickets(Emitter *frame) {
     Builder *builder = frame->builder;
-    Reg first = draw_ticket(frame), per_tile = int_constant(builder, 0);
+    Reg first = draw_ticket(frame);
     Dealing dealing = dealing_open(frame);
-    for (int i = 0; i < dealing.count; i++)
-        per_tile = narrowed(builder, int_add(builder, per_tile, dealing.pieces[i]));
-    Reg total = int_min(builder, int_multiply(builder, dealing.tiles, per_tile),
-                        int_constant(builder, INT32_MAX - PLAN_MOST_CTAS));
-    Loop loop = loop_open(frame, first, total, int_constant(builder, INT32_MAX), 0);
-    emit_ticket(&dealing, loop.counter, per_tile);
+    Loop loop = loop_open(frame, first, dealing.total, int_constant(builder, INT32_MAX), 0);
+    emit_ticket(&dealing, loop.counter);
     loop.step = int_subtract(builder, draw_ticket(frame), loop.counter);
     loop_close(frame, &loop);
     if (!frame->producing)
