@@ -48,7 +48,8 @@ void find_accumulations(Analysis *analysis, Program *program) {
 }
 
 int state_accumulating(const Analysis *analysis, const Program *program, const Value *value) {
-    for (int number = 0; number < (int)program->states.count; number++)
+    for (int number = 0; op_is_reduction(value->op) && number < (int)program->states.count;
+         number++)
         if (analysis->accumulations[number].term == value)
             return number;
     return -1;

@@ -1,6 +1,7 @@
 #include "compiler/lower/index/analysis.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 enum { LONGEST_RUN = 32, WIDEST_STRIDE = 4, MOST_COMPARED = 32 };
 
@@ -175,6 +176,26 @@ const Access *access_of_load(const Analysis *analysis, const Value *load) {
     return &analysis->accesses.items[analysis->traits[load->id].access];
 }
 
+static int by_statement(const void *left, const void *right) {
+    uintptr_t a = (uintptr_t)(*(const Access *const *)left)->store;
+    uintptr_t b = (uintptr_t)(*(const Access *const *)right)->store;
+    return (a > b) - (a < b);
+}
+
+static void list_stores(Analysis *analysis, Arena *arena) {
+    for (size_t i = 0; i < analysis->accesses.count; i++)
+        if (analysis->accesses.items[i].store)
+            LIST_PUSH(arena, analysis->stores, &analysis->accesses.items[i]);
+    if (analysis->stores.count)
+        qsort(analysis->stores.items, analysis->stores.count, sizeof(Access *), by_statement);
+}
+
+const Access *access_of_store(const Analysis *analysis, const Statement *store) {
+    const Access *wanted = &(Access){.store = store};
+    return *(const Access *const *)bsearch(&wanted, analysis->stores.items, analysis->stores.count,
+                                           sizeof(Access *), by_statement);
+}
+
 bool access_ends_with(const Program *program, const Access *access, int index) {
     const Index *range = &program->indices.items[index];
     const Tensor *tensor = &program->tensors.items[access->tensor];
@@ -288,6 +309,7 @@ void analyze(Analysis *analysis, Program *program) {
         visit_value(analysis, program, analysis->live.items[i]);
     for (size_t i = 0; i < program->stages.count; i++)
         visit_stage(analysis, program, &program->stages.items[i]);
+    list_stores(analysis, program->arena);
     find_major_accesses(analysis, program);
     find_containers(analysis, program);
     find_accumulations(analysis, program);

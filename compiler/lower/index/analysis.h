@@ -76,6 +76,7 @@ typedef struct {
     Traits *traits; /* by id, for every value built before the analysis ended */
     size_t value_count;
     LIST(Access) accesses;
+    LIST(const Access *) stores;             /* ordered for access_of_store */
     Accumulation *accumulations;             /* by state */
     const Value *inside[MAX_INDICES];        /* whether the index is within its own range */
     const Value *extent_bounds[MAX_INDICES]; /* of what a task tile spans; or NULL */
@@ -96,6 +97,7 @@ void find_accumulations(Analysis *analysis, Program *program);
 int state_accumulating(const Analysis *analysis, const Program *program, const Value *value);
 
 const Access *access_of_load(const Analysis *analysis, const Value *load);
+const Access *access_of_store(const Analysis *analysis, const Statement *store);
 /* Elements between neighbours along `index`; infinite unless only a dense dimension moves. */
 double element_stride(const Program *program, const Access *access, int index);
 /* Whether the access's tensor ends where the range of `index` does, and holds zeros beyond. */

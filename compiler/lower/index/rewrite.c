@@ -53,26 +53,52 @@ static int by_id(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-/* Stops at values that have none of `indices` free, unless that set is empty. */
+/* A heap, with the latest value on top. */
+static void heap_push(Arena *arena, ValueList *heap, const Value *value) {
+    size_t at = heap->count;
+    LIST_PUSH(arena, *heap, value);
+    for (; at > 0 && heap->items[(at - 1) / 2]->id < value->id; at = (at - 1) / 2)
+        heap->items[at] = heap->items[(at - 1) / 2];
+    heap->items[at] = value;
+}
+
+static const Value *heap_pop(ValueList *heap) {
+    const Value *top = heap->items[0], *last = heap->items[--heap->count];
+    size_t at = 0;
+    for (size_t child = 1; child < heap->count; at = child, child = 2 * at + 1) {
+        child += child + 1 < heap->count && heap->items[child + 1]->id > heap->items[child]->id;
+        if (heap->items[child]->id <= last->id)
+            break;
+        heap->items[at] = heap->items[child];
+    }
+    heap->items[at] = last;
+    return top;
+}
+
+/* Stops at values that have none of `indices` free, unless that set is empty. A value is older than
+ * its users, so a walk from the latest meets its repeats in a row, and the cost does not depend on
+ * the rest of the program. */
 static ValueList collect(const Program *program, const Value *const *roots, size_t count,
                          IndexSet indices) {
-    ValueList found = {0};
-    uint8_t *seen = ARENA_ARRAY(program->arena, uint8_t, program->values.count / 8 + 1);
-    for (size_t next = 0;; next++) {
-        for (size_t i = 0; i < count; i++) {
-            const Value *value = roots[i];
-            if ((seen[value->id / 8] >> value->id % 8 & 1) || (indices && !(value->free & indices)))
-                continue;
-            seen[value->id / 8] |= 1 << value->id % 8;
-            LIST_PUSH(program->arena, found, value);
-        }
-        if (next == found.count)
+    ValueList found = {0}, pending = {0};
+    for (;;) {
+        for (size_t i = 0; i < count; i++)
+            if (!indices || (roots[i]->free & indices))
+                heap_push(program->arena, &pending, roots[i]);
+        if (!pending.count)
             break;
-        roots = found.items[next]->operands;
-        count = (size_t)found.items[next]->operand_count;
+        const Value *value = heap_pop(&pending);
+        while (pending.count && pending.items[0] == value)
+            heap_pop(&pending);
+        LIST_PUSH(program->arena, found, value);
+        roots = value->operands;
+        count = (size_t)value->operand_count;
     }
-    if (found.count)
-        qsort(found.items, found.count, sizeof(const Value *), by_id);
+    for (size_t low = 0, high = found.count; low + 1 < high; low++, high--) {
+        const Value *latest = found.items[low];
+        found.items[low] = found.items[high - 1];
+        found.items[high - 1] = latest;
+    }
     return found;
 }
 

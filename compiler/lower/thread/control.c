@@ -12,6 +12,7 @@ Scope *scope_open(Emitter *emitter, IndexSet binds) {
 }
 
 void scope_close(Emitter *emitter) {
+    emitter->scope->ended = true;
     emitter->scope = emitter->scope->parent;
 }
 

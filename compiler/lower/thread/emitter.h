@@ -23,7 +23,8 @@ struct Scope {
     IndexSet binds; /* the indices whose tile this scope chooses */
     bool steps;     /* it is one chunk or one merge: transient values end with it */
     bool closed_in; /* it may not run at all, so nothing is computed ahead of it */
-    Reg round;      /* for the loop over an axis or a fold: which of its tiles this is */
+    bool ended;
+    Reg round; /* for the loop over an axis or a fold: which of its tiles this is */
 
     int sizes[MAX_INDICES];
     Reg bases[MAX_INDICES];

@@ -77,10 +77,7 @@ Tile emit_load(Emitter *emitter, const Value *load, const Layout *layout) {
 
 /* Statements are rebuilt by the passes, and their accesses listed after that. */
 static const Access *access_of(const Emitter *emitter, const Statement *statement) {
-    const Access *access = emitter->design->analysis.accesses.items;
-    while (access->store != statement)
-        access++;
-    return access;
+    return access_of_store(&emitter->design->analysis, statement);
 }
 
 static Transfers locate_store(Emitter *emitter, const Statement *statement,

@@ -93,7 +93,12 @@ Scope *move_to(Emitter *emitter, Scope *scope) {
 }
 
 static const Tile *recall(const Emitter *emitter, const Value *value, const Layout *layout) {
-    for (const Memo *memo = emitter->memos[value->id]; memo; memo = memo->next) {
+    for (Memo **link = &emitter->memos[value->id], *memo; (memo = *link);) {
+        if (memo->scope->ended) {
+            *link = memo->next;
+            continue;
+        }
+        link = &memo->next;
         if (!layout_equal(&memo->tile.fragment.layout, layout))
             continue;
         const Scope *scope = emitter->scope;
