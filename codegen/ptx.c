@@ -2,6 +2,7 @@
 
 #include "codegen/assembly.h"
 #include "codegen/lines.h"
+#include "codegen/ptxas.h"
 
 #include <llvm-c/DebugInfo.h>
 #include <llvm-c/TargetMachine.h>
@@ -137,9 +138,11 @@ static bool generate(Translation *translation, const char *name, Text *ptx, Text
     LLVMTargetRef target;
     if (LLVMGetTargetFromTriple(TRIPLE, &target, &message))
         return llvm_failed(message, translation->diagnostics);
+    bool is_long = code_is_long(&translation->kernel->code);
     LLVMTargetMachineRef machine =
         LLVMCreateTargetMachine(target, TRIPLE, translation->kernel->target->name, FEATURES,
-                                LLVMCodeGenLevelDefault, LLVMRelocDefault, LLVMCodeModelDefault);
+                                is_long ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault,
+                                LLVMRelocDefault, LLVMCodeModelDefault);
     LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
     LLVMSetTarget(translation->module, TRIPLE);
     LLVMSetModuleDataLayout(translation->module, layout);
@@ -150,6 +153,8 @@ static bool generate(Translation *translation, const char *name, Text *ptx, Text
     bool generated = translate_code(translation) && optimise(translation, machine, llvm) &&
                      emit_ptx(translation, machine, ptx);
     LLVMDisposeTargetMachine(machine);
+    if (is_long)
+        text_format(ptx, PTX_LONG_MARK);
     return generated;
 }
 

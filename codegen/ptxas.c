@@ -143,13 +143,14 @@ static bool is_whole_cubin(const Text *cubin) {
 }
 
 static bool run(const Ptxas *ptxas, const Target *target, const char *input, const char *output,
-                bool lines, Cubin *cubin, Diagnostics *diagnostics) {
+                const char *ptx, Cubin *cubin, Diagnostics *diagnostics) {
     Arena *arena = diagnostics->arena;
     Text log = {.arena = arena}, bytes = {.arena = arena};
-    const char *failure =
-        process_run((const char *[]){ptxas->path, "-arch", target->name, "-v", "-o", output, input,
-                                     lines ? "-lineinfo" : NULL, NULL},
-                    &log);
+    const char *level = strstr(ptx, PTX_LONG_MARK) ? "-O1" : "-O3";
+    const char *lines = strstr(ptx, "\n\t.loc\t") ? "-lineinfo" : NULL;
+    const char *command[] = {ptxas->path, "-arch", target->name, "-v",  "-o",
+                             output,      input,   level,        lines, NULL};
+    const char *failure = process_run(command, &log);
     read_file(output, &bytes);
     if (!failure && !is_whole_cubin(&bytes))
         failure = "did not write a whole cubin";
@@ -181,9 +182,9 @@ bool ptxas_assemble(const Ptxas *ptxas, const Target *target, const char *ptx, C
         return cannot_write(parent, diagnostics);
     const char *input = arena_format(arena, "%s/kernel.ptx", folder);
     const char *output = arena_format(arena, "%s/kernel.cubin", folder);
-    bool assembled = write_file(input, ptx) ? run(ptxas, target, input, output,
-                                                  strstr(ptx, "\n\t.loc\t"), cubin, diagnostics)
-                                            : cannot_write(parent, diagnostics);
+    bool assembled = write_file(input, ptx)
+                         ? run(ptxas, target, input, output, ptx, cubin, diagnostics)
+                         : cannot_write(parent, diagnostics);
     unlink(input);
     unlink(output);
     rmdir(folder);

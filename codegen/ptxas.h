@@ -36,6 +36,9 @@ typedef LIST(const char *) PathList;
 /* The programs that ptxas_find would try, in order. It runs none of them. */
 PathList ptxas_candidates(Arena *arena);
 
+/* A line of PTX that asks for the cubin to be optimised less, and so made in less time. */
+#define PTX_LONG_MARK "\n// dfc: long code, for ptxas -O1\n"
+
 /* The cubin keeps whatever line information the PTX has. */
 bool ptxas_assemble(const Ptxas *ptxas, const Target *target, const char *ptx, Cubin *cubin,
                     Diagnostics *diagnostics);

@@ -1,12 +1,13 @@
 """Programs past a limit are refused, and those within the limits run. scripts/bench/scaling.py
 measures how quickly."""
 
+import re
 import resource
 
 import pytest
 import stage_graphs
 from harness import edited
-from large_programs import PAST_LIMITS, chain, lines, program, ragged, wide
+from large_programs import PAST_LIMITS, chain, lines, program, ragged, summed, wide
 from schedules import pins
 
 
@@ -78,6 +79,28 @@ def test_a_stride_that_is_never_taken_may_be_huge(dfc, layout, value):
 def test_the_size_of_a_workload_does_not_stop_a_compile(dfc, text):
     dfc("compile", dfc.write(text))
     assert (dfc.folder / "large.cubin").stat().st_size > 0
+
+
+def test_a_kernel_with_too_many_instructions_is_refused_at_a_statement(dfc):
+    """Each loop computes all the temporaries before it again."""
+    passes = lines("m{n} = max(t: v{before}[t])\nv{n}[t] = v{before}[t] - m{n}", 900)
+    text = program(f"v0[t] = x[t]\n{passes}y[i] = sum(t: v900[t])", axes="  t: N\n")
+    errors = dfc("compile", dfc.write(text), status=1).stderr
+    assert re.search(r"program.yaml:\d+:\d+: error: .* more than 250000 instructions", errors)
+    assert not list(dfc.folder.glob("large.*"))
+
+
+def test_a_long_kernel_is_optimised_less_and_is_right(dfc):
+    path = dfc.write(wide(8_000))
+    assert "is optimised less" in dfc("compile", path).stderr
+    dfc("check", path, "--device=emu")
+
+
+def test_more_long_sums_than_states_are_right(dfc):
+    total = summed(f"v{n}" for n in range(1, 261))
+    body = lines("v{n} = sum(t: x[t] * {n})", 260) + f"y[i] = {total}"
+    path = dfc.write(program(body, tasks="  i: 1\n", axes="  t: N\n", workload="  N: 32768\n"))
+    assert dfc.run(path, "--device=emu", "--arg=x=1")["y"].values[0] == 32768 * sum(range(261))
 
 
 def many_pieces(end):

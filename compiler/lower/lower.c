@@ -17,6 +17,29 @@ static void estimate_extents(Design *design, const LowerInput *input) {
     }
 }
 
+static bool emits_within_limit(Emitter *emitter) {
+    jmp_buf on_full;
+    if (setjmp(on_full))
+        return false;
+    emitter->builder->on_full = &on_full;
+    emit_kernel(emitter);
+    return true;
+}
+
+/* Returns NULL after an error. */
+static Emitter *emit_design(const Design *design, Kernel *kernel) {
+    Emitter *emitter = emitter_create(design, kernel);
+    bool emitted = emits_within_limit(emitter);
+    emitter->builder->on_full = NULL;
+    if (emitted)
+        return emitter;
+    diagnose_error(design->diagnostics, emitter->builder->location,
+                   "pin smaller tiles, or split the program; a temporary is computed again for "
+                   "each subscript that it is read at, and in each loop that reads it",
+                   "the kernel would have more than %d instructions", MOST_INSTRUCTIONS);
+    return NULL;
+}
+
 /* Designs and emits the kernel for one tiling, and returns its shared memory; -1 after an error.
  * The scratch that exchanges take is known only afterwards, and may cost the ring a stage. */
 static int realize(Design *design, Kernel *kernel, Emitter **emitter) {
@@ -35,8 +58,9 @@ static int realize(Design *design, Kernel *kernel, Emitter **emitter) {
         if (!tiling_verify(design, &design->slicings.items[i].tiling))
             return -1;
     for (;;) {
-        *emitter = emitter_create(design, kernel);
-        emit_kernel(*emitter);
+        *emitter = emit_design(design, kernel);
+        if (!*emitter)
+            return -1;
         if ((*emitter)->scratch_bytes <= scratch_bytes)
             return total;
         scratch_bytes = (*emitter)->scratch_bytes;
@@ -96,10 +120,9 @@ static Emitter *fit_graph(const Design *whole, const Partition *partition, Kerne
         if (!graph)
             return NULL;
         for (int scratch_bytes = 0, bytes; (bytes = share_memory(graph, scratch_bytes)) <= room;) {
-            Emitter *emitter = emitter_create(graph->lead, kernel);
-            emit_kernel(emitter);
+            Emitter *emitter = emit_design(graph->lead, kernel);
             kernel->shared_bytes = bytes;
-            if (emitter->scratch_bytes <= scratch_bytes)
+            if (!emitter || emitter->scratch_bytes <= scratch_bytes)
                 return emitter;
             scratch_bytes = emitter->scratch_bytes;
         }
@@ -169,6 +192,13 @@ bool lower(Lowered *lowered, const LowerInput *input, Arena *arena, Diagnostics 
     code_remove_dead(arena, &lowered->kernel.code);
     if (!kernel_verify(&lowered->kernel, diagnostics))
         return false;
+    if (code_is_long(&lowered->kernel.code)) {
+        diagnose(
+            diagnostics, SEVERITY_WARNING, NOWHERE,
+            "%s has %zu instructions, and a cubin with more than %d in a kernel is optimised less",
+            design->program->name, lowered->kernel.code.length, LONG_CODE);
+        diagnose_hint(diagnostics, "pin smaller tiles, or split the program");
+    }
 
     lowered->selection = emitter->design->work.selection;
     lowered->decisions = report_decisions(emitter);

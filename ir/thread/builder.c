@@ -92,8 +92,14 @@ Builder *builder_create(Arena *arena, const Target *target, Code *code) {
     return builder;
 }
 
+void builder_spend(Builder *builder) {
+    if (builder->on_full && ++builder->spent > MOST_INSTRUCTIONS)
+        longjmp(*builder->on_full, 1);
+}
+
 static Reg append(Builder *builder, Block *block, RegType type, const Instruction *model) {
     Arena *arena = builder->arena;
+    builder_spend(builder);
     Instruction *instruction = arena_copy(arena, model, 1, sizeof *model);
     instruction->operands = arena_copy(arena, model->operands, model->operand_count, sizeof(Reg));
     instruction->result = model->result_count ? (Reg)builder->code->registers.count : 0;

@@ -21,10 +21,18 @@ typedef struct {
     Location location;
     InstructionTable *reusable;
     IntegerTable *integers;
+    /* If set, the builder jumps there rather than go past MOST_INSTRUCTIONS, dead ones included. */
+    jmp_buf *on_full;
+    int spent;
 } Builder;
+
+enum { MOST_INSTRUCTIONS = 250000 };
 
 /* Starts `code` with an empty entry block. */
 Builder *builder_create(Arena *arena, const Target *target, Code *code);
+
+/* Counts as one instruction. */
+void builder_spend(Builder *builder);
 
 /* Appends a copy of `model`, whose `result_count` results have type `type`, and returns the first.
  * A tie or a T_KEEP gets a result like each operand, whatever those two say. */

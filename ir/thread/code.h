@@ -283,6 +283,14 @@ typedef struct {
 typedef struct {
     LIST(Register) registers;
     Block *entry;
+    size_t length; /* in instructions; it is set when the dead ones are removed */
 } Code;
+
+/* The optimisers of LLVM and ptxas take time in the square of the length, and minutes past this. */
+enum { LONG_CODE = 30000 };
+
+static inline bool code_is_long(const Code *code) {
+    return code->length > LONG_CODE;
+}
 
 #endif

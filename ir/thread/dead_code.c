@@ -15,12 +15,14 @@ typedef struct {
     LIST(Node) nodes;
     uint32_t *definers; /* each register's node */
     LIST(uint32_t) pending;
+    size_t live;
 } Marker;
 
 static void mark(Marker *marker, uint32_t node) {
     if (!node || marker->nodes.items[node].live)
         return;
     marker->nodes.items[node].live = true;
+    marker->live++;
     LIST_PUSH(marker->arena, marker->pending, node);
 }
 
@@ -77,4 +79,5 @@ void code_remove_dead(Arena *arena, Code *code) {
     collect(&marker, code->entry, 0);
     propagate(&marker);
     sweep(code->entry, marker.nodes.items + 1);
+    code->length = marker.live;
 }

@@ -6,6 +6,7 @@
 enum {
     SHORTEST_PIPELINED = 16,  /* one instruction's worth of a contraction */
     SHORTEST_SPLIT = 1 << 15, /* below this, one CTA is done before a merge would be */
+    MOST_FOLDED = 256,        /* as many states as a program may declare; further sums stay sums */
 };
 
 typedef struct {
@@ -112,7 +113,7 @@ static void fold_axes(Design *design, const ValueList *live, IndexSet axes) {
     const Value **finals = ARENA_ARRAY(program->arena, const Value *, program->values.count);
     size_t known = program->values.count;
     folding.finals = finals;
-    for (size_t i = 0; i < live->count; i++) {
+    for (size_t i = 0; i < live->count && program->states.count < MOST_FOLDED; i++) {
         const Value *value = live->items[i];
         if (value->bound == axes && op_is_reduction(value->op) &&
             !(value->free & ~program->tasks) && !needs_second_pass(program, value))

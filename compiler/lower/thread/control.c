@@ -2,6 +2,7 @@
 #include "compiler/lower/thread/emitter.h"
 
 Scope *scope_open(Emitter *emitter, IndexSet binds) {
+    builder_spend(emitter->builder); /* all that is done in it may turn out to be there already */
     Scope *scope = arena_copy(emitter->arena, emitter->scope, 1, sizeof *scope);
     scope->parent = emitter->scope;
     scope->block = emitter->builder->block;
