@@ -1,12 +1,11 @@
 #!/usr/bin/env python3
 """Measures what large programs cost dfc, and how quickly it refuses those past a limit.
 
-usage: scaling.py [DFC]
-
 Needs no GPU. It fails if ten times the size costs much more than ten times the time or memory, or
 if a refusal takes more than 1 s or 256 MB.
 """
 
+import argparse
 import subprocess
 import sys
 import tempfile
@@ -17,7 +16,7 @@ from pathlib import Path
 from large_programs import PAST_LIMITS, chain, program, ragged, wide
 
 REPEATS = 3
-MOST_GROWTH = 15  # tenfold, with room for caches and noise
+MOST_GROWTH = 12  # tenfold, with room for caches and noise
 REFUSAL_SECONDS, REFUSAL_MEGABYTES = 1, 256
 REFERENCE, LOWERING = ["run", "--device=ref"], ["plan", "-o", "plan.json"]
 
@@ -82,7 +81,9 @@ GROWTHS: list[tuple[str, int, Callable[[int], tuple[str, list[str]]]]] = [
 
 
 def main() -> int:
-    dfc = Path(sys.argv[1] if len(sys.argv) > 1 else "build/dfc").resolve()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("dfc", nargs="?", type=Path, default=Path("build/dfc"))
+    dfc = parser.parse_args().dfc.resolve()
     verdicts = []
     for what, size, make in GROWTHS:
         small, large = measure(dfc, *make(size)), measure(dfc, *make(10 * size))
