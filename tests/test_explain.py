@@ -56,6 +56,7 @@ def test_a_program_gives_its_artifacts_decisions_and_their_lines(compiler):
     for name, tile in artifact["schedule"]["tiles"].items():
         assert re.search(rf"(?m)^ +{name} +{tile['size']} +{tile['kind']}", text)
     assert re.search(rf"registers +{artifact['resources']['registers']}\n", text)
+    assert re.search(r"(?m)^ +tiles_per_task: 1 \d+, 2 \d+, 3-4 .* 33\+ \d+$", text)
 
     page = Page(compiler.folder / "page.html")
     for area in artifact["pipeline"]["shared_memory"]:

@@ -1,6 +1,9 @@
 #include "cmd/explain/members.h"
 
+#include <stdlib.h>
 #include <string.h>
+
+enum { LONGEST_LINE = 80 };
 
 const char *member_string(const json_t *object, const char *key) {
     const char *string = json_string_value(json_object_get(object, key));
@@ -48,11 +51,23 @@ const char *member_words(const json_t *object, const char *key, Arena *arena) {
     return value_words(json_object_get(object, key), arena);
 }
 
+/* The bins of a histogram go by their numbers. */
+static int by_number_then_text(const void *left, const void *right) {
+    const char *a = *(const char *const *)left, *b = *(const char *const *)right;
+    long first = strtol(a, NULL, 10), second = strtol(b, NULL, 10);
+    return first == second ? strcmp(a, b) : first > second ? 1 : -1;
+}
+
 const char *members_words(json_t *object, const char *others, Arena *arena) {
     Text text = {.arena = arena};
-    const char *key;
+    const char **keys = ARENA_ARRAY(arena, const char *, json_object_size(object) + 1), *key;
+    size_t count = 0;
     json_t *value;
-    json_object_foreach(object, key, value) {
+    json_object_foreach(object, key, value) keys[count++] = key;
+    qsort(keys, count, sizeof *keys, by_number_then_text);
+    for (size_t i = 0; i < count; i++) {
+        key = keys[i];
+        value = json_object_get(object, key);
         const char *words = value_words(value, arena);
         bool nested = json_is_object(value) || json_is_array(value);
         if (*words && !is_among(key, others))
@@ -96,6 +111,18 @@ static void tabulate_list(Document *document, const char *name, const json_t *li
     json_decref(columns);
 }
 
+static void tabulate_one_by_one(Document *document, Table *table, const char *name,
+                                json_t *object) {
+    Arena *arena = document->arena;
+    const char *key;
+    json_t *value;
+    json_object_foreach(object, key, value) {
+        TABLE_ROW(document, table, ROW_PLAIN, spelled(name, arena),
+                  arena_format(arena, "%s: %s", key, value_words(value, arena)));
+        name = "";
+    }
+}
+
 void members_tabulate(Document *document, json_t *object, const char *others) {
     Table *table = document_table(document);
     const char *key;
@@ -106,6 +133,8 @@ void members_tabulate(Document *document, json_t *object, const char *others) {
         const char *words = value_words(value, document->arena);
         if (is_list_of_objects(value))
             tabulate_list(document, key, value);
+        else if (json_is_object(value) && strlen(words) > LONGEST_LINE)
+            tabulate_one_by_one(document, table, key, value);
         else if (*words)
             TABLE_ROW(document, table, ROW_PLAIN, spelled(key, document->arena), words);
     }
