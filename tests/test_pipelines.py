@@ -216,6 +216,15 @@ def ptx_of(dfc, example, *options):
     return (dfc.folder / "out" / f"{example}.ptx").read_text()
 
 
+@pytest.mark.parametrize(("page", "warps"), [(1, 4), (16, 1)])
+def test_many_small_boxes_are_dealt_round_several_warps(dfc, device, page, warps):
+    assert re.search(TENSOR_LOAD, ptx_of(dfc, "gqa_decode", f"-DPAGE={page}"))
+    artifact = json.loads((dfc.folder / "out" / "gqa_decode.json").read_text())
+    assert artifact["pipeline"]["producer_warps"] == warps
+    call = settings("--arg", {"B": 3, "length": [70, 0, 33]})
+    dfc.check(EXAMPLES / "gqa_decode.yaml", f"-DPAGE={page}", *call, device=device)
+
+
 def test_only_shares_of_a_line_keep_level_and_warm_the_cache(dfc):
     marks = (r"cp\.async\.bulk\.prefetch\.tensor", r"atom\.relaxed\.gpu\.global\.add")
     for policy, present in (("capacity", True), ("cluster_local", False)):

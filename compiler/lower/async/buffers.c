@@ -5,7 +5,8 @@
 
 enum {
     SMALLEST_BUFFER = 1024, /* less is not worth a copy */
-    VECTOR_WARPS = 4,       /* of producers that each move only one vector at a time */
+    MOST_COPYING_WARPS = 4,
+    BOX_CYCLES = 70, /* that a warp takes to issue one box */
 };
 
 /* A load under one factor of a product. */
@@ -164,6 +165,21 @@ static void scrub_instead_of_masking(Design *design, const Value *value, Product
     buffer->scrubbed |= axes;
 }
 
+/* One warp will do if the copy engine moves everything, in few enough boxes. */
+static int count_copying_warps(const Design *design) {
+    int boxes = 0;
+    for (size_t i = 0; i < design->pipeline.buffers.count; i++) {
+        const Buffer *buffer = &design->pipeline.buffers.items[i];
+        if (buffer->method == COPY_ASYNC)
+            return MOST_COPYING_WARPS;
+        if (buffer->ring != RING_ITEM)
+            boxes += buffer->boxes.layout.bytes / shared_box_bytes(&buffer->boxes.layout) /
+                     (buffer->multicast ? 2 : 1);
+    }
+    double chunk_cycles = design->tiling.paced_us * design->model->clock_ghz * 1e3;
+    return boxes * BOX_CYCLES > chunk_cycles / 2 ? MOST_COPYING_WARPS : 1;
+}
+
 static void assign_warps(Design *design) {
     const Tiling *tiling = &design->tiling;
     Pipeline *pipeline = &design->pipeline;
@@ -172,10 +188,7 @@ static void assign_warps(Design *design) {
     pipeline->copying_warps = 1 << tiling->warp_bits;
     if (tiling->pipeline != PIPELINE_SPECIALIZED)
         return;
-    pipeline->copying_warps = 1;
-    for (size_t i = 0; i < pipeline->buffers.count; i++)
-        if (pipeline->buffers.items[i].method == COPY_ASYNC)
-            pipeline->copying_warps = VECTOR_WARPS;
+    pipeline->copying_warps = count_copying_warps(design);
     pipeline->trades_registers = can_trade_registers(design, tiling) && tiling->registers > 128;
     pipeline->producer_warps =
         pipeline->trades_registers ? GROUP_SIZE / WARP_SIZE : pipeline->copying_warps;

@@ -81,6 +81,7 @@ typedef struct {
     PipelineKind pipeline;
     Waves waves;
     int paired_task; /* two CTAs take neighbouring tiles of it, and share the other loads; or -1 */
+    double paced_us; /* from one chunk to the next, when all SMs are at work */
     double chunks_in_flight; /* that just keep the memory busy; 0 unless that is the bound */
     int registers;           /* that a thread is expected to need */
     const char *bound;       /* what limits the speed */

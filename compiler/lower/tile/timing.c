@@ -117,7 +117,7 @@ typedef struct {
     const Design *design;
     const Efforts *efforts;
     const Estimate *estimate;
-    double l2_bytes, chunks, exposed_us;
+    double l2_bytes, memory_bytes, chunks, exposed_us;
 } Tile;
 
 /* With `active` SMs at work. Unless `bound` is NULL, it gets the name of the busiest unit. */
@@ -125,7 +125,7 @@ static double paced_chunk_us(const Tile *tile, double active, const char **bound
     const CostModel *model = tile->design->model;
     const Effort *effort = &tile->efforts->chunk;
     const double terms[] = {tile->estimate->chunk_us - tile->exposed_us,
-                            transfer_us(effort->memory_bytes * active, model->memory_gb_per_s),
+                            transfer_us(tile->memory_bytes * active, model->memory_gb_per_s),
                             0.7 * transfer_us(tile->l2_bytes * active, model->l2_gb_per_s),
                             transfer_us(fmax(effort->bytes, effort->requests * SWIZZLE_LINE * 0.75),
                                         sm_gb_per_s(model))};
@@ -237,13 +237,16 @@ double time_tiling(const Design *design, Tiling *tiling, const Efforts *efforts)
              : 0) +
         (starts_cold ? COPYING_REGISTERS : 0) +
         (is_cut_unevenly(design, fold) ? SHARE_REGISTERS : 0);
+    /* Tiles of ragged ranges that share a load drift apart, and some then miss it in L2. */
+    double missed = is_cut_unevenly(design, fold) ? 0.15 : 0;
     Tile tile = {design,
                  efforts,
                  &tiling->estimate,
                  own_bytes(design, tiling, chunk->bytes),
+                 chunk->memory_bytes + missed * (chunk->bytes - chunk->memory_bytes),
                  fold ? tiles_along(design, tiling, fold_chunks(fold)) : 0,
                  exposed_us};
-    paced_chunk_us(&tile, design->target->typical_sms, &tiling->bound);
+    tiling->paced_us = paced_chunk_us(&tile, design->target->typical_sms, &tiling->bound);
     tiling->chunks_in_flight = chunks_in_flight(&tile);
     if (!fold)
         tiling->bound = tiling->on_tensor_cores ? "the latency of loads" : "memory bandwidth";

@@ -83,8 +83,14 @@ static void list_boxes(Emitter *emitter, const Buffer *buffer, Copying *copying)
                            int_scale(builder, integer_digit(builder, emitter->cta, 1, 2),
                                      buffer->multicast ? count : 0),
                            start);
-    for (int done = 0; done < count; done += design->pipeline.copying_warps * WARP_SIZE) {
-        Reg mine = int_offset(builder, emitter->thread, done);
+    /* A warp issues its boxes one after another, so they are dealt round the warps. */
+    int warps = design->pipeline.copying_warps;
+    Reg turn = warps == 1
+                   ? emitter->thread
+                   : int_add(builder, int_scale(builder, thread_bits(emitter, 0, LANE_BITS), warps),
+                             integer_digit(builder, emitter->thread, WARP_SIZE, warps));
+    for (int done = 0; done < count; done += warps * WARP_SIZE) {
+        Reg mine = int_offset(builder, turn, done);
         Reg box = int_add(builder, first, count == 1 ? int_constant(builder, 0) : mine);
         Reg to = int_add(builder, int_offset(builder, copying->order->stage, buffer->offset),
                          int_scale(builder, box, box_bytes));
