@@ -38,6 +38,8 @@ def test_teams_share_a_ragged_load(dfc, device, sms):
     """Four teams: fewer CTAs than that, an even share, one left over, and too many left over."""
     schedule = pins(f"policy=capacity tile.h=1 sms={sms} {SMALL_TILES}")
     dfc.check(dfc.write(TEAMS), *schedule, device=device)
+    dfc("compile", dfc.write(TEAMS), *schedule)
+    assert json.loads((dfc.folder / "teams.json").read_text())["scheduler"]["teams_along"] == ["h"]
 
 
 TEAMS = """\

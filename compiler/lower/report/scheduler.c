@@ -24,6 +24,12 @@ static json_t *report_cuts(const Design *design) {
     if (rules->piece_chunks)
         json_object_update_new(report, json_pack("{s:i, s:i}", "piece_chunks", rules->piece_chunks,
                                                  "most_pieces", rules->most_pieces));
+    json_t *teams = json_array();
+    FOR_EACH_INDEX (task, design->work.team_tasks)
+        json_array_append_new(teams, json_string(design->program->indices.items[task].name));
+    if (json_array_size(teams))
+        json_object_set(report, "teams_along", teams);
+    json_decref(teams);
     return report;
 }
 

@@ -53,7 +53,7 @@ static double chunk_bytes(const Design *design, int chunk) {
     double bytes = 0;
     for (size_t i = 0; i < design->analysis.accesses.count; i++) {
         const Access *access = &design->analysis.accesses.items[i];
-        if (access->load && (access->free & INDEX_BIT(chunk)))
+        if (access->load && !access->container && (access->free & INDEX_BIT(chunk)))
             bytes +=
                 tile_elements(access->free, design->tiling.sizes) * type_bytes(access->load->type);
     }
