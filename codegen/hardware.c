@@ -86,6 +86,8 @@ static const HardwareOperation operations[] = {
      "cvt.f32.f16 <out0>, low;\n"
      "cvt.f32.f16 <out1>, high;",
      emu_widen_pair, .elements = FLOAT8S, .needs = NEEDS_FLOAT8},
+    {T_FMA_PAIR, PURE, "fma.rn.<element>x2 <out>, <0>, <1>, <2>;", emu_fma_pair, .elements = HALVES},
+    {T_MASK_XOR, PURE, "lop3.b32 <out>, <0>, <immediate>, <1>, 0x6a;", .emulate = emu_mask_xor},
 
     {T_KEEP, TIED, "", .emulate = NULL},
 

@@ -89,19 +89,36 @@ Masked masked_of(Builder *builder, Reg element) {
     return (Masked){emit_bool(builder, true), element};
 }
 
-/* One word of unmasked elements. Neighbours that were both rounded from f32 are rounded together.
- */
+/* The f32 whose upper half a bf16 is, or 0. */
+static Reg cut_from(const Builder *builder, Field field) {
+    const Instruction *cast = reg_made_by(builder, field.word, T_BITCAST);
+    return cast && field.offset ? cast->operands[0] : 0;
+}
+
+/* Two neighbours that both come from f32 in one word, or 0. */
+static Reg narrow_together(Builder *builder, Type type, const Reg *values, const Field *fields) {
+    Reg low = narrowed_from(builder, type, values[0]);
+    Reg high = narrowed_from(builder, type, values[1]);
+    if (low && high) {
+        Reg pair = type_bytes(type) == 2 ? pair_of_scaled_levels(builder, type, low, high) : 0;
+        return pair ? pair : emit_narrow_pair(builder, type, low, high);
+    }
+    low = cut_from(builder, fields[0]);
+    high = cut_from(builder, fields[1]);
+    return type == TYPE_BF16 && low && high ? pair_of_levels(builder, type, low, high) : 0;
+}
+
+/* One word of unmasked elements. */
 static Reg pack_values(Builder *builder, Type type, const Reg *values, int count) {
     int bytes = type_bytes(type);
     Field fields[WORD_BYTES] = {0};
     for (int i = 0; i < count; i++)
         fields[i] = field_of(builder, values[i], bytes);
     for (int i = 0; i + 1 < count; i += 2) {
-        Reg low = narrowed_from(builder, type, values[i]);
-        Reg high = narrowed_from(builder, type, values[i + 1]);
-        if (low && high) {
-            fields[i] = (Field){emit_narrow_pair(builder, type, low, high), 0};
-            fields[i + 1] = (Field){fields[i].word, bytes};
+        Reg pair = narrow_together(builder, type, values + i, fields + i);
+        if (pair) {
+            fields[i] = (Field){pair, 0};
+            fields[i + 1] = (Field){pair, bytes};
         }
     }
     return fields_join(builder, fields, count, bytes);

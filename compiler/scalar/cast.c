@@ -1,9 +1,6 @@
 /* Casts. Those that involve a float go by way of f32, as the language defines them. */
 #include "compiler/scalar/parts.h"
 
-/* A bf16 holds every integer up to this exactly. */
-enum { SMALL_INTEGER = 256 };
-
 Reg emit_narrow_pair(Builder *builder, Type type, Reg low, Reg high) {
     return emit(
         builder, REG_I32,
@@ -45,28 +42,29 @@ static Reg widen(Builder *builder, Type type, Reg element) {
                                          : with_integer(builder, T_SHIFT_LEFT, field.word, 16));
 }
 
-static bool is_small(Builder *builder, Reg integer) {
-    Facts facts = int_facts(builder, integer);
-    return facts.low >= -SMALL_INTEGER && facts.high <= SMALL_INTEGER;
+Field widened_from(const Builder *builder, Type type, Reg real) {
+    const Instruction *made = builder->code->registers.items[real].definition;
+    if (made->opcode == T_WIDEN_PAIR && made->element == type)
+        return (Field){made->operands[0], 2 * (int)(real - made->result)};
+    if (made->opcode != T_BITCAST || type != TYPE_BF16)
+        return (Field){0};
+    made = builder->code->registers.items[made->operands[0]].definition;
+    if (made->opcode == T_AND && reg_equals(builder, made->operands[1], (int32_t)0xffff0000))
+        return (Field){made->operands[0], 2};
+    bool is_low = made->opcode == T_SHIFT_LEFT && reg_equals(builder, made->operands[1], 16);
+    return (Field){is_low ? made->operands[0] : 0, 0};
 }
 
 /* Small integers are bulk data, and the conversion unit has a fraction of the adders' rate. */
 static Reg integer_to_real(Builder *builder, Reg integer) {
-    if (!is_small(builder, integer))
+    if (!is_small(int_facts(builder, integer)))
         return emit_unary(builder, T_TO_FLOAT, REG_F32, integer);
-    Reg carrier = emit_constant(builder, REG_I32, bits_of_real(INTEGER_CARRIER));
-    integer = int_as(builder, integer, REG_I32);
-    Field field = field_of(builder, integer, 1);
-    if (field.word == integer)
-        return with_real(builder, T_SUBTRACT,
-                         as_real(builder, emit_binary(builder, T_ADD, integer, carrier)),
-                         INTEGER_CARRIER);
-
-    /* A byte goes from its word straight into the carrier; a signed one with 128 added. */
-    bool is_signed = int_facts(builder, integer).low < 0;
-    Reg word = with_integer(builder, T_XOR, field.word, is_signed ? 0x80808080 : 0);
-    Reg carried = as_real(builder, emit_permute(builder, word, carrier, 0x7650 | field.offset));
-    return with_real(builder, T_SUBTRACT, carried, INTEGER_CARRIER + (is_signed ? 128.0F : 0));
+    Reg level = level_to_real(builder, integer);
+    if (level)
+        return level;
+    Reg carried = with_integer(builder, T_ADD, int_as(builder, integer, REG_I32),
+                               bits_of_real(INTEGER_CARRIER));
+    return with_real(builder, T_SUBTRACT, as_real(builder, carried), INTEGER_CARRIER);
 }
 
 static Reg to_real(Builder *builder, Type from, Reg element) {
@@ -84,7 +82,8 @@ static Reg to_float(Builder *builder, Type to, Type from, Reg element) {
     Reg real = to_real(builder, from, element);
     if (to == TYPE_F32)
         return real;
-    bool has_few_bits = type_is_float(from) ? type_bytes(from) == 1 : is_small(builder, element);
+    bool has_few_bits =
+        type_is_float(from) ? type_bytes(from) == 1 : is_small(int_facts(builder, element));
     if (to == TYPE_BF16 && has_few_bits) /* nothing to round */
         return field_extract(builder, (Field){as_bits(builder, real), 2}, 2, false);
     if (type_bytes(to) == 1 && !builder->target->float8)

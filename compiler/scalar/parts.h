@@ -10,6 +10,13 @@ enum { WORD_BYTES = 4, F32_FRACTION_BITS = 23, F32_BIAS = 127 };
 /* The last place of this f32 is 1: adding a small integer to its bits or its value is the same. */
 #define INTEGER_CARRIER 0x1.8p23F
 
+/* A bf16 holds every integer up to this exactly. */
+enum { SMALL_INTEGER = 256 };
+
+static inline bool is_small(Facts facts) {
+    return facts.low >= -SMALL_INTEGER && facts.high <= SMALL_INTEGER;
+}
+
 /* Shorthands: an operation whose second operand is a constant, and one from f32 to f32. */
 
 static inline Reg with_integer(Builder *builder, Opcode opcode, Reg left, int64_t right) {
@@ -62,6 +69,17 @@ Reg cast_element(Builder *builder, Type to, Type from, Reg element);
 Reg emit_narrow_pair(Builder *builder, Type type, Reg low, Reg high);
 /* The f32 of which `element` is the rounding to `type`, if one T_NARROW_PAIR made it; else 0. */
 Reg narrowed_from(const Builder *builder, Type type, Reg element);
+/* Where the 16-bit float lies that `real` was widened from; without a word if there is none. */
+Field widened_from(const Builder *builder, Type type, Reg real);
+
+/* levels.c: each gives 0 for anything but levels. */
+
+/* A small integer that is a run of bits plus a constant, and perhaps less another run. */
+Reg level_to_real(Builder *builder, Reg integer);
+/* Two f32 that were made so, as a word of two 16-bit floats. Nothing is rounded. */
+Reg pair_of_levels(Builder *builder, Type type, Reg low, Reg high);
+/* The same, but they may have been scaled and offset by values of `type`, and are rounded. */
+Reg pair_of_scaled_levels(Builder *builder, Type type, Reg low, Reg high);
 
 /* float8.c: for targets that have no instruction for it. */
 

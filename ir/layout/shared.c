@@ -50,6 +50,11 @@ SharedLayout shared_layout_make_wide(IndexSet indices, const int *sizes, const i
     return make(indices, sizes, box, inner, rows, element_bytes, true);
 }
 
+void shared_layout_repeat(SharedLayout *layout, int index, int repeats) {
+    for (int i = 0; i < layout->digit_count; i++)
+        layout->digits[i].weight *= layout->digits[i].index == index ? repeats : 1;
+}
+
 int shared_offset(const SharedLayout *layout, const Point *point) {
     int offset = 0;
     for (const SharedDigit *digit = layout->digits; digit < layout->digits + layout->digit_count;

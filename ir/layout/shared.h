@@ -33,6 +33,9 @@ SharedLayout shared_layout_make(IndexSet indices, const int *sizes, const int *b
 SharedLayout shared_layout_make_wide(IndexSet indices, const int *sizes, const int *box, int inner,
                                      int rows, int element_bytes);
 
+/* Lets `repeats` neighbours along `index` share each element. */
+void shared_layout_repeat(SharedLayout *layout, int index, int repeats);
+
 /* Of the element at `point`, before the swizzle. */
 int shared_offset(const SharedLayout *layout, const Point *point);
 

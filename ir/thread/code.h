@@ -69,6 +69,10 @@ typedef enum {
     /* (i32) -> two f32 from two of `element` (f16 or an 8-bit float) at bit 0; other bits are
        ignored */
     T_WIDEN_PAIR,
+    /* (a, b, addend), each an i32 with two of `element`, a 16-bit float. The result may or may not
+     * have been rounded to f32 first. */
+    T_FMA_PAIR,
+    T_MASK_XOR, /* (i32 a, i32 b) -> (a & immediate) ^ b, in one instruction */
 
     /* Structure. */
     T_IF,       /* (bool): `body`, else `otherwise` if there is one */

@@ -177,6 +177,18 @@ static void widen_pair(Type element, uint64_t word, int64_t *results) {
         results[i] = bits_of_real(type_decode(element, word & ((1U << width) - 1)).real);
 }
 
+static int64_t fma_pair(Type element, const int64_t *operands) {
+    int64_t reals[3][2], word = 0;
+    for (int k = 0; k < 3; k++)
+        widen_pair(element, (uint64_t)operands[k], reals[k]);
+    for (int i = 0; i < 2; i++) {
+        float sum =
+            fmaf(real_of_bits(reals[0][i]), real_of_bits(reals[1][i]), real_of_bits(reals[2][i]));
+        word |= narrow(element, (Number){.real = sum}) << (16 * i);
+    }
+    return word;
+}
+
 bool instruction_evaluate(const Instruction *instruction, RegType operand_type, RegType type,
                           const int64_t *operands, int64_t *results) {
     int64_t padded[3] = {0};
@@ -185,6 +197,10 @@ bool instruction_evaluate(const Instruction *instruction, RegType operand_type, 
         return false;
     if (instruction->opcode == T_WIDEN_PAIR)
         widen_pair(instruction->element, (uint64_t)padded[0], results);
+    else if (instruction->opcode == T_FMA_PAIR)
+        results[0] = bits_in_type(type, fma_pair(instruction->element, padded));
+    else if (instruction->opcode == T_MASK_XOR)
+        results[0] = bits_in_type(type, (padded[0] & instruction->immediate) ^ padded[1]);
     else if (operand_type == REG_F32)
         results[0] = bits_in_type(type, on_reals(instruction, type, padded));
     else if (is_defined(instruction->opcode, operand_type, padded[1]))

@@ -63,6 +63,8 @@ static const OpcodeInfo opcodes[T_OPCODE_COUNT] = {
     [T_PERMUTE] = PURE("permute", "ww", "w", ""),
     [T_NARROW_PAIR] = PURE("narrow_pair", "ff", "w", ""),
     [T_WIDEN_PAIR] = PURE("widen_pair", "w", "ff", ""),
+    [T_FMA_PAIR] = PURE("fma_pair", "www", "w", ""),
+    [T_MASK_XOR] = PURE("mask_xor", "ww", "w", ""),
 
     [T_IF] = OBSERVES("if", "b", "", ""),
     [T_LOOP] = ACTS("loop", "", "", ""),

@@ -55,7 +55,7 @@ static void print_operation(const Instruction *instruction, Text *out) {
         text_format(out, ".%d", instruction->mode);
     if (instruction->element != TYPE_BOOL)
         text_format(out, ".%s", type_name(instruction->element));
-    if (opcode == T_PERMUTE)
+    if (opcode == T_PERMUTE || opcode == T_MASK_XOR)
         text_format(out, "<0x%04" PRIx64 ">", instruction->immediate);
     else if (instruction->immediate || opcode == T_PARAMETER)
         text_format(out, "<%" PRId64 ">", instruction->immediate);

@@ -190,6 +190,8 @@ static bool details_hold(const Kernel *kernel, const Instruction *instruction) {
         return is_narrow_float(target, element);
     case T_WIDEN_PAIR:
         return is_narrow_float(target, element) && element != TYPE_BF16;
+    case T_FMA_PAIR:
+        return element == TYPE_F16 || element == TYPE_BF16;
     case T_LOAD_GLOBAL:
     case T_LOAD_SHARED:
     case T_LOAD_CLUSTER:

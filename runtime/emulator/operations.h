@@ -10,7 +10,7 @@ EmuOperation emu_thread, emu_cta, emu_cta_count, emu_shared_base, emu_nothing, e
 EmuOperation emu_select, emu_min, emu_max;
 EmuOperation emu_divide_32, emu_divide_64, emu_remainder_32, emu_remainder_64;
 EmuOperation emu_rsqrt, emu_exp2, emu_log2, emu_reciprocal;
-EmuOperation emu_permute, emu_narrow_pair, emu_widen_pair;
+EmuOperation emu_permute, emu_mask_xor, emu_narrow_pair, emu_widen_pair, emu_fma_pair;
 
 /* fault.c */
 EmuOperation emu_trap;

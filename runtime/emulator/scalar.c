@@ -63,6 +63,7 @@ OPERATION(emu_log2, real, log2f(emu_flush(operands[0].real)))
 OPERATION(emu_reciprocal, real, emu_flush(1 / emu_flush(operands[0].real)))
 
 OPERATION(emu_permute, word, permute(operands[0].word, operands[1].word, (uint32_t)site->immediate))
+OPERATION(emu_mask_xor, word, (operands[0].word & (uint32_t)site->immediate) ^ operands[1].word)
 OPERATION(emu_narrow_pair, word,
           emu_narrow(site->element, operands[0].real) | emu_narrow(site->element, operands[1].real)
                                                             << 8 * site->element->bytes)
@@ -74,3 +75,12 @@ void emu_widen_pair(EmuThread *thread, const EmuSite *site, const EmuValue *oper
     for (int i = 0; i < 2; i++)
         results[i].real = site->element->values[operands[0].word >> i * bits & ((1U << bits) - 1)];
 }
+
+static uint32_t fma_half(const EmuSite *site, const EmuValue *operands, int shift) {
+    float reals[3];
+    for (int k = 0; k < 3; k++)
+        reals[k] = site->element->values[operands[k].word >> shift & 0xffff];
+    return emu_narrow(site->element, fmaf(reals[0], reals[1], reals[2])) << shift;
+}
+
+OPERATION(emu_fma_pair, word, fma_half(site, operands, 0) | fma_half(site, operands, 16))

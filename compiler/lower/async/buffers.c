@@ -38,7 +38,9 @@ static void add_uses(const Design *design, const Value *value, int side, UseList
         const Value *load = parts.items[i];
         if (load->op != OP_LOAD)
             continue;
-        double bytes = tile_elements(load->free, design->tiling.sizes) * type_bytes(load->type);
+        double bytes =
+            access_elements(access_of_load(&design->analysis, load), design->tiling.sizes) *
+            type_bytes(load->type);
         if (!(load == factor && is_copy_of_factor(&product->operands[side])) &&
             (!(load->free & chunks) || bytes < SMALLEST_BUFFER))
             continue;
@@ -84,14 +86,7 @@ static bool choose_copy(Design *design, const Use *use, Buffer *buffer) {
         return true;
     }
     buffer->method = COPY_ASYNC;
-    int box[MAX_INDICES];
-    FOR_EACH_INDEX (index, access->free)
-        box[index] = index != access->contiguous && (wishes.apart & INDEX_BIT(index))
-                         ? 1
-                         : tiling->sizes[index];
-    buffer->boxes.layout = shared_layout_make(access->free, tiling->sizes, box, access->contiguous,
-                                              wishes.rows, type_bytes(use->load->type));
-    return is_made_of_vectors(design, access);
+    return find_vectors(design, access, wishes, &buffer->boxes.layout);
 }
 
 static bool shares_buffer(const Design *design, const Value *load) {

@@ -15,6 +15,8 @@ typedef struct {
     Emitter *emitter;
     const Access *access;
     const Tensor *tensor;
+    /* The tile and its boxes count elements, each of which may stand for several neighbours. */
+    int sizes[MAX_INDICES], repeats[MAX_INDICES];
     /* Of the latest box tried. */
     Reg corner[MAX_RANK];       /* the subscripts at its first element */
     int dimension[MAX_INDICES]; /* that each of its indices moves along */
@@ -42,9 +44,14 @@ static Probe probe_create(Design *design, const Access *access) {
         int64_t tiles = int_facts(emitter->builder, span.count).high;
         bind_tile(emitter, index, &span, unknown(emitter, tiles > 1 ? tiles : 1));
     }
-    return (Probe){.emitter = emitter,
+    Probe probe = {.emitter = emitter,
                    .access = access,
                    .tensor = &design->program->tensors.items[access->tensor]};
+    FOR_EACH_INDEX (index, access->free) {
+        probe.repeats[index] = access_repeats(access, index, design->tiling.sizes[index]);
+        probe.sizes[index] = design->tiling.sizes[index] / probe.repeats[index];
+    }
+    return probe;
 }
 
 static void subscripts_at(const Probe *probe, const Reg *offsets, Reg *subscripts) {
@@ -59,10 +66,13 @@ static bool is_affine(Probe *probe, const int *box) {
     Reg corner[MAX_INDICES], within[MAX_INDICES], place[MAX_INDICES], moved[MAX_RANK];
     IndexSet unmatched = 0;
     FOR_EACH_INDEX (index, probe->access->free) {
-        int boxes = probe->emitter->scope->sizes[index] / box[index];
-        corner[index] = int_scale(builder, unknown(probe->emitter, boxes), box[index]);
+        int boxes = probe->sizes[index] / box[index], repeats = probe->repeats[index];
+        corner[index] =
+            int_scale(builder, unknown(probe->emitter, boxes), (int64_t)box[index] * repeats);
         within[index] = unknown(probe->emitter, box[index]);
-        place[index] = int_add(builder, corner[index], within[index]);
+        place[index] =
+            int_add(builder, int_add(builder, corner[index], unknown(probe->emitter, repeats)),
+                    int_scale(builder, within[index], repeats));
         unmatched |= box[index] > 1 ? INDEX_BIT(index) : 0;
     }
     subscripts_at(probe, corner, probe->corner);
@@ -86,7 +96,7 @@ static bool is_affine(Probe *probe, const int *box) {
 
 /* Makes the box as long along `index` as it can be, up to `longest`. */
 static void extend_box(Probe *probe, int *box, int index, int longest) {
-    int size = probe->emitter->scope->sizes[index];
+    int size = probe->sizes[index];
     for (box[index] = least(size, longest); box[index] > 1; box[index]--)
         if (size % box[index] == 0 && is_affine(probe, box))
             return;
@@ -151,7 +161,7 @@ static void describe_map(const Probe *probe, Boxes *boxes) {
 /* A box of one row, as long as a swizzle can be. */
 static Probe probe_row(Design *design, const Access *access, int *box) {
     Probe probe = probe_create(design, access);
-    int size = design->tiling.sizes[access->contiguous];
+    int size = probe.sizes[access->contiguous];
     for (int index = 0; index < MAX_INDICES; index++)
         box[index] = 1;
     extend_box(&probe, box, access->contiguous,
@@ -159,10 +169,22 @@ static Probe probe_row(Design *design, const Access *access, int *box) {
     return probe;
 }
 
-bool is_made_of_vectors(Design *design, const Access *access) {
-    int box[MAX_INDICES];
+static void repeat_elements(const Probe *probe, SharedLayout *layout) {
+    FOR_EACH_INDEX (index, probe->access->free)
+        shared_layout_repeat(layout, index, probe->repeats[index]);
+}
+
+bool find_vectors(Design *design, const Access *access, BoxWishes wishes, SharedLayout *layout) {
+    int box[MAX_INDICES], inner = access->contiguous;
     Probe probe = probe_row(design, access, box);
-    return rows_are_aligned(&probe, box, access->contiguous, VECTOR_BYTES, true);
+    if (!rows_are_aligned(&probe, box, inner, VECTOR_BYTES, true))
+        return false;
+    FOR_EACH_INDEX (index, access->free)
+        box[index] = index != inner && (wishes.apart & INDEX_BIT(index)) ? 1 : probe.sizes[index];
+    *layout = shared_layout_make(access->free, probe.sizes, box, inner, wishes.rows,
+                                 type_bytes(probe.tensor->type));
+    repeat_elements(&probe, layout);
+    return true;
 }
 
 /* Extends the box in the order of shared_layout_make, and returns the last index that it grew
@@ -177,7 +199,7 @@ static int extend_rows(Probe *probe, int *box, BoxWishes wishes) {
         left &= ~INDEX_BIT(index);
         extend_box(probe, box, index, LONGEST_BOX);
         last = box[index] > 1 ? index : last;
-        if (wishes.uniform && box[index] < probe->emitter->scope->sizes[index])
+        if (wishes.uniform && box[index] < probe->sizes[index])
             break;
     }
     return last;
@@ -185,10 +207,9 @@ static int extend_rows(Probe *probe, int *box, BoxWishes wishes) {
 
 /* Lets the boxes span the tile's whole width, if the tensor's dense dimension is made of whole
  * rows. */
-static void widen(const Design *design, Probe *probe, int *box, BoxWishes wishes,
-                  SharedLayout *layout) {
+static void widen(Probe *probe, int *box, BoxWishes wishes, SharedLayout *layout) {
     const Access *access = probe->access;
-    const int *sizes = design->tiling.sizes;
+    const int *sizes = probe->sizes;
     int inner = access->contiguous, row = box[inner], rows = wishes.rows;
     if (!wishes.wide || layout->swizzle != SWIZZLE_LINE || probe->tensor->rank == MAX_MAP_RANK ||
         rows < 0 || rows == inner || !(access->free & INDEX_BIT(rows)) ||
@@ -226,19 +247,19 @@ const char *find_boxes(Design *design, const Access *access, BoxWishes wishes, B
         return "TMA needs rows that start at multiples of 16 bytes";
     int last = extend_rows(&probe, box, wishes);
     SharedLayout *layout = &boxes->layout;
-    *layout = shared_layout_make(access->free, design->tiling.sizes, box, inner, wishes.rows,
-                                 element_bytes);
+    *layout = shared_layout_make(access->free, probe.sizes, box, inner, wishes.rows, element_bytes);
     if (layout->bytes / shared_box_bytes(layout) % wishes.copiers && last >= 0 &&
         box[last] % wishes.copiers == 0) {
         box[last] /= wishes.copiers;
-        *layout = shared_layout_make(access->free, design->tiling.sizes, box, inner, wishes.rows,
-                                     element_bytes);
+        *layout =
+            shared_layout_make(access->free, probe.sizes, box, inner, wishes.rows, element_bytes);
     }
-    widen(design, &probe, box, wishes, layout);
+    widen(&probe, box, wishes, layout);
     int bytes = shared_box_bytes(layout);
     if (bytes < SMALLEST_BOX || bytes % SWIZZLE_LINE || layout->bytes / bytes > MOST_BOXES ||
         !is_affine(&probe, box))
         return "its rows are gathered, in pieces too small for TMA";
     describe_map(&probe, boxes);
+    repeat_elements(&probe, layout);
     return NULL;
 }

@@ -150,7 +150,7 @@ typedef struct {
 
 /* Returns why the copy engine cannot move the access's tile, or NULL. */
 const char *find_boxes(Design *design, const Access *access, BoxWishes wishes, Boxes *boxes);
-/* Whether its rows are provably whole, aligned vectors. */
-bool is_made_of_vectors(Design *design, const Access *access);
+/* Lays it out for copies by vectors, unless its rows are not provably whole, aligned ones. */
+bool find_vectors(Design *design, const Access *access, BoxWishes wishes, SharedLayout *layout);
 
 #endif

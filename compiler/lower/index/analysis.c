@@ -93,6 +93,30 @@ double element_stride(const Program *program, const Access *access, int index) {
     return total;
 }
 
+static uint8_t find_repeat_bits(const Program *program, const Access *access, int index) {
+    double steepest = 0;
+    for (int d = 0; d < access->load->operand_count; d++) {
+        Slope slope = value_slope(program, access->subscripts[d], index, true);
+        steepest = fmax(steepest, slope.least == slope.most ? fabs(slope.most) : INFINITY);
+    }
+    double repeats = round(1 / steepest);
+    return repeats > 1 && repeats < EXTENT_LIMIT && fabs(repeats * steepest - 1) < 1e-9
+               ? (uint8_t)__builtin_ctz((unsigned)repeats)
+               : 0;
+}
+
+int access_repeats(const Access *access, int index, int size) {
+    int both = size | 1 << access->repeat_bits[index];
+    return both & -both;
+}
+
+double access_elements(const Access *access, const int *sizes) {
+    double elements = 1;
+    FOR_EACH_INDEX (index, access->free)
+        elements *= (double)sizes[index] / access_repeats(access, index, sizes[index]);
+    return elements;
+}
+
 static void add_access(Analysis *analysis, const Program *program, Access access) {
     const Tensor *tensor = &program->tensors.items[access.tensor];
     for (int d = 0; d < tensor->rank; d++)
@@ -102,6 +126,7 @@ static void add_access(Analysis *analysis, const Program *program, Access access
     FOR_EACH_INDEX (index, access.free) {
         double stride = element_stride(program, &access, index);
         int64_t extent = index_fixed_extent(program, index);
+        access.repeat_bits[index] = access.load ? find_repeat_bits(program, &access, index) : 0;
         if (stride <= 0 || stride > WIDEST_STRIDE || extent == 0 || extent == 1)
             continue;
         /* Of two that qualify, as in a window's x + r, the longer one makes the vectors. */

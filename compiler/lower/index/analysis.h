@@ -50,7 +50,9 @@ typedef struct {
     int contiguous;  /* the index that walks through neighbouring elements, or -1 */
     int run;         /* its steps in a vector */
     bool misaligned; /* the tensor's rows allow only vectors shorter than VECTOR_BYTES */
-    bool major;      /* no access varies with more indices, so this one carries the traffic */
+    /* A load seems to read one element for 2^this neighbours along the index, as at k // 2. */
+    uint8_t repeat_bits[MAX_INDICES];
+    bool major; /* no access varies with more indices, so this one carries the traffic */
     /* A load that is `container` with its `container_axis` cut short, to this one's `axis`. */
     const Value *container;
     int axis, container_axis;
@@ -100,6 +102,10 @@ const Access *access_of_load(const Analysis *analysis, const Value *load);
 const Access *access_of_store(const Analysis *analysis, const Statement *store);
 /* Elements between neighbours along `index`; infinite unless only a dense dimension moves. */
 double element_stride(const Program *program, const Access *access, int index);
+/* The neighbours along `index` that share an element, in a tile of `size`. */
+int access_repeats(const Access *access, int index, int size);
+/* The distinct elements of a tile. */
+double access_elements(const Access *access, const int *sizes);
 /* Whether the access's tensor ends where the range of `index` does, and holds zeros beyond. */
 bool access_ends_with(const Program *program, const Access *access, int index);
 

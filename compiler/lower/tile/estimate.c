@@ -159,11 +159,14 @@ static void count_access(Counter *counter, const Access *access, bool buffered) 
     int element_bytes = type_bytes(design->program->tensors.items[access->tensor].type);
     if (access->container && buffered)
         return;
-    Effort effort = {.bytes = tile_elements(indices, tiling->sizes) * element_bytes};
+    Effort effort = {.bytes = access_elements(access, tiling->sizes) *
+                              tile_elements(indices & ~access->free, tiling->sizes) *
+                              element_bytes};
     double tiles = tiles_along(design, tiling, indices | design->program->tasks);
     effort.memory_bytes = fmin(access_footprint(design, access) / tiles, effort.bytes) *
                           (1 + BYTES_PER_RUN / (run_of(counter, access) * element_bytes));
     int row = access->contiguous < 0 ? 1 : tiling->sizes[access->contiguous];
+    row /= access->contiguous < 0 ? 1 : access_repeats(access, access->contiguous, row);
     effort.requests = effort.bytes / least(row * element_bytes, SWIZZLE_LINE);
     if (buffered) {
         effort.requests *= is_gathered(counter, access) ? GATHER_REQUESTS : 1;
@@ -218,6 +221,9 @@ static void count_operand(Counter *counter, const Value *value, const Product *p
             shared_cycles(counter, reads * words * 4 * tiling_threads(counter->tiling));
         reading.issue =
             issue_cycles(counter, factor->op == OP_LOAD ? words / 4 : 3 * reads * words);
+        /* Vectors of two rows must be interleaved for the instruction. */
+        if (side == ROWS && factor->op == OP_LOAD && operand->layout.bits[0].weight * bytes > 4)
+            reading.issue += issue_cycles(counter, words);
     }
     bool converted = counter->tiling->anchored[factor->id] &&
                      !layout_equal(&counter->tiling->natural[factor->id],

@@ -66,6 +66,7 @@ IndexSet scrubbable_axes(const Design *design, const Tiling *tiling, const Value
     /* A factor whose own tasks have different ranges needs a different edge for each. */
     FOR_EACH_INDEX (axis, axes)
         if (design->program->indices.items[axis].kind != INDEX_CHUNK ||
+            access_of_load(&design->analysis, load)->repeat_bits[axis] ||
             tile_elements(bounds_indices(design->program, INDEX_BIT(axis)) & indices,
                           tiling->sizes) > 1)
             axes &= ~INDEX_BIT(axis);
@@ -79,7 +80,8 @@ static bool is_plain_copy(const Design *design, const Tiling *tiling, const Valu
     IndexSet indices = product_operand_indices(product, value, side);
     return factor->op == OP_LOAD && is_in_pipelined_fold(design, value) &&
            !copy_obstacle(design, tiling, factor) &&
-           tile_elements(indices & ~factor->free, tiling->sizes) == 1 &&
+           tile_elements(indices, tiling->sizes) ==
+               access_elements(access_of_load(&design->analysis, factor), tiling->sizes) &&
            product->operands[side].masked == scrubbable_axes(design, tiling, value, product, side);
 }
 

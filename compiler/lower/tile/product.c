@@ -139,6 +139,10 @@ static int wanted_run(const Design *design, const Value *value, const Value *fac
         if (access->major && access->contiguous == index &&
             (narrower || transposed_bytes || !value->transient))
             run = greatest(run, access->run);
+        /* All the levels that are packed into one element. */
+        if (access->major && type_is_integer(parts.items[i]->type))
+            run =
+                greatest(run, access_repeats(access, index, 4 * type_bytes(parts.items[i]->type)));
     }
     return run;
 }
@@ -175,8 +179,16 @@ static int depth_run(const Design *design, const Value *value, const Product *pr
             return 1;
         run = greatest(run, wanted_run(design, value, factor, axis));
     }
-    /* Two vectors apart, the lanes of neighbouring swizzled rows fall into different banks. */
-    return value->transient && run > 1 ? 2 * run : run;
+    if (!value->transient || run == 1)
+        return run;
+    /* Two vectors apart, the lanes of neighbouring swizzled rows fall into different banks. A plain
+     * factor has the most bytes, and so the say. */
+    for (int side = 0; side < 2; side++) {
+        const Value *factor = product->contraction.factors[side];
+        if (factor->op == OP_LOAD && factor->transient)
+            run = VECTOR_BYTES / type_bytes(factor->type);
+    }
+    return 2 * run;
 }
 
 static bool take_depth(Pool *pool, const Value *value, Product *product, int axis, int run) {

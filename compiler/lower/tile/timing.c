@@ -107,8 +107,7 @@ static double own_bytes(const Design *design, const Tiling *tiling, double bytes
         const Access *access = &design->analysis.accesses.items[i];
         if (access->load && access->load->transient && access->major && !access->container &&
             !(access->free & INDEX_BIT(tiling->paired_task)))
-            bytes -=
-                tile_elements(access->free, tiling->sizes) * type_bytes(access->load->type) / 2;
+            bytes -= access_elements(access, tiling->sizes) * type_bytes(access->load->type) / 2;
     }
     return bytes;
 }

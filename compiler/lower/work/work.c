@@ -54,8 +54,7 @@ static double chunk_bytes(const Design *design, int chunk) {
     for (size_t i = 0; i < design->analysis.accesses.count; i++) {
         const Access *access = &design->analysis.accesses.items[i];
         if (access->load && !access->container && (access->free & INDEX_BIT(chunk)))
-            bytes +=
-                tile_elements(access->free, design->tiling.sizes) * type_bytes(access->load->type);
+            bytes += access_elements(access, design->tiling.sizes) * type_bytes(access->load->type);
     }
     return fmax(bytes, 1);
 }
@@ -306,7 +305,7 @@ static IndexSet choose_team_tasks(const Design *design) {
         if (!access->load || !access->load->transient || !access->major)
             continue;
         double bytes =
-            tile_elements(access->free, design->tiling.sizes) * type_bytes(access->load->type);
+            access_elements(access, design->tiling.sizes) * type_bytes(access->load->type);
         lacking = bytes > most ? design->program->tasks & ~access->free : lacking;
         most = fmax(most, bytes);
     }

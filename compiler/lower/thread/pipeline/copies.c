@@ -111,15 +111,14 @@ static void list_boxes(Emitter *emitter, const Buffer *buffer, Copying *copying)
 
 /* Rows that belong to no task, or to no position of the fold, are zeroed and not read. */
 static Reg is_vector_wanted(Emitter *emitter, const Access *access, const Copying *copying,
-                            int vector) {
+                            const int *spans) {
     Builder *builder = emitter->builder;
     Reg wanted = copying->order->wanted;
     FOR_EACH_INDEX (index, access->free & copying->order->chunks->indices)
         wanted = emit_and(builder, wanted,
-                          reaches_range(emitter, copying->order->chunks, index,
-                                        index == access->contiguous ? vector : 1));
-    FOR_EACH_INDEX (task, access->free & emitter->program->tasks & ~INDEX_BIT(access->contiguous))
-        if (bounds_indices(emitter->program, INDEX_BIT(task)))
+                          reaches_range(emitter, copying->order->chunks, index, spans[index]));
+    FOR_EACH_INDEX (task, access->free & emitter->program->tasks)
+        if (spans[task] == 1 && bounds_indices(emitter->program, INDEX_BIT(task)))
             wanted = emit_and(builder, wanted,
                               emit_single(emitter, emitter->design->analysis.inside[task]));
     return wanted;
@@ -131,9 +130,12 @@ static void list_vectors(Emitter *emitter, const Buffer *buffer, Copying *copyin
     const Design *design = emitter->design;
     const Access *access = access_of_load(&design->analysis, buffer->load);
     int inner = access->contiguous, vector = VECTOR_BYTES / type_bytes(buffer->load->type);
-    int sizes[MAX_INDICES], runs[MAX_INDICES] = {0};
-    FOR_EACH_INDEX (index, access->free)
-        sizes[index] = emitter->scope->sizes[index] / (index == inner ? vector : 1);
+    int sizes[MAX_INDICES], spans[MAX_INDICES], runs[MAX_INDICES] = {0};
+    FOR_EACH_INDEX (index, access->free) {
+        spans[index] = access_repeats(access, index, emitter->scope->sizes[index]) *
+                       (index == inner ? vector : 1);
+        sizes[index] = emitter->scope->sizes[index] / spans[index];
+    }
     runs[inner] = 1;
     Layout layout =
         streaming_layout(design, sizes, runs, access->free,
@@ -146,12 +148,13 @@ static void list_vectors(Emitter *emitter, const Buffer *buffer, Copying *copyin
         Point point = fragment_point(&vectors, i);
         Reg offsets[MAX_INDICES];
         thread_coordinates(emitter, &layout, access->free, &point, offsets);
-        offsets[inner] = int_scale(builder, offsets[inner], vector);
+        FOR_EACH_INDEX (index, access->free)
+            offsets[index] = int_scale(builder, offsets[index], spans[index]);
         point_open(emitter, access->free, offsets);
         Fragment single = fragment_make(&layout, 0, sizes);
         Transfers from = locate(emitter, access, emitter->readable[access->tensor], &single);
         Reg valid = emit_and(builder, from.conditions[0],
-                             is_vector_wanted(emitter, access, copying, vector));
+                             is_vector_wanted(emitter, access, copying, spans));
         scope_close(emitter);
         add_copy(
             emitter, copying,

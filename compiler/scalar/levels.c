@@ -1,0 +1,213 @@
+/* Quantised levels: small integers that are runs of bits in a word. They are bulk data, and the
+ * conversion unit has a fraction of the adders' rate. So a level is put into the fraction of a
+ * carrier, a float whose unit lies at the level's lowest bit, and the carrier is then subtracted.
+ * What is rounded to 16 bits afterwards is done again in that type, two elements at a time. */
+#include "compiler/scalar/parts.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { WORD_BITS = 32, HALF_BITS = 16, WIDEST_LEVEL = 8, BOTH_HALVES = 0x10001 };
+
+typedef struct {
+    Reg word;
+    int bit, width;
+    bool is_signed;
+} Bits;
+
+/* Any i32 is at least all the bits of itself. */
+static Bits bits_of(Builder *builder, Reg integer) {
+    Facts facts = int_facts(builder, integer);
+    Bits whole = facts.low < 0 ? (Bits){integer, 0, WORD_BITS, true}
+                               : (Bits){integer, 0,
+                                        WORD_BITS - __builtin_clz((unsigned)facts.high | 1), false};
+    const Instruction *made = builder->code->registers.items[integer].definition;
+    Field byte = field_of(builder, integer, 1);
+    int64_t constant;
+    if (byte.word != integer)
+        return (Bits){byte.word, 8 * byte.offset, 8, facts.low < 0};
+    bool shifts = made->opcode == T_SHIFT_RIGHT || made->opcode == T_SHIFT_RIGHT_SIGNED;
+    if ((!shifts && made->opcode != T_AND) ||
+        !reg_is_constant(builder, made->operands[1], &constant))
+        return whole;
+    Bits outer = bits_of(builder, made->operands[0]);
+    if (!shifts) {
+        int width = __builtin_popcountll((uint64_t)constant);
+        bool is_run = constant > 0 && !(constant & (constant + 1)) && width <= outer.width;
+        return is_run ? (Bits){outer.word, outer.bit, width, false} : whole;
+    }
+    bool drops_sign = outer.is_signed && made->opcode == T_SHIFT_RIGHT;
+    if (constant >= outer.width || (drops_sign && outer.width < WORD_BITS))
+        return whole;
+    return (Bits){outer.word, outer.bit + (int)constant, outer.width - (int)constant,
+                  outer.is_signed && !drops_sign};
+}
+
+/* Flipping it makes a signed level unsigned, and that much larger. */
+static int64_t sign_bit(Bits bits) {
+    return bits.is_signed ? 1 << (bits.width - 1) : 0;
+}
+
+static Reg carry(Builder *builder, Reg word, int64_t mask, int64_t carrier) {
+    return emit(builder, REG_I32,
+                &(Instruction){T_MASK_XOR, OPERANDS(word, emit_constant(builder, REG_I32, carrier)),
+                               .immediate = mask, .result_count = 1});
+}
+
+typedef struct {
+    Bits bits;
+    int64_t offset; /* that is added to them */
+} Level;
+
+static Reg convert(Builder *builder, Level level) {
+    Bits bits = level.bits;
+    int shift = bits.bit + bits.width > F32_FRACTION_BITS ? HALF_BITS : 0;
+    int bit = bits.bit - shift;
+    float carrier = ldexpf(1, F32_FRACTION_BITS - bit);
+    Reg carried = carry(builder, with_integer(builder, T_SHIFT_RIGHT, bits.word, shift),
+                        (((int64_t)1 << bits.width) - 1) << bit,
+                        bits_of_real(carrier) | sign_bit(bits) << bit);
+    return with_real(builder, T_SUBTRACT, as_real(builder, carried),
+                     carrier + (float)(sign_bit(bits) - level.offset));
+}
+
+Reg level_to_real(Builder *builder, Reg integer) {
+    LinearForm form = int_form(builder, integer);
+    Bits added = {0}, subtracted = {0};
+    for (int i = 0; i < form.term_count; i++) {
+        Bits *term = form.terms[i].coefficient == 1 ? &added : &subtracted;
+        if (term->word || llabs(form.terms[i].coefficient) != 1 ||
+            reg_type(builder, form.terms[i].atom) != REG_I32)
+            return 0;
+        *term = bits_of(builder, form.terms[i].atom);
+    }
+    if (!added.word || added.width > WIDEST_LEVEL || subtracted.width > WIDEST_LEVEL)
+        return 0;
+    Reg real = convert(builder, (Level){added, form.constant});
+    return subtracted.word
+               ? emit_binary(builder, T_SUBTRACT, real, convert(builder, (Level){subtracted, 0}))
+               : real;
+}
+
+/* What `convert` made `real` from; without a word if it did not. */
+static Level level_of(Builder *builder, Reg real) {
+    const Instruction *less = reg_made_by(builder, real, T_SUBTRACT);
+    const Instruction *cast = less ? reg_made_by(builder, less->operands[0], T_BITCAST) : NULL;
+    const Instruction *carried = cast ? reg_made_by(builder, cast->operands[0], T_MASK_XOR) : NULL;
+    int64_t carrier, removed;
+    if (!carried || !reg_is_constant(builder, carried->operands[1], &carrier) ||
+        !reg_is_constant(builder, less->operands[1], &removed))
+        return (Level){0};
+    uint64_t mask = (uint64_t)carried->immediate;
+    Bits bits = {carried->operands[0], __builtin_ctzll(mask), __builtin_popcountll(mask),
+                 carrier & carried->immediate};
+    if (carrier >> F32_FRACTION_BITS != F32_BIAS + F32_FRACTION_BITS - bits.bit ||
+        bits.bit + bits.width > F32_FRACTION_BITS || mask >> (bits.bit + bits.width))
+        return (Level){0};
+    Bits outer = bits_of(builder, bits.word);
+    if (bits.bit + bits.width <= outer.width)
+        bits = (Bits){outer.word, outer.bit + bits.bit, bits.width, bits.is_signed};
+    float offset = real_of_bits(carrier) - real_of_bits(removed);
+    return offset == floorf(offset) && fabsf(offset) <= SMALL_INTEGER
+               ? (Level){bits, (int64_t)offset}
+               : (Level){0};
+}
+
+static Facts facts_of_level(Level level) {
+    int64_t low = level.offset - sign_bit(level.bits);
+    return (Facts){low, low + (1 << level.bits.width) - 1, 1};
+}
+
+/* In what follows, a pair is a word with two floats of `type`, and 0 stands for none. */
+
+static Reg constant_pair(Builder *builder, Type type, float real) {
+    uint64_t bits = type_encode(type, (Number){.real = real});
+    return type_decode(type, bits).real == real
+               ? emit_constant(builder, REG_I32, (int64_t)bits * BOTH_HALVES)
+               : 0;
+}
+
+static Reg fma_pair(Builder *builder, Type type, Reg a, Reg b, Reg addend) {
+    return a && b && addend
+               ? emit(builder, REG_I32,
+                      &(Instruction){T_FMA_PAIR, type, OPERANDS(a, b, addend), .result_count = 1})
+               : 0;
+}
+
+/* A word with one level at the start of each half. */
+static Reg side_by_side(Builder *builder, Bits low, Bits high) {
+    int further = low.bit + HALF_BITS - high.bit;
+    Bits all = bits_of(builder, low.word);
+    if (low.word == high.word && !further)
+        return with_integer(builder, T_SHIFT_RIGHT, low.word, low.bit);
+    if (low.word == high.word && !low.bit && !all.is_signed && all.width <= further)
+        return with_integer(builder, T_MULTIPLY, low.word, 1 + (1 << further));
+    return emit_permute(builder, with_integer(builder, T_SHIFT_RIGHT, low.word, low.bit % 8),
+                        with_integer(builder, T_SHIFT_RIGHT, high.word, high.bit % 8),
+                        low.bit / 8 | (WORD_BYTES + high.bit / 8) << 8);
+}
+
+static Reg carry_pair(Builder *builder, Type type, Reg low, Reg high) {
+    Level level = level_of(builder, low), other = level_of(builder, high);
+    Bits bits = level.bits;
+    if (!bits.word || other.bits.width != bits.width || other.bits.is_signed != bits.is_signed ||
+        other.offset != level.offset || !is_small(facts_of_level(level)))
+        return 0;
+    int carrier = type == TYPE_F16 ? 1 << 10 : 1 << 7;
+    int64_t mask = (((int64_t)1 << bits.width) - 1) * BOTH_HALVES;
+    int64_t carriers = (int64_t)type_encode(type, (Number){.real = (float)carrier}) * BOTH_HALVES;
+    Reg word = side_by_side(builder, bits, other.bits);
+    Reg removed = constant_pair(builder, type, (float)(facts_of_level(level).low - carrier));
+    if (1 << bits.width <= carrier && removed)
+        return fma_pair(builder, type,
+                        carry(builder, word, mask, carriers | sign_bit(bits) * BOTH_HALVES),
+                        constant_pair(builder, type, 1), removed);
+    if (1 << bits.width != 2 * carrier || facts_of_level(level).low != -carrier)
+        return emit_narrow_pair(builder, type, low, high);
+    /* The one bit too many lands in the exponent of a second carrier, and doubles it. */
+    int64_t top = (int64_t)carrier * BOTH_HALVES;
+    return fma_pair(builder, type, carry(builder, word, top, carriers | (bits.is_signed ? 0 : top)),
+                    constant_pair(builder, type, -1), carry(builder, word, mask - top, carriers));
+}
+
+Reg pair_of_levels(Builder *builder, Type type, Reg low, Reg high) {
+    const Instruction *a = reg_made_by(builder, low, T_SUBTRACT);
+    const Instruction *b = reg_made_by(builder, high, T_SUBTRACT);
+    Reg added = a && b ? carry_pair(builder, type, a->operands[0], b->operands[0]) : 0;
+    Reg subtracted = added ? carry_pair(builder, type, a->operands[1], b->operands[1]) : 0;
+    if (!subtracted)
+        return carry_pair(builder, type, low, high);
+    Facts first = facts_of_level(level_of(builder, a->operands[0]));
+    Facts second = facts_of_level(level_of(builder, a->operands[1]));
+    return is_small((Facts){first.low - second.high, first.high - second.low, 1})
+               ? fma_pair(builder, type, subtracted, constant_pair(builder, type, -1), added)
+               : 0;
+}
+
+/* Of two f32 that were `type` before, or one constant that it holds. */
+static Reg narrow_again(Builder *builder, Type type, Reg low, Reg high) {
+    int64_t bits;
+    if (low == high && reg_is_constant(builder, low, &bits))
+        return constant_pair(builder, type, real_of_bits(bits));
+    Field fields[] = {widened_from(builder, type, low), widened_from(builder, type, high)};
+    return fields[0].word && fields[1].word ? fields_join(builder, fields, 2, 2) : 0;
+}
+
+Reg pair_of_scaled_levels(Builder *builder, Type type, Reg low, Reg high) {
+    const Instruction *a = builder->code->registers.items[low].definition;
+    const Instruction *b = reg_made_by(builder, high, a->opcode);
+    if (!b || (a->opcode != T_MULTIPLY && a->opcode != T_FMA))
+        return pair_of_levels(builder, type, low, high);
+    /* The builder orders the factors of each product by itself. */
+    for (int sides = 0; sides < 4; sides++) {
+        int i = sides & 1, k = sides >> 1;
+        Reg levels = pair_of_levels(builder, type, a->operands[i], b->operands[k]);
+        if (levels)
+            return fma_pair(builder, type, levels,
+                            narrow_again(builder, type, a->operands[!i], b->operands[!k]),
+                            a->opcode == T_FMA
+                                ? narrow_again(builder, type, a->operands[2], b->operands[2])
+                                : constant_pair(builder, type, -0.0F));
+    }
+    return 0;
+}

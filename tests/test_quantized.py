@@ -1,0 +1,128 @@
+"""Levels that are packed into bytes or words: their conversion, and their way to the tensor cores."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+from harness import edited, settings
+from schedules import pins
+
+NIBBLE = "((u[i // 2] >> (i % 2 * 4)) & 15)"
+LEVELS = {
+    "nibble": f"{NIBBLE} - 8",
+    "high_first": "(u[i // 2] >> (4 - i % 2 * 4)) & 15",
+    "signed_nibble": "i8(b[i // 2] << (4 - i % 2 * 4)) >> 4",
+    "two_bits": "((u[i // 4] >> (i % 4 * 2)) & 3) - 1",
+    "three_bits_of_a_word": "(w[i // 8] >> (i % 8 * 3 + 7)) & 7",
+    "interleaved": "((w[i // 8] >> (i % 2 * 16 + i % 8 // 2 * 4)) & 15) - 8",
+    "top_of_a_word": "w[i] >> 27",
+    "top_of_a_signed_byte": "b[i] >> 3",
+    "sign_and_more": "(b[i] >> 4) & 63",
+    "one_byte_apart": "(u[i // 2 * 3] >> (i % 2 * 4)) & 15",
+    "signed_byte": "b[i]",
+    "byte": "u[i]",
+    "centred_byte": "u[i] - 128",
+    "far_offset": f"{NIBBLE} + 241",
+    "zero_point": f"{NIBBLE} - (w[i // 32] & 15) - 1",
+    "byte_zero_point": "u[i] - u[i // 32]",
+    "wide_difference": "f32(u[i]) - b[i // 32]",
+}
+DEQUANTIZE = """\
+dfc: 1
+name: dequantize
+consts: {ELEM: bf16, N: 4096}
+inputs:
+  u: u8[2 * N]
+  b: i8[N]
+  w: i32[N]
+  s: ELEM[N]
+outputs:
+  wide: f32[N]
+  y: ELEM[4, N]
+tasks: {i: N}
+stages:
+  - map: |
+      level = LEVEL
+      wide[i] = level
+      y[0, i] = level
+      y[1, i] = level * s[i // 32]
+      y[2, i] = s[i] * level * 0.25
+      y[3, i] = level * 0.5 + s[i]
+workload:
+  u[i]: i * 37 % 256
+  b[i]: i * 59 % 256 - 128
+  w[i]: i * 2654435761 % 4294967296 - 2147483648
+"""
+
+
+@pytest.mark.parametrize("element", ["bf16", "f16"])
+@pytest.mark.parametrize("level", LEVELS.values(), ids=LEVELS)
+def test_levels_convert_exactly(dfc, device, level, element):
+    program = dfc.write(edited(DEQUANTIZE, ("LEVEL", level)))
+    wanted = dfc.run(program, f"-DELEM={element}")
+    for name, got in dfc.run(program, f"-DELEM={element}", device=device).items():
+        np.testing.assert_array_equal(got.values, wanted[name].values)
+
+
+PRODUCT = """\
+dfc: 1
+name: product
+consts: {ELEM: bf16, N: 192, K: 640}
+inputs:
+  a: ELEM[M, K]
+  along: u8[N, K // 2]
+  across: i32[K // 8, N]
+  beside: u8[K, N // 2]
+  halves: ELEM[N, K // 2]
+  s: ELEM[N, K // 64]
+  t: ELEM[K // 64, N]
+  row: i32[N]
+  depth: i32
+outputs:
+  c: f32[M, N]
+tasks: {m: M, n: N}
+axes: {k: depth}
+stages:
+  - map: "c[m, n] = sum(k: a[m, k] * ELEM(WEIGHT))"
+workload:
+  M: 20
+  depth: 613
+  along[n, k]: (n * 31 + k * k) % 256
+  across[k, n]: (k * 977 + n) * 2654435761 % 4294967296 - 2147483648
+  beside[k, n]: (n * 31 + k * k) % 256
+  row[n]: n * 7 % N
+"""
+WEIGHTS = {
+    "along": "(((along[n, k // 2] >> (k % 2 * 4)) & 15) - 8) * s[n, k // 64]",
+    "across": "((across[k // 8, n] >> (k % 8 * 4)) & 15) * t[k // 64, n] + s[n, k // 64]",
+    "beside": "((beside[k, n // 2] >> (n % 2 * 4)) & 15) - 8",
+    "halves": "halves[n, k // 2]",
+    "gathered": "(along[row[n], k // 2] >> (k % 2 * 4)) & 15",
+    "shifted": "along[n, (k + 1) // 2] & 15",
+}
+
+
+def product(dfc, weight):
+    return dfc.write(edited(PRODUCT, ("WEIGHT", WEIGHTS[weight])))
+
+
+@pytest.mark.parametrize("multiply", ["mma.sync", "wgmma"])
+@pytest.mark.parametrize("copy", ["auto", "cp.async"])
+@pytest.mark.parametrize("weight", WEIGHTS)
+def test_a_product_with_packed_weights_is_right(dfc, device, weight, copy, multiply):
+    schedule = pins(f"multiply={multiply} tile.n=64 tile.k=128")
+    schedule += [] if copy == "auto" else pins(f"copy={copy}")
+    dfc.check(product(dfc, weight), *schedule, device=device)
+
+
+@pytest.mark.parametrize("target", ["sm_80", "sm_90a"])
+@pytest.mark.parametrize("weight", ["along", "across", "beside"])
+def test_packed_weights_are_copied_ahead_and_converted_in_pairs(dfc, weight, target):
+    tiles = settings("--schedule", {"tile.n": 64, "tile.k": 128, "multiply": "mma.sync"})
+    dfc("compile", product(dfc, weight), "--emit=ptx", f"--target={target}", *tiles)
+    buffers = json.loads((dfc.folder / "product.json").read_text())["pipeline"]["buffers"]
+    assert {buffer["tensor"]: buffer["bytes"] for buffer in buffers}[weight] == 64 * 128 // 2
+    ptx = (dfc.folder / "product.ptx").read_text()
+    assert "fma.rn.bf16x2" in ptx
+    assert not re.search(r"cvt\.rn\.bf16x2\.f32", ptx)
