@@ -291,7 +291,7 @@ static void conversions_of_words_are_short(void **state) {
     assert_int_equal(conversion_cost(TYPE_F16, TYPE_F8E4M3), 2);
     assert_int_equal(conversion_cost(TYPE_BF16, TYPE_F8E4M3), 2);
     assert_int_equal(conversion_cost(TYPE_BF16, TYPE_U8), 5);
-    assert_int_equal(conversion_cost(TYPE_BF16, TYPE_I8), 6);
+    assert_int_equal(conversion_cost(TYPE_BF16, TYPE_I8), 4);
 }
 
 static void halves_are_moved_and_masked_by_the_word(void **state) {

@@ -26,11 +26,21 @@ static Reg barrier_address(Emitter *emitter, RingKind kind, Reg stage, int which
         REG_I32);
 }
 
+/* The producer warps that arrive once each when a stage is full. A warp that had nothing to copy
+ * and did not arrive could fall a whole round behind. Vectors bring arrivals of their own. */
+static int publishing_warps(const Emitter *emitter, RingKind kind) {
+    const Pipeline *pipeline = &emitter->design->pipeline;
+    return pipeline->producer_warps && kind != RING_TICKETS && !ring_of(emitter, kind)->has_vectors
+               ? pipeline->copying_warps
+               : 1;
+}
+
 static int arrivals(const Emitter *emitter, RingKind kind, int which) {
     const Pipeline *pipeline = &emitter->design->pipeline;
     const Ring *ring = ring_of(emitter, kind);
     if (which != FREE)
-        return 1 + (ring->has_vectors ? pipeline->copying_warps * WARP_SIZE : 0);
+        return publishing_warps(emitter, kind) +
+               (ring->has_vectors ? pipeline->copying_warps * WARP_SIZE : 0);
     int readers = (1 << emitter->design->tiling.warp_bits) +
                   (kind == RING_TICKETS ? pipeline->copying_warps : 0);
     return ring->is_multicast ? 2 * readers : readers;
@@ -261,6 +271,14 @@ void ring_publish(Emitter *emitter, RingKind kind, int piece) {
                     OPERANDS(thread_leads(emitter), full, emit_i32(emitter->builder, bytes)));
     else
         EMIT_EFFECT(emitter, T_MBARRIER_ARRIVE, OPERANDS(thread_leads(emitter), full));
+    if (publishing_warps(emitter, kind) > 1) {
+        Builder *builder = emitter->builder;
+        Reg zero = int_constant(builder, 0);
+        Reg leads_other =
+            emit_and(builder, int_equal(builder, thread_bits(emitter, 0, LANE_BITS), zero),
+                     emit_not(builder, thread_leads(emitter)));
+        EMIT_EFFECT(emitter, T_MBARRIER_ARRIVE, OPERANDS(leads_other, full));
+    }
     if (ring_of(emitter, kind)->has_vectors)
         EMIT_EFFECT(emitter, T_COPY_ASYNC_ARRIVE, OPERANDS(full));
     if (piece == ring_of(emitter, kind)->pieces - 1)
