@@ -148,8 +148,8 @@ static bool run(const Ptxas *ptxas, const Target *target, const char *input, con
     Text log = {.arena = arena}, bytes = {.arena = arena};
     const char *level = strstr(ptx, PTX_LONG_MARK) ? "-O1" : "-O3";
     const char *lines = strstr(ptx, "\n\t.loc\t") ? "-lineinfo" : NULL;
-    const char *command[] = {ptxas->path, "-arch", target->name, level, "-v",
-                             "-o",        output,  input,        lines, NULL};
+    const char *command[] = {ptxas->path, "-arch", target->name, "-v",  "-o",
+                             output,      level,   input,        lines, NULL};
     const char *failure = process_run(command, &log);
     read_file(output, &bytes);
     if (!failure && !is_whole_cubin(&bytes))

@@ -1,4 +1,4 @@
-"""Levels that are packed into bytes or words: their conversion, and their way to the tensor cores."""
+"""Levels packed into bytes or words: their conversion, and their way to the tensor cores."""
 
 import json
 import re
