@@ -23,7 +23,7 @@ def factor(scope: Scope, type: str, indices: Sequence[Index], real: Real) -> str
             "unpacked": 0.7,
         }
         if type in NARROW_FLOATS:
-            forms |= {"scaled": 1.2, "computed": 2.5 * (scope.depth > 0)}
+            forms |= {"packed": 4, "scaled": 1.2, "computed": 2.5 * (scope.depth > 0)}
         form = draws.weighted(forms)
         if form == "loaded":
             return load(program, type, indices)
@@ -37,6 +37,8 @@ def factor(scope: Scope, type: str, indices: Sequence[Index], real: Real) -> str
             shift = f"{indices[-1].name} % 2 * 4"
             level = f"(({load(program, 'u8', indices)} >> ({shift})) & 15) - 8"
             return f"{type}(({level}) / 4)" if type in FLOATS else f"{type}({level})"
+        if form == "packed":
+            return packed(scope, type, indices)
         if form == "scaled":
             scale = load(program, draws.pick(["f32", "f16"]), indices[:-1])
             return f"{type}({load(program, 'i8', indices)} * {scale} / 64)"
@@ -44,11 +46,28 @@ def factor(scope: Scope, type: str, indices: Sequence[Index], real: Real) -> str
         return f"{type}({real(scope.only(axes).deeper())})"
 
 
-def quotient(scope: Scope, task: Index) -> Index:
-    """It stands for `task` in a factor that groups of tasks share."""
-    group = scope.draws.pick([2, 2, 4, 4, 16, 3, 64])
-    count = -(-task.room.value // group)
-    return Index(f"({task.position} // {group})", "0", str(count), Extent(str(count), count), count)
+def quotient(index: Index, group: int) -> Index:
+    """It stands for `index` in a tensor whose elements each serve a group of neighbours."""
+    count = -(-index.room.value // group)
+    return Index(
+        f"({index.position} // {group})", "0", str(count), Extent(str(count), count), count
+    )
+
+
+def packed(scope: Scope, type: str, indices: Sequence[Index]) -> str:
+    """Several levels to a byte, with a scale for each group of them."""
+    draws, along = scope.draws, scope.draws.pick([indices[-1], *indices])
+    bits = draws.pick([4, 4, 2])
+
+    def shared(element: str, group: int) -> str:
+        grouped = [quotient(index, group) if index == along else index for index in indices]
+        return load(scope.program, element, grouped)
+
+    shift = f"{along.position} % {8 // bits} * {bits}"
+    level = f"({shared(draws.pick(['u8', 'i8']), 8 // bits)} >> ({shift})) & {2**bits - 1}"
+    zero = f"({shared('u8', 32)} & {2**bits - 1})" if draws.chance(0.3) else 2 ** (bits - 1)
+    scale = shared(type, draws.pick([16, 32, 128])) if draws.chance(0.6) else 0.25
+    return f"{type}((({level}) - {zero}) * {scale})"
 
 
 def sides(scope: Scope) -> tuple[list[Index], list[Index]]:
@@ -65,7 +84,8 @@ def sides(scope: Scope) -> tuple[list[Index], list[Index]]:
             right += [index] * (side != "left")
         for task in scope.program.tasks:
             if task in left and draws.chance(0.3 if task in right else odd):
-                right = [quotient(scope, task), *(index for index in right if index != task)]
+                group = draws.pick([2, 2, 4, 4, 16, 3, 64])
+                right = [quotient(task, group), *(index for index in right if index != task)]
     return left, right
 
 
