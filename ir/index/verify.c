@@ -68,7 +68,10 @@ static bool is_well_typed(const Verifier *verifier, const Value *value) {
     }
     Type operand = value->operands[0]->type;
     Type result = value->op == OP_ARGMAX || value->op == OP_ARGMIN ? TYPE_I64 : operand;
-    return in_domain(op_info(value->op)->domain, operand) && operands_are(value, 1, operand) &&
+    /* The lesser of two narrow integers cannot wrap. */
+    bool narrow = operand == TYPE_I32 && (value->op == OP_MIN || value->op == OP_REDUCE_MIN);
+    return (narrow || in_domain(op_info(value->op)->domain, operand)) &&
+           operands_are(value, 1, operand) &&
            value->type == (op_is_comparison(value->op) ? TYPE_BOOL : result);
 }
 

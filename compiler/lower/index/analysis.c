@@ -23,7 +23,8 @@ Number reduction_identity(const Value *reduction) {
     if (reduction->op == OP_REDUCE_MAX)
         return real ? (Number){.real = -INFINITY} : (Number){.integer = INT64_MIN};
     if (reduction->op == OP_REDUCE_MIN)
-        return real ? (Number){.real = INFINITY} : (Number){.integer = INT64_MAX};
+        return real ? (Number){.real = INFINITY}
+                    : (Number){.integer = type_greatest(reduction->type)};
     return (Number){0};
 }
 

@@ -42,30 +42,73 @@ static double product_terms(const Design *design, const Value *value) {
     return most;
 }
 
-static bool is_worth_folding(const Design *design, const Value *value) {
-    double tasks = 1, terms = 1;
-    FOR_EACH_INDEX (task, design->program->tasks)
-        tasks *= design->extents[task];
+static double known_terms(const Design *design, const Value *value) {
+    double terms = 1;
     FOR_EACH_INDEX (axis, value->bound)
         terms *= design->profile[axis].known ? design->extents[axis] : 0;
-    return product_terms(design, value) >= SHORTEST_PIPELINED ||
-           (terms >= SHORTEST_SPLIT && tasks < design->target->typical_sms);
+    return terms;
 }
 
-/* Whether the reduction needs the result of another over its own axis. */
-static bool needs_second_pass(const Program *program, const Value *value) {
-    ValueList parts = values_under(program, value->operands, 1);
-    for (size_t i = 0; i < parts.count; i++)
-        if (parts.items[i]->bound & value->bound)
+/* A warp's loads along a task take that many tasks into one tile. */
+static int tasks_in_a_row(const Program *program, const Value *value, int task) {
+    ValueList parts = values_under(program, &value, 1);
+    for (size_t i = 0; i < parts.count; i++) {
+        const Value *load = parts.items[i];
+        if (load->op == OP_LOAD && (load->free & value->bound) &&
+            element_stride(program, &(Access){.tensor = load->ref, .subscripts = load->operands},
+                           task) == 1)
+            return WARP_SIZE * VECTOR_BYTES / type_bytes(load->type);
+    }
+    return 1;
+}
+
+static bool is_worth_splitting(const Design *design, const Value *value, bool streams) {
+    double tiles = 1, elements = known_terms(design, value);
+    FOR_EACH_INDEX (task, design->program->tasks) {
+        int row = streams ? tasks_in_a_row(design->program, value, task) : 1;
+        tiles *= ceil(design->extents[task] / row);
+        elements *= fmin(fmax(design->extents[task], 1), row);
+    }
+    return elements >= SHORTEST_SPLIT && tiles < design->target->typical_sms;
+}
+
+/* An axis that no tile holds whole would be read once for each reduction. */
+static bool saves_a_pass(const Design *design, const ValueList *live, const Value *value) {
+    for (size_t i = 0; i < live->count && known_terms(design, value) > MOST_RESIDENT; i++)
+        if (op_is_reduction(live->items[i]->op) &&
+            followed_extreme(design->program, live->items[i]) == value)
             return true;
     return false;
 }
 
-static void add_state(Program *program, Folding *folding, const Value *value) {
+static bool has_matrix_product(const Program *program, const ValueList *live) {
+    Contraction contraction;
+    for (size_t i = 0; i < live->count; i++)
+        if (contraction_match(&contraction, program, live->items[i]) &&
+            (contraction.own[0] | contraction.own[1]))
+            return true;
+    return false;
+}
+
+/* What a version of state `number` brings into the next chunk or a merge. */
+static const Value *gathered(Program *program, const Value *value, int number, int leader,
+                             StateVersion version) {
+    const Value *own = value_state(program, number, version);
+    if (leader < 0)
+        return own;
+    const State *extreme = &program->states.items[leader];
+    return move_to_extreme(program, value, own, value_state(program, leader, version),
+                           version == STATE_CURRENT ? extreme->next : extreme->merged);
+}
+
+/* `leader` is the state of the extreme that the reduction follows, or -1. */
+static void add_state(Program *program, Folding *folding, const Value *value, int leader) {
     const Value *term =
         value_substitute(program, value->operands[0], folding->axes, folding->chunk_of);
     if (!term)
         return;
+    if (leader >= 0)
+        term = term_at_extreme(program, value, term, program->states.items[leader].next);
     program->location = value->location;
     program->statement = value->statement;
     int number = (int)program->states.count;
@@ -78,10 +121,16 @@ static void add_state(Program *program, Folding *folding, const Value *value) {
     State *state = &program->states.items[number];
     state->initial = value_constant(program, value->type, reduction_identity(value));
     const Value *part = value_reduce(program, value->op, folding->chunks, term);
-    state->next = value_binary(program, combine, value_state(program, number, STATE_CURRENT), part);
-    const Value *left = value_state(program, number, STATE_LEFT);
-    state->merged = value_binary(program, combine, left, value_state(program, number, STATE_RIGHT));
-    folding->finals[value->id] = value_state(program, number, STATE_FINAL);
+    state->next = value_binary(program, combine,
+                               gathered(program, value, number, leader, STATE_CURRENT), part);
+    const Value *left = gathered(program, value, number, leader, STATE_LEFT);
+    state->merged =
+        value_binary(program, combine, left, gathered(program, value, number, leader, STATE_RIGHT));
+    const Value *final = value_state(program, number, STATE_FINAL);
+    folding->finals[value->id] =
+        leader < 0
+            ? final
+            : result_at_extreme(program, value, final, value_state(program, leader, STATE_FINAL));
 }
 
 static const Value *use_final(Program *program, const Value *value, const Value *original,
@@ -115,9 +164,14 @@ static void fold_axes(Design *design, const ValueList *live, IndexSet axes) {
     folding.finals = finals;
     for (size_t i = 0; i < live->count && program->states.count < MOST_FOLDED; i++) {
         const Value *value = live->items[i];
-        if (value->bound == axes && op_is_reduction(value->op) &&
-            !(value->free & ~program->tasks) && !needs_second_pass(program, value))
-            add_state(program, &folding, value);
+        if (value->bound != axes || !op_is_reduction(value->op) || (value->free & ~program->tasks))
+            continue;
+        const Value *extreme = followed_extreme(program, value);
+        const Value *leader = extreme ? finals[extreme->id] : NULL;
+        if (leader && leader->op == OP_STATE)
+            add_state(program, &folding, value, leader->ref);
+        else if (!reduces_along(program, value->operands[0], axes))
+            add_state(program, &folding, value, -1);
     }
     folding.finals = ARENA_ARRAY(program->arena, const Value *, program->values.count);
     memcpy(folding.finals, finals, known * sizeof(const Value *));
@@ -140,10 +194,15 @@ void introduce_fold(Design *design) {
     if (first_fold(program) >= 0)
         return;
     ValueList live = values_live(program);
+    bool streams = !design->graph && !has_matrix_product(program, &live);
     for (size_t i = 0; i < live.count; i++) {
         const Value *value = live.items[i];
-        if (is_foldable(program, value) && is_worth_folding(design, value) &&
-            !needs_second_pass(program, value)) {
+        if (!is_foldable(program, value) ||
+            reduces_along(program, value->operands[0], value->bound))
+            continue;
+        if (product_terms(design, value) >= SHORTEST_PIPELINED ||
+            is_worth_splitting(design, value, streams) ||
+            (streams && saves_a_pass(design, &live, value))) {
             fold_axes(design, &live, value->bound);
             return;
         }

@@ -22,6 +22,21 @@ void make_tasks(Design *design, IndexSet axes);
  * then be pipelined and split like a written one. */
 void introduce_fold(Design *design);
 
+/* following.c, for that pass */
+
+/* Whether `value` is or uses a reduction, scan or reindexing along one of the axes. */
+bool reduces_along(const Program *program, const Value *value, IndexSet axes);
+/* The extreme that a reduction can follow within one pass, or NULL. */
+const Value *followed_extreme(const Program *program, const Value *reduction);
+/* For such a reduction: its term for the extreme so far; what it has gathered, once the extreme has
+ * moved; and its result in the end. */
+const Value *term_at_extreme(Program *program, const Value *reduction, const Value *term,
+                             const Value *extreme);
+const Value *move_to_extreme(Program *program, const Value *reduction, const Value *gathered,
+                             const Value *from, const Value *to);
+const Value *result_at_extreme(Program *program, const Value *reduction, const Value *gathered,
+                               const Value *extreme);
+
 /* After the analysis: shortens the runs of accesses to what their alignment allows. */
 void limit_runs(Design *design);
 

@@ -283,6 +283,16 @@ const Value *value_replace_index(Program *program, const Value *value, int index
     return value_substitute(program, value, INDEX_BIT(index), replacements);
 }
 
+const Value *value_replace(Program *program, const Value *value, const Value *part,
+                           const Value *replacement) {
+    Mapping mapping = mapping_create(program, values_under(program, &value, 1));
+    for (size_t i = 0; i < mapping.from.count; i++)
+        mapping.to[i] = mapping.from.items[i] == part
+                            ? replacement
+                            : rebuild(program, &mapping, mapping.from.items[i], false);
+    return mapped(&mapping, value);
+}
+
 const Value *value_inside(Program *program, int index, const Value *position) {
     const Index *range = &program->indices.items[index];
     const Value *from = value_binary(program, OP_LESS_EQUAL, range->low, position);

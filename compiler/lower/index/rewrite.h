@@ -43,6 +43,10 @@ const Value *value_substitute(Program *program, const Value *value, IndexSet ind
 const Value *value_replace_index(Program *program, const Value *value, int index,
                                  const Value *replacement);
 
+/* `value` with `replacement` wherever it uses `part`. */
+const Value *value_replace(Program *program, const Value *value, const Value *part,
+                           const Value *replacement);
+
 /* Whether `position` is within the range of `index`. */
 const Value *value_inside(Program *program, int index, const Value *position);
 

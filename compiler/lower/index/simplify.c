@@ -6,17 +6,25 @@
 enum { MOST_RECOMPUTED = 48 };
 enum { MOST_RANGE_DEPTH = 8 };
 
-/* The least position that holds the extreme, among numbers if there is one. */
+/* The least position that holds the extreme, among numbers if there is one. Counted from the start
+ * of the range, it takes only one register. */
 static const Value *expand_position(Program *program, const Value *value) {
     const Value *operand = value->operands[0];
     Op search = value->op == OP_ARGMAX ? OP_REDUCE_MAX : OP_REDUCE_MIN;
     const Value *extreme = value_reduce(program, search, value->bound, operand);
-    const Value *none = value_integer(program, INT64_MAX);
-    const Value *position = value_select(program, value_binary(program, OP_EQUAL, operand, extreme),
-                                         value_index(program, index_after(value->bound, -1)), none);
-    const Value *first = value_reduce(program, OP_REDUCE_MIN, value->bound, position);
-    return value_select(program, value_binary(program, OP_EQUAL, first, none),
-                        value_integer(program, -1), first);
+    int axis = innermost(value->bound);
+    const Value *low = program->indices.items[axis].low;
+    const Value *offset = value_binary(program, OP_SUBTRACT, value_index(program, axis), low);
+    const Value *none = value_constant(program, TYPE_I32, (Number){.integer = INT32_MAX});
+    offset = value_select(program, value_binary(program, OP_EQUAL, operand, extreme),
+                          value_cast(program, TYPE_I32, offset), none);
+    const Value *first =
+        value_cast(program, TYPE_I64, value_reduce(program, OP_REDUCE_MIN, value->bound, offset));
+    const Value *otherwise =
+        value_select(program, value_inside(program, axis, low), low, value_integer(program, -1));
+    return value_select(program,
+                        value_binary(program, OP_EQUAL, first, value_integer(program, INT32_MAX)),
+                        otherwise, value_binary(program, OP_ADD, low, first));
 }
 
 static bool is_same_range(const Program *program, int axis, const Value *subscript) {

@@ -9,6 +9,7 @@ Scope *scope_open(Emitter *emitter, IndexSet binds) {
     scope->binds = binds;
     scope->steps = scope->closed_in = false;
     scope->round = 0;
+    scope->stepped = NULL;
     return emitter->scope = scope;
 }
 
@@ -132,14 +133,19 @@ void split_number(Emitter *emitter, Reg number, IndexSet indices, const Reg *cou
 }
 
 Nest nest_open(Emitter *emitter, IndexSet axes) {
+    return nest_open_share(emitter, axes, 0, 0);
+}
+
+Nest nest_open_share(Emitter *emitter, IndexSet axes, Reg first, Reg step) {
     Builder *builder = emitter->builder;
     axes &= emitter->tiling->looped;
     Nest nest = {.loops = ARENA_ARRAY(emitter->arena, Loop, (size_t)__builtin_popcountll(axes))};
     FOR_EACH_INDEX (axis, axes) {
         Span span = index_span(emitter, axis);
+        bool shared = step && !nest.depth;
         Loop *loop = &nest.loops[nest.depth++];
-        *loop = loop_open(emitter, int_constant(builder, 0), span.count, int_constant(builder, 1),
-                          INDEX_BIT(axis));
+        *loop = loop_open(emitter, shared ? first : int_constant(builder, 0), span.count,
+                          shared ? step : int_constant(builder, 1), INDEX_BIT(axis));
         emitter->scope->round = loop->counter;
         bind_tile(emitter, axis, &span, loop->counter);
     }

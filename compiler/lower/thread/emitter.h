@@ -25,6 +25,7 @@ struct Scope {
     bool closed_in; /* it may not run at all, so nothing is computed ahead of it */
     bool ended;
     Reg round; /* for the loop over an axis or a fold: which of its tiles this is */
+    const struct Chunks *stepped; /* if it is a step of a fold with `step: 1` */
 
     int sizes[MAX_INDICES];
     Reg bases[MAX_INDICES];
@@ -101,6 +102,9 @@ typedef struct Emitter {
     const Reg *tile_starts; /* by task: of the task tile whose slot is in hand */
     Dependency dependency;  /* for the reading of that slot */
 
+    /* Of the CTAs that have all merged one task tile, and share the rounds of its stores; or 0. */
+    Reg sharer, sharers;
+
     Reg counters, slots;   /* the regions of a split fold */
     Reg *maps;             /* by access: its tensor map */
     Digit matrix_order[2]; /* the order in which the product in hand wants an operand's words */
@@ -161,6 +165,8 @@ typedef struct {
 } Nest;
 
 Nest nest_open(Emitter *emitter, IndexSet axes);
+/* The same, but of the outermost loop only the rounds `first`, `first + step` and so on. */
+Nest nest_open_share(Emitter *emitter, IndexSet axes, Reg first, Reg step);
 void nest_close(Emitter *emitter, const Nest *nest);
 
 /* A tile in variables, to outlive a scope. */
@@ -235,10 +241,18 @@ Transfers transfers_create(Emitter *emitter, Opcode opcode, Type type, int count
 /* Loads into `elements`, with zeros where a condition fails, or stores from them. */
 Transfer emit_transfers(Emitter *emitter, const Transfers *transfers, Reg *elements);
 
+/* ahead.c */
+
+/* Whether the scope in hand is a step, and what `load` reads in later ones is known now. */
+bool can_load_ahead(const Emitter *emitter, const Value *load);
+Tile load_ahead(Emitter *emitter, const Value *load, const Layout *layout);
+
 /* global.c */
 
 /* The addresses of an access's elements, and whether each is within the tensor. */
 Transfers locate(Emitter *emitter, const Access *access, Reg base, const Fragment *fragment);
+/* From the tensor itself, in the scope in hand. */
+Tile load_directly(Emitter *emitter, const Value *load, const Layout *layout);
 Tile emit_load(Emitter *emitter, const Value *load, const Layout *layout);
 
 typedef struct {
@@ -343,7 +357,7 @@ typedef struct {
     Reg first, end;
 } Cut;
 
-typedef struct {
+typedef struct Chunks {
     IndexSet indices;
     Span spans[MAX_INDICES];
     Reg first, end;

@@ -88,6 +88,8 @@ static void emit_chunk(Emitter *emitter, Fold *fold, Reg number, bool interior) 
     if (fold->pipelined)
         feed_before(emitter, &fold->feeder, number);
     odometer_open(emitter, &fold->odometer, number);
+    emitter->scope->stepped =
+        fold->stage->stepped && !emitter->tiling->on_tensor_cores ? fold->chunks : NULL;
     emitter->scope->inside |= interior ? fold->chunks->indices : 0;
     expose_states(emitter, fold, STATE_CURRENT);
     if (fold->pipelined && !interior)

@@ -21,7 +21,12 @@ static void emit_writers(Emitter *emitter, const StatementList *body, IndexSet l
         }
     }
     PreparedStore *stores = ARENA_ARRAY(emitter->arena, PreparedStore, writers.count);
-    Nest nest = nest_open(emitter, looped);
+    Reg is_first_sharer = emitter->sharers && !looped ? int_equal(emitter->builder, emitter->sharer,
+                                                                  int_constant(emitter->builder, 0))
+                                                      : 0;
+    if (is_first_sharer)
+        branch_open(emitter);
+    Nest nest = nest_open_share(emitter, looped, emitter->sharer, emitter->sharers);
     for (size_t i = 0; i < writers.count; i++) {
         stores[i] = prepare_store(emitter, writers.items[i]);
         if (!in_place)
@@ -32,6 +37,8 @@ static void emit_writers(Emitter *emitter, const StatementList *body, IndexSet l
     for (size_t i = 0; i < writers.count && in_place; i++)
         emit_store(emitter, &stores[i]);
     nest_close(emitter, &nest);
+    if (is_first_sharer)
+        branch_close(emitter, is_first_sharer);
 }
 
 /* Statements that loop over the same axes share their loops. */

@@ -48,6 +48,7 @@ Layout streaming_layout(const Design *design, const int *sizes, const int *runs,
         /* Lanes alternate between contiguous indices, so that each access fills whole sectors.
          * Warps prefer tasks, which exchange nothing. */
         bool lane = bit < LANE_BITS;
+        tasks &= lane ? tasks : ~design->tiling.kept_together;
         if (place_in_turn(&layout, sizes, runs, bit, lane ? contiguous : tasks, lane ? bit : 0) ||
             place_in_turn(&layout, sizes, runs, bit, lane ? tasks : contiguous, 0) ||
             place_in_turn(&layout, sizes, runs, bit, indices, 0))

@@ -71,6 +71,36 @@ static double merge_time(const Design *design, const Slicing *slicing, int parts
            (ceil((parts - 1.0) / slicing->batch) + parts * words / WORDS_PER_ROUND_TRIP);
 }
 
+/* Each of the CTAs would repeat a reduction, and might read what another has overwritten. */
+static bool is_local(const Program *program, const Stage *stage) {
+    ValueList roots = {0};
+    stage_roots(program, stage, &roots);
+    ValueList parts = values_under(program, roots.items, roots.count);
+    for (size_t i = 0; i < parts.count; i++) {
+        const Value *part = parts.items[i];
+        if (part->bound ||
+            (part->op == OP_LOAD && program->tensors.items[part->ref].role == ROLE_INOUT))
+            return false;
+    }
+    return true;
+}
+
+bool shares_last_stores(const Design *design, const Tiling *tiling) {
+    const Program *program = design->program;
+    const Stage *last = &program->stages.items[program->stages.count - 1];
+    int fold = first_fold(program);
+    if (fold < 0 || fold + 2 != (int)program->stages.count || last->kind != STAGE_MAP ||
+        !program->stages.items[fold].mergeable || tiling->on_tensor_cores || design->graph)
+        return false;
+    IndexSet axes = 0;
+    for (size_t i = 0; i < last->body.count; i++) {
+        if (statement_marks(last->body.items[i]))
+            return false;
+        axes |= statement_writes(last->body.items[i]) ? last->body.items[i]->axes : 0;
+    }
+    return (axes & tiling->looped) && is_local(program, last);
+}
+
 void choose_slicings(Design *design) {
     design->slicings.count = 0;
     if (design->work.split_stage < 0)

@@ -6,7 +6,6 @@
 enum {
     MOST_WARP_BITS = 3,
     STREAMED_BYTES = 16384, /* of one access of one tile: four vectors a thread, for eight warps */
-    MOST_RESIDENT = 16384,  /* elements of one value */
     REUSE = 8,              /* tasks that share a load, short of tensor cores */
 };
 
@@ -87,14 +86,37 @@ static int longest_snug(const Design *design, int index) {
     return size;
 }
 
+static double task_tiles(const Growth *growth) {
+    return tiles_along(growth->design, growth->tiling, growth->design->program->tasks);
+}
+
 /* What a tile may hold if the tasks are to make two tiles an SM, but at least `floor`. */
 static double budget_for_parallelism(const Growth *growth, double budget, double floor) {
-    const Design *design = growth->design;
-    double tiles = 1;
-    FOR_EACH_INDEX (task, design->program->tasks)
-        tiles *= ceil(design->extents[task] / growth->tiling->sizes[task]);
-    double share = largest_tile(growth, 0) * tiles / (2 * design->target->typical_sms);
+    double share =
+        largest_tile(growth, 0) * task_tiles(growth) / (2 * growth->design->target->typical_sms);
     return fmin(budget, fmax(share, floor));
+}
+
+/* A CTA has no loads in flight between two rounds along an axis, so those are made long. Not so
+ * long as to take more than eight warps, if there are so few tiles that they may be split. */
+static double budget_for_rounds(const Growth *growth, double budget) {
+    bool few = task_tiles(growth) < 2 * growth->design->target->typical_sms;
+    return fmax(budget, fmin(2 * budget, few ? MOST_RESIDENT / 2.0 : MOST_RESIDENT));
+}
+
+/* The bytes that each point of a tile takes from the accesses that have the task, or that lack it.
+ */
+static double bytes_per_point(const Design *design, const Tiling *tiling, int task, bool lacking) {
+    double bytes = 0;
+    for (size_t i = 0; i < design->analysis.accesses.count; i++) {
+        const Access *access = &design->analysis.accesses.items[i];
+        if (access->contiguous >= 0 && tiling->runs[access->contiguous] &&
+            !(access->free & INDEX_BIT(task)) == lacking)
+            bytes += access_elements(access, tiling->sizes) /
+                     tile_elements(access->free, tiling->sizes) *
+                     type_bytes(design->program->tensors.items[access->tensor].type);
+    }
+    return bytes;
 }
 
 void size_for_streaming(const Design *design, Tiling *tiling) {
@@ -133,8 +155,9 @@ void size_for_streaming(const Design *design, Tiling *tiling) {
     make_resident(&growth, axes);
     grow(&growth, contiguous, 512 / element_bytes, budget);
     grow(&growth, reused, REUSE, budget);
-    grow(&growth, contiguous & axes, INT32_MAX, budget);
-    grow(&growth, axes, INT32_MAX, budget);
+    double round = stepped ? budget : budget_for_rounds(&growth, budget);
+    grow(&growth, contiguous & axes, INT32_MAX, round);
+    grow(&growth, axes, INT32_MAX, round);
     budget = budget_for_parallelism(&growth, budget, budget / 4);
     grow(&growth, contiguous, INT32_MAX, budget);
     for (int pads = 0; pads < 2; pads++)
@@ -142,6 +165,10 @@ void size_for_streaming(const Design *design, Tiling *tiling) {
             grow(&growth, INDEX_BIT(innermost(left)),
                  pads ? INT32_MAX : longest_snug(design, innermost(left)), budget);
 
+    FOR_EACH_INDEX (task, program->tasks & ~contiguous)
+        if (bytes_per_point(design, tiling, task, true) >=
+            bytes_per_point(design, tiling, task, false))
+            tiling->kept_together |= INDEX_BIT(task);
     double per_warp = WARP_SIZE * (stepped ? 8 : 2.0 * VECTOR_BYTES / element_bytes);
     double largest = largest_tile(&growth, 0);
     int most_bits = MOST_WARP_BITS + (largest > MOST_RESIDENT / 2.0 && element_bytes > 1);

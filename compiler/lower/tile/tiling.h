@@ -13,7 +13,8 @@
 
 typedef struct Design Design;
 
-enum { ROWS, COLUMNS }; /* the sides of a product: operands A and B */
+enum { MOST_RESIDENT = 16384 }; /* elements of one value, in a program without tensor cores */
+enum { ROWS, COLUMNS };         /* the sides of a product: operands A and B */
 
 /* Where a product finds a factor. */
 typedef enum {
@@ -80,6 +81,7 @@ typedef struct {
     bool swapped;          /* tasks go on the columns of products, not on their rows */
     PipelineKind pipeline;
     Waves waves;
+    IndexSet kept_together; /* tasks whose shared loads are worth more than sparing an exchange */
     int paired_task; /* two CTAs take neighbouring tiles of it, and share the other loads; or -1 */
     double paced_us; /* from one chunk to the next, when all SMs are at work */
     double chunks_in_flight; /* that just keep the memory busy; 0 unless that is the bound */
@@ -114,6 +116,9 @@ typedef struct {
 } Slicing;
 
 void choose_slicings(Design *design);
+/* Whether the stores after the first fold loop over an axis, and the CTAs of a split tile can each
+ * merge it and then take some of the rounds. */
+bool shares_last_stores(const Design *design, const Tiling *tiling);
 
 /* A tiling that the cost model has weighed. */
 typedef struct {

@@ -46,17 +46,11 @@ void record_transfer(Emitter *emitter, const Access *access, Transfer transfer,
         *recorded = transfer;
 }
 
-Tile emit_load(Emitter *emitter, const Value *load, const Layout *layout) {
+Tile load_directly(Emitter *emitter, const Value *load, const Layout *layout) {
     const Design *design = emitter->design;
-    int number = design->analysis.traits[load->id].access;
-    const Access *access = &design->analysis.accesses.items[number];
+    const Access *access = access_of_load(&design->analysis, load);
     const Tensor *tensor = &emitter->program->tensors.items[load->ref];
     Tile tile = tile_create(emitter, layout, load->free);
-    if (design->pipeline.sources[number].buffer >= 0 && load->transient && !emitter->copying) {
-        View view = ring_view(emitter, load, true);
-        record_transfer(emitter, access, view_read(emitter, &view, &tile), layout);
-        return tile;
-    }
     Transfers transfers = locate(emitter, access, emitter->readable[load->ref], &tile.fragment);
     bool unchanging =
         tensor->role == ROLE_INPUT || emitter->readable[load->ref] != emitter->tensors[load->ref];
@@ -72,6 +66,18 @@ Tile emit_load(Emitter *emitter, const Value *load, const Layout *layout) {
         tile.elements[i] =
             scalar_apply(emitter->builder, OP_SELECT, load->type, load->type,
                          (Reg[]){transfers.conditions[i], tile.elements[i], outside});
+    return tile;
+}
+
+Tile emit_load(Emitter *emitter, const Value *load, const Layout *layout) {
+    const Design *design = emitter->design;
+    int number = design->analysis.traits[load->id].access;
+    if (design->pipeline.sources[number].buffer < 0 || !load->transient || emitter->copying)
+        return (can_load_ahead(emitter, load) ? load_ahead : load_directly)(emitter, load, layout);
+    Tile tile = tile_create(emitter, layout, load->free);
+    View view = ring_view(emitter, load, true);
+    record_transfer(emitter, &design->analysis.accesses.items[number],
+                    view_read(emitter, &view, &tile), layout);
     return tile;
 }
 

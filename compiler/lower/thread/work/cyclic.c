@@ -51,6 +51,22 @@ static void open_in_order(Emitter *emitter, const TileSpace *space, const Reg *c
     task_tile_open_at(emitter, space, digits);
 }
 
+/* For a grid with a CTA for every tile. Without a loop, no registers are kept for a next one. */
+static void deal_one(Emitter *emitter, const TileSpace *space) {
+    Builder *builder = emitter->builder;
+    Reg counts[MAX_INDICES], has_tile = int_less(builder, emitter->cta, space->count);
+    FOR_EACH_INDEX (task, space->tasks)
+        counts[task] = space->spans[task].count;
+    branch_open(emitter);
+    Reg number =
+        int_assume(builder, emit_read(builder, emit_variable(builder, emitter->cta)),
+                   (Facts){0, greatest((int)int_facts(builder, space->count).high - 1, 0), 1});
+    open_in_order(emitter, space, counts, number);
+    emit_whole_item(emitter, number);
+    scope_close(emitter);
+    branch_close(emitter, has_tile);
+}
+
 /* The tiles that the outer tasks in hand leave open. */
 static void deal_space(Emitter *emitter, const Walk *walk) {
     Builder *builder = emitter->builder;
@@ -106,6 +122,13 @@ static void deal_tiles(Emitter *emitter, IndexSet outer, const Walk *walk) {
 void deal_cyclically(Emitter *emitter) {
     Builder *builder = emitter->builder;
     bool tickets = emitter->design->order.tickets;
+    const TileSpace *all = emitter->design->work.persistent || tickets
+                               ? NULL
+                               : tile_space(emitter, emitter->program->tasks);
+    if (all && int_facts(builder, all->count).high <= INT32_MAX) {
+        deal_one(emitter, all);
+        return;
+    }
     Reg first = tickets ? draw_ticket(emitter) : per_pair(emitter, emitter->cta);
     Walk walk = {emit_variable(builder, first), tickets ? emit_variable(builder, first) : 0};
     deal_tiles(emitter, bounds_indices(emitter->program, emitter->program->tasks), &walk);

@@ -257,11 +257,19 @@ static void finish_by(Emitter *emitter, const Slicing *slicing, const Parts *par
     Reg corner[MAX_INDICES] = {0}, firsts[MAX_INDICES];
     FOR_EACH_INDEX (task, emitter->program->tasks)
         firsts[task] = emit_at_corner(emitter, value_index(emitter->program, task), false);
-    Loop loop = loop_open(emitter, rank, int_constant(builder, slicing->count), participants,
-                          emitter->program->tasks);
+    bool shared =
+        slicing->count == 1 && !parts->onward_count && shares_last_stores(design, &design->tiling);
+    if (shared) {
+        emitter->sharer = rank;
+        emitter->sharers = participants;
+    }
+    Loop loop =
+        loop_open(emitter, shared ? int_constant(builder, 0) : rank,
+                  int_constant(builder, slicing->count), participants, emitter->program->tasks);
     Reg exists = bind_slice(emitter, slicing, loop.counter, corner);
     /* The slice with the tile's first task speaks for the tile. */
-    emitter->tracer.muted = emit_bool(builder, false);
+    emitter->tracer.muted =
+        shared ? int_less(builder, int_constant(builder, 0), rank) : emit_bool(builder, false);
     FOR_EACH_INDEX (task, emitter->program->tasks)
         emitter->tracer.muted =
             emit_or(builder, emitter->tracer.muted,
@@ -275,10 +283,11 @@ static void finish_by(Emitter *emitter, const Slicing *slicing, const Parts *par
     branch_open(emitter);
     emit_stages(emitter, design->work.split_stage + 1, (int)emitter->program->stages.count);
     branch_close(emitter, finishes);
-    discard_slice(emitter, parts, corner);
+    if (!shared)
+        discard_slice(emitter, parts, corner);
     branch_close(emitter, exists);
     emitter->tiling = &design->tiling;
-    emitter->tracer.muted = 0;
+    emitter->tracer.muted = emitter->sharer = emitter->sharers = 0;
     loop_close(emitter, &loop);
 }
 

@@ -1,0 +1,117 @@
+"""Programs without tensor cores, at the shapes for which the compiler changes how they walk through
+memory."""
+
+import json
+
+import numpy as np
+import pytest
+from harness import edited, settings
+from tensors import Tensor
+
+ROWS = """\
+dfc: 1
+name: rows
+inputs:
+  x: f32[R, N]
+  first: i32[R]
+outputs:
+  y: f32[R, N]
+  z: f32[R]
+tasks:
+  r: R
+axes:
+  t: first[r] .. N
+stages:
+  - map: |
+      BODY
+workload:
+  R: 8
+  N: 40000
+  first: 0
+"""
+
+FOLLOWERS = {
+    "softmax": """\
+        e[t] = exp(x[r, t] - max(t: x[r, t]))
+        z[r] = sum(t: e[t])
+        y[r, t] = e[t] / sum(t: e[t])""",
+    "scaled": "z[r] = sum(t: exp2((x[r, t] - max(t: x[r, t])) * -0.1 / (r + 1)))",
+    "argmax": "z[r] = argmax(t: x[r, t])",
+    "argmin": "z[r] = argmin(t: i32(x[r, t]))",
+}
+
+
+def rows(body):
+    return edited(ROWS, ("BODY", "\n      ".join(line.strip() for line in body.splitlines())))
+
+
+def awkward_rows(length):
+    x = np.random.default_rng(0).standard_normal((9, length)) * 3
+    x[0] = np.arange(length) / 999  # the maximum moves in every chunk
+    x[1] = -np.inf
+    x[2, :-3] = -np.inf
+    x[3, length // 2] = np.inf
+    x[4, length // 2] = np.nan
+    x[5] = np.nan
+    x[6, 700::1500] = 50  # ties
+    first = [0, 0, 0, 0, 0, 0, 5, length, length - 1]
+    return {"x": Tensor.of("f32", x), "first": Tensor.of("i32", first)}
+
+
+def artifact(dfc, program):
+    dfc("compile", program, "-o", "out")
+    return json.loads((dfc.folder / "out" / "rows.json").read_text())
+
+
+def assert_as_reference(dfc, program, inputs, *options, device):
+    wanted = dfc.run(program, inputs=inputs)
+    for name, got in dfc.run(program, *options, device=device, inputs=inputs).items():
+        np.testing.assert_allclose(got.values, wanted[name].values, rtol=1e-4, atol=1e-30)
+
+
+@pytest.mark.parametrize("policy", ["cyclic", "capacity", "cluster_local"])
+@pytest.mark.parametrize("body", FOLLOWERS.values(), ids=FOLLOWERS)
+def test_a_reduction_follows_an_extreme(dfc, device, body, policy):
+    options = settings("--schedule", {"policy": policy, "tile.t": 256})
+    assert_as_reference(dfc, dfc.write(rows(body)), awkward_rows(3001), *options, device=device)
+
+
+@pytest.mark.parametrize("body", FOLLOWERS.values(), ids=FOLLOWERS)
+def test_a_few_long_rows_are_split(dfc, body):
+    assert artifact(dfc, dfc.write(rows(body)))["scheduler"]["reduce"] != "none"
+
+
+@pytest.mark.parametrize("policy", ["capacity", "cluster_local"])
+@pytest.mark.parametrize("plan", ["device", "host"])
+def test_the_ctas_of_a_split_row_share_its_last_pass(dfc, device, policy, plan):
+    options = settings("--schedule", {"policy": policy, "plan": plan, "tile.t": 1024})
+    call = settings("--arg", {"R": 3, "N": 60000, "first": [0, 59999, 777]})
+    dfc.check(dfc.write(rows(FOLLOWERS["softmax"])), *options, *call, device=device)
+
+
+def test_a_sum_down_columns_is_split(dfc, device):
+    text = edited(
+        rows("z[r] = sum(t: x[t, r])"),
+        ("x: f32[R, N]", "x: f32[N, R]"),
+        ("  y: f32[R, N]\n", ""),
+        ("first[r] .. N", "N"),
+        ("R: 8", "R: 1000"),
+    )
+    assert artifact(dfc, dfc.write(text))["scheduler"]["reduce"] != "none"
+    dfc.check(dfc.write(text), "--arg=R=300", "--arg=N=700", device=device)
+
+
+@pytest.mark.parametrize("element", ["f32", "bf16", "u8", "bool", "i64"])
+def test_steps_load_ahead_up_to_the_end_of_a_tensor(dfc, device, element):
+    text = edited(
+        ROWS,
+        ("x: f32[R, N]", f"x: {{type: '{element}[R, N]', outside: 1}}"),
+        (
+            "  - map: |\n      BODY\n",
+            "  - partial:\n      over: t\n      step: 1\n      state: {h: 0}\n      body: |\n"
+            "        h = h / 2 + f32(x[r, t]) - f32(x[r, t + 2])\n        y[r, t] = h\n"
+            "  - finalize: z[r] = h\n",
+        ),
+    )
+    call = settings("--arg", {"R": 4, "N": 21, "first": [0, 21, 20, 3]})
+    dfc.check(dfc.write(text), *call, device=device)
