@@ -1,4 +1,5 @@
-/* Chooses the loads that a pipeline copies ahead: those that feed the first fold's products. */
+/* Chooses the loads that a pipeline copies ahead: those that feed the first fold's products, and
+ * those beside them that would hold a chunk up. */
 #include "compiler/lower/design.h"
 
 #include <math.h>
@@ -9,7 +10,7 @@ enum {
     BOX_CYCLES = 70, /* that a warp takes to issue one box */
 };
 
-/* A load under one factor of a product. */
+/* A load under one factor of a product; or, without a `value`, any other. */
 typedef struct {
     const Value *load, *value;
     int side;
@@ -61,17 +62,25 @@ static bool is_streamed(const Design *design, const Value *load) {
     return reads < 1.5 * access_footprint(design, access_of_load(&design->analysis, load));
 }
 
+static BoxWishes wishes_of(const Design *design, const Use *use) {
+    if (!use->value)
+        return (BoxWishes){.rows = -1, .short_vectors = true};
+    const Product *product = product_of(design, use);
+    const Operand *operand = &product->operands[use->side];
+    int inner = access_of_load(&design->analysis, use->load)->contiguous;
+    Digit rows = operand->layout.bits[use->value->bound & INDEX_BIT(inner) ? 2 : 0];
+    return (BoxWishes){rows.weight ? rows.index : -1, operand->in_place,
+                       .apart = operand->in_place ? product->contraction.batch : 0};
+}
+
 static bool choose_copy(Design *design, const Use *use, Buffer *buffer) {
     const Tiling *tiling = &design->tiling;
     const Access *access = access_of_load(&design->analysis, use->load);
-    const Operand *operand = &product_of(design, use)->operands[use->side];
-    bool along_depth = use->value->bound & INDEX_BIT(access->contiguous);
-    Digit rows = operand->layout.bits[along_depth ? 2 : 0];
     bool shared = use->load->transient && tiling->paired_task >= 0 &&
                   !(access->free & INDEX_BIT(tiling->paired_task));
-    BoxWishes wishes = {rows.weight ? rows.index : -1, operand->in_place,
-                        operand->in_place ? product_of(design, use)->contraction.batch : 0,
-                        shared ? 2 : 1, buffer->streamed && !shared};
+    BoxWishes wishes = wishes_of(design, use);
+    wishes.copiers = shared ? 2 : 1;
+    wishes.wide = buffer->streamed && !shared;
 
     buffer->reason = tiling->pipeline < PIPELINE_TENSOR         ? "the pipeline copies by vectors"
                      : design->options.copy.value == COPY_ASYNC ? "the schedule asks for cp.async"
@@ -86,7 +95,8 @@ static bool choose_copy(Design *design, const Use *use, Buffer *buffer) {
         return true;
     }
     buffer->method = COPY_ASYNC;
-    return find_vectors(design, access, wishes, &buffer->boxes.layout);
+    buffer->vector_bytes = find_vectors(design, access, wishes, &buffer->boxes.layout);
+    return buffer->vector_bytes;
 }
 
 static bool shares_buffer(const Design *design, const Value *load) {
@@ -115,6 +125,27 @@ static void add_buffer(Design *design, const Use *use) {
     }
     source->buffer = (int)pipeline->buffers.count;
     LIST_PUSH(design->arena, pipeline->buffers, buffer);
+}
+
+/* Scales, biases, masks and the like. What only the producers need, such as a page table, is left.
+ */
+static void add_side_buffers(Design *design) {
+    const Analysis *analysis = &design->analysis;
+    bool *wanted = ARENA_ARRAY(design->arena, bool, analysis->value_count);
+    ValueList roots = {0};
+    stage_roots(design->program, &design->program->stages.items[design->pipeline.fold], &roots);
+    for (size_t i = 0; i < roots.count; i++)
+        wanted[roots.items[i]->id] = true;
+    for (size_t i = analysis->live.count; i-- > 0;) {
+        const Value *value = analysis->live.items[i];
+        if (!wanted[value->id])
+            continue;
+        if (value->op == OP_LOAD && is_worth_copying(design, &design->tiling, value))
+            add_buffer(design, &(Use){.load = value});
+        if (value->op != OP_LOAD || source_of(design, value)->buffer < 0)
+            for (int k = 0; k < value->operand_count; k++)
+                wanted[value->operands[k]->id] = true;
+    }
 }
 
 SharedLayout layout_of_load(const Design *design, const Value *load) {
@@ -288,6 +319,8 @@ bool plan_buffers(Design *design) {
         for (size_t i = 0; i < uses.count; i++)
             if ((access_of_load(analysis, uses.items[i].load)->container != NULL) == contained)
                 add_buffer(design, &uses.items[i]);
+    if (pipeline->buffers.count)
+        add_side_buffers(design);
     for (size_t i = 0; i < 2 * products.count; i++) {
         const Value *value = products.items[i / 2];
         settle_feed(design, value, design->tiling.products[value->id], (int)(i % 2));

@@ -7,6 +7,7 @@ enum {
     LONGEST_BOX = 256,
     MOST_BOXES = 64,
     SMALLEST_BOX = 256,
+    SHORTEST_VECTOR = 4,
     SWIZZLED_ROWS = 8,
     EFFICIENT_BOX = 8192
 };
@@ -174,17 +175,19 @@ static void repeat_elements(const Probe *probe, SharedLayout *layout) {
         shared_layout_repeat(layout, index, probe->repeats[index]);
 }
 
-bool find_vectors(Design *design, const Access *access, BoxWishes wishes, SharedLayout *layout) {
+int find_vectors(Design *design, const Access *access, BoxWishes wishes, SharedLayout *layout) {
     int box[MAX_INDICES], inner = access->contiguous;
     Probe probe = probe_row(design, access, box);
-    if (!rows_are_aligned(&probe, box, inner, VECTOR_BYTES, true))
-        return false;
+    int bytes = VECTOR_BYTES, element_bytes = type_bytes(probe.tensor->type);
+    while (bytes > element_bytes && !rows_are_aligned(&probe, box, inner, bytes, true))
+        bytes /= 2;
+    if (bytes < (wishes.short_vectors ? SHORTEST_VECTOR : VECTOR_BYTES) || !is_affine(&probe, box))
+        return 0;
     FOR_EACH_INDEX (index, access->free)
         box[index] = index != inner && (wishes.apart & INDEX_BIT(index)) ? 1 : probe.sizes[index];
-    *layout = shared_layout_make(access->free, probe.sizes, box, inner, wishes.rows,
-                                 type_bytes(probe.tensor->type));
+    *layout = shared_layout_make(access->free, probe.sizes, box, inner, wishes.rows, element_bytes);
     repeat_elements(&probe, layout);
-    return true;
+    return bytes;
 }
 
 /* Extends the box in the order of shared_layout_make, and returns the last index that it grew

@@ -58,6 +58,7 @@ typedef struct {
     bool streamed;     /* no other task tile reads the same elements */
     bool multicast;    /* each CTA of a pair copies half of it to both */
     IndexSet scrubbed; /* the consumers zero it beyond the ranges of these chunks */
+    int vector_bytes;  /* of one cp.async */
 } Buffer;
 
 /* Where one load gets its elements. */
@@ -146,11 +147,13 @@ typedef struct {
     IndexSet apart; /* indices that it will not, which stay out of the boxes */
     int copiers;    /* the boxes must divide among this many CTAs */
     bool wide;      /* a box should take whole runs of memory, and few rows that no task wants */
+    bool short_vectors; /* of four or eight bytes will do */
 } BoxWishes;
 
 /* Returns why the copy engine cannot move the access's tile, or NULL. */
 const char *find_boxes(Design *design, const Access *access, BoxWishes wishes, Boxes *boxes);
-/* Lays it out for copies by vectors, unless its rows are not provably whole, aligned ones. */
-bool find_vectors(Design *design, const Access *access, BoxWishes wishes, SharedLayout *layout);
+/* Lays it out for copies by vectors, and returns the bytes of one; or 0 if its rows are not
+ * provably whole, aligned ones. */
+int find_vectors(Design *design, const Access *access, BoxWishes wishes, SharedLayout *layout);
 
 #endif

@@ -80,30 +80,39 @@ bool contraction_match(Contraction *contraction, const Program *program, const V
     return true;
 }
 
-double element_stride(const Program *program, const Access *access, int index) {
-    const Tensor *tensor = &program->tensors.items[access->tensor];
-    double total = 0;
-    for (int d = 0; d < tensor->rank; d++) {
-        Slope slope = value_slope(program, access->subscripts[d], index, true);
-        double steepest = fmax(fabs(slope.least), fabs(slope.most));
-        int64_t stride;
-        if (steepest > 0)
-            total += value_is_integer(tensor->strides[d], &stride) ? steepest * (double)stride
-                                                                   : INFINITY;
-    }
-    return total;
-}
-
-static uint8_t find_repeat_bits(const Program *program, const Access *access, int index) {
+static uint8_t find_repeat_bits(const Program *program, const Value *load, int index) {
     double steepest = 0;
-    for (int d = 0; d < access->load->operand_count; d++) {
-        Slope slope = value_slope(program, access->subscripts[d], index, true);
+    for (int d = 0; d < load->operand_count; d++) {
+        Slope slope = value_slope(program, load->operands[d], index, true);
         steepest = fmax(steepest, slope.least == slope.most ? fabs(slope.most) : INFINITY);
     }
     double repeats = round(1 / steepest);
     return repeats > 1 && repeats < EXTENT_LIMIT && fabs(repeats * steepest - 1) < 1e-9
                ? (uint8_t)__builtin_ctz((unsigned)repeats)
                : 0;
+}
+
+/* Whether the subscript is loaded, and stays for four neighbours or more along `index`. */
+static bool is_page_number(const Program *program, const Value *subscript, int index) {
+    while (subscript->op == OP_CAST)
+        subscript = subscript->operands[0];
+    return subscript->op == OP_LOAD && find_repeat_bits(program, subscript, index) >= 2;
+}
+
+double element_stride(const Program *program, const Access *access, int index) {
+    const Tensor *tensor = &program->tensors.items[access->tensor];
+    double always = 0, rarely = 0;
+    for (int d = 0; d < tensor->rank; d++) {
+        Slope slope = value_slope(program, access->subscripts[d], index, true);
+        double steepest = fmax(fabs(slope.least), fabs(slope.most));
+        int64_t stride;
+        if (steepest == 0)
+            continue;
+        bool is_rare = steepest <= 0.25 || is_page_number(program, access->subscripts[d], index);
+        *(is_rare ? &rarely : &always) +=
+            value_is_integer(tensor->strides[d], &stride) ? steepest * (double)stride : INFINITY;
+    }
+    return always == 1 ? 1 : always + rarely;
 }
 
 int access_repeats(const Access *access, int index, int size) {
@@ -127,7 +136,7 @@ static void add_access(Analysis *analysis, const Program *program, Access access
     FOR_EACH_INDEX (index, access.free) {
         double stride = element_stride(program, &access, index);
         int64_t extent = index_fixed_extent(program, index);
-        access.repeat_bits[index] = access.load ? find_repeat_bits(program, &access, index) : 0;
+        access.repeat_bits[index] = access.load ? find_repeat_bits(program, access.load, index) : 0;
         if (stride <= 0 || stride > WIDEST_STRIDE || extent == 0 || extent == 1)
             continue;
         /* Of two that qualify, as in a window's x + r, the longer one makes the vectors. */

@@ -100,7 +100,8 @@ int state_accumulating(const Analysis *analysis, const Program *program, const V
 
 const Access *access_of_load(const Analysis *analysis, const Value *load);
 const Access *access_of_store(const Analysis *analysis, const Statement *store);
-/* Elements between neighbours along `index`; infinite unless only a dense dimension moves. */
+/* Elements between neighbours along `index`; infinite unless only a dense dimension moves,
+ * or they are neighbours within a page or block. */
 double element_stride(const Program *program, const Access *access, int index);
 /* The neighbours along `index` that share an element, in a tile of `size`. */
 int access_repeats(const Access *access, int index, int size);

@@ -337,7 +337,8 @@ Efforts count_efforts(const Design *design, const Tiling *tiling) {
             mark_factors(&counter, value, roles);
             count_product(&counter, value, product);
         } else if (value->op == OP_LOAD) {
-            count_access(&counter, access_of_load(analysis, value), roles[value->id] == BUFFERED);
+            count_access(&counter, access_of_load(analysis, value),
+                         roles[value->id] == BUFFERED || is_worth_copying(design, tiling, value));
         } else if (value->bound) {
             count_reduction(&counter, value);
         } else if (op_is_elementwise(value->op) && type_is_float(value->type) &&

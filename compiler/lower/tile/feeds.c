@@ -2,7 +2,7 @@
  * factors must be zero there: one may be NaN, and 0 times NaN is NaN. */
 #include "compiler/lower/stages/graph.h"
 
-enum { MOST_KEPT_WORDS = 64, MOST_KEPT_BYTES = 96 * 1024 };
+enum { MOST_KEPT_WORDS = 64, MOST_KEPT_BYTES = 96 * 1024, SECTOR_BYTES = 32 };
 
 const Value *factor_load(const Value *factor) {
     while (factor->op == OP_CAST)
@@ -39,6 +39,24 @@ const char *copy_obstacle(const Design *design, const Tiling *tiling, const Valu
     return NULL;
 }
 
+static bool is_in_pipelined_fold(const Design *design, const Value *value) {
+    int fold = design->analysis.traits[value->id].fold;
+    return fold >= 0 && fold == first_fold(design->program);
+}
+
+bool is_worth_copying(const Design *design, const Tiling *tiling, const Value *load) {
+    if (!is_in_pipelined_fold(design, load) || design->graph || tiling->pipeline < PIPELINE_ASYNC ||
+        copy_obstacle(design, tiling, load))
+        return false;
+    /* Shorter steps mostly stay within what L1 has. */
+    FOR_EACH_INDEX (chunk, fold_chunks(&design->program->stages.items[first_fold(design->program)]))
+        if (element_stride(design->program, access_of_load(&design->analysis, load), chunk) *
+                tiling->sizes[chunk] * type_bytes(load->type) >=
+            SECTOR_BYTES)
+            return true;
+    return false;
+}
+
 static IndexSet axes_to_mask(const Design *design, const Tiling *tiling, const Value *value,
                              const Value *factor) {
     const Value *load = factor_load(factor);
@@ -51,11 +69,6 @@ static IndexSet axes_to_mask(const Design *design, const Tiling *tiling, const V
             masked |= INDEX_BIT(axis);
     }
     return masked;
-}
-
-static bool is_in_pipelined_fold(const Design *design, const Value *value) {
-    int fold = design->analysis.traits[value->id].fold;
-    return fold >= 0 && fold == first_fold(design->program);
 }
 
 IndexSet scrubbable_axes(const Design *design, const Tiling *tiling, const Value *value,

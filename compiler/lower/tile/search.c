@@ -68,6 +68,7 @@ static Trial weigh(const Search *search, const Efforts *efforts) {
     if (trial.rejection)
         return trial;
     double registers = (double)tiling->registers / register_limit(design, tiling);
+    registers = fmax(registers, 1 + holding_excess(tiling));
     double shared = shared_bytes_needed(design, tiling, efforts) / search->shared_bytes;
     trial.excess = fmax(fmax(registers, shared) - 1, 0);
     if (trial.excess > 0)

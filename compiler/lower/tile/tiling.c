@@ -55,21 +55,30 @@ void settle_sizes(const Design *design, Tiling *tiling) {
     }
 }
 
+static double share_of_budget(const Tiling *tiling, const Holding *holding, int frugality) {
+    Fragment fragment = fragment_make(&holding->layout, holding->indices, tiling->sizes);
+    double words = (double)fragment.count * holding->element_bytes / 4;
+    return words / greatest(holding->most_words >> frugality, 2);
+}
+
 /* The holding furthest over its budget, or NULL. */
 static const Holding *worst_holding(const Tiling *tiling, int frugality) {
     const Holding *worst = NULL;
     double worst_excess = 1;
     for (size_t i = 0; i < tiling->holdings.count; i++) {
         const Holding *holding = &tiling->holdings.items[i];
-        Fragment fragment = fragment_make(&holding->layout, holding->indices, tiling->sizes);
-        double words = (double)fragment.count * holding->element_bytes / 4;
-        double excess = words / greatest(holding->most_words >> frugality, 2);
+        double excess = share_of_budget(tiling, holding, frugality);
         if (excess > worst_excess) {
             worst = holding;
             worst_excess = excess;
         }
     }
     return worst;
+}
+
+double holding_excess(const Tiling *tiling) {
+    const Holding *worst = worst_holding(tiling, 0);
+    return worst ? share_of_budget(tiling, worst, 0) - 1 : 0;
 }
 
 /* Lower is sooner. Shorter chunks and fewer tasks cost little, down to one instruction's worth; an

@@ -131,6 +131,8 @@ typedef struct {
  * quickest, with its instructions and pipeline. */
 bool size_for_products(Design *design, int frugality);
 void size_for_streaming(const Design *design, Tiling *tiling);
+/* How far the value that is furthest over its budget of registers is, as a share of that; or 0. */
+double holding_excess(const Tiling *tiling);
 /* Gives the pinned sizes and warps their values, and finds the looped axes. */
 void settle_sizes(const Design *design, Tiling *tiling);
 /* Whether `tile.NAME` stands for this index. */
@@ -174,6 +176,9 @@ bool product_is_float8(const Product *product);
 
 /* Why no pipeline can copy this load ahead of its use, or NULL. */
 const char *copy_obstacle(const Design *design, const Tiling *tiling, const Value *load);
+/* For a load of the first fold that is no factor, or a small one: whether a pipeline should copy it
+ * all the same, since every chunk would otherwise wait for the memory. */
+bool is_worth_copying(const Design *design, const Tiling *tiling, const Value *load);
 /* The load that a factor merely casts, or NULL. */
 const Value *factor_load(const Value *factor);
 /* Of the axes in Operand.masked, those along which the load's buffer could be zeroed instead. */

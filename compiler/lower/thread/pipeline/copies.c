@@ -129,7 +129,7 @@ static void list_vectors(Emitter *emitter, const Buffer *buffer, Copying *copyin
     Builder *builder = emitter->builder;
     const Design *design = emitter->design;
     const Access *access = access_of_load(&design->analysis, buffer->load);
-    int inner = access->contiguous, vector = VECTOR_BYTES / type_bytes(buffer->load->type);
+    int inner = access->contiguous, vector = buffer->vector_bytes / type_bytes(buffer->load->type);
     int sizes[MAX_INDICES], spans[MAX_INDICES], runs[MAX_INDICES] = {0};
     FOR_EACH_INDEX (index, access->free) {
         spans[index] = access_repeats(access, index, emitter->scope->sizes[index]) *
@@ -158,7 +158,7 @@ static void list_vectors(Emitter *emitter, const Buffer *buffer, Copying *copyin
         scope_close(emitter);
         add_copy(
             emitter, copying,
-            (Instruction){T_COPY_ASYNC, .immediate = VECTOR_BYTES,
+            (Instruction){T_COPY_ASYNC, .immediate = buffer->vector_bytes,
                           OPERANDS(owner,
                                    int_as(builder, view_address(emitter, &view, offsets), REG_I32),
                                    int_as(builder, from.addresses[0], REG_I64), valid)});
