@@ -88,7 +88,8 @@ double start_us(const Prices *prices, PlanSite plan, Policy policy, double tiles
 
 TileCost out_of_step(const CostModel *model, TileCost tile, double tiles, double chunks, int ctas) {
     double distinct = tiles * chunks * tile.estimate.chunk_bytes * tile.estimate.memory_share;
-    if (tiles > ctas && distinct > model->l2_megabytes * 1e6)
+    /* Each half of the cache keeps its own copy of what SMs on both sides read. */
+    if (tiles > ctas && distinct > model->l2_megabytes * 1e6 / 2)
         tile.estimate.memory_share = 1;
     return tile;
 }

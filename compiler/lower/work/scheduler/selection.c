@@ -69,6 +69,23 @@ static PlanRequest request_of(const Problem *problem, const WorkCandidate *candi
                          problem->chunks.items};
 }
 
+/* Whole tiles whose lengths differ with the task, as causal ones do, are not dealt round: each goes
+ * to whichever CTA asks next, the longest first. Infinite for any other candidate. */
+static double on_demand_us(const Problem *problem, const WorkCandidate *candidate,
+                           const Prices *prices) {
+    double longest = 0, mean = mean_chunks(problem);
+    for (size_t i = 0; i < problem->chunks.count; i++)
+        longest = fmax(longest, problem->chunks.items[i]);
+    if (candidate->choices.plan == PLAN_HOST || candidate->choices.reduce != REDUCE_NONE ||
+        problem->ragged || longest == mean)
+        return INFINITY;
+    Price each = price_of_fold(prices, mean);
+    double tiles = (double)problem->tiles;
+    return fmax(fmax(tiles * each.own_us / candidate->ctas, tiles * each.claim_us) +
+                    each.own_us / 2,
+                price_of_fold(prices, longest).own_us);
+}
+
 /* A kernel that plans for itself is judged by the host plan that does the same. */
 static void evaluate(WorkCandidate *candidate, const Problem *problem, Arena *arena) {
     PlanRequest request = request_of(problem, candidate);
@@ -84,7 +101,12 @@ static void evaluate(WorkCandidate *candidate, const Problem *problem, Arena *ar
         candidate->rejection = arena_format(arena, "its plan is invalid: %s", rehearsal.fault);
         return;
     }
-    double work_us = rehearsal.us + unplanned_us(problem, candidate, &prices);
+    double work_us = fmin(rehearsal.us + unplanned_us(problem, candidate, &prices),
+                          on_demand_us(problem, candidate, &prices));
+    /* Items that may be cut take more code and registers each, which many of them add up. */
+    if (candidate->choices.reduce != REDUCE_NONE && !problem->ragged &&
+        problem->tiles > candidate->ctas)
+        work_us *= 1.03;
     candidate->plan = plan;
     candidate->imbalance_us = real_as_written(imbalance_us(problem, candidate, &prices, work_us));
     candidate->cost_us = real_as_written(start_us(&prices, (PlanSite)candidate->choices.plan,
