@@ -187,6 +187,7 @@ typedef struct {
     const Value *initial;
     const Value *next;   /* after one chunk, from STATE_CURRENT */
     const Value *merged; /* from STATE_LEFT and STATE_RIGHT; NULL without a `reduce` */
+    bool fits_i32;       /* it gathers one contraction of integers, which accumulates in an i32 */
 } State;
 
 typedef enum {

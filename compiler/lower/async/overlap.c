@@ -9,8 +9,8 @@ static bool is_copied(const Operand *operand) {
 static bool is_one_batch(const Design *design, const Value *value) {
     const Product *product = design->tiling.products[value->id];
     return !((value->free | value->bound) & design->tiling.looped) && !product_is_float8(product) &&
-           value->type == TYPE_F32 && is_copied(&product->operands[COLUMNS]) &&
-           product->operands[ROWS].feed != FEED_STAGED;
+           (value->type == TYPE_F32 || accumulator_of(design, &design->tiling, value) >= 0) &&
+           is_copied(&product->operands[COLUMNS]) && product->operands[ROWS].feed != FEED_STAGED;
 }
 
 /* Sorts the fold's warpgroup products into heads and tails; false if one is neither. */

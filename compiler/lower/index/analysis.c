@@ -28,6 +28,10 @@ Number reduction_identity(const Value *reduction) {
     return (Number){0};
 }
 
+Type state_held_as(const State *state) {
+    return state->fits_i32 ? TYPE_I32 : state->type;
+}
+
 IndexSet state_indices(const State *state) {
     return state->tasks | state->axes;
 }

@@ -110,6 +110,8 @@ double access_elements(const Access *access, const int *sizes);
 /* Whether the access's tensor ends where the range of `index` does, and holds zeros beyond. */
 bool access_ends_with(const Program *program, const Access *access, int index);
 
+/* The type in which threads hold it from chunk to chunk. */
+Type state_held_as(const State *state);
 /* The indices of a state's tile. */
 IndexSet state_indices(const State *state);
 /* The indices that a writing statement holds for: its axes, and all tasks. */

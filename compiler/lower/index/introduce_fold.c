@@ -6,6 +6,7 @@
 enum {
     SHORTEST_PIPELINED = 16,  /* one instruction's worth of a contraction */
     SHORTEST_SPLIT = 1 << 15, /* below this, one CTA is done before a merge would be */
+    MOST_KEPT_POINTS = 256,   /* along the axes of a state */
     MOST_FOLDED = 256,        /* as many states as a program may declare; further sums stay sums */
 };
 
@@ -15,9 +16,30 @@ typedef struct {
     const Value **finals; /* by the id of the reduction replaced */
 } Folding;
 
+/* What a task keeps of its result. */
+static double kept_points(const Program *program, const Value *value) {
+    double points = 1;
+    FOR_EACH_INDEX (axis, value->free & ~program->tasks) {
+        int64_t extent = index_fixed_extent(program, axis);
+        points *= extent > 0 ? (double)extent : INFINITY;
+    }
+    return points;
+}
+
+/* Whether it uses a scan or reindexing along its axes, or a reduction that is among `finals`. */
+static bool must_stay_whole(const Program *program, const Value *value, const Value **finals) {
+    ValueList parts = values_under(program, value->operands, 1);
+    for (size_t i = 0; i < parts.count; i++)
+        if ((parts.items[i]->bound & value->bound) &&
+            (!op_is_reduction(parts.items[i]->op) || (parts.items[i]->free & value->bound) ||
+             (finals && finals[parts.items[i]->id])))
+            return true;
+    return false;
+}
+
 static bool is_foldable(const Program *program, const Value *value) {
     int axes = __builtin_popcountll(value->bound);
-    return op_is_reduction(value->op) && !(value->free & ~program->tasks) &&
+    return op_is_reduction(value->op) && kept_points(program, value) <= MOST_KEPT_POINTS &&
            (axes == 1 || !bounds_indices(program, value->bound)) &&
            program->indices.count + (size_t)axes <= MAX_INDICES;
 }
@@ -116,7 +138,10 @@ static void add_state(Program *program, Folding *folding, const Value *value, in
               (State){.name = arena_format(program->arena, "%s%d", op_name(value->op), number),
                       .location = value->location,
                       .type = value->type,
-                      .tasks = value->free});
+                      .tasks = value->free & program->tasks,
+                      .axes = value->free & ~program->tasks,
+                      .fits_i32 = !type_is_float(value->type) &&
+                                  contraction_match(&(Contraction){0}, program, value)});
     Op combine = reduction_operation(value->op);
     State *state = &program->states.items[number];
     state->initial = value_constant(program, value->type, reduction_identity(value));
@@ -153,8 +178,16 @@ static void add_chunk(Design *design, Folding *folding, int axis) {
     folding->chunk_of[axis] = value_index(program, number);
 }
 
-static void fold_axes(Design *design, const ValueList *live, IndexSet axes) {
+/* Folds `chosen`, and with it the other reductions over its axes that need no pass of their own. */
+static void fold_around(Design *design, const ValueList *live, const Value *chosen) {
     Program *program = design->program;
+    IndexSet axes = chosen->bound;
+    bool *is_earlier = ARENA_ARRAY(program->arena, bool, program->values.count);
+    ValueList earlier = values_under(program, chosen->operands, 1);
+    for (size_t i = 0; i < earlier.count; i++)
+        is_earlier[earlier.items[i]->id] = true;
+    /* Every part of a split fold would repeat an earlier pass. */
+    bool mergeable = !reduces_along(program, chosen->operands[0], axes);
     Folding folding = {.axes = axes};
     FOR_EACH_INDEX (axis, axes)
         add_chunk(design, &folding, axis);
@@ -164,23 +197,27 @@ static void fold_axes(Design *design, const ValueList *live, IndexSet axes) {
     folding.finals = finals;
     for (size_t i = 0; i < live->count && program->states.count < MOST_FOLDED; i++) {
         const Value *value = live->items[i];
-        if (value->bound != axes || !op_is_reduction(value->op) || (value->free & ~program->tasks))
+        if (value->bound != axes || !op_is_reduction(value->op) || is_earlier[value->id] ||
+            (value->free & ~program->tasks & ~chosen->free))
             continue;
         const Value *extreme = followed_extreme(program, value);
         const Value *leader = extreme ? finals[extreme->id] : NULL;
         if (leader && leader->op == OP_STATE)
             add_state(program, &folding, value, leader->ref);
-        else if (!reduces_along(program, value->operands[0], axes))
+        else if (mergeable ? !reduces_along(program, value->operands[0], axes)
+                           : !must_stay_whole(program, value, finals))
             add_state(program, &folding, value, -1);
     }
     folding.finals = ARENA_ARRAY(program->arena, const Value *, program->values.count);
     memcpy(folding.finals, finals, known * sizeof(const Value *));
 
+    for (size_t i = 0; i < program->states.count && !mergeable; i++)
+        program->states.items[i].merged = NULL;
     Stage fold = {.kind = STAGE_FOLD,
                   .location = program->stages.items[0].location,
                   .over = innermost(folding.chunks),
                   .beside = folding.chunks & ~INDEX_BIT(innermost(folding.chunks)),
-                  .mergeable = true,
+                  .mergeable = mergeable,
                   .state_count = (int)program->states.count};
     LIST_PUSH(program->arena, program->stages, fold);
     memmove(program->stages.items + 1, program->stages.items,
@@ -189,22 +226,40 @@ static void fold_axes(Design *design, const ValueList *live, IndexSet axes) {
     program_rewrite(program, use_final, &folding);
 }
 
-void introduce_fold(Design *design) {
+/* The best has a result for each task, and needs no other over its axis. */
+static const Value *find_plain(const Design *design, const ValueList *live) {
     const Program *program = design->program;
-    if (first_fold(program) >= 0)
-        return;
-    ValueList live = values_live(program);
-    bool streams = !design->graph && !has_matrix_product(program, &live);
-    for (size_t i = 0; i < live.count; i++) {
-        const Value *value = live.items[i];
-        if (!is_foldable(program, value) ||
-            reduces_along(program, value->operands[0], value->bound))
-            continue;
-        if (product_terms(design, value) >= SHORTEST_PIPELINED ||
-            is_worth_splitting(design, value, streams) ||
-            (streams && saves_a_pass(design, &live, value))) {
-            fold_axes(design, &live, value->bound);
-            return;
-        }
+    bool streams = !design->graph && !has_matrix_product(program, live);
+    for (size_t i = 0; i < live->count; i++) {
+        const Value *value = live->items[i];
+        if (is_foldable(program, value) && !(value->free & ~program->tasks) &&
+            !reduces_along(program, value->operands[0], value->bound) &&
+            (product_terms(design, value) >= SHORTEST_PIPELINED ||
+             is_worth_splitting(design, value, streams) ||
+             (streams && saves_a_pass(design, live, value))))
+            return value;
     }
+    return NULL;
+}
+
+/* Any matrix product is better off with a pipeline. */
+static const Value *find_product(const Design *design, const ValueList *live) {
+    for (size_t i = 0; i < live->count && !design->graph; i++) {
+        const Value *value = live->items[i];
+        if (is_foldable(design->program, value) &&
+            product_terms(design, value) >= SHORTEST_PIPELINED &&
+            !must_stay_whole(design->program, value, NULL))
+            return value;
+    }
+    return NULL;
+}
+
+void introduce_fold(Design *design) {
+    if (first_fold(design->program) >= 0)
+        return;
+    ValueList live = values_live(design->program);
+    const Value *chosen = find_plain(design, &live);
+    chosen = chosen ? chosen : find_product(design, &live);
+    if (chosen)
+        fold_around(design, &live, chosen);
 }

@@ -58,7 +58,7 @@ static void assign_states(Emitter *emitter, Fold *fold, bool initial) {
         }
         Tile tile = state_tile(emitter, number, initial);
         if (initial)
-            fold->carried[i] = carried_create(emitter, state->type, &tile);
+            fold->carried[i] = carried_create(emitter, state_held_as(state), &tile);
         else
             carried_write(emitter, &fold->carried[i], &tile);
     }

@@ -352,7 +352,7 @@ Efforts count_efforts(const Design *design, const Tiling *tiling) {
     for (size_t i = 0; i < design->program->states.count; i++) {
         const State *state = &design->program->states.items[i];
         double words = elements_of(&counter, &tiling->states[i], state_indices(state)) *
-                       type_bytes(state->type) / 4;
+                       type_bytes(state_held_as(state)) / 4;
         counter.efforts.registers += (int)fmin(words, COUNTLESS);
         /* A state in memory is read and written for every chunk. */
         if (state_in_memory(tiling, state))

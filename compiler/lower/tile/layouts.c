@@ -82,8 +82,9 @@ int accumulator_of(const Design *design, const Tiling *tiling, const Value *valu
         return -1;
     const State *state = &design->program->states.items[number];
     const Product *product = tensor_product(tiling, value);
-    bool suits = product ? value->type == TYPE_F32 && !product_is_float8(product)
-                         : design->analysis.accumulations[number].linear;
+    bool suits = product
+                     ? (value->type == TYPE_F32 || state->fits_i32) && !product_is_float8(product)
+                     : design->analysis.accumulations[number].linear;
     return suits && covers(tiling, value->free, state_indices(state)) &&
                    !state_in_memory(tiling, state) &&
                    layout_equal(&tiling->states[number], &tiling->natural[value->id])

@@ -6,7 +6,8 @@
 enum {
     LONGEST_RESIDENT = 1024, /* of a product's axes */
     LOOPED_SIZE = 64,
-    LONGEST_OTHER = 128, /* of an axis that no product has */
+    SHORTEST_OTHER = 128,  /* of a long axis that no product has */
+    OTHER_ELEMENTS = 8192, /* of a tile with such an axis */
     GROUP_ROWS = 64,
     NARROWEST_SIDE = 8,
 };
@@ -93,6 +94,21 @@ static void size_depth(const Design *design, Tiling *tiling, const Value *value,
     size_axis(design, tiling, axis, others ? depth / 2 : depth);
 }
 
+static int size_of_other(const Design *design, const Tiling *tiling, int axis) {
+    double beside = 1;
+    for (size_t i = 0; i < design->analysis.live.count; i++) {
+        IndexSet free = design->analysis.live.items[i]->free;
+        if (free & INDEX_BIT(axis))
+            beside = fmax(beside, free & ~design->program->tasks & ~INDEX_BIT(axis)
+                                      ? INFINITY
+                                      : tile_elements(free & ~INDEX_BIT(axis), tiling->sizes));
+    }
+    int size = SHORTEST_OTHER;
+    while (2 * size * beside <= OTHER_ELEMENTS)
+        size *= 2;
+    return least(longest_useful(design, axis), size);
+}
+
 static bool fills(const Tiling *tiling, IndexSet indices, int room, int smallest_room) {
     return room == smallest_room || 2 * tile_elements(indices, tiling->sizes) > room;
 }
@@ -131,7 +147,7 @@ bool apply_shape(const Design *design, Tiling *tiling, const ValueList *products
         sized |= chunks;
     }
     FOR_EACH_INDEX (axis, design->analysis.used & ~program->tasks & ~sized)
-        tiling->sizes[axis] = least(longest_useful(design, axis), LONGEST_OTHER);
+        tiling->sizes[axis] = size_of_other(design, tiling, axis);
     bool group = tiling->multiplier == MULTIPLY_GROUP;
     return chunks_fill && fills(tiling, batch, shape.batch, 1) &&
            fills(tiling, sides[COLUMNS], shape.sides[COLUMNS], NARROWEST_SIDE) &&

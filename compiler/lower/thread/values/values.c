@@ -149,7 +149,7 @@ static bool is_used_once(const Emitter *emitter, const Value *value) {
     return emitter->design->analysis.traits[value->id].uses == 1;
 }
 
-/* A sum of two floats may start a product's accumulators at the other, or be one FMA. */
+/* A sum may start a product's accumulators at the other, or be one FMA. */
 static bool emit_fused_sum(Emitter *emitter, const Value *value, const Layout *layout, Tile *tile) {
     for (int side = 1; side >= 0; side--) {
         const Value *term = value->operands[side], *addend = value->operands[!side];
@@ -157,12 +157,14 @@ static bool emit_fused_sum(Emitter *emitter, const Value *value, const Layout *l
             term->free == value->free && term->transient == value->transient &&
             layout_equal(layout, &emitter->tiling->natural[term->id]) &&
             !recall(emitter, term, layout) &&
-            !product_is_float8(emitter->tiling->products[term->id])) {
+            (value->type == TYPE_F32
+                 ? !product_is_float8(emitter->tiling->products[term->id])
+                 : accumulator_of(emitter->design, emitter->tiling, term) >= 0)) {
             *tile = emit_product(emitter, term, addend);
             return true;
         }
     }
-    for (int side = 0; side < 2; side++) {
+    for (int side = 0; side < 2 && value->type == TYPE_F32; side++) {
         const Value *term = value->operands[side];
         if (!is_used_once(emitter, term) || term->op != OP_MULTIPLY)
             continue;
@@ -179,7 +181,8 @@ static bool emit_fused_sum(Emitter *emitter, const Value *value, const Layout *l
 
 static Tile emit_elementwise(Emitter *emitter, const Value *value, const Layout *layout) {
     Tile tile;
-    if (value->op == OP_ADD && value->type == TYPE_F32 &&
+    if (value->op == OP_ADD &&
+        (value->type == TYPE_F32 || emitter->design->analysis.traits[value->id].collective) &&
         emit_fused_sum(emitter, value, layout, &tile))
         return tile;
     const Reg *operands[3];
