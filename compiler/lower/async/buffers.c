@@ -2,13 +2,7 @@
  * those beside them that would hold a chunk up. */
 #include "compiler/lower/design.h"
 
-#include <math.h>
-
-enum {
-    SMALLEST_BUFFER = 1024, /* less is not worth a copy */
-    MOST_COPYING_WARPS = 4,
-    BOX_CYCLES = 70, /* that a warp takes to issue one box */
-};
+enum { SMALLEST_BUFFER = 1024 }; /* a smaller part of a factor counts as a load beside it */
 
 /* A load under one factor of a product; or, without a `value`, any other. */
 typedef struct {
@@ -191,80 +185,6 @@ static void scrub_instead_of_masking(Design *design, const Value *value, Product
     buffer->scrubbed |= axes;
 }
 
-/* One warp will do if the copy engine moves everything, in few enough boxes. */
-static int count_copying_warps(const Design *design) {
-    int boxes = 0;
-    for (size_t i = 0; i < design->pipeline.buffers.count; i++) {
-        const Buffer *buffer = &design->pipeline.buffers.items[i];
-        if (buffer->method == COPY_ASYNC)
-            return MOST_COPYING_WARPS;
-        if (buffer->ring != RING_ITEM)
-            boxes += buffer->boxes.layout.bytes / shared_box_bytes(&buffer->boxes.layout) /
-                     (buffer->multicast ? 2 : 1);
-    }
-    double chunk_cycles = design->tiling.paced_us * design->model->clock_ghz * 1e3;
-    return boxes * BOX_CYCLES > chunk_cycles / 2 ? MOST_COPYING_WARPS : 1;
-}
-
-static void assign_warps(Design *design) {
-    const Tiling *tiling = &design->tiling;
-    Pipeline *pipeline = &design->pipeline;
-    if (!pipeline->buffers.count)
-        return;
-    pipeline->copying_warps = 1 << tiling->warp_bits;
-    if (tiling->pipeline != PIPELINE_SPECIALIZED)
-        return;
-    pipeline->copying_warps = count_copying_warps(design);
-    pipeline->trades_registers = can_trade_registers(design, tiling) && tiling->registers > 128;
-    pipeline->producer_warps =
-        pipeline->trades_registers ? GROUP_SIZE / WARP_SIZE : pipeline->copying_warps;
-}
-
-static void fill_stages(Pipeline *pipeline) {
-    for (size_t i = 0; i < pipeline->buffers.count; i++) {
-        Buffer *buffer = &pipeline->buffers.items[i];
-        Ring *ring = &pipeline->rings[buffer->ring];
-        buffer->offset = ring->stage_bytes;
-        ring->stage_bytes += round_up(buffer->boxes.layout.bytes, SWIZZLE_ALIGN);
-        ring->has_vectors |= buffer->method == COPY_ASYNC;
-        ring->is_multicast |= buffer->multicast;
-    }
-}
-
-int boxes_of_piece(const Pipeline *pipeline, const Buffer *buffer, int piece, int *end) {
-    const Ring *ring = &pipeline->rings[buffer->ring];
-    int box_bytes = shared_box_bytes(&buffer->boxes.layout),
-        count = buffer->boxes.layout.bytes / box_bytes;
-    int edges[2];
-    for (int i = 0; i < 2; i++) {
-        int start = greatest(ring->stage_bytes / ring->pieces * (piece + i) - buffer->offset, 0);
-        edges[i] = least(round_up(start, box_bytes) / box_bytes, count);
-    }
-    *end = edges[1];
-    return edges[0];
-}
-
-/* See chunks_in_flight in tile/timing.c. Large stages are cut into pieces, for a steady flow. */
-static void plan_pace(Design *design) {
-    Pipeline *pipeline = &design->pipeline;
-    Ring *ring = &pipeline->rings[RING_MAIN];
-    double chunks = design->tiling.chunks_in_flight;
-    int largest_box = 0;
-    for (RingKind kind = RING_MAIN; kind < RING_COUNT; kind++)
-        pipeline->rings[kind].pieces = 1;
-    if (!pipeline->producer_warps || chunks == 0 || pipeline->rings[RING_LATE].stage_bytes)
-        return;
-    for (size_t i = 0; i < pipeline->buffers.count; i++)
-        if (pipeline->buffers.items[i].ring == RING_MAIN)
-            largest_box =
-                greatest(largest_box, shared_box_bytes(&pipeline->buffers.items[i].boxes.layout));
-    while (!ring->has_vectors && !ring->is_multicast && !design->graph &&
-           ring->pieces < MOST_PIECES && chunks * ring->pieces < 2.5 &&
-           2 * ring->pieces * largest_box <= ring->stage_bytes)
-        ring->pieces *= 2;
-    ring->window = (int)fmin(fmax(round(chunks * ring->pieces), 2), MOST_STAGES * MOST_PIECES);
-}
-
 static bool check_pinned_pipeline(const Design *design) {
     const Pin *pin = &design->options.pipeline;
     const Pipeline *pipeline = &design->pipeline;
@@ -326,9 +246,6 @@ bool plan_buffers(Design *design) {
         settle_feed(design, value, design->tiling.products[value->id], (int)(i % 2));
         scrub_instead_of_masking(design, value, design->tiling.products[value->id], (int)(i % 2));
     }
-    assign_warps(design);
-    plan_overlap(design);
-    fill_stages(pipeline);
-    plan_pace(design);
+    plan_flow(design);
     return check_pinned_pipeline(design) && settle_pairing(design);
 }

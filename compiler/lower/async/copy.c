@@ -8,6 +8,7 @@ enum {
     MOST_BOXES = 64,
     SMALLEST_BOX = 256,
     SHORTEST_VECTOR = 4,
+    MOST_SHORT_VECTORS = 1024, /* each has its address in a producer's registers */
     SWIZZLED_ROWS = 8,
     EFFICIENT_BOX = 8192
 };
@@ -181,7 +182,10 @@ int find_vectors(Design *design, const Access *access, BoxWishes wishes, SharedL
     int bytes = VECTOR_BYTES, element_bytes = type_bytes(probe.tensor->type);
     while (bytes > element_bytes && !rows_are_aligned(&probe, box, inner, bytes, true))
         bytes /= 2;
-    if (bytes < (wishes.short_vectors ? SHORTEST_VECTOR : VECTOR_BYTES) || !is_affine(&probe, box))
+    bool are_few =
+        tile_elements(access->free, probe.sizes) * element_bytes <= MOST_SHORT_VECTORS * bytes;
+    if (bytes < (wishes.short_vectors && are_few ? SHORTEST_VECTOR : VECTOR_BYTES) ||
+        !is_affine(&probe, box))
         return 0;
     FOR_EACH_INDEX (index, access->free)
         box[index] = index != inner && (wishes.apart & INDEX_BIT(index)) ? 1 : probe.sizes[index];

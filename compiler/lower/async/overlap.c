@@ -5,7 +5,7 @@ static bool is_copied(const Operand *operand) {
     return operand->in_place && operand->feed != FEED_STAGED;
 }
 
-/* One batch of instructions, whose sums need no attention until all are done. */
+/* One batch of instructions, whose sums are left alone until all are done. */
 static bool is_one_batch(const Design *design, const Value *value) {
     const Product *product = design->tiling.products[value->id];
     return !((value->free | value->bound) & design->tiling.looped) && !product_is_float8(product) &&

@@ -115,12 +115,15 @@ typedef struct {
     int staged_at, outlet_at, scratch_at, mailbox_at, barriers_at;
 } Pipeline;
 
-/* buffers.c: chooses the buffers, their copy methods and the warps that fill them. */
+/* buffers.c: chooses the buffers and their copy methods, and then plans their flow. */
 bool plan_buffers(Design *design);
-/* Those of a buffer's boxes that start within a piece of its stage: from the result to `end`. */
-int boxes_of_piece(const Pipeline *pipeline, const Buffer *buffer, int piece, int *end);
 /* Of a load that has a buffer, in its own indices. */
 SharedLayout layout_of_load(const Design *design, const Value *load);
+
+/* flow.c */
+void plan_flow(Design *design);
+/* Those of a buffer's boxes that start within a piece of its stage: from the result to `end`. */
+int boxes_of_piece(const Pipeline *pipeline, const Buffer *buffer, int piece, int *end);
 
 /* overlap.c */
 void plan_overlap(Design *design);

@@ -98,6 +98,10 @@ void find_accumulations(Analysis *analysis, Program *program);
 /* The state that `value` is the term of, or -1. */
 int state_accumulating(const Analysis *analysis, const Program *program, const Value *value);
 
+/* For `analyze`: each access is added with its subscripts, and then all are compared. */
+void add_access(Analysis *analysis, const Program *program, Access access);
+void compare_accesses(Analysis *analysis, Program *program);
+
 const Access *access_of_load(const Analysis *analysis, const Value *load);
 const Access *access_of_store(const Analysis *analysis, const Statement *store);
 /* Elements between neighbours along `index`; infinite unless only a dense dimension moves,
