@@ -115,3 +115,29 @@ def test_steps_load_ahead_up_to_the_end_of_a_tensor(dfc, device, element):
     )
     call = settings("--arg", {"R": 4, "N": 21, "first": [0, 21, 20, 3]})
     dfc.check(dfc.write(text), *call, device=device)
+
+
+def test_a_filter_for_each_channel_is_read_in_vectors(dfc, device):
+    text = edited(
+        rows("y[r, c] = sum(t: x[r + t, c] * w[t, c])"),
+        ("x: f32[R, N]", "x: bf16[R + 3, 256]\n  w: bf16[4, 256]"),
+        ("y: f32[R, N]\n  z: f32[R]", "y: f32[R, 256]"),
+        ("  r: R\n", "  r: R\n  c: 256\n"),
+        ("first[r] .. N", "4"),
+        ("  N: 40000\n", ""),
+    )
+    operations = artifact(dfc, dfc.write(text))["operations"]
+    assert {x["instruction"] for x in operations if x["kind"] == "load"} == {"ld.global.b128"}
+    dfc.check(dfc.write(text), device=device)
+
+
+def test_a_product_of_f32_matrices_shares_both_factors(dfc):
+    text = edited(
+        rows("y[r, c] = sum(t: x[r, t] * x[c, t])"),
+        ("y: f32[R, N]\n  z: f32[R]", "y: f32[R, R]"),
+        ("  r: R\n", "  r: R\n  c: R\n"),
+        ("first[r] .. N", "N"),
+        ("R: 8\n  N: 40000", "R: 512\n  N: 4096"),
+    )
+    tiles = artifact(dfc, dfc.write(text))["schedule"]["tiles"]
+    assert min(tiles["r"]["size"], tiles["c"]["size"]) >= 4

@@ -70,6 +70,11 @@ static const char *objection(const Design *design, const Value *value,
         return "the target has no 8-bit float tensor cores";
     if (extent_of(design, contraction->own[0] | contraction->own[1]) < 4)
         return "no element of a factor is used more than a few times";
+    for (int side = 0; side < 2; side++) {
+        int inner = factor_contiguous(design, contraction->factors[side]);
+        if (!contraction->own[!side] && inner >= 0 && (contraction->batch & INDEX_BIT(inner)))
+            return "neighbouring elements belong to different products of a matrix and a vector";
+    }
     if (design->extents[product_depth_axis(design, value, contraction)] < 4)
         return "the sum is too short";
     return NULL;

@@ -6,6 +6,7 @@
 enum {
     MOST_WARP_BITS = 3,
     STREAMED_BYTES = 16384, /* of one access of one tile: four vectors a thread, for eight warps */
+    LONG_REDUCTION = 64,    /* terms, against which the store of the result does not count */
     REUSE = 8,              /* tasks that share a load, short of tensor cores */
 };
 
@@ -119,6 +120,23 @@ static double bytes_per_point(const Design *design, const Tiling *tiling, int ta
     return bytes;
 }
 
+/* Whether nothing walks along the task but stores that each follow a long reduction. */
+static bool only_results_walk(const Design *design, int task) {
+    IndexSet reduced = 0;
+    for (size_t i = 0; i < design->analysis.accesses.count; i++)
+        reduced |= design->analysis.accesses.items[i].free & ~design->program->tasks;
+    for (size_t i = 0; i < design->analysis.accesses.count; i++) {
+        const Access *access = &design->analysis.accesses.items[i];
+        if (access->major && access->contiguous == task && access->load)
+            return false;
+        reduced &= access->load ? reduced : ~access->free;
+    }
+    double terms = 1;
+    FOR_EACH_INDEX (axis, reduced)
+        terms *= design->extents[axis];
+    return terms >= LONG_REDUCTION;
+}
+
 void size_for_streaming(const Design *design, Tiling *tiling) {
     const Analysis *analysis = &design->analysis;
     const Program *program = design->program;
@@ -142,7 +160,9 @@ void size_for_streaming(const Design *design, Tiling *tiling) {
         state_axes |= program->states.items[i].axes;
     }
     FOR_EACH_INDEX (index, analysis->used) {
-        contiguous |= analysis->runs[index] ? INDEX_BIT(index) : 0;
+        if ((program->tasks & INDEX_BIT(index)) && only_results_walk(design, index))
+            tiling->runs[index] = 0;
+        contiguous |= tiling->runs[index] ? INDEX_BIT(index) : 0;
         stepped |= is_chunk(design, index) ? analysis->single & INDEX_BIT(index) : 0;
     }
 
@@ -151,6 +171,9 @@ void size_for_streaming(const Design *design, Tiling *tiling) {
     IndexSet axes = analysis->used & ~program->tasks;
     make_resident(&growth, state_axes);
     grow(&growth, contiguous, 128 / element_bytes, budget);
+    /* Loads shared along two tasks, as in a product of matrices, save more than residence does. */
+    if (__builtin_popcountll(reused) > 1 && !state_axes)
+        grow(&growth, reused, REUSE, budget);
     make_resident(&growth, axes & contiguous);
     make_resident(&growth, axes);
     grow(&growth, contiguous, 512 / element_bytes, budget);
