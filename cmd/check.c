@@ -211,7 +211,9 @@ static bool check_step(Call *step, uint32_t node, void *context) {
         arena_copy(check.arena, step->arguments.tensors, program->tensors.count, sizeof *tensors);
     for (size_t i = 0; i < program->tensors.count; i++) {
         host_tensor_allocate(&tensors[i], program->tensors.items[i].align, check.arena);
-        memcpy(tensors[i].data, step->arguments.tensors[i].data, host_tensor_bytes(&tensors[i]));
+        if (host_tensor_bytes(&tensors[i]))
+            memcpy(tensors[i].data, step->arguments.tensors[i].data,
+                   host_tensor_bytes(&tensors[i]));
     }
     check.call.arguments.tensors = tensors;
     printf("node %u, ", node);

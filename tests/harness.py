@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parent.parent
 EXAMPLES = ROOT / "examples"
 FEATURES = ROOT / "testdata" / "features"
 DFC = Path(os.environ.get("DFC", ROOT / "build" / "dfc")).resolve()
+SANITIZED = "-fsanitize" in os.environ.get("DFC_TEST_CFLAGS", "")
 PIPELINES = ["basic", "prefetch", "double", "async", "tma", "specialized"]
 WAVES = ["intrawave", "interwave"]
 

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from harness import DFC, ROOT
+from harness import DFC, ROOT, SANITIZED
 
 REGRESSIONS = sorted((ROOT / "testdata" / "regressions").glob("*.yaml"))
 
@@ -18,7 +18,8 @@ def random_programs(*arguments, status=0):
 
 
 def check_seeds(first, count, *options):
-    report = random_programs("run", first, first + count, "--dfc", DFC, *options)
+    patience = ["--timeout=600"] if SANITIZED else []
+    report = random_programs("run", first, first + count, "--dfc", DFC, *options, *patience)
     assert sum(map(int, re.findall(r"(\d+) ok", report))) == count
 
 

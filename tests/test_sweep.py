@@ -1,11 +1,12 @@
 """dfc sweep, and dfc tune over its space. On the mock a kernel takes 30 us and writes nothing."""
 
 import json
+import os
 import re
 import subprocess
 
 import pytest
-from harness import DFC, EXAMPLES, PIPELINES, WAVES
+from harness import DFC, EXAMPLES, PIPELINES, SANITIZED, WAVES
 
 GEMM = EXAMPLES / "gemm.yaml"
 PRODUCT = """\
@@ -111,6 +112,7 @@ def test_a_crash_and_a_hang_cost_one_row_each(dfc, product):
     )
     ptxas.chmod(0o755)
     dfc.environment |= {"DFC_PTXAS": str(ptxas), "TMPDIR": str(dfc.folder)}
+    dfc.environment["ASAN_OPTIONS"] = os.environ.get("ASAN_OPTIONS", "") + ":handle_segv=0"
     rows, _ = sweep(dfc, product, "--over=pipeline=tma,async,basic", "--timeout=5")
     assert column(rows, "error_msg") == [
         "the build did not end within 5 s",
@@ -119,6 +121,7 @@ def test_a_crash_and_a_hang_cost_one_row_each(dfc, product):
     ]
 
 
+@pytest.mark.skipif(SANITIZED, reason="AddressSanitizer cannot start under ulimit -v")
 def test_a_call_that_cannot_be_made_fails_only_its_own_rows(dfc, product):
     options = ["--device=emu", "--over=pipeline=basic", f"-DM={2**29},8"]
     limited = ["sh", "-c", 'ulimit -v 4000000; exec "$@"', "-", DFC, "sweep", product, *options]

@@ -16,9 +16,9 @@ QUICK_TESTS := calling compatibility errors faults tensor_files
 
 .PHONY: sanitize sanitize-quick
 
-# What is installed is linked without the sanitizers.
+# What is installed, the wheel included, is linked without the sanitizers.
 sanitize:
-	@+$(call sanitized_test,--ignore=tests/test_installing.py)
+	@+$(call sanitized_test,--ignore=tests/test_installing.py --ignore=tests/test_python.py)
 
 sanitize-quick:
 	@+$(call sanitized_test,$(QUICK_TESTS:%=tests/test_%.py)) \
