@@ -48,6 +48,12 @@ def prefill(q, k, v, first, scale):
     return {"out": rows}
 
 
+def paged_attention(q, k, v, table, length, first, scale):
+    sequence = np.repeat(np.arange(len(length)), np.diff(first))
+    seen = length[sequence] - first[sequence + 1] + np.arange(len(q)) + 1
+    return gqa_decode(q, k, v, table[sequence], seen, scale)
+
+
 def gemm(a, w, bias):
     return {"c": np.maximum(a @ w.T + bias, 0)}
 

@@ -48,6 +48,8 @@ FEATURE_CASES = cases_in(FEATURES, feature_models)
 # The largest examples shrink to what an emulator runs quickly.
 EXAMPLE_CASES["gqa_decode"].arguments = {"length": [700, 37, 0, 128, 1, 77]}
 EXAMPLE_CASES["mla_decode"].arguments = {"length": [300, 65, 0, 1]}
+EXAMPLE_CASES["paged_attention"].arguments = EXAMPLE_CASES["gqa_decode"].arguments
+EXAMPLE_CASES["paged_attention"].defines = {"HKV": 2}
 EXAMPLE_CASES["prefill"].defines = {"H": 4, "G": 2}
 EXAMPLE_CASES["quantized_decode"].defines = EXAMPLE_CASES["window_decode"].defines = {"HKV": 2}
 EXAMPLE_CASES["moe"].defines = {"HIDDEN": 256, "WIDTH": 192}

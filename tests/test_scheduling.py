@@ -1,5 +1,6 @@
 """Each of the scheduler's choices gives right results, and has what sets it apart."""
 
+import itertools
 import json
 import random
 from collections import Counter, defaultdict
@@ -58,6 +59,49 @@ stages:
   - finalize: "y[b, h] = total"
 workload: {T: 4000, length: [3000, 0, 60, 1, 2047, 700]}
 """
+
+GROUPS = """\
+dfc: 1
+name: groups
+inputs: {x: "f32[B, T]", length: "i32[B]", first: "i32[B + 1]"}
+outputs: {y: "f32[N, 2, 5]"}
+tasks: {b: B, i: "first[b] .. first[b + 1]", h: 2}
+axes: {t: "length[b] + 40 * (i - first[b]) + h", d: "min(i + 1, 5)"}
+stages:
+  - partial:
+      over: t
+      state: {decay: 1, value: 0}
+      body: |
+        fade = exp2((begin(t) - end(t)) / 512)
+        value = value * fade + sum(t: (x[b, t] + i + h) * exp2((t + 1 - end(t)) / 512))
+        decay = decay * fade
+  - reduce: |
+      value = left.value * right.decay + right.value
+      decay = left.decay * right.decay
+  - finalize: "y[i, h, d] = value + d"
+workload: {T: 9000}
+"""
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [
+        "policy=capacity tile.i=4 tile.h=2 sms=7",
+        "policy=capacity tile.i=1 tile.h=1 sms=8",
+        "policy=capacity tile.i=2 batch_invariant=true sms=5",
+        "policy=cluster_local cluster=2 tile.i=2 sms=6",
+    ],
+)
+@pytest.mark.parametrize(
+    ("lengths", "counts"),
+    [([7000, 500, 0, 90, 3], [1, 0, 3, 45, 0]), ([50, 9], [0, 0]), (MANY, [2, 0, 1] * 13 + [1, 3])],
+    ids=["few", "none", "many"],
+)
+def test_tiles_of_ragged_tasks_are_cut(dfc, device, choice, lengths, counts):
+    first = [0, *itertools.accumulate(counts)]
+    sizes = [*batch(lengths), f"--arg=first={first}", f"--arg=N={first[-1] + 1}"]
+    dfc.check(dfc.write(GROUPS), *pins(f"{choice} {SMALL_TILES}"), *sizes, device=device)
+
 
 SHARED_STATE = """\
 dfc: 1

@@ -64,6 +64,18 @@ def test_what_else_the_workload_fingerprint_covers(compiler):
     assert fingerprint("--no-records") == fingerprint("--lineinfo") == fingerprint()
 
 
+def test_ragged_tasks_are_cut_where_few_have_a_long_range(dfc):
+    def choice(new, cached, *options):
+        first = f"--arg=first={[new * b for b in range(5)]}"
+        sizes = [f"--arg=T={4 * new}", "--arg=MAX_PAGES=1024", *batch([cached + new] * 4)]
+        return selected(dfc, EXAMPLES / "paged_attention.yaml", first, *sizes, *options)
+
+    assert choice(1, 4000) == choice(8, 500) == "device.capacity.sliced"
+    assert choice(100, 0) == choice(1024, 8000) == "device.cyclic.none"
+    assert choice(1, 4000, *pins("batch_invariant=true")) == "device.cyclic.none"
+    assert choice(100, 0, *pins("policy=capacity")) == "device.capacity.sliced"
+
+
 @pytest.mark.parametrize("name", ["gqa_decode", "mla_decode", "window_decode", "quantized_decode"])
 def test_one_kernel_must_serve_all_lengths(dfc, name):
     program = EXAMPLES / f"{name}.yaml"

@@ -173,7 +173,8 @@ static double split_us(const Tile *tile, const Tiling *tiling, const Stage *fold
 
 static bool is_cut_unevenly(const Design *design, const Stage *fold) {
     return fold && fold->mergeable && !design->graph &&
-           !bounds_indices(design->program, design->program->tasks) &&
+           (!bounds_indices(design->program, design->program->tasks) ||
+            cuts_ragged_tasks(design)) &&
            bounds_indices(design->program, fold_chunks(fold));
 }
 
@@ -185,7 +186,8 @@ static double workload_us(const Tile *tile, const Tiling *tiling, const Stage *f
         double along = tiles_along(design, tiling, INDEX_BIT(tiling->paired_task));
         tiles *= 2 * ceil(along / 2) / along;
     }
-    if (design->graph || bounds_indices(program, program->tasks))
+    if (design->graph ||
+        (bounds_indices(program, program->tasks) && !is_cut_unevenly(design, fold)))
         return (fmax(tiles / sms, 0.5) + 0.5) * whole_us(tile, fmin(tiles, sms));
     double rounds = floor(tiles / sms), rest = tiles - rounds * sms;
     double whole = rounds * whole_us(tile, sms) + (rest > 0 ? whole_us(tile, rest) : 0);

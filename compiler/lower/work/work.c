@@ -12,8 +12,45 @@ enum {
      * task tile, or the exchange of one part, take. */
     BYTES_PER_LATENCY = 24 * 1024,
     STREAMING_THREADS_PER_SM = 1024,
+    TASKS_THAT_FILL_AN_SM = 64, /* the rows of a warpgroup */
     EXCHANGE_BYTES = 16 * 1024, /* of shared memory: a guess at what is not laid out yet */
 };
+
+/* The length of the range that a point of the index lies in, on average. */
+static double length_around_point(const IndexProfile *profile) {
+    double sum = 0, squares = 0;
+    for (size_t i = 0; i < profile->range_count; i++) {
+        double length = fmax((double)(profile->ranges[i].high - profile->ranges[i].low), 0);
+        sum += length;
+        squares += length * length;
+    }
+    return sum > 0 ? squares / sum : 0;
+}
+
+static bool pins_a_cut(const Options *options) {
+    return options->policy.value > POLICY_CYCLIC || options->reduce.value > REDUCE_NONE ||
+           options->candidate.value;
+}
+
+/* Whole tiles go in an order that keeps their shared loads in the cache. That is better wherever a
+ * long range comes with many tasks. */
+bool cuts_ragged_tasks(const Design *design) {
+    const Program *program = design->program;
+    if (pins_a_cut(&design->options))
+        return true;
+    if (!folds_ragged_ranges(design) || design->options.batch_invariant.value ||
+        design->options.policy.value || design->options.reduce.value)
+        return false;
+    double tasks = 1, range = design->profile[folded_index(design)].mean;
+    FOR_EACH_INDEX (task, program->tasks & ~bounds_indices(program, program->tasks)) {
+        const IndexProfile *profile = &design->profile[task];
+        tasks *= profile->known ? profile->mean : design->extents[task];
+        if (bounds_indices(program, INDEX_BIT(task)) &&
+            (!profile->known || 2 * length_around_point(profile) >= range))
+            return false;
+    }
+    return tasks < TASKS_THAT_FILL_AN_SM * design->target->typical_sms;
+}
 
 /* Why no task can be cut, or NULL. */
 static const char *obstacle_to_splitting(const Design *design, int fold) {
@@ -22,8 +59,10 @@ static const char *obstacle_to_splitting(const Design *design, int fold) {
         return "the program has no fold with a reduce to cut";
     if (design->tiling.paired_task >= 0)
         return "pairs of CTAs share their loads";
-    if (bounds_indices(program, program->tasks))
-        return "the task indices are ragged";
+    if (bounds_indices(program, bounds_indices(program, program->tasks)))
+        return "a ragged task index bounds another";
+    if (bounds_indices(program, program->tasks) && !cuts_ragged_tasks(design))
+        return "its ragged tasks are expected to fill the GPU uncut, so a cut must be pinned";
     for (size_t i = 0; i < program->states.count; i++)
         if (program->states.items[i].stage == fold &&
             state_in_memory(&design->tiling, &program->states.items[i]))
@@ -309,9 +348,9 @@ static IndexSet choose_team_tasks(const Design *design) {
         lacking = bytes > most ? design->program->tasks & ~access->free : lacking;
         most = fmax(most, bytes);
     }
-    FOR_EACH_INDEX (task, lacking)
+    FOR_EACH_INDEX (task, lacking & ~bounds_indices(design->program, design->program->tasks))
         if (tiles_along(design, &design->tiling, INDEX_BIT(task)) > 1 &&
-            barely_moves_range(design, task))
+            !bounds_indices(design->program, INDEX_BIT(task)) && barely_moves_range(design, task))
             tasks |= INDEX_BIT(task);
     return tasks;
 }

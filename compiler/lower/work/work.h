@@ -63,6 +63,9 @@ const Planning *describe_planning(const Design *design);
  */
 bool schedule_allows_pairs(const Design *design);
 
+/* For a program with ragged tasks: whether the scheduler may cut their tiles. */
+bool cuts_ragged_tasks(const Design *design);
+
 /* For the search for tiles: the modelled time of `tiles` task tiles of `chunks` each, under the
  * best device plan that the schedule allows. It reads the tiling's `estimate` and warps, and
  * takes well under a microsecond. `part_bytes` is 0 if no tile can be cut.

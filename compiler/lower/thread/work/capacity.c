@@ -1,6 +1,6 @@
 /* The capacity policy, planned on the device: the task tiles lie end to end, each as long as its
  * chunks and a fixed cost, and the line is cut into equal shares. An empty range counts as one
- * chunk, so that some CTA finalizes it. */
+ * chunk, so that some CTA finalizes it. Ragged tasks are measured and walked group by group. */
 #include "compiler/lower/thread/pipeline/ring.h"
 #include "compiler/lower/thread/work/meeting.h"
 #include "compiler/lower/work/demand.h"
@@ -8,8 +8,8 @@
 typedef struct {
     Team team;
     Reg total, quota, begin, end;
-    Reg tile, position; /* a task tile that starts at or before `begin`, and where */
-    Reg padding;        /* before each task tile, besides its fixed cost */
+    Landmark near; /* a task tile, or else a group, that starts at or before `begin` */
+    Reg padding;   /* before each task tile, besides its fixed cost */
 } Share;
 
 typedef struct {
@@ -26,6 +26,18 @@ static Reg length_in_hand(Emitter *emitter) {
     Builder *builder = emitter->builder;
     return int_offset(builder, int_max(builder, chunks_in_hand(emitter), int_constant(builder, 1)),
                       emitter->design->work.rules.item_cost);
+}
+
+/* Tiles are equally long along the tasks that the range does not depend on. */
+static Reg group_length(Emitter *emitter) {
+    Builder *builder = emitter->builder;
+    const Stage *fold = &emitter->program->stages.items[emitter->design->work.split_stage];
+    IndexSet inner = inner_tasks(emitter),
+             moving = inner & bounds_indices(emitter->program, fold_chunks(fold));
+    const TileSpace *space = first_team_tiles(emitter, moving);
+    Reg length = run_length(emitter, space, length_in_hand, int_constant(builder, 0), space->count);
+    return on_line(
+        emitter, int_multiply(builder, length, first_team_tiles(emitter, inner & ~moving)->count));
 }
 
 static void cut_line(Emitter *emitter, Share *share, Reg total, Reg ctas) {
@@ -56,22 +68,23 @@ static void cut_in_step(Emitter *emitter, Share *share, Reg total, Reg tiles) {
     ctas = int_max(builder, int_subtract(builder, ctas, int_select(builder, in_step, idle, zero)),
                    one);
     cut_line(emitter, share, total, ctas);
-    share->tile = int_min(builder, int_divide(builder, share->begin, length), tiles);
-    share->position = on_line(emitter, int_multiply(builder, share->tile, length));
+    share->near.tile = int_min(builder, int_divide(builder, share->begin, length), tiles);
+    share->near.position = on_line(emitter, int_multiply(builder, share->near.tile, length));
 }
 
 static Share emit_share(Emitter *emitter) {
     Share share = {join_team(emitter), .padding = int_constant(emitter->builder, 0)};
-    Line line = line_measure(emitter, share.team.line, length_in_hand);
+    IndexSet outer = outer_tasks(emitter);
+    const TileSpace *space = first_team_tiles(emitter, outer ? outer : inner_tasks(emitter));
+    Line line = line_measure(emitter, space, outer ? group_length : length_in_hand);
     if (emitter->design->work.tiles_in_step) {
-        cut_in_step(emitter, &share, line.total, share.team.line->count);
+        cut_in_step(emitter, &share, line.total, space->count);
     } else {
         cut_line(emitter, &share, line.total, share.team.ctas);
-        Landmark near = line_near(emitter, &line, share.begin);
-        share.tile = near.tile;
-        share.position = near.position;
+        share.near = line_near(emitter, &line, share.begin);
     }
-    Reg *const fields[] = {&share.quota, &share.begin, &share.end, &share.tile, &share.position};
+    Reg *const fields[] = {&share.quota, &share.begin, &share.end, &share.near.tile,
+                           &share.near.position};
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         *fields[i] = line_uniform(emitter, *fields[i]);
     return share;
@@ -107,11 +120,13 @@ static void emit_overlap(Emitter *emitter, const Share *share, Part *part, Reg s
         emit_cut_item(emitter, part->split.tile, cut, is_whole, keep_part, part);
 }
 
-static void walk_share(Emitter *emitter, const Share *share, const Debts *debts) {
+static void walk_tiles(Emitter *emitter, const Share *share, const Debts *debts, Reg group,
+                       Landmark near) {
     Builder *builder = emitter->builder;
-    const TileSpace *space = share->team.line;
-    Reg cursor = line_variable(emitter, share->position);
-    Loop loop = loop_open(emitter, share->tile, space->count, int_constant(builder, 1), 0);
+    const TileSpace *space = first_team_tiles(emitter, inner_tasks(emitter));
+    Reg groups = tile_space(emitter, outer_tasks(emitter))->count;
+    Reg cursor = line_variable(emitter, near.position);
+    Loop loop = loop_open(emitter, near.tile, space->count, int_constant(builder, 1), 0);
     Reg position = on_line(emitter, int_add(builder, emit_read(builder, cursor), share->padding));
     Reg start = int_offset(builder, position, emitter->design->work.rules.item_cost);
     emit_break_if(builder, int_less_equal(builder, share->end, start));
@@ -121,11 +136,35 @@ static void walk_share(Emitter *emitter, const Share *share, const Debts *debts)
     emit_write(builder, cursor, int_as(builder, end, REG_I64));
     Reg mine = int_less(builder, share->begin, end);
     branch_open(emitter);
-    Part part = {debts, {.tile = tile_of_team(emitter, &share->team, loop.counter)}};
-    task_tile_open(emitter, share->team.all, part.split.tile);
+    Reg tile = tile_of_team(emitter, &share->team, loop.counter);
+    Part part = {debts, {.tile = int_add(builder, int_multiply(builder, tile, groups), group)}};
+    task_tile_open(emitter, tile_space(emitter, space->tasks), tile);
     emit_overlap(emitter, share, &part, start, end);
     scope_close(emitter);
     branch_close(emitter, mine);
+    loop_close(emitter, &loop);
+}
+
+static void walk_groups(Emitter *emitter, const Share *share, const Debts *debts) {
+    Builder *builder = emitter->builder;
+    const TileSpace *groups = tile_space(emitter, outer_tasks(emitter));
+    Reg cursor = line_variable(emitter, share->near.position);
+    Loop loop = loop_open(emitter, share->near.tile, groups->count, int_constant(builder, 1), 0);
+    Reg start = on_line(emitter, emit_read(builder, cursor));
+    emit_break_if(builder, int_less_equal(builder, share->end, start));
+    task_tile_open(emitter, groups, loop.counter);
+    Reg end = int_add(builder, start, group_length(emitter));
+    emit_write(builder, cursor, int_as(builder, end, REG_I64));
+    Reg mine = int_less(builder, share->begin, end);
+    branch_open(emitter);
+    Line line =
+        line_measure(emitter, first_team_tiles(emitter, inner_tasks(emitter)), length_in_hand);
+    Landmark near = line_near(emitter, &line, int_subtract(builder, share->begin, start));
+    near = (Landmark){line_uniform(emitter, near.tile),
+                      line_uniform(emitter, int_add(builder, start, near.position))};
+    walk_tiles(emitter, share, debts, loop.counter, near);
+    branch_close(emitter, mine);
+    scope_close(emitter);
     loop_close(emitter, &loop);
 }
 
@@ -152,7 +191,8 @@ bool plans_first(const Design *design) {
 static void warm_cache(Emitter *emitter) {
     Builder *builder = emitter->builder;
     const Ring *ring = &emitter->design->pipeline.rings[RING_MAIN];
-    if (!ring->window || ring->has_vectors || !folds_ragged_ranges(emitter->design))
+    if (!ring->window || ring->has_vectors || !folds_ragged_ranges(emitter->design) ||
+        outer_tasks(emitter))
         return;
     TileSpace *space = tile_space(emitter, emitter->program->tasks);
     Reg tiles = int_max(builder, int_min(builder, space->count, emitter->cta_count),
@@ -184,7 +224,7 @@ void deal_by_capacity(Emitter *emitter) {
     Debts debts = emitter->producing ? (Debts){0} : debts_open(emitter);
     Reg began = trace_now(emitter);
     Share share = emit_share(emitter);
-    trace_phase(emitter, "plan", began, (SliceFacts){.payload = share.tile});
+    trace_phase(emitter, "plan", began, (SliceFacts){.payload = share.near.tile});
     Builder *builder = emitter->builder;
     if (plans_first(emitter->design) && emitter->producing)
         rings_await(emitter);
@@ -192,7 +232,10 @@ void deal_by_capacity(Emitter *emitter) {
     if (emitter->producing && !emitter->design->work.rules.piece_chunks)
         pace_open(emitter, progress_address(emitter), int_subtract(builder, share.end, share.begin),
                   total, count_sharers(emitter, total, share.quota));
-    walk_share(emitter, &share, &debts);
+    if (outer_tasks(emitter))
+        walk_groups(emitter, &share, &debts);
+    else
+        walk_tiles(emitter, &share, &debts, int_constant(builder, 0), share.near);
     pace_close(emitter);
     if (!emitter->producing)
         settle_debts(emitter, &debts);

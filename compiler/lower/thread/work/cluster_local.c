@@ -42,22 +42,17 @@ static Cut even_piece(Emitter *emitter) {
     return cut_within_range(emitter, edges[0], edges[1]);
 }
 
-void deal_to_clusters(Emitter *emitter) {
-    Builder *builder = emitter->builder;
-    TileSpace *space = tile_space(emitter, emitter->program->tasks);
+static void fold_together(Emitter *emitter, Reg number) {
     Reg size = cluster_size(emitter);
-    Reg clusters =
-        int_max(builder, int_divide(builder, emitter->cta_count, size), int_constant(builder, 1));
-    Loop loop =
-        loop_open(emitter, int_divide(builder, emitter->cta, size), space->count, clusters, 0);
-    task_tile_open(emitter, space, loop.counter);
-    emit_cut_item(emitter, loop.counter, even_piece(emitter), emit_bool(builder, false), keep_part,
-                  NULL);
+    emit_cut_item(emitter, number, even_piece(emitter), emit_bool(emitter->builder, false),
+                  keep_part, NULL);
     emit_cluster_barrier(emitter);
     Opcode load = emitter->design->work.shared_slots ? T_LOAD_CLUSTER : T_LOAD_GLOBAL;
     if (!emitter->producing)
         finish_slices(emitter, &(Parts){load, size, .slot = slot_of}, own_rank(emitter), size);
     emit_cluster_barrier(emitter);
-    scope_close(emitter);
-    loop_close(emitter, &loop);
+}
+
+void deal_to_clusters(Emitter *emitter) {
+    deal_round(emitter, emitter->kernel->cluster, fold_together);
 }

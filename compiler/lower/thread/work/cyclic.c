@@ -1,20 +1,13 @@
 /* The cyclic policy: whole task tiles are dealt round the CTAs, or go to whichever asks next. */
 #include "compiler/lower/thread/work/items.h"
 
-/* The variables of a CTA's walk through the tiles. */
+/* A CTA's walk through the tiles. */
 typedef struct {
-    Reg next;   /* how many tiles there are from the walk's place to this CTA's next one */
-    Reg ticket; /* the latest, if it draws them */
+    Item *item;
+    Reg step;   /* from one of its tiles to the next, unless it draws tickets */
+    Reg next;   /* a variable: how many tiles there are from the walk's place to its next one */
+    Reg ticket; /* a variable: the latest, if it draws them */
 } Walk;
-
-static int ctas_per_tile(const Emitter *emitter) {
-    return emitter->tiling->paired_task < 0 ? 1 : 2;
-}
-
-static Reg per_pair(Emitter *emitter, Reg ctas) {
-    return int_divide(emitter->builder, ctas,
-                      int_constant(emitter->builder, ctas_per_tile(emitter)));
-}
 
 static void walk_in_bands(Emitter *emitter, const Reg *counts, Reg *digits) {
     Builder *builder = emitter->builder;
@@ -71,8 +64,7 @@ static void deal_one(Emitter *emitter, const TileSpace *space) {
 static void deal_space(Emitter *emitter, const Walk *walk) {
     Builder *builder = emitter->builder;
     const Program *program = emitter->program;
-    TileSpace *space =
-        tile_space(emitter, program->tasks & ~bounds_indices(program, program->tasks));
+    TileSpace *space = tile_space(emitter, inner_tasks(emitter));
     Reg counts[MAX_INDICES], total = int_constant(builder, 1);
     FOR_EACH_INDEX (task, space->tasks) {
         counts[task] = space->spans[task].count;
@@ -87,11 +79,10 @@ static void deal_space(Emitter *emitter, const Walk *walk) {
         limit_count(emitter, COUNTED_TICKETS, int_add(builder, earlier, total),
                     tiles_at_launch(emitter, program->tasks));
     }
-    Reg step =
-        walk->ticket ? int_constant(builder, INT32_MAX) : per_pair(emitter, emitter->cta_count);
+    Reg step = walk->ticket ? int_constant(builder, INT32_MAX) : walk->step;
     Loop loop = loop_open(emitter, first, total, step, 0);
     open_in_order(emitter, space, counts, loop.counter);
-    emit_whole_item(emitter, loop.counter);
+    walk->item(emitter, loop.counter);
     scope_close(emitter);
     if (walk->ticket) {
         Reg ticket = draw_ticket(emitter);
@@ -119,19 +110,26 @@ static void deal_tiles(Emitter *emitter, IndexSet outer, const Walk *walk) {
     loop_close(emitter, &loop);
 }
 
-void deal_cyclically(Emitter *emitter) {
+void deal_round(Emitter *emitter, int ctas, Item *item) {
     Builder *builder = emitter->builder;
     bool tickets = emitter->design->order.tickets;
-    const TileSpace *all = emitter->design->work.persistent || tickets
-                               ? NULL
-                               : tile_space(emitter, emitter->program->tasks);
-    if (all && int_facts(builder, all->count).high <= INT32_MAX) {
-        deal_one(emitter, all);
-        return;
-    }
-    Reg first = tickets ? draw_ticket(emitter) : per_pair(emitter, emitter->cta);
-    Walk walk = {emit_variable(builder, first), tickets ? emit_variable(builder, first) : 0};
-    deal_tiles(emitter, bounds_indices(emitter->program, emitter->program->tasks), &walk);
+    Reg size = int_constant(builder, ctas);
+    Reg first = tickets ? draw_ticket(emitter) : int_divide(builder, emitter->cta, size);
+    Walk walk = {
+        item,
+        int_max(builder, int_divide(builder, emitter->cta_count, size), int_constant(builder, 1)),
+        emit_variable(builder, first), tickets ? emit_variable(builder, first) : 0};
+    deal_tiles(emitter, outer_tasks(emitter), &walk);
     if (tickets && !emitter->producing)
         return_tickets(emitter);
+}
+
+void deal_cyclically(Emitter *emitter) {
+    const TileSpace *all = emitter->design->work.persistent || emitter->design->order.tickets
+                               ? NULL
+                               : tile_space(emitter, emitter->program->tasks);
+    if (all && int_facts(emitter->builder, all->count).high <= INT32_MAX)
+        deal_one(emitter, all);
+    else
+        deal_round(emitter, emitter->tiling->paired_task < 0 ? 1 : 2, emit_whole_item);
 }

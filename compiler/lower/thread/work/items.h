@@ -31,8 +31,13 @@ typedef struct {
     Reg count;
 } TileSpace;
 
+/* The outer tasks are those that bound others. Each point of them has a group of task tiles. */
+IndexSet outer_tasks(const Emitter *emitter);
+IndexSet inner_tasks(const Emitter *emitter);
+
 TileSpace *tile_space(Emitter *emitter, IndexSet tasks);
-/* Opens the scope of task tile `number`, which must exist, and binds the resident axes. */
+/* Opens the scope of task tile `number`, which must exist, and binds the resident axes whose ranges
+ * are known by then. */
 void task_tile_open(Emitter *emitter, const TileSpace *space, Reg number);
 
 /* The same, by its number along each task. */
@@ -47,6 +52,10 @@ void emit_cut_item(Emitter *emitter, Reg number, Cut cut, Reg is_whole, PartKeep
                    void *context);
 
 /* cyclic.c, capacity.c, cluster_local.c, dispatch.c: the ways to deal them. */
+
+/* Deals whole task tiles round groups of `ctas` CTAs, and runs `item` with each in hand. */
+typedef void Item(Emitter *emitter, Reg number);
+void deal_round(Emitter *emitter, int ctas, Item *item);
 
 void deal_cyclically(Emitter *emitter);
 void deal_by_capacity(Emitter *emitter);
@@ -78,6 +87,8 @@ typedef struct {
     Reg tile, position;
 } Landmark;
 
+/* The length of the tiles from `first` to `end`, which this lane adds up by itself. */
+Reg run_length(Emitter *emitter, const TileSpace *space, Measure *measure, Reg first, Reg end);
 Line line_measure(Emitter *emitter, const TileSpace *space, Measure *measure);
 /* The first tile of the run that holds `position`, and where it starts. */
 Landmark line_near(Emitter *emitter, const Line *line, Reg position);
@@ -89,13 +100,13 @@ Reg line_uniform(Emitter *emitter, Reg position);
 /* teams.c. Where the design has no team tasks, or the grid does not suit them, it is one team. */
 
 typedef struct {
-    TileSpace *all, *line;              /* the task tiles; and those of the first team */
     Reg count, ctas;                    /* the teams, and the CTAs of each */
     Reg first_cta, digits[MAX_INDICES]; /* of this CTA's */
 } Team;
 
 Team join_team(Emitter *emitter);
-/* The number among all task tiles of the one that the team has at this place of the line. */
+TileSpace *first_team_tiles(Emitter *emitter, IndexSet tasks);
+/* The number within its group of the tile that the team has where the first has tile `place`. */
 Reg tile_of_team(Emitter *emitter, const Team *team, Reg place);
 /* Whether `count` equal groups of CTAs leave at most an eighth of the grid idle. */
 Reg divides_grid(Emitter *emitter, Reg count);
@@ -145,7 +156,8 @@ void finish_slices(Emitter *emitter, const Parts *parts, Reg rank, Reg participa
 
 /* sliced.c */
 
-/* A task tile whose parts were folded by consecutive CTAs. */
+/* A task tile whose parts were folded by consecutive CTAs. Its number has its group's as the lowest
+ * digit. */
 typedef struct {
     Reg tile, first_cta, parts;
 } Split;

@@ -22,21 +22,25 @@ Reg line_uniform(Emitter *emitter, Reg position) {
                       int_facts(builder, position));
 }
 
-Line line_measure(Emitter *emitter, const TileSpace *space, Measure *measure) {
+Reg run_length(Emitter *emitter, const TileSpace *space, Measure *measure, Reg first, Reg end) {
     Builder *builder = emitter->builder;
-    Reg zero = int_constant(builder, 0), lane = thread_bits(emitter, 0, LANE_BITS);
-    Line line = {.run = int_divide_up(builder, space->count, int_constant(builder, WARP_SIZE))};
-    Reg first = int_multiply(builder, lane, line.run), sum = line_variable(emitter, zero);
-    Loop loop =
-        loop_open(emitter, first, int_min(builder, int_add(builder, first, line.run), space->count),
-                  int_constant(builder, 1), 0);
+    Reg sum = line_variable(emitter, int_constant(builder, 0));
+    Loop loop = loop_open(emitter, first, end, int_constant(builder, 1), 0);
     task_tile_open(emitter, space, loop.counter);
     Reg longer = int_add(builder, emit_read(builder, sum), measure(emitter));
     emit_write(builder, sum, int_as(builder, longer, REG_I64));
     scope_close(emitter);
     loop_close(emitter, &loop);
+    return on_line(emitter, emit_read(builder, sum));
+}
 
-    line.own = line.through = on_line(emitter, emit_read(builder, sum));
+Line line_measure(Emitter *emitter, const TileSpace *space, Measure *measure) {
+    Builder *builder = emitter->builder;
+    Reg zero = int_constant(builder, 0), lane = thread_bits(emitter, 0, LANE_BITS);
+    Line line = {.run = int_divide_up(builder, space->count, int_constant(builder, WARP_SIZE))};
+    Reg first = int_multiply(builder, lane, line.run);
+    Reg end = int_min(builder, int_add(builder, first, line.run), space->count);
+    line.own = line.through = run_length(emitter, space, measure, first, end);
     for (int distance = 1; distance < WARP_SIZE; distance *= 2) {
         Reg step = int_constant(builder, distance);
         Reg below = from_lane(emitter, line.through, SHUFFLE_UP, step);

@@ -88,14 +88,20 @@ static Arrival arrive(Emitter *emitter, const Debts *debts) {
 }
 
 static void settle_debt(Emitter *emitter, Split *split, const Arrival *arrival, Reg which) {
+    Builder *builder = emitter->builder;
     Meeting meeting = {split->first_cta,   split->parts, split->tile, which, which,
                        .arrival = *arrival};
     meeting_open(emitter, &meeting);
-    task_tile_open(emitter, tile_space(emitter, emitter->program->tasks), split->tile);
+    const TileSpace *groups = tile_space(emitter, outer_tasks(emitter));
+    Reg count = int_max(builder, groups->count, int_constant(builder, 1));
+    task_tile_open(emitter, groups, int_modulo(builder, split->tile, count));
+    task_tile_open(emitter, tile_space(emitter, inner_tasks(emitter)),
+                   int_divide(builder, split->tile, count));
     Parts parts = emitter->design->work.rules.piece_chunks
                       ? pieces_in_hand(emitter, split)
                       : (Parts){T_LOAD_GLOBAL, split->parts, slot_of, .context = split};
     finish_slices(emitter, &parts, meeting.rank, meeting.participants);
+    scope_close(emitter);
     scope_close(emitter);
     meeting_close(emitter, &meeting);
 }

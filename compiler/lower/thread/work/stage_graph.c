@@ -74,11 +74,6 @@ static IndexSet own_tasks(const Emitter *phase) {
     return phase->program->tasks & ~phase->design->graph->tasks;
 }
 
-static IndexSet inner_tasks(const Emitter *emitter) {
-    IndexSet tasks = emitter->design->graph->tasks;
-    return tasks & ~bounds_indices(emitter->program, tasks);
-}
-
 static Reg inner_tiles(Emitter *emitter) {
     return tile_space(emitter, inner_tasks(emitter))->count;
 }
@@ -129,8 +124,7 @@ static const Value *pieces_at_launch(const Emitter *frame) {
 static Dealing dealing_open(Emitter *frame) {
     Builder *builder = frame->builder;
     const StageGraph *graph = frame->design->graph;
-    Dealing dealing = {frame, graph, (int)graph->phases.count,
-                       .outer = graph->tasks & ~inner_tasks(frame)};
+    Dealing dealing = {frame, graph, (int)graph->phases.count, .outer = outer_tasks(frame)};
     for (int i = 0; i < dealing.count; i++) {
         Emitter *phase = frame->phases[i];
         phase_enter(phase, frame);

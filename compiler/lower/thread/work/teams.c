@@ -3,49 +3,63 @@
  * same chunks at the same time, which come from memory once. */
 #include "compiler/lower/thread/work/items.h"
 
+static Reg are_formed(Emitter *emitter) {
+    Builder *builder = emitter->builder;
+    Reg wanted = tile_space(emitter, emitter->design->work.team_tasks)->count;
+    return emit_and(builder, int_less(builder, int_constant(builder, 1), wanted),
+                    divides_grid(emitter, wanted));
+}
+
 Team join_team(Emitter *emitter) {
     Builder *builder = emitter->builder;
-    IndexSet tasks = emitter->program->tasks, shared = emitter->design->work.team_tasks;
     Reg one = int_constant(builder, 1), ctas = emitter->cta_count, counts[MAX_INDICES];
-    Team team = {.all = tile_space(emitter, tasks),
-                 .count = one,
-                 .ctas = ctas,
-                 .first_cta = int_constant(builder, 0)};
-    team.line = team.all;
-    if (!shared)
+    Team team = {.count = one, .ctas = ctas, .first_cta = int_constant(builder, 0)};
+    if (!emitter->design->work.team_tasks)
         return team;
 
-    Reg wanted = tile_space(emitter, shared)->count;
-    Reg formed = emit_and(builder, int_less(builder, one, wanted), divides_grid(emitter, wanted));
+    const TileSpace *teams = tile_space(emitter, emitter->design->work.team_tasks);
     team.count =
-        int_max(builder, int_select(builder, formed, int_min(builder, wanted, ctas), one), one);
+        int_select(builder, are_formed(emitter), int_min(builder, teams->count, ctas), one);
+    team.count = int_max(builder, team.count, one);
     team.ctas = int_max(builder, int_divide(builder, ctas, team.count), one);
     /* The CTAs that are left over come after the last team, where its line has ended. */
     Reg number = int_min(builder, int_divide(builder, emitter->cta, team.ctas),
                          int_offset(builder, team.count, -1));
     team.first_cta = int_min(builder, int_multiply(builder, number, team.ctas), emitter->cta);
-
-    team.line = arena_copy(emitter->arena, team.all, 1, sizeof *team.all);
-    team.line->count = int_divide(builder, team.all->count, team.count);
-    FOR_EACH_INDEX (task, shared) {
-        counts[task] = team.all->spans[task].count;
-        team.line->spans[task].count = int_select(builder, formed, one, counts[task]);
-    }
-    split_number(emitter, number, shared, counts, team.digits);
+    FOR_EACH_INDEX (task, teams->tasks)
+        counts[task] = teams->spans[task].count;
+    split_number(emitter, number, teams->tasks, counts, team.digits);
     return team;
+}
+
+TileSpace *first_team_tiles(Emitter *emitter, IndexSet tasks) {
+    Builder *builder = emitter->builder;
+    TileSpace *space = tile_space(emitter, tasks);
+    IndexSet shared = tasks & emitter->design->work.team_tasks;
+    if (!shared)
+        return space;
+    Reg formed = are_formed(emitter);
+    space->count =
+        int_select(builder, formed, tile_space(emitter, tasks & ~shared)->count, space->count);
+    FOR_EACH_INDEX (task, shared)
+        space->spans[task].count =
+            int_select(builder, formed, int_constant(builder, 1), space->spans[task].count);
+    return space;
 }
 
 Reg tile_of_team(Emitter *emitter, const Team *team, Reg place) {
     Builder *builder = emitter->builder;
-    if (team->line == team->all)
+    if (!emitter->design->work.team_tasks)
         return place;
+    const TileSpace *all = tile_space(emitter, inner_tasks(emitter));
+    const TileSpace *first = first_team_tiles(emitter, all->tasks);
     Reg counts[MAX_INDICES], digits[MAX_INDICES], number = int_constant(builder, 0);
-    FOR_EACH_INDEX (task, team->all->tasks)
-        counts[task] = team->line->spans[task].count;
-    split_number(emitter, place, team->all->tasks, counts, digits);
-    FOR_EACH_INDEX (task, team->all->tasks) {
-        number = int_add(builder, int_multiply(builder, number, team->all->spans[task].count),
-                         digits[task]);
+    FOR_EACH_INDEX (task, all->tasks)
+        counts[task] = first->spans[task].count;
+    split_number(emitter, place, all->tasks, counts, digits);
+    FOR_EACH_INDEX (task, all->tasks) {
+        number =
+            int_add(builder, int_multiply(builder, number, all->spans[task].count), digits[task]);
         number = team->digits[task] ? int_add(builder, number, team->digits[task]) : number;
     }
     return int_assume(builder, number, (Facts){0, MOST_TASK_TILES, 1});

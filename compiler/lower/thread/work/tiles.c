@@ -2,6 +2,18 @@
 #include "compiler/lower/thread/pipeline/ring.h"
 #include "compiler/lower/thread/work/items.h"
 
+static IndexSet dealt_tasks(const Emitter *emitter) {
+    return emitter->design->graph ? emitter->design->graph->tasks : emitter->program->tasks;
+}
+
+IndexSet outer_tasks(const Emitter *emitter) {
+    return bounds_indices(emitter->program, dealt_tasks(emitter));
+}
+
+IndexSet inner_tasks(const Emitter *emitter) {
+    return dealt_tasks(emitter) & ~outer_tasks(emitter);
+}
+
 TileSpace *tile_space(Emitter *emitter, IndexSet tasks) {
     TileSpace *space = ARENA_NEW(emitter->arena, TileSpace);
     space->tasks = tasks;
@@ -29,9 +41,13 @@ void task_tile_open(Emitter *emitter, const TileSpace *space, Reg number) {
 void task_tile_open_at(Emitter *emitter, const TileSpace *space, const Reg *digits) {
     Builder *builder = emitter->builder;
     const Design *design = emitter->design;
-    IndexSet resident = 0;
+    IndexSet resident = 0, open = 0;
+    FOR_EACH_INDEX (task, emitter->program->tasks & ~space->tasks)
+        open |= emitter->scope->bases[task] ? 0 : INDEX_BIT(task);
     FOR_EACH_INDEX (axis, design->analysis.used & ~design->tiling.looped)
-        resident |= emitter->program->indices.items[axis].kind == INDEX_AXIS ? INDEX_BIT(axis) : 0;
+        if (emitter->program->indices.items[axis].kind == INDEX_AXIS &&
+            !(bounds_indices(emitter->program, INDEX_BIT(axis)) & open))
+            resident |= INDEX_BIT(axis);
     scope_open(emitter, space->tasks | resident)->closed_in = true;
     FOR_EACH_INDEX (task, space->tasks)
         bind_tile(emitter, task, &space->spans[task], digits[task]);
