@@ -100,6 +100,7 @@ static Emitter *fit_kernel(Design *design, Kernel *kernel) {
 }
 
 static Emitter *lower_as_one(Design *design, Kernel *kernel) {
+    delay_stores(design->program);
     simplify_values(design->program);
     split_tasks(design);
     promote_axes(design);

@@ -9,6 +9,12 @@
  * contraction to where it costs least. */
 void simplify_values(Program *program);
 
+/* Moves the stores to inouts into the last stage, if a stage reads what an earlier one overwrites.
+ */
+void delay_stores(Program *program);
+/* Whether one of the stages before `end` stores to the tensor. */
+bool is_stored_before(const Program *program, int tensor, int end);
+
 /* Splits a task index in two where one factor of a contraction has only its quotient by a constant:
  * the tasks of one quotient then share that factor. */
 void split_tasks(Design *design);

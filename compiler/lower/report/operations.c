@@ -98,6 +98,12 @@ static json_t *report_access(const Emitter *emitter, size_t number) {
         operation.reason = source->reason ? source->reason : operation.reason;
         operation.remedy = source->remedy ? source->remedy : operation.remedy;
     }
+    if (access->store && design->work.hazards[access->tensor] == HAZARD_SNAPSHOT) {
+        operation.reason =
+            "it may come before a read, so each launch first copies the whole tensor";
+        operation.remedy = "store to an output instead, or only to the elements that this "
+                           "statement reads";
+    }
     json_t *entry = report(design, &operation);
     json_object_set_new(entry, "tensor",
                         json_string(design->program->tensors.items[access->tensor].name));

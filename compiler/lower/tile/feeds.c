@@ -1,5 +1,6 @@
 /* Where each factor of a product comes from, and who zeroes it beyond the summed ranges. Both
  * factors must be zero there: one may be NaN, and 0 times NaN is NaN. */
+#include "compiler/lower/index/passes.h"
 #include "compiler/lower/stages/graph.h"
 
 enum { MOST_KEPT_WORDS = 64, MOST_KEPT_BYTES = 96 * 1024, SECTOR_BYTES = 32 };
@@ -24,8 +25,9 @@ const char *copy_obstacle(const Design *design, const Tiling *tiling, const Valu
     const Tensor *tensor = &design->program->tensors.items[load->ref];
     if (design->options.copy.value == COPY_DIRECT)
         return "the schedule asks for direct loads";
-    if (tensor->role != ROLE_INPUT)
-        return "the kernel also writes the tensor";
+    if (tensor->role == ROLE_INOUT &&
+        is_stored_before(design->program, load->ref, first_fold(design->program) + 1))
+        return "the task writes the tensor before the fold ends";
     if (is_passed_in_shared(design, load->ref))
         return "an earlier stage leaves it in shared memory";
     if (design->analysis.traits[load->id].collective || is_placed_by_earlier_phase(design, load))
