@@ -65,6 +65,19 @@ def test_levels_convert_exactly(dfc, device, level, element):
         np.testing.assert_array_equal(got.values, wanted[name].values)
 
 
+@pytest.mark.parametrize("table", ["ELEM[16]", "f32[32]", "i8[5]", "i64[9]", "f32[1]", "f32[33]"])
+@pytest.mark.parametrize("level", ["nibble", "two_bits", "top_of_a_word", "interleaved", "byte"])
+def test_a_table_gives_its_entries_and_a_fill_beyond_them(dfc, device, table, level):
+    edits = [
+        ("LEVEL", f"codes[{LEVELS[level]}]"),
+        ("  s: ELEM[N]\n", f'  s: ELEM[N]\n  codes: {{type: "{table}", outside: 3}}\n'),
+        ("workload:\n", "workload:\n  codes[i]: 5 * i - 70\n"),
+    ]
+    program = dfc.write(edited(DEQUANTIZE, *edits))
+    got = dfc.run(program, device=device)["wide"]
+    np.testing.assert_array_equal(got.values, dfc.run(program)["wide"].values)
+
+
 PRODUCT = """\
 dfc: 1
 name: product
@@ -77,6 +90,8 @@ inputs:
   halves: ELEM[N, K // 2]
   s: ELEM[N, K // 64]
   t: ELEM[K // 64, N]
+  codes: f32[16]
+  exponents: u8[N, K // 16]
   row: i32[N]
   depth: i32
 outputs:
@@ -91,6 +106,7 @@ workload:
   along[n, k]: (n * 31 + k * k) % 256
   across[k, n]: (k * 977 + n) * 2654435761 % 4294967296 - 2147483648
   beside[k, n]: (n * 31 + k * k) % 256
+  exponents[n, k]: 126 + (n + k) % 3
   row[n]: n * 7 % N
 """
 WEIGHTS = {
@@ -99,6 +115,7 @@ WEIGHTS = {
     "beside": "((beside[k, n // 2] >> (n % 2 * 4)) & 15) - 8",
     "halves": "halves[n, k // 2]",
     "gathered": "(along[row[n], k // 2] >> (k % 2 * 4)) & 15",
+    "coded": "codes[(along[n, k // 2] >> (k % 2 * 4)) & 15] * exp2(exponents[n, k // 16] - 127)",
     "shifted": "along[n, (k + 1) // 2] & 15",
 }
 
@@ -126,3 +143,11 @@ def test_packed_weights_are_copied_ahead_and_converted_in_pairs(dfc, weight, tar
     ptx = (dfc.folder / "product.ptx").read_text()
     assert "fma.rn.bf16x2" in ptx
     assert not re.search(r"cvt\.rn\.bf16x2\.f32", ptx)
+
+
+def test_codes_are_looked_up_in_registers_and_their_scales_copied_ahead(dfc):
+    dfc("compile", product(dfc, "coded"), *pins("tile.n=128 tile.k=128"))
+    operations = json.loads((dfc.folder / "product.json").read_text())["operations"]
+    instructions = {entry.get("tensor"): entry["instruction"] for entry in operations}
+    assert instructions["codes"] == "shfl.sync"
+    assert instructions["exponents"].startswith("cp.async")

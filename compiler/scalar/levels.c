@@ -43,6 +43,13 @@ static Bits bits_of(Builder *builder, Reg integer) {
                   outer.is_signed && !drops_sign};
 }
 
+Reg scalar_low_bits(Builder *builder, Reg integer, int width) {
+    integer = int_as(builder, integer, REG_I32);
+    Bits bits = bits_of(builder, integer);
+    return bits.width >= width ? with_integer(builder, T_SHIFT_RIGHT, bits.word, bits.bit)
+                               : integer;
+}
+
 /* Flipping it makes a signed level unsigned, and that much larger. */
 static int64_t sign_bit(Bits bits) {
     return bits.is_signed ? 1 << (bits.width - 1) : 0;

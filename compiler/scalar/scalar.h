@@ -26,6 +26,9 @@ Reg scalar_from_storage(Builder *builder, Type type, Reg stored);
 void scalar_pack(Builder *builder, Type type, const Reg *elements, int count, Reg *words);
 void scalar_unpack(Builder *builder, Type type, const Reg *words, int count, Reg *elements);
 
+/* An i32 whose lowest `width` bits are those of the integer, and whose others may be anything. */
+Reg scalar_low_bits(Builder *builder, Reg integer, int width);
+
 /* Adds `element` to the `type` at a global address, atomically, where `condition` holds. A type
  * that the hardware cannot add takes a compare-and-swap loop on the word around it. */
 void scalar_add_atomically(Builder *builder, Type type, Reg condition, Reg address, Reg element);

@@ -66,6 +66,9 @@ def packed(scope: Scope, type: str, indices: Sequence[Index]) -> str:
     shift = f"{along.position} % {8 // bits} * {bits}"
     level = f"({shared(draws.pick(['u8', 'i8']), 8 // bits)} >> ({shift})) & {2**bits - 1}"
     zero = f"({shared('u8', 32)} & {2**bits - 1})" if draws.chance(0.3) else 2 ** (bits - 1)
+    if draws.chance(0.25):
+        entries = scope.program.extent(draws.pick([2**bits, 2**bits + 3, 40]))
+        level, zero = f"{scope.program.tensor('inputs', type, [entries])}[{level}]", 0
     scale = shared(type, draws.pick([16, 32, 128])) if draws.chance(0.6) else 0.25
     return f"{type}((({level}) - {zero}) * {scale})"
 

@@ -64,7 +64,10 @@ static BoxWishes wishes_of(const Design *design, const Use *use) {
     int inner = access_of_load(&design->analysis, use->load)->contiguous;
     Digit rows = operand->layout.bits[use->value->bound & INDEX_BIT(inner) ? 2 : 0];
     return (BoxWishes){rows.weight ? rows.index : -1, operand->in_place,
-                       .apart = operand->in_place ? product->contraction.batch : 0};
+                       .apart = operand->in_place ? product->contraction.batch : 0,
+                       .short_vectors =
+                           design->tiling.pipeline >= PIPELINE_ASYNC &&
+                           use->load != factor_load(product->contraction.factors[use->side])};
 }
 
 static bool choose_copy(Design *design, const Use *use, Buffer *buffer) {

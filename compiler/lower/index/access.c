@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { LONGEST_RUN = 32, WIDEST_STRIDE = 4, MOST_COMPARED = 32 };
+enum { LONGEST_RUN = 32, WIDEST_STRIDE = 4, MOST_COMPARED = 32, MOST_ENTRIES = 1024 };
 
 static uint8_t find_repeat_bits(const Program *program, const Value *load, int index) {
     double steepest = 0;
@@ -53,6 +53,19 @@ double access_elements(const Access *access, const int *sizes) {
     return elements;
 }
 
+static int table_entries(const Program *program, const Access *access) {
+    const Tensor *tensor = &program->tensors.items[access->tensor];
+    int64_t entries;
+    if (!access->load || access->contiguous >= 0 || tensor->role != ROLE_INPUT ||
+        tensor->rank != 1 || !value_is_integer(tensor->shape[0], &entries) ||
+        entries > MOST_ENTRIES)
+        return 0;
+    FOR_EACH_INDEX (index, access->free)
+        if (isinf(value_slope(program, access->subscripts[0], index, true).most))
+            return (int)entries;
+    return 0;
+}
+
 void add_access(Analysis *analysis, const Program *program, Access access) {
     const Tensor *tensor = &program->tensors.items[access.tensor];
     for (int d = 0; d < tensor->rank; d++)
@@ -76,6 +89,7 @@ void add_access(Analysis *analysis, const Program *program, Access access) {
                2 * access.run * stride * type_bytes(tensor->type) <= VECTOR_BYTES)
             access.run *= 2;
     }
+    access.entries = table_entries(program, &access);
     LIST_PUSH(program->arena, analysis->accesses, access);
 }
 
@@ -90,7 +104,7 @@ static void find_major_accesses(Analysis *analysis, const Program *program) {
     }
     for (size_t i = 0; i < analysis->accesses.count; i++) {
         Access *access = &analysis->accesses.items[i];
-        access->major = true;
+        access->major = !access->entries;
         for (size_t j = 0; j < shapes.count; j++)
             if (shapes.items[j] != access->free && !(access->free & ~shapes.items[j]))
                 access->major = false;

@@ -52,7 +52,8 @@ typedef struct {
     bool misaligned; /* the tensor's rows allow only vectors shorter than VECTOR_BYTES */
     /* A load seems to read one element for 2^this neighbours along the index, as at k // 2. */
     uint8_t repeat_bits[MAX_INDICES];
-    bool major; /* no access varies with more indices, so this one carries the traffic */
+    bool major;  /* no access varies with more indices, so this one carries the traffic */
+    int entries; /* of a small table in which the load looks data up, which carries none; or 0 */
     /* A load that is `container` with its `container_axis` cut short, to this one's `axis`. */
     const Value *container;
     int axis, container_axis;

@@ -90,6 +90,9 @@ static json_t *report_access(const Emitter *emitter, size_t number) {
         operation.instruction =
             arena_format(design->arena, "%s, %s", copy_name(design, buffer), read);
         operation.reason = source->shares ? "it lies within another load's buffer" : buffer->reason;
+    } else if (transfer->by_shuffle) {
+        operation.instruction = "shfl.sync";
+        operation.reason = "the lanes of each warp hold the whole table";
     } else if (transfer->by_descriptor) {
         operation.instruction = "st.shared, tma";
         operation.reason = "the copy engine stores whole rows while the threads go on";

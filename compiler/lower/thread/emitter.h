@@ -37,7 +37,7 @@ typedef enum { NARROWED_BY_NOTHING, NARROWED_BY_ALIGNMENT, NARROWED_BY_BOUNDS } 
 
 typedef struct {
     int bytes; /* of its narrowest instruction; 0 if there is none */
-    bool by_matrix, by_descriptor;
+    bool by_matrix, by_descriptor, by_shuffle;
     Narrowing narrowing;
     Layout layout;
 } Transfer;
@@ -246,6 +246,11 @@ Transfer emit_transfers(Emitter *emitter, const Transfers *transfers, Reg *eleme
 /* Whether the scope in hand is a step, and what `load` reads in later ones is known now. */
 bool can_load_ahead(const Emitter *emitter, const Value *load);
 Tile load_ahead(Emitter *emitter, const Value *load, const Layout *layout);
+
+/* lookup.c */
+
+bool can_look_up(const Emitter *emitter, const Access *access, const Layout *layout);
+Tile look_up(Emitter *emitter, const Access *access, const Layout *layout);
 
 /* global.c */
 

@@ -12,7 +12,8 @@ enum {
     SAMPLED_RANGES = 16,
     LOOP_INSTRUCTIONS = 64, /* for a chunk's barriers, cursors and descriptors */
     PASSING_WORDS = 12,     /* of an operand that is read as it is used */
-    COUNTLESS = 1 << 16,    /* registers; sums of it do not overflow */
+    SEVERAL = -1,
+    COUNTLESS = 1 << 16, /* registers; sums of it do not overflow */
 
     /* Latencies, in cycles. */
     SHUFFLE_CYCLES = 30,
@@ -25,6 +26,8 @@ typedef struct {
     const Tiling *tiling;
     double warps;
     Efforts efforts;
+    int *owners;  /* by value id: 1 + the one state whose next value needs it; else 0 or SEVERAL */
+    int *passing; /* by state: the registers of products that are over once it is updated */
 } Counter;
 
 /* The integral of the number of tiles over the lengths from 0 to `length`. */
@@ -151,6 +154,16 @@ static bool is_gathered(const Counter *counter, const Access *access) {
     return gathered;
 }
 
+/* The table stays in the L1 cache, or in a warp's registers. */
+static void count_lookup(Counter *counter, const Access *access) {
+    double elements = tile_elements(access->free, counter->tiling->sizes);
+    double instructions = access->entries <= WARP_SIZE ? 2 : 5;
+    add_effort(counter, access->load, access->free,
+               (Effort){.shared = elements / WARP_SIZE,
+                        .issue = issue_cycles(counter, instructions * elements /
+                                                           tiling_threads(counter->tiling))});
+}
+
 static void count_access(Counter *counter, const Access *access, bool buffered) {
     const Design *design = counter->design;
     const Tiling *tiling = counter->tiling;
@@ -195,6 +208,20 @@ static void count_store(Counter *counter, const Access *access) {
         (int)fmin(2 * elements_of(counter, &layout, scattered), COUNTLESS);
 }
 
+/* States are updated one after another, so the products that only one needs share registers. */
+static void hold_for(Counter *counter, const Value *product, double words) {
+    int owner = counter->owners[product->id];
+    bool passes = owner > 0 && accumulator_of(counter->design, counter->tiling, product) < 0;
+    *(passes ? &counter->passing[owner - 1] : &counter->efforts.registers) +=
+        (int)fmin(words, COUNTLESS);
+}
+
+/* For a word of a factor that is no plain load. An 8-bit float reaches bf16 by f16 and f32. */
+static double widening_instructions(const Value *factor) {
+    const Value *load = factor_load(factor);
+    return load && factor->type == TYPE_BF16 && load->type == TYPE_F8E4M3 ? 5 : 3;
+}
+
 static void count_operand(Counter *counter, const Value *value, const Product *product, int side,
                           double products) {
     const Design *design = counter->design;
@@ -220,7 +247,9 @@ static void count_operand(Counter *counter, const Value *value, const Product *p
         reading.shared =
             shared_cycles(counter, reads * words * 4 * tiling_threads(counter->tiling));
         reading.issue =
-            issue_cycles(counter, factor->op == OP_LOAD ? words / 4 : 3 * reads * words);
+            issue_cycles(counter, words * (factor->op == OP_LOAD
+                                               ? 0.25
+                                               : fmax(3 * reads, widening_instructions(factor))));
         /* Vectors of two rows must be interleaved for the instruction. */
         if (side == ROWS && factor->op == OP_LOAD && operand->layout.bits[0].weight * bytes > 4)
             reading.issue += issue_cycles(counter, words);
@@ -241,11 +270,13 @@ static void count_operand(Counter *counter, const Value *value, const Product *p
     if (operand->feed == FEED_STAGED && factor->transient)
         counter->efforts.registers +=
             (int)fmin(tile_bytes / tiling_threads(counter->tiling) / 4, COUNTLESS);
-    if (!operand->in_place)
-        counter->efforts.registers += (int)fmin(
-            words, by_group || (operand->feed == FEED_REGISTERS && (kept || traits->collective))
-                       ? COUNTLESS
-                       : PASSING_WORDS);
+    if (kept)
+        counter->efforts.registers += (int)fmin(words, COUNTLESS);
+    else if (!operand->in_place)
+        hold_for(counter, value,
+                 by_group || (operand->feed == FEED_REGISTERS && traits->collective)
+                     ? words
+                     : fmin(words, PASSING_WORDS));
 }
 
 static void count_product(Counter *counter, const Value *value, const Product *product) {
@@ -266,7 +297,7 @@ static void count_product(Counter *counter, const Value *value, const Product *p
         count_operand(counter, value, product, side, products);
     double own =
         in_state ? sums - elements_of(counter, &product->result, value->free) : 1.125 * sums;
-    counter->efforts.registers += (int)fmin(own, COUNTLESS);
+    hold_for(counter, value, own);
 }
 
 static void count_reduction(Counter *counter, const Value *value) {
@@ -322,9 +353,31 @@ static void mark_factors(const Counter *counter, const Value *value, Role *roles
     }
 }
 
+static void add_owner(int *owners, const Value *value, int owner) {
+    owners[value->id] = !owners[value->id] || owners[value->id] == owner ? owner : SEVERAL;
+}
+
+static int *find_owners(const Design *design) {
+    const Analysis *analysis = &design->analysis;
+    int *owners = ARENA_ARRAY(design->arena, int, analysis->value_count);
+    for (size_t i = 0; i < design->program->states.count; i++)
+        add_owner(owners, design->program->states.items[i].next, (int)i + 1);
+    for (size_t i = analysis->live.count; i-- > 0;) {
+        const Value *value = analysis->live.items[i];
+        for (int k = 0; k < value->operand_count; k++)
+            add_owner(owners, value->operands[k], owners[value->id] ? owners[value->id] : SEVERAL);
+    }
+    return owners;
+}
+
 Efforts count_efforts(const Design *design, const Tiling *tiling) {
     const Analysis *analysis = &design->analysis;
-    Counter counter = {design, tiling, 1 << tiling->warp_bits, {.registers = BASIC_REGISTERS}};
+    Counter counter = {design,
+                       tiling,
+                       1 << tiling->warp_bits,
+                       {.registers = BASIC_REGISTERS},
+                       find_owners(design),
+                       ARENA_ARRAY(design->arena, int, design->program->states.count)};
     counter.efforts.chunk.issue = issue_cycles(&counter, LOOP_INSTRUCTIONS);
     Role *roles = ARENA_ARRAY(design->arena, Role, analysis->value_count);
     for (size_t i = analysis->live.count; i-- > 0;) {
@@ -336,6 +389,8 @@ Efforts count_efforts(const Design *design, const Tiling *tiling) {
         if (product) {
             mark_factors(&counter, value, roles);
             count_product(&counter, value, product);
+        } else if (value->op == OP_LOAD && access_of_load(analysis, value)->entries) {
+            count_lookup(&counter, access_of_load(analysis, value));
         } else if (value->op == OP_LOAD) {
             count_access(&counter, access_of_load(analysis, value),
                          roles[value->id] == BUFFERED || is_worth_copying(design, tiling, value));
@@ -349,7 +404,9 @@ Efforts count_efforts(const Design *design, const Tiling *tiling) {
     for (size_t i = 0; i < analysis->accesses.count; i++)
         if (analysis->accesses.items[i].store)
             count_store(&counter, &analysis->accesses.items[i]);
+    int passing = 0;
     for (size_t i = 0; i < design->program->states.count; i++) {
+        passing = greatest(passing, counter.passing[i]);
         const State *state = &design->program->states.items[i];
         double words = elements_of(&counter, &tiling->states[i], state_indices(state)) *
                        type_bytes(state_held_as(state)) / 4;
@@ -359,5 +416,6 @@ Efforts count_efforts(const Design *design, const Tiling *tiling) {
             add_effort(&counter, state->next, state->axes,
                        (Effort){.bytes = 8 * words * tiling_threads(tiling), .round_trips = 1});
     }
+    counter.efforts.registers += passing;
     return counter.efforts;
 }

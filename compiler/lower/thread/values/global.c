@@ -72,6 +72,8 @@ Tile load_directly(Emitter *emitter, const Value *load, const Layout *layout) {
 Tile emit_load(Emitter *emitter, const Value *load, const Layout *layout) {
     const Design *design = emitter->design;
     int number = design->analysis.traits[load->id].access;
+    if (can_look_up(emitter, &design->analysis.accesses.items[number], layout))
+        return look_up(emitter, &design->analysis.accesses.items[number], layout);
     if (design->pipeline.sources[number].buffer < 0 || !load->transient || emitter->copying)
         return (can_load_ahead(emitter, load) ? load_ahead : load_directly)(emitter, load, layout);
     Tile tile = tile_create(emitter, layout, load->free);
