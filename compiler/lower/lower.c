@@ -105,6 +105,7 @@ static Emitter *lower_as_one(Design *design, Kernel *kernel) {
     split_tasks(design);
     promote_axes(design);
     introduce_fold(design);
+    move_scales(design->program);
     if (!program_verify(design->program, design->diagnostics))
         return NULL;
     analyze(&design->analysis, design->program);

@@ -47,8 +47,7 @@ static void add_uses(const Design *design, const Value *value, int side, UseList
 
 /* Whether most of its elements are read only once. */
 static bool is_streamed(const Design *design, const Value *load) {
-    IndexSet spanned =
-        load->free | bounds_indices(design->program, load->free & design->program->tasks);
+    IndexSet spanned = load->free | tasks_placing(design, load->free);
     double reads = tiles_along(design, &design->tiling, design->program->tasks & ~spanned) *
                    type_bytes(load->type);
     FOR_EACH_INDEX (index, spanned)

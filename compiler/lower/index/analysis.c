@@ -97,7 +97,7 @@ static void derive_traits(Analysis *analysis, const Program *program) {
     }
 }
 
-static void visit_value(Analysis *analysis, const Program *program, const Value *value) {
+static void visit_value(Analysis *analysis, Program *program, const Value *value) {
     analysis->used |= value->free | value->bound;
     for (int i = 0; i < value->operand_count; i++)
         analysis->traits[value->operands[i]->id].uses++;
@@ -106,6 +106,8 @@ static void visit_value(Analysis *analysis, const Program *program, const Value 
         add_access(analysis, program,
                    (Access){.load = value, .tensor = value->ref, .subscripts = value->operands});
     }
+    if (value->op == OP_REINDEX)
+        analysis->traits[value->id].permutation = find_permutation(program, value);
     /* A tile that starts at a multiple of its size stays within one page of a paged subscript. */
     bool divides =
         value->op == OP_FLOOR_DIVIDE || value->op == OP_MODULO || value->op == OP_SHIFT_RIGHT;

@@ -59,12 +59,23 @@ typedef struct {
     int axis, container_axis;
 } Access;
 
+/* A reindexing that reads one short axis at subscripts that follow from one such axis alone. */
+typedef struct {
+    int from, to; /* the axis that is read, and the one that the result has instead */
+    int count;
+    int sources[]; /* for each point of `to`; -1 is outside the range */
+} Permutation;
+
+/* NULL for any other reindexing. */
+const Permutation *find_permutation(Program *program, const Value *reindex);
+
 typedef struct {
     uint32_t uses;
-    bool loads;      /* it is or uses a load */
-    bool collective; /* it is or uses a reduction, scan, reindexing or state */
-    int access;      /* a load's place in Analysis.accesses */
-    int fold;        /* the stage in each of whose chunks it is computed, or -1 */
+    bool loads;                     /* it is or uses a load */
+    bool collective;                /* it is or uses a reduction, scan, reindexing or state */
+    int access;                     /* a load's place in Analysis.accesses */
+    int fold;                       /* the stage in each of whose chunks it is computed, or -1 */
+    const Permutation *permutation; /* or NULL */
 } Traits;
 
 /* A state whose next value is `addend` combined with `term`, a reduction that nothing else uses.

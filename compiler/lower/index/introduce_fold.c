@@ -7,6 +7,7 @@ enum {
     SHORTEST_PIPELINED = 16,  /* one instruction's worth of a contraction */
     SHORTEST_SPLIT = 1 << 15, /* below this, one CTA is done before a merge would be */
     MOST_KEPT_POINTS = 256,   /* along the axes of a state */
+    MOST_KEPT_BY_DEEP = 1024, /* the same, for a product that is at least as deep */
     MOST_FOLDED = 256,        /* as many states as a program may declare; further sums stay sums */
 };
 
@@ -37,9 +38,9 @@ static bool must_stay_whole(const Program *program, const Value *value, const Va
     return false;
 }
 
-static bool is_foldable(const Program *program, const Value *value) {
+static bool is_foldable(const Program *program, const Value *value, double most_kept) {
     int axes = __builtin_popcountll(value->bound);
-    return op_is_reduction(value->op) && kept_points(program, value) <= MOST_KEPT_POINTS &&
+    return op_is_reduction(value->op) && kept_points(program, value) <= most_kept &&
            (axes == 1 || !bounds_indices(program, value->bound)) &&
            program->indices.count + (size_t)axes <= MAX_INDICES;
 }
@@ -232,7 +233,7 @@ static const Value *find_plain(const Design *design, const ValueList *live) {
     bool streams = !design->graph && !has_matrix_product(program, live);
     for (size_t i = 0; i < live->count; i++) {
         const Value *value = live->items[i];
-        if (is_foldable(program, value) && !(value->free & ~program->tasks) &&
+        if (is_foldable(program, value, 1) && !(value->free & ~program->tasks) &&
             !reduces_along(program, value->operands[0], value->bound) &&
             (product_terms(design, value) >= SHORTEST_PIPELINED ||
              is_worth_splitting(design, value, streams) ||
@@ -246,10 +247,33 @@ static const Value *find_plain(const Design *design, const ValueList *live) {
 static const Value *find_product(const Design *design, const ValueList *live) {
     for (size_t i = 0; i < live->count && !design->graph; i++) {
         const Value *value = live->items[i];
-        if (is_foldable(design->program, value) &&
+        double depth = fmin(known_terms(design, value), MOST_KEPT_BY_DEEP);
+        if (is_foldable(design->program, value, fmax(depth, MOST_KEPT_POINTS)) &&
             product_terms(design, value) >= SHORTEST_PIPELINED &&
             !must_stay_whole(design->program, value, NULL))
             return value;
+    }
+    return NULL;
+}
+
+/* A reduction along the rows or columns of a product, such as the search for its largest. */
+static const Value *find_sweep(const Design *design, const ValueList *live) {
+    const Program *program = design->program;
+    if (design->graph || !has_matrix_product(program, live))
+        return NULL;
+    for (size_t i = 0; i < live->count; i++) {
+        const Value *value = live->items[i];
+        if (!is_foldable(program, value, MOST_KEPT_POINTS) ||
+            reduces_along(program, value->operands[0], value->bound))
+            continue;
+        ValueList parts = values_under(program, value->operands, 1);
+        for (size_t k = 0; k < parts.count; k++) {
+            Contraction contraction;
+            if (contraction_match(&contraction, program, parts.items[k]) &&
+                (value->bound & (contraction.own[0] | contraction.own[1])) &&
+                kept_points(program, parts.items[k]) > MOST_KEPT_POINTS)
+                return value;
+        }
     }
     return NULL;
 }
@@ -260,6 +284,7 @@ void introduce_fold(Design *design) {
     ValueList live = values_live(design->program);
     const Value *chosen = find_plain(design, &live);
     chosen = chosen ? chosen : find_product(design, &live);
+    chosen = chosen ? chosen : find_sweep(design, &live);
     if (chosen)
         fold_around(design, &live, chosen);
 }

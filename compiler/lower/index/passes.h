@@ -4,9 +4,8 @@
 
 #include "compiler/lower/design.h"
 
-/* Writes `argmax` and `argmin` as two plain reductions, recomputes a temporary at the subscripts
- * that read it where that is cheaper than moving it between threads, and moves the scale of a
- * contraction to where it costs least. */
+/* Writes `argmax` and `argmin` as two plain reductions, and recomputes a temporary at the
+ * subscripts that read it where that is cheaper than moving it between threads. */
 void simplify_values(Program *program);
 
 /* Moves the stores to inouts into the last stage, if a stage reads what an earlier one overwrites.
@@ -28,7 +27,10 @@ void make_tasks(Design *design, IndexSet axes);
  * then be pipelined and split like a written one. */
 void introduce_fold(Design *design);
 
-/* following.c, for that pass */
+/* After that pass, which would no longer know an extreme that a reduction can follow. */
+void move_scales(Program *program);
+
+/* following.c, for introduce_fold */
 
 /* Whether `value` is or uses a reduction, scan or reindexing along one of the axes. */
 bool reduces_along(const Program *program, const Value *value, IndexSet axes);

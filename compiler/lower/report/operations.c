@@ -114,14 +114,17 @@ static json_t *report_access(const Emitter *emitter, size_t number) {
     return entry;
 }
 
-static void explain_reduction(const Value *value, Operation *operation) {
+static void explain_reduction(const Tiling *tiling, const Value *value, Operation *operation) {
     unsigned threads = layout_thread_mask(operation->layout, value->bound);
     bool warps = threads >= WARP_SIZE, lanes = threads % WARP_SIZE;
     operation->instruction = warps ? "shared memory" : lanes ? "shfl.sync" : "registers";
     operation->reason = warps   ? "its axes are spread over warps"
                         : lanes ? "its axes are spread over the lanes of one warp"
                                 : "each thread holds the whole of its axes";
-    if (value->op == OP_REINDEX) {
+    if (value->op == OP_REINDEX && tiling->anchored[value->id]) {
+        operation->instruction = "registers";
+        operation->reason = "each thread already holds the elements that it reads";
+    } else if (value->op == OP_REINDEX) {
         operation->instruction = "shared memory";
         operation->reason = "it is read at other subscripts, and costs too much to compute again";
     }
@@ -136,7 +139,7 @@ static json_t *report_value(const Design *design, const Value *value) {
                            .statement = value->statement,
                            .location = value->location};
     if (!product) {
-        explain_reduction(value, &operation);
+        explain_reduction(&design->tiling, value, &operation);
         return report(design, &operation);
     }
     operation.kind = "contraction";

@@ -229,6 +229,7 @@ Phase phase_create(const StageGraph *graph, int number, Diagnostics *diagnostics
         make_tasks(design, INDEX_BIT(over));
     promote_axes(design);
     introduce_fold(design);
+    move_scales(design->program);
     Phase phase = {design, place_edges(&writer, design->program)};
     if (!program_verify(design->program, diagnostics))
         return (Phase){0};

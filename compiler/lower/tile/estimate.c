@@ -28,6 +28,7 @@ typedef struct {
     Efforts efforts;
     int *owners;  /* by value id: 1 + the one state whose next value needs it; else 0 or SEVERAL */
     int *passing; /* by state: the registers of products that are over once it is updated */
+    double scratch_bytes;
 } Counter;
 
 /* The integral of the number of tiles over the lengths from 0 to `length`. */
@@ -75,6 +76,17 @@ static double points_of(const Design *design, IndexSet indices) {
     return points;
 }
 
+IndexSet tasks_placing(const Design *design, IndexSet indices) {
+    const Program *program = design->program;
+    IndexSet tasks = bounds_indices(program, indices & program->tasks);
+    FOR_EACH_INDEX (axis, indices & ~program->tasks) {
+        const Value *low = program->indices.items[axis].low;
+        FOR_EACH_INDEX (task, low->free)
+            tasks |= isinf(value_slope(program, low, task, false).most) ? INDEX_BIT(task) : 0;
+    }
+    return tasks;
+}
+
 double access_footprint(const Design *design, const Access *access) {
     const Tensor *tensor = &design->program->tensors.items[access->tensor];
     double elements = 1;
@@ -87,8 +99,7 @@ double access_footprint(const Design *design, const Access *access) {
         }
         elements *= fmin(reach, points_of(design, access->subscripts[d]->free));
     }
-    /* Tasks that only its ranges depend on still tell its elements apart. */
-    IndexSet behind = bounds_indices(design->program, access->free & design->program->tasks);
+    IndexSet behind = tasks_placing(design, access->free);
     return fmin(elements, points_of(design, access->free)) *
            points_of(design, behind & ~access->free) * type_bytes(tensor->type);
 }
@@ -317,6 +328,18 @@ static void count_reduction(Counter *counter, const Value *value) {
                value->free, across);
 }
 
+static void count_reindexing(Counter *counter, const Value *value) {
+    if (counter->tiling->anchored[value->id])
+        return;
+    double written = tile_elements(value->operands[0]->free | value->bound, counter->tiling->sizes);
+    double moved = written + tile_elements(value->free, counter->tiling->sizes);
+    counter->scratch_bytes = fmax(counter->scratch_bytes, written * type_bytes(value->type));
+    add_effort(counter, value, value->free | value->bound,
+               (Effort){.shared = moved / WARP_SIZE,
+                        .issue = issue_cycles(counter, moved / tiling_threads(counter->tiling)),
+                        .exchanges = 1});
+}
+
 static void count_elementwise(Counter *counter, const Value *value) {
     const Tiling *tiling = counter->tiling;
     double elements = tiling->anchored[value->id]
@@ -376,8 +399,8 @@ Efforts count_efforts(const Design *design, const Tiling *tiling) {
                        tiling,
                        1 << tiling->warp_bits,
                        {.registers = BASIC_REGISTERS},
-                       find_owners(design),
-                       ARENA_ARRAY(design->arena, int, design->program->states.count)};
+                       .owners = find_owners(design),
+                       .passing = ARENA_ARRAY(design->arena, int, design->program->states.count)};
     counter.efforts.chunk.issue = issue_cycles(&counter, LOOP_INSTRUCTIONS);
     Role *roles = ARENA_ARRAY(design->arena, Role, analysis->value_count);
     for (size_t i = analysis->live.count; i-- > 0;) {
@@ -394,6 +417,8 @@ Efforts count_efforts(const Design *design, const Tiling *tiling) {
         } else if (value->op == OP_LOAD) {
             count_access(&counter, access_of_load(analysis, value),
                          roles[value->id] == BUFFERED || is_worth_copying(design, tiling, value));
+        } else if (value->op == OP_REINDEX) {
+            count_reindexing(&counter, value);
         } else if (value->bound) {
             count_reduction(&counter, value);
         } else if (op_is_elementwise(value->op) && type_is_float(value->type) &&
@@ -417,5 +442,6 @@ Efforts count_efforts(const Design *design, const Tiling *tiling) {
                        (Effort){.bytes = 8 * words * tiling_threads(tiling), .round_trips = 1});
     }
     counter.efforts.registers += passing;
+    counter.efforts.shared_bytes += counter.scratch_bytes;
     return counter.efforts;
 }

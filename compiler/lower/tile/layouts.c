@@ -123,6 +123,33 @@ static void infer_product(const Design *design, Tiling *tiling, const Value *val
     anchor(tiling, value, &product->result);
 }
 
+/* Whether it leaves the digits that tell threads apart, `mask`, as they are. */
+static bool keeps_threads(const Permutation *permutation, int mask) {
+    for (int point = 0; point < permutation->count; point++) {
+        int first = permutation->sources[point & ~mask];
+        if (permutation->sources[point] != (first < 0 ? -1 : first + (point & mask)) ||
+            (first >= 0 && (first & mask)))
+            return false;
+    }
+    return true;
+}
+
+/* A reindexing has a layout of its own if each thread then finds its elements among its own. */
+static void infer_reindexing(const Design *design, Tiling *tiling, const Value *value) {
+    const Permutation *permutation = design->analysis.traits[value->id].permutation;
+    Layout layout = tiling->inputs[value->id];
+    if (!permutation || !tiling->anchored[value->operands[0]->id] ||
+        (tiling->looped & (INDEX_BIT(permutation->from) | INDEX_BIT(permutation->to))) ||
+        !keeps_threads(permutation, layout_digit_mask(&layout, permutation->from)))
+        return;
+    layout = layout_restrict(&layout, value->operands[0]->free | value->bound);
+    for (Digit *bit = layout.bits; bit < layout.bits + MAX_THREAD_BITS; bit++)
+        if (bit->weight && bit->index == permutation->from)
+            bit->index = permutation->to;
+    if (layout_is_valid(&layout, tiling->sizes))
+        anchor(tiling, value, &layout);
+}
+
 static void infer_value(const Design *design, Tiling *tiling, const Value *value,
                         bool states_known) {
     tiling->anchored[value->id] = false;
@@ -134,7 +161,9 @@ static void infer_value(const Design *design, Tiling *tiling, const Value *value
         IndexSet indices = value->bound | (value->op == OP_REINDEX ? operand->free : value->free);
         Layout layout = tiling->inputs[value->id] = layout_for(design, tiling, operand, indices);
         hold(design, tiling, (Holding){indices, layout, 4, MOST_RESULT_WORDS});
-        if (value->op != OP_REINDEX)
+        if (value->op == OP_REINDEX)
+            infer_reindexing(design, tiling, value);
+        else
             anchor(tiling, value, &layout);
     } else if (value->op == OP_STATE) {
         if (states_known && !state_in_memory(tiling, &design->program->states.items[value->ref]))

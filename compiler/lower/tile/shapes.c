@@ -67,6 +67,15 @@ static int binary_part(const Tiling *tiling, IndexSet indices) {
     return part;
 }
 
+/* The axes of a side that take room from its tasks. */
+static IndexSet axes_beside_tasks(const Design *design, IndexSet own) {
+    IndexSet axes = own & design->program->tasks ? own & ~design->program->tasks : 0;
+    FOR_EACH_INDEX (axis, axes)
+        if (design->program->indices.items[axis].kind != INDEX_AXIS)
+            axes &= ~INDEX_BIT(axis);
+    return axes;
+}
+
 static void size_side(const Design *design, Tiling *tiling, const Contraction *contraction,
                       int side, int room) {
     IndexSet own = contraction->own[side] & ~design->analysis.single;
@@ -74,9 +83,10 @@ static void size_side(const Design *design, Tiling *tiling, const Contraction *c
     int needed = tiling->multiplier != MULTIPLY_GROUP ? 1
                  : side == ROWS                       ? GROUP_ROWS
                                                       : NARROWEST_SIDE;
-    spread(design, tiling, tasks, factor_contiguous(design, contraction->factors[side]), room);
     if (own & ~tasks)
         size_axis(design, tiling, innermost(own & ~tasks), tasks ? 16 : greatest(needed, 16));
+    spread(design, tiling, tasks, factor_contiguous(design, contraction->factors[side]),
+           room / (int)tile_elements(axes_beside_tasks(design, own), tiling->sizes));
     /* A warpgroup's instruction has no padding of its own. */
     for (int size = 1; own && binary_part(tiling, own) < needed; size *= 2)
         tiling->sizes[innermost(own)] = round_up(tiling->sizes[innermost(own)], size);
@@ -127,7 +137,9 @@ bool apply_shape(const Design *design, Tiling *tiling, const ValueList *products
         size_depth(design, tiling, value, &contraction);
         for (int side = 0; side < 2; side++) {
             size_side(design, tiling, &contraction, side, shape.sides[side]);
-            sides[side] |= contraction.own[side] & tasks;
+            sides[side] |=
+                (contraction.own[side] & tasks) |
+                axes_beside_tasks(design, contraction.own[side] & ~design->analysis.single);
         }
         batch |= contraction.batch & tasks;
         sized |= value->free | value->bound;

@@ -229,6 +229,8 @@ typedef struct {
 Efforts count_efforts(const Design *design, const Tiling *tiling);
 /* How many tiles the workload has along these indices. */
 double tiles_along(const Design *design, const Tiling *tiling, IndexSet indices);
+/* The tasks that decide where the ranges of these indices lie, and so tell their points apart. */
+IndexSet tasks_placing(const Design *design, IndexSet indices);
 /* The bytes of a tensor that an access touches in the whole workload. */
 double access_footprint(const Design *design, const Access *access);
 /* Sets the tiling's `estimate`, `registers` and `bound`, and returns the workload's time. */

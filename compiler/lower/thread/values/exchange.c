@@ -39,8 +39,23 @@ Tile convert_layout(Emitter *emitter, const Tile *tile, Type type, const Layout 
     return result;
 }
 
+static Tile permute_registers(Emitter *emitter, const Value *value, const Layout *layout) {
+    const Permutation *permutation = emitter->design->analysis.traits[value->id].permutation;
+    Tile source = emit_tile(emitter, value->operands[0], &emitter->tiling->inputs[value->id]);
+    Tile result = tile_filled(emitter, layout, value->free,
+                              scalar_constant(emitter->builder, value->type, (Number){0}));
+    for (int i = 0; i < result.fragment.count; i++) {
+        Point point = fragment_point(&result.fragment, i);
+        int place = point.at[permutation->to];
+        point.at[permutation->from] = place < permutation->count ? permutation->sources[place] : -1;
+        if (point.at[permutation->from] >= 0)
+            result.elements[i] = tile_at(&source, &point);
+    }
+    return result;
+}
+
 /* Each tile of the source passes through the scratch space, and gives the elements that it has. */
-Tile emit_reindex(Emitter *emitter, const Value *value, const Layout *layout) {
+static Tile gather_through_scratch(Emitter *emitter, const Value *value, const Layout *layout) {
     Builder *builder = emitter->builder;
     const Value *source = value->operands[0];
     Tile *positions = ARENA_ARRAY(emitter->arena, Tile, MAX_INDICES);
@@ -88,6 +103,11 @@ Tile emit_reindex(Emitter *emitter, const Value *value, const Layout *layout) {
     carried_write(emitter, &found, &result);
     nest_close(emitter, &nest);
     return carried_read(emitter, &found);
+}
+
+Tile emit_reindex(Emitter *emitter, const Value *value, const Layout *layout) {
+    return emitter->tiling->anchored[value->id] ? permute_registers(emitter, value, layout)
+                                                : gather_through_scratch(emitter, value, layout);
 }
 
 /* Moves `count` registers of `thread` to or from the scratch space, a vector at a time. */
