@@ -37,9 +37,10 @@ static void add_uses(const Design *design, const Value *value, int side, UseList
             access_elements(access_of_load(&design->analysis, load), design->tiling.sizes) *
             type_bytes(load->type);
         if (!(load == factor && is_copy_of_factor(&product->operands[side])) &&
-            (!(load->free & chunks) || bytes < SMALLEST_BUFFER))
+            (!(load->free & (chunks | deep_axis(&design->tiling, value))) ||
+             bytes < SMALLEST_BUFFER))
             continue;
-        source_of(design, load)->reason = copy_obstacle(design, &design->tiling, load);
+        source_of(design, load)->reason = copy_obstacle(design, &design->tiling, value, load);
         if (!source_of(design, load)->reason)
             LIST_PUSH(design->arena, *uses, (Use){load, value, side});
     }
@@ -98,6 +99,7 @@ static bool choose_copy(Design *design, const Use *use, Buffer *buffer) {
 static bool shares_buffer(const Design *design, const Value *load) {
     const Access *access = access_of_load(&design->analysis, load);
     if (!access->container || source_of(design, access->container)->buffer < 0 ||
+        ((load->free | access->container->free) & design->tiling.looped) ||
         design->tiling.sizes[access->axis] > design->tiling.sizes[access->container_axis])
         return false;
     *source_of(design, load) =
@@ -111,7 +113,9 @@ static void add_buffer(Design *design, const Use *use) {
     if (source->buffer >= 0 || source->reason || shares_buffer(design, use->load))
         return;
     Buffer buffer = {.load = use->load,
-                     .ring = use->load->transient ? RING_MAIN : RING_ITEM,
+                     .ring = use->load->free & design->tiling.looped ? RING_DEEP
+                             : use->load->transient                  ? RING_MAIN
+                                                                     : RING_ITEM,
                      .streamed = use->load->transient && is_streamed(design, use->load)};
     if (!choose_copy(design, use, &buffer)) {
         source->reason = "its rows are not provably whole, aligned vectors of 16 bytes";
@@ -177,7 +181,7 @@ static void settle_feed(Design *design, const Value *value, Product *product, in
 static void scrub_instead_of_masking(Design *design, const Value *value, Product *product,
                                      int side) {
     const Value *load = factor_load(product->contraction.factors[side]);
-    if (!load || source_of(design, load)->buffer < 0)
+    if (!load || source_of(design, load)->buffer < 0 || (load->free & design->tiling.looped))
         return;
     Buffer *buffer = &design->pipeline.buffers.items[source_of(design, load)->buffer];
     IndexSet axes = scrubbable_axes(design, &design->tiling, value, product, side);

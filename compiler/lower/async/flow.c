@@ -10,14 +10,16 @@ enum {
 
 /* One warp will do if the copy engine moves everything, in few enough boxes. */
 static int count_copying_warps(const Design *design) {
-    int boxes = 0;
+    double boxes = 0;
     for (size_t i = 0; i < design->pipeline.buffers.count; i++) {
         const Buffer *buffer = &design->pipeline.buffers.items[i];
         if (buffer->method == COPY_ASYNC)
             return MOST_COPYING_WARPS;
+        int own = buffer->boxes.layout.bytes / shared_box_bytes(&buffer->boxes.layout) /
+                  (buffer->multicast ? 2 : 1);
         if (buffer->ring != RING_ITEM)
-            boxes += buffer->boxes.layout.bytes / shared_box_bytes(&buffer->boxes.layout) /
-                     (buffer->multicast ? 2 : 1);
+            boxes += own * tiles_along(design, &design->tiling,
+                                       buffer->load->free & design->tiling.looped);
     }
     double chunk_cycles = design->tiling.paced_us * design->model->clock_ghz * 1e3;
     return boxes * BOX_CYCLES > chunk_cycles / 2 ? MOST_COPYING_WARPS : 1;
@@ -69,7 +71,8 @@ static void plan_pace(Design *design) {
     int largest_box = 0;
     for (RingKind kind = RING_MAIN; kind < RING_COUNT; kind++)
         pipeline->rings[kind].pieces = 1;
-    if (!pipeline->producer_warps || chunks == 0 || pipeline->rings[RING_LATE].stage_bytes)
+    if (!pipeline->producer_warps || chunks == 0 || pipeline->rings[RING_LATE].stage_bytes ||
+        pipeline->rings[RING_DEEP].stage_bytes)
         return;
     for (size_t i = 0; i < pipeline->buffers.count; i++)
         if (pipeline->buffers.items[i].ring == RING_MAIN)

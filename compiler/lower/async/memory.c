@@ -17,6 +17,20 @@ int shared_bytes_per_cta(const Design *design) {
     return (design->target->shared_bytes - (ctas - 1) * DRIVER_BYTES) / ctas - slot_bytes;
 }
 
+int bytes_per_stage(const Pipeline *pipeline) {
+    int bytes = 0;
+    for (RingKind kind = RING_MAIN; kind < RING_ITEM; kind++)
+        bytes += pipeline->rings[kind].stage_bytes;
+    return bytes;
+}
+
+int chunk_stages(const Pipeline *pipeline) {
+    int stages = 0;
+    for (RingKind kind = RING_MAIN; kind < RING_ITEM; kind++)
+        stages = greatest(stages, pipeline->rings[kind].stages);
+    return stages;
+}
+
 int pipeline_own_stages(PipelineKind kind) {
     return kind == PIPELINE_BASIC || kind == PIPELINE_PREFETCH ? 1
            : kind == PIPELINE_DOUBLE                           ? 2
@@ -106,13 +120,12 @@ static int most_stages(const Design *design) {
 }
 
 int plan_shared_memory(Design *design, int scratch_bytes) {
-    const Ring *rings = design->pipeline.rings;
     int room = shared_bytes_per_cta(design), own = pipeline_own_stages(design->tiling.pipeline);
     int pinned = own ? own : design->options.stages.value, fewest = pinned ? pinned : 2;
     Allotment allotment = {pinned ? pinned : most_stages(design), 1, 0, scratch_bytes};
     fit_stages(design, &allotment, fewest);
 
-    int stage_bytes = greatest(rings[RING_MAIN].stage_bytes + rings[RING_LATE].stage_bytes, 1);
+    int stage_bytes = greatest(bytes_per_stage(&design->pipeline), 1);
     Allotment lean = allotment;
     int enough =
         design->options.epilogue.value == EPILOGUE_SHARED && allotment.stages <= ENOUGH_STAGES

@@ -22,6 +22,7 @@ enum {
 typedef enum {
     RING_MAIN,    /* a stage for each chunk */
     RING_LATE,    /* the same, for what is read a chunk later */
+    RING_DEEP,    /* a stage for each tile of the deep product's axis, in each chunk */
     RING_ITEM,    /* a stage for each item */
     RING_TICKETS, /* the numbers of the task tiles to come, a word each */
     RING_COUNT
@@ -138,6 +139,9 @@ int plan_outlets(Design *design, int most);
  * that is more than the target has, nothing fits. */
 int plan_shared_memory(Design *design, int scratch_bytes);
 int shared_bytes_per_cta(const Design *design);
+/* Of the rings that chunks go through, which all have as many stages. */
+int bytes_per_stage(const Pipeline *pipeline);
+int chunk_stages(const Pipeline *pipeline);
 /* The stages that a kind of pipeline always has, or 0 if it has as many as fit. */
 int pipeline_own_stages(PipelineKind kind);
 bool can_trade_registers(const Design *design, const Tiling *tiling);

@@ -64,7 +64,7 @@ static void add_area(json_t *map, const char *name, int from, int to) {
             map, json_pack("{s:s, s:i, s:i}", "name", name, "offset", from, "bytes", to - from));
 }
 
-static const char *const ring_names[] = {"main", "late", "item"};
+static const char *const ring_names[] = {"main", "late", "deep", "item"};
 
 static json_t *report_buffer(const Design *design, const Buffer *buffer) {
     Text layout = {.arena = design->arena};
@@ -100,7 +100,6 @@ static json_t *report_pipeline(const Emitter *emitter) {
     static const char *const overlap_names[] = {"none", "in flight", "deferred"};
     const Design *design = emitter->design;
     const Pipeline *pipeline = &design->pipeline;
-    const Ring *rings = pipeline->rings;
     json_t *buffers = json_array();
     for (size_t i = 0; i < pipeline->buffers.count; i++)
         json_array_append_new(buffers, report_buffer(design, &pipeline->buffers.items[i]));
@@ -108,8 +107,7 @@ static json_t *report_pipeline(const Emitter *emitter) {
         "{s:s, s:s, s:s, s:i, s:i, s:i, s:o, s:o}", "kind",
         pipeline_names[pipeline->buffers.count ? design->tiling.pipeline : PIPELINE_BASIC], "waves",
         waves_names[design->tiling.waves], "overlap", overlap_names[pipeline->overlap], "stages",
-        greatest(rings[RING_MAIN].stages, rings[RING_LATE].stages), "stage_bytes",
-        rings[RING_MAIN].stage_bytes + rings[RING_LATE].stage_bytes, "producer_warps",
+        chunk_stages(pipeline), "stage_bytes", bytes_per_stage(pipeline), "producer_warps",
         pipeline->producer_warps, "buffers", buffers, "shared_memory",
         report_shared_memory(emitter));
 }

@@ -7,7 +7,7 @@ Scope *scope_open(Emitter *emitter, IndexSet binds) {
     scope->parent = emitter->scope;
     scope->block = emitter->builder->block;
     scope->binds = binds;
-    scope->steps = scope->closed_in = false;
+    scope->steps = scope->closed_in = scope->fed = false;
     scope->round = 0;
     scope->stepped = NULL;
     return emitter->scope = scope;

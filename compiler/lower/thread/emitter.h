@@ -23,6 +23,7 @@ struct Scope {
     IndexSet binds; /* the indices whose tile this scope chooses */
     bool steps;     /* it is one chunk or one merge: transient values end with it */
     bool closed_in; /* it may not run at all, so nothing is computed ahead of it */
+    bool fed;       /* it is one tile of the deep product's axis, whose stage is in hand */
     bool ended;
     Reg round; /* for the loop over an axis or a fold: which of its tiles this is */
     const struct Chunks *stepped; /* if it is a step of a fold with `step: 1` */

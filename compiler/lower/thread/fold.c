@@ -96,6 +96,10 @@ static void emit_chunk(Emitter *emitter, Fold *fold, Reg number, bool interior) 
         scrub_buffers(emitter, fold->chunks);
     if (fold->pipelined)
         overlap_before(emitter, &fold->overlapping, interior);
+    /* Exactly once, as the producers expect. */
+    const Value *deep = emitter->tiling->deep;
+    if (fold->pipelined && emitter->design->pipeline.rings[RING_DEEP].stages)
+        emit_tile(emitter, deep, &emitter->tiling->natural[deep->id]);
     emit_statements(emitter, &fold->stage->body);
     if (fold->stage->state_count)
         assign_states(emitter, fold, false);

@@ -175,7 +175,8 @@ static void count_lookup(Counter *counter, const Access *access) {
                                                            tiling_threads(counter->tiling))});
 }
 
-static void count_access(Counter *counter, const Access *access, bool buffered) {
+/* It is made as often as `user`, which is the load itself or the deep product. */
+static void count_access(Counter *counter, const Access *access, const Value *user, bool buffered) {
     const Design *design = counter->design;
     const Tiling *tiling = counter->tiling;
     IndexSet indices =
@@ -186,7 +187,8 @@ static void count_access(Counter *counter, const Access *access, bool buffered) 
     Effort effort = {.bytes = access_elements(access, tiling->sizes) *
                               tile_elements(indices & ~access->free, tiling->sizes) *
                               element_bytes};
-    double tiles = tiles_along(design, tiling, indices | design->program->tasks);
+    double tiles =
+        tiles_along(design, tiling, indices | design->program->tasks | (user ? user->free : 0));
     effort.memory_bytes = fmin(access_footprint(design, access) / tiles, effort.bytes) *
                           (1 + BYTES_PER_RUN / (run_of(counter, access) * element_bytes));
     int row = access->contiguous < 0 ? 1 : tiling->sizes[access->contiguous];
@@ -200,14 +202,14 @@ static void count_access(Counter *counter, const Access *access, bool buffered) 
         effort.round_trips = access->load && access->major;
         effort.issue = issue_cycles(counter, effort.bytes / tiling_threads(tiling) / 4);
     }
-    add_effort(counter, access->load, indices, effort);
+    add_effort(counter, user, indices, effort);
 }
 
 /* A scattered store holds an address for each subscript that it loads. */
 static void count_store(Counter *counter, const Access *access) {
     const Design *design = counter->design;
     IndexSet scattered = 0;
-    count_access(counter, access, false);
+    count_access(counter, access, NULL, false);
     for (int d = 0; d < design->program->tensors.items[access->tensor].rank; d++)
         scattered |= design->analysis.traits[access->subscripts[d]->id].loads
                          ? access->subscripts[d]->free
@@ -243,7 +245,8 @@ static void count_operand(Counter *counter, const Value *value, const Product *p
     int bytes = type_bytes(factor->type);
     double words = elements_of(counter, &operand->layout, indices) * bytes / 4;
     double tile_bytes = tile_elements(indices, counter->tiling->sizes) * bytes;
-    bool kept = operand->feed == FEED_REGISTERS && value->transient && !factor->transient;
+    bool renewed = is_renewed(counter->tiling, value, factor);
+    bool kept = operand->feed == FEED_REGISTERS && value->transient && !renewed;
     bool by_group = product->multiplier == MULTIPLY_GROUP;
 
     Effort making = {0}, reading = {0};
@@ -270,15 +273,15 @@ static void count_operand(Counter *counter, const Value *value, const Product *p
                                    (Layout[]){layout_restrict(&operand->layout, factor->free)});
     if (operand->feed == FEED_STAGED || converted)
         making = (Effort){
-            .shared = shared_cycles(counter, (factor->transient ? 2 : 1) * tile_bytes),
+            .shared = shared_cycles(counter, (renewed ? 2 : 1) * tile_bytes),
             .issue = issue_cycles(counter, tile_bytes / tiling_threads(counter->tiling) / 4),
             .exchanges = 1};
-    add_effort(counter, factor, indices, making);
+    add_effort(counter, renewed && !factor->transient ? value : factor, indices, making);
     add_effort(counter, value, value->free | value->bound, reading);
 
     if (operand->feed == FEED_STAGED || operand->feed == FEED_RESIDENT || converted)
         counter->efforts.shared_bytes += tile_bytes;
-    if (operand->feed == FEED_STAGED && factor->transient)
+    if (operand->feed == FEED_STAGED && renewed)
         counter->efforts.registers +=
             (int)fmin(tile_bytes / tiling_threads(counter->tiling) / 4, COUNTLESS);
     if (kept)
@@ -360,7 +363,7 @@ static bool is_accumulation(const Counter *counter, const Value *value) {
     return false;
 }
 
-typedef enum { COUNTED, WITHIN_PRODUCT, BUFFERED } Role;
+typedef enum { COUNTED, WITHIN_PRODUCT, BUFFERED, BUFFERED_DEEP } Role;
 
 static void mark_factors(const Counter *counter, const Value *value, Role *roles) {
     const Design *design = counter->design;
@@ -371,8 +374,9 @@ static void mark_factors(const Counter *counter, const Value *value, Role *roles
     ValueList parts = values_under(design->program, &term, 1);
     for (size_t i = 0; i < parts.count; i++) {
         const Value *part = parts.items[i];
-        if (part->op == OP_LOAD && part->transient && !copy_obstacle(design, counter->tiling, part))
-            roles[part->id] = BUFFERED;
+        if (part->op == OP_LOAD && is_renewed(counter->tiling, value, part) &&
+            !copy_obstacle(design, counter->tiling, value, part))
+            roles[part->id] = part->free & counter->tiling->looped ? BUFFERED_DEEP : BUFFERED;
     }
 }
 
@@ -401,7 +405,8 @@ Efforts count_efforts(const Design *design, const Tiling *tiling) {
                        {.registers = BASIC_REGISTERS},
                        .owners = find_owners(design),
                        .passing = ARENA_ARRAY(design->arena, int, design->program->states.count)};
-    counter.efforts.chunk.issue = issue_cycles(&counter, LOOP_INSTRUCTIONS);
+    counter.efforts.steps = tiles_along(design, tiling, deep_axis(tiling, tiling->deep));
+    counter.efforts.chunk.issue = issue_cycles(&counter, LOOP_INSTRUCTIONS * counter.efforts.steps);
     Role *roles = ARENA_ARRAY(design->arena, Role, analysis->value_count);
     for (size_t i = analysis->live.count; i-- > 0;) {
         const Value *value = analysis->live.items[i];
@@ -416,7 +421,8 @@ Efforts count_efforts(const Design *design, const Tiling *tiling) {
             count_lookup(&counter, access_of_load(analysis, value));
         } else if (value->op == OP_LOAD) {
             count_access(&counter, access_of_load(analysis, value),
-                         roles[value->id] == BUFFERED || is_worth_copying(design, tiling, value));
+                         roles[value->id] == BUFFERED_DEEP ? tiling->deep : value,
+                         roles[value->id] >= BUFFERED || is_worth_copying(design, tiling, value));
         } else if (value->op == OP_REINDEX) {
             count_reindexing(&counter, value);
         } else if (value->bound) {

@@ -21,7 +21,36 @@ static bool is_placed_by_earlier_phase(const Design *design, const Value *load) 
     return false;
 }
 
-const char *copy_obstacle(const Design *design, const Tiling *tiling, const Value *load) {
+static bool is_in_pipelined_fold(const Design *design, const Value *value) {
+    int fold = design->analysis.traits[value->id].fold;
+    return fold >= 0 && fold == first_fold(design->program);
+}
+
+const Value *find_deep_product(const Design *design, const Tiling *tiling) {
+    if (!tiling->looped || tiling->pipeline != PIPELINE_SPECIALIZED || design->graph)
+        return NULL;
+    for (size_t i = 0; i < design->analysis.live.count; i++) {
+        const Value *value = design->analysis.live.items[i];
+        if (__builtin_popcountll(value->bound & tiling->looped) == 1 &&
+            !(value->free & tiling->looped) && is_in_pipelined_fold(design, value) &&
+            !(value->bound &
+              fold_chunks(&design->program->stages.items[first_fold(design->program)])) &&
+            product_is_eligible(design, tiling, value, &(Contraction){0}))
+            return value;
+    }
+    return NULL;
+}
+
+IndexSet deep_axis(const Tiling *tiling, const Value *product) {
+    return product && product == tiling->deep ? product->bound & tiling->looped : 0;
+}
+
+bool is_renewed(const Tiling *tiling, const Value *product, const Value *part) {
+    return part->transient || (part->free & deep_axis(tiling, product));
+}
+
+const char *copy_obstacle(const Design *design, const Tiling *tiling, const Value *product,
+                          const Value *load) {
     const Tensor *tensor = &design->program->tensors.items[load->ref];
     if (design->options.copy.value == COPY_DIRECT)
         return "the schedule asks for direct loads";
@@ -32,7 +61,7 @@ const char *copy_obstacle(const Design *design, const Tiling *tiling, const Valu
         return "an earlier stage leaves it in shared memory";
     if (design->analysis.traits[load->id].collective || is_placed_by_earlier_phase(design, load))
         return "its subscripts depend on the computation";
-    if (load->free & tiling->looped)
+    if (load->free & tiling->looped & ~deep_axis(tiling, product))
         return "one of its axes does not fit in a tile";
     if (tensor->outside && type_encode(tensor->type, tensor->outside->constant))
         return "copies can pad only with zeros";
@@ -41,14 +70,9 @@ const char *copy_obstacle(const Design *design, const Tiling *tiling, const Valu
     return NULL;
 }
 
-static bool is_in_pipelined_fold(const Design *design, const Value *value) {
-    int fold = design->analysis.traits[value->id].fold;
-    return fold >= 0 && fold == first_fold(design->program);
-}
-
 bool is_worth_copying(const Design *design, const Tiling *tiling, const Value *load) {
     if (!is_in_pipelined_fold(design, load) || design->graph || tiling->pipeline < PIPELINE_ASYNC ||
-        copy_obstacle(design, tiling, load))
+        copy_obstacle(design, tiling, NULL, load))
         return false;
     /* Shorter steps mostly stay within what L1 has. */
     FOR_EACH_INDEX (chunk, fold_chunks(&design->program->stages.items[first_fold(design->program)]))
@@ -94,7 +118,7 @@ static bool is_plain_copy(const Design *design, const Tiling *tiling, const Valu
     const Value *factor = product->contraction.factors[side];
     IndexSet indices = product_operand_indices(product, value, side);
     return factor->op == OP_LOAD && is_in_pipelined_fold(design, value) &&
-           !copy_obstacle(design, tiling, factor) &&
+           !copy_obstacle(design, tiling, value, factor) &&
            tile_elements(indices, tiling->sizes) ==
                access_elements(access_of_load(&design->analysis, factor), tiling->sizes) &&
            product->operands[side].masked == scrubbable_axes(design, tiling, value, product, side);
@@ -106,7 +130,7 @@ static bool is_too_large_to_keep(const Tiling *tiling, const Value *value, const
     const Value *factor = product->contraction.factors[side];
     IndexSet indices = product_operand_indices(product, value, side);
     IndexSet loops = (value->free | value->bound) & tiling->looped;
-    bool reused = (value->transient && !factor->transient) || (loops & ~indices);
+    bool reused = (value->transient && !is_renewed(tiling, value, factor)) || (loops & ~indices);
     int bytes = type_bytes(factor->type);
     Fragment fragment = fragment_make(&product->operands[side].layout, indices, tiling->sizes);
     return reused && fragment.count > MOST_KEPT_WORDS * 4 / bytes &&
@@ -126,10 +150,11 @@ void choose_feed(const Design *design, const Tiling *tiling, const Value *value,
                      factor_contiguous(design, factor) == product->in_word[0].index);
     bool must_be_shared = by_group && side == COLUMNS;
     bool large = tiling == &design->tiling && is_too_large_to_keep(tiling, value, product, side);
+    bool renewed = is_renewed(tiling, value, factor);
     bool can_reside =
-        copied && !factor->transient && tiling->pipeline == PIPELINE_SPECIALIZED && !design->graph;
+        copied && !renewed && tiling->pipeline == PIPELINE_SPECIALIZED && !design->graph;
 
-    if (readable && factor->transient)
+    if (readable && renewed)
         operand->feed = FEED_RING;
     else if (can_reside && (readable || (large && !must_be_shared)))
         operand->feed = FEED_RESIDENT;

@@ -107,7 +107,8 @@ static void infer_product(const Design *design, Tiling *tiling, const Value *val
         const Value *factor = product->contraction.factors[side];
         Operand *operand = &product->operands[side];
         IndexSet indices = product_operand_indices(product, value, side);
-        bool in_passing = factor->transient && !design->analysis.traits[factor->id].collective;
+        bool in_passing =
+            is_renewed(tiling, value, factor) && !design->analysis.traits[factor->id].collective;
         int bytes = type_bytes(factor->type);
         operand->staging = layout_for(design, tiling, factor, indices);
         if (operand->feed == FEED_STAGED)
@@ -134,11 +135,13 @@ static bool keeps_threads(const Permutation *permutation, int mask) {
     return true;
 }
 
-/* A reindexing has a layout of its own if each thread then finds its elements among its own. */
+/* A reindexing has a layout of its own if each thread then finds its elements among its own.
+ * Without products, the layouts that suit its users matter more. */
 static void infer_reindexing(const Design *design, Tiling *tiling, const Value *value) {
     const Permutation *permutation = design->analysis.traits[value->id].permutation;
     Layout layout = tiling->inputs[value->id];
-    if (!permutation || !tiling->anchored[value->operands[0]->id] ||
+    if (!permutation || !design->tiling.on_tensor_cores ||
+        !tiling->anchored[value->operands[0]->id] ||
         (tiling->looped & (INDEX_BIT(permutation->from) | INDEX_BIT(permutation->to))) ||
         !keeps_threads(permutation, layout_digit_mask(&layout, permutation->from)))
         return;
@@ -233,6 +236,7 @@ void infer_layouts(const Design *design, Tiling *tiling, int first_stage, bool m
         tiling->states = ARENA_ARRAY(design->arena, Layout, program->states.count);
     }
     ValueList values = values_from(program, first_stage, merging);
+    tiling->deep = find_deep_product(design, tiling);
     for (size_t i = 0; i < values.count; i++)
         tiling->products[values.items[i]->id] = plan_product(design, tiling, values.items[i]);
 

@@ -55,7 +55,8 @@ static double shared_bytes_needed(const Design *design, const Tiling *tiling,
     /* A stage graph's pieces are short, and the ring must carry the loads across their ends. */
     int fewest = design->graph ? 3 : 2;
     stages = stages ? stages : design->options.stages.value ? design->options.stages.value : fewest;
-    return efforts->shared_bytes + stages * efforts->chunk.buffered_bytes + SPARE_SHARED_BYTES;
+    return efforts->shared_bytes + stages * efforts->chunk.buffered_bytes / efforts->steps +
+           SPARE_SHARED_BYTES;
 }
 
 static Trial weigh(const Search *search, const Efforts *efforts) {
@@ -86,8 +87,9 @@ static bool is_better(const Trial *trial, const Trial *than) {
 static IndexSet pairable_tasks(const Design *design, const Tiling *tiling) {
     IndexSet tasks = 0;
     if (!design->target->multicast || tiling->pipeline != PIPELINE_SPECIALIZED ||
-        design->options.copy.value == COPY_ASYNC || design->graph || design->analysis.bounding ||
-        design->options.multicast.value == 1 || !schedule_allows_pairs(design))
+        design->options.copy.value == COPY_ASYNC || design->graph || tiling->deep ||
+        design->analysis.bounding || design->options.multicast.value == 1 ||
+        !schedule_allows_pairs(design))
         return 0;
     for (size_t i = 0; i < design->analysis.accesses.count; i++) {
         const Access *access = &design->analysis.accesses.items[i];
@@ -156,6 +158,19 @@ static void try_sizes(Search *search) {
     }
 }
 
+static void try_depths(Search *search) {
+    Tiling *tiling = &search->design->tiling;
+    try_sizes(search);
+    FOR_EACH_INDEX (axis, deep_axis(tiling, tiling->deep)) {
+        int shortest = tiling->sizes[axis];
+        for (int size = 2 * shortest; size <= LARGEST_ROOM; size *= 2) {
+            tiling->sizes[axis] = size;
+            try_sizes(search);
+        }
+        tiling->sizes[axis] = shortest;
+    }
+}
+
 static void try_shapes(Search *search) {
     Design *design = search->design;
     Shape shape;
@@ -167,7 +182,7 @@ static void try_shapes(Search *search) {
                     if (apply_shape(design, &design->tiling, &search->products, shape))
                         for (int bits = 3; bits >= (design->options.warps.value ? 3 : 2); bits--) {
                             design->tiling.warp_bits = bits;
-                            try_sizes(search);
+                            try_depths(search);
                         }
 }
 

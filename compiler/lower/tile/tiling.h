@@ -83,7 +83,10 @@ typedef struct {
     Waves waves;
     IndexSet kept_together; /* tasks whose shared loads are worth more than sparing an exchange */
     int paired_task; /* two CTAs take neighbouring tiles of it, and share the other loads; or -1 */
-    double paced_us; /* from one chunk to the next, when all SMs are at work */
+    /* The product of the first fold whose summed axis takes several tiles, each with a stage of a
+     * ring; or NULL. */
+    const Value *deep;
+    double paced_us;         /* from one chunk to the next, when all SMs are at work */
     double chunks_in_flight; /* that just keep the memory busy; 0 unless that is the bound */
     int registers;           /* that a thread is expected to need */
     const char *bound;       /* what limits the speed */
@@ -174,8 +177,14 @@ bool product_is_float8(const Product *product);
 
 /* feeds.c */
 
-/* Why no pipeline can copy this load ahead of its use, or NULL. */
-const char *copy_obstacle(const Design *design, const Tiling *tiling, const Value *load);
+const Value *find_deep_product(const Design *design, const Tiling *tiling);
+/* The looped axis of `product` if that is the deep one, else none. */
+IndexSet deep_axis(const Tiling *tiling, const Value *product);
+/* Whether a part of a factor is a new one each time that the product is made. */
+bool is_renewed(const Tiling *tiling, const Value *product, const Value *part);
+/* Why no pipeline can copy this load ahead of its use by `product`, which may be NULL; or NULL. */
+const char *copy_obstacle(const Design *design, const Tiling *tiling, const Value *product,
+                          const Value *load);
 /* For a load of the first fold that is no factor, or a small one: whether a pipeline should copy it
  * all the same, since every chunk would otherwise wait for the memory. */
 bool is_worth_copying(const Design *design, const Tiling *tiling, const Value *load);
@@ -222,6 +231,7 @@ typedef struct {
 
 typedef struct {
     Effort chunk, item;
+    double steps;        /* the stages of a ring that a chunk takes */
     double shared_bytes; /* beside the ring */
     int registers;
 } Efforts;

@@ -70,7 +70,9 @@ static double ring_stages(const Design *design, const Efforts *efforts) {
     double room = shared_bytes_per_cta(design) - efforts->shared_bytes;
     return design->options.stages.value
                ? design->options.stages.value
-               : fmax(fmin(floor(room / efforts->chunk.buffered_bytes), MOST_STAGES), 1);
+               : fmax(fmin(floor(room * efforts->steps / efforts->chunk.buffered_bytes),
+                           MOST_STAGES),
+                      1);
 }
 
 /* A chunk's time on an SM that has the memory system to itself. For part of it, `exposed`, the SM
@@ -79,7 +81,8 @@ static double chunk_us(const Design *design, const Tiling *tiling, const Efforts
                        double *exposed) {
     double bytes = efforts->chunk.buffered_bytes,
            compute = compute_us(design, tiling, &efforts->chunk);
-    double fetch = round_trip_us(design) + transfer_us(bytes, sm_gb_per_s(design->model));
+    double fetch =
+        efforts->steps * round_trip_us(design) + transfer_us(bytes, sm_gb_per_s(design->model));
     double barrier = microseconds(design, BARRIER_CYCLES);
     /* The computing warps themselves work out an address for each vector. */
     double copying = microseconds(design, bytes / VECTOR_BYTES / GROUP_SIZE * 6);
@@ -166,7 +169,8 @@ static double split_us(const Tile *tile, const Tiling *tiling, const Stage *fold
     const Design *design = tile->design;
     double sms = design->target->typical_sms;
     double parts = fmin(1 + tiles / sms, 2) * part_bytes_of(design, tiling, fold);
-    return (tiles * tile->chunks / sms + 1) * paced_chunk_us(tile, sms, NULL) +
+    double share = tiles * tile->chunks / sms;
+    return fmax(ceil(share), share + 1 / tile->efforts->steps) * paced_chunk_us(tile, sms, NULL) +
            (tiles / sms) * paced_item_us(tile, sms) + 4 * round_trip_us(design) +
            2 * transfer_us(parts, sm_gb_per_s(design->model) / 2);
 }

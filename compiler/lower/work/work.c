@@ -93,7 +93,9 @@ static double chunk_bytes(const Design *design, int chunk) {
     for (size_t i = 0; i < design->analysis.accesses.count; i++) {
         const Access *access = &design->analysis.accesses.items[i];
         if (access->load && !access->container && (access->free & INDEX_BIT(chunk)))
-            bytes += access_elements(access, design->tiling.sizes) * type_bytes(access->load->type);
+            bytes += access_elements(access, design->tiling.sizes) *
+                     type_bytes(access->load->type) *
+                     tiles_along(design, &design->tiling, access->free & design->tiling.looped);
     }
     return fmax(bytes, 1);
 }
@@ -245,7 +247,7 @@ int chunk_ring_bytes(const Design *design) {
 
 /* A ring can give up all but two stages, unless they are pinned. */
 static int spare_shared_bytes(const Design *design, int ctas_per_sm) {
-    int stages = design->pipeline.rings[RING_MAIN].stages, taken = design->pipeline.barriers_at;
+    int stages = chunk_stages(&design->pipeline), taken = design->pipeline.barriers_at;
     if (stages > 2 && !design->options.stages.value)
         taken -= chunk_ring_bytes(design) / stages * (stages - 2);
     return greatest(design->target->shared_bytes / ctas_per_sm - taken - EXCHANGE_BYTES, 0);

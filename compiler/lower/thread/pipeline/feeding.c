@@ -82,6 +82,11 @@ void produce_chunks(Emitter *emitter, Cut cut) {
     fill_item_stage(emitter, chunks,
                     emit_and(builder, emit_not(builder, early),
                              int_equal(builder, loop.counter, chunks->first)));
+    if (pipeline->rings[RING_DEEP].stages) {
+        Nest nest = nest_open(emitter, emitter->tiling->deep->bound);
+        fill_stage(emitter, RING_DEEP, chunks);
+        nest_close(emitter, &nest);
+    }
     scope_close(emitter);
     loop_close(emitter, &loop);
 }

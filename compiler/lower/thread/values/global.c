@@ -69,12 +69,23 @@ Tile load_directly(Emitter *emitter, const Value *load, const Layout *layout) {
     return tile;
 }
 
+/* A load along the deep product's axis has its stage only within that product's own loop. */
+static bool is_in_hand(const Emitter *emitter, const Value *load) {
+    if (!(load->free & emitter->tiling->looped))
+        return load->transient;
+    const Scope *scope = emitter->scope;
+    while (!(scope->binds & load->free))
+        scope = scope->parent;
+    return scope->fed;
+}
+
 Tile emit_load(Emitter *emitter, const Value *load, const Layout *layout) {
     const Design *design = emitter->design;
     int number = design->analysis.traits[load->id].access;
     if (can_look_up(emitter, &design->analysis.accesses.items[number], layout))
         return look_up(emitter, &design->analysis.accesses.items[number], layout);
-    if (design->pipeline.sources[number].buffer < 0 || !load->transient || emitter->copying)
+    if (design->pipeline.sources[number].buffer < 0 || emitter->copying ||
+        !is_in_hand(emitter, load))
         return (can_load_ahead(emitter, load) ? load_ahead : load_directly)(emitter, load, layout);
     Tile tile = tile_create(emitter, layout, load->free);
     View view = ring_view(emitter, load, true);
