@@ -50,7 +50,7 @@ def elsewhere(scope: Scope, axis: Index) -> str:
     """A subscript within the range of `axis`, unless that is empty."""
     low, high, name = f"({axis.low})", f"({axis.high})", axis.name
     near = [f"{low} + {high} - 1 - {name}", f"max({name} - 1, {low})"]
-    near.append(f"{low} + ({name} + 5) % ({high} - {low})")
+    near += [f"{low} + ({name} + {step}) % ({high} - {low})" for step in (5, 32)]
     if axis in scope.axes and not scope.draws.chance(0.25):
         return scope.draws.pick([name, *near])
     anywhere = scope.draws.pick(["0", *(index.name for index in scope.indices), "I"])

@@ -81,6 +81,8 @@ bool contraction_match(Contraction *contraction, const Program *program, const V
     return true;
 }
 
+enum { SHARED = -1, UNOWNED = -2 };
+
 static void derive_traits(Analysis *analysis, const Program *program) {
     analysis->value_count = program->values.count;
     analysis->traits = ARENA_ARRAY(program->arena, Traits, program->values.count);
@@ -88,6 +90,7 @@ static void derive_traits(Analysis *analysis, const Program *program) {
         const Value *value = program->values.items[id];
         Traits *traits = &analysis->traits[id];
         traits->access = traits->fold = -1;
+        traits->owner = UNOWNED;
         traits->loads = value->op == OP_LOAD;
         traits->collective = value->bound || value->op == OP_STATE;
         for (int i = 0; i < value->operand_count; i++) {
@@ -170,6 +173,21 @@ static void find_single_tasks(Analysis *analysis, const Program *program) {
     }
 }
 
+static void add_owner(Analysis *analysis, const Value *value, int owner) {
+    int *own = &analysis->traits[value->id].owner;
+    *own = owner >= 0 && (*own == UNOWNED || *own == owner) ? owner : SHARED;
+}
+
+static void find_owners(Analysis *analysis, const Program *program) {
+    for (size_t i = 0; i < program->states.count; i++)
+        add_owner(analysis, program->states.items[i].next, (int)i);
+    for (size_t i = analysis->live.count; i-- > 0;) {
+        const Value *value = analysis->live.items[i];
+        for (int k = 0; k < value->operand_count; k++)
+            add_owner(analysis, value->operands[k], analysis->traits[value->id].owner);
+    }
+}
+
 void analyze(Analysis *analysis, Program *program) {
     *analysis = (Analysis){.live = values_live(program), .used = program->tasks};
     for (int index = 0; index < (int)program->indices.count; index++) {
@@ -184,6 +202,7 @@ void analyze(Analysis *analysis, Program *program) {
         visit_stage(analysis, program, &program->stages.items[i]);
     compare_accesses(analysis, program);
     find_accumulations(analysis, program);
+    find_owners(analysis, program);
     find_single_tasks(analysis, program);
     FOR_EACH_INDEX (axis, analysis->used & ~program->tasks)
         if (!analysis->extent_bounds[axis] &&

@@ -71,10 +71,11 @@ const Permutation *find_permutation(Program *program, const Value *reindex);
 
 typedef struct {
     uint32_t uses;
-    bool loads;                     /* it is or uses a load */
-    bool collective;                /* it is or uses a reduction, scan, reindexing or state */
-    int access;                     /* a load's place in Analysis.accesses */
-    int fold;                       /* the stage in each of whose chunks it is computed, or -1 */
+    bool loads;      /* it is or uses a load */
+    bool collective; /* it is or uses a reduction, scan, reindexing or state */
+    int access;      /* a load's place in Analysis.accesses */
+    int fold;        /* the stage in each of whose chunks it is computed, or -1 */
+    int owner;       /* the one state whose next value needs it; negative if there is no such one */
     const Permutation *permutation; /* or NULL */
 } Traits;
 

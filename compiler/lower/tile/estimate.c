@@ -4,16 +4,14 @@
 #include <math.h>
 
 enum {
-    SCHEDULERS = 4,       /* of an SM; each has its own tensor core */
-    WIDEST_GROUP = 256,   /* columns of one warpgroup instruction */
-    BASIC_REGISTERS = 36, /* for addresses, bounds and the like */
-    BYTES_PER_RUN = 16,   /* what starting a new run of addresses costs the memory */
-    GATHER_REQUESTS = 3,  /* that a line counts as, when threads copy it */
-    SAMPLED_RANGES = 16,
+    SCHEDULERS = 4,         /* of an SM; each has its own tensor core */
+    WIDEST_GROUP = 256,     /* columns of one warpgroup instruction */
+    BASIC_REGISTERS = 36,   /* for addresses, bounds and the like */
+    BYTES_PER_RUN = 16,     /* what starting a new run of addresses costs the memory */
+    GATHER_REQUESTS = 3,    /* that a line counts as, when threads copy it */
     LOOP_INSTRUCTIONS = 64, /* for a chunk's barriers, cursors and descriptors */
     PASSING_WORDS = 12,     /* of an operand that is read as it is used */
-    SEVERAL = -1,
-    COUNTLESS = 1 << 16, /* registers; sums of it do not overflow */
+    COUNTLESS = 1 << 16,    /* registers; sums of it do not overflow */
 
     /* Latencies, in cycles. */
     SHUFFLE_CYCLES = 30,
@@ -26,83 +24,9 @@ typedef struct {
     const Tiling *tiling;
     double warps;
     Efforts efforts;
-    int *owners;  /* by value id: 1 + the one state whose next value needs it; else 0 or SEVERAL */
     int *passing; /* by state: the registers of products that are over once it is updated */
     double scratch_bytes;
 } Counter;
-
-/* The integral of the number of tiles over the lengths from 0 to `length`. */
-static double tiles_up_to(double length, int size) {
-    double whole = floor(length / size);
-    return (whole + 1) * (length - whole * size / 2);
-}
-
-/* For a sample of the workload's ranges. In another call each may be longer or shorter, by twice
- * the deviation of a count of random events. */
-static double tiles_of_ragged_task(const Design *design, int task, int size) {
-    const IndexProfile *profile = &design->profile[task];
-    size_t samples = profile->range_count < SAMPLED_RANGES ? profile->range_count : SAMPLED_RANGES;
-    double tiles = 0;
-    for (size_t i = 0; i < samples; i++) {
-        const Bounds *range = &profile->ranges[i * profile->range_count / samples];
-        double length = fmax(
-                   (double)(range->high - range->low) * design->extents[task] / profile->mean, 1),
-               spread = fmin(2 * sqrt(length), length);
-        tiles += (tiles_up_to(length + spread, size) - tiles_up_to(length - spread, size)) /
-                 (2 * spread);
-    }
-    return tiles / (double)samples;
-}
-
-double tiles_along(const Design *design, const Tiling *tiling, IndexSet indices) {
-    double tiles = 1;
-    FOR_EACH_INDEX (index, indices) {
-        double exact = design->extents[index] / tiling->sizes[index];
-        /* A ragged range ends anywhere within its last tile. */
-        bool ragged = bounds_indices(design->program, INDEX_BIT(index));
-        if (ragged && design->graph && (design->program->tasks & INDEX_BIT(index)) &&
-            design->profile[index].range_count && design->profile[index].mean > 0)
-            tiles *= tiles_of_ragged_task(design, index, tiling->sizes[index]);
-        else
-            tiles *= fmax(ragged ? exact + 0.5 - 0.5 / tiling->sizes[index] : ceil(exact), 1);
-    }
-    return tiles;
-}
-
-static double points_of(const Design *design, IndexSet indices) {
-    double points = 1;
-    FOR_EACH_INDEX (index, indices)
-        points *= fmax(design->extents[index], 1);
-    return points;
-}
-
-IndexSet tasks_placing(const Design *design, IndexSet indices) {
-    const Program *program = design->program;
-    IndexSet tasks = bounds_indices(program, indices & program->tasks);
-    FOR_EACH_INDEX (axis, indices & ~program->tasks) {
-        const Value *low = program->indices.items[axis].low;
-        FOR_EACH_INDEX (task, low->free)
-            tasks |= isinf(value_slope(program, low, task, false).most) ? INDEX_BIT(task) : 0;
-    }
-    return tasks;
-}
-
-double access_footprint(const Design *design, const Access *access) {
-    const Tensor *tensor = &design->program->tensors.items[access->tensor];
-    double elements = 1;
-    for (int d = 0; d < tensor->rank; d++) {
-        double reach = 1;
-        FOR_EACH_INDEX (index, access->subscripts[d]->free) {
-            Slope slope = value_slope(design->program, access->subscripts[d], index, true);
-            reach +=
-                fmax(fabs(slope.least), fabs(slope.most)) * fmax(design->extents[index] - 1, 0.5);
-        }
-        elements *= fmin(reach, points_of(design, access->subscripts[d]->free));
-    }
-    IndexSet behind = tasks_placing(design, access->free);
-    return fmin(elements, points_of(design, access->free)) *
-           points_of(design, behind & ~access->free) * type_bytes(tensor->type);
-}
 
 static double elements_of(const Counter *counter, const Layout *layout, IndexSet indices) {
     return fragment_make(layout, indices, counter->tiling->sizes).count;
@@ -223,9 +147,9 @@ static void count_store(Counter *counter, const Access *access) {
 
 /* States are updated one after another, so the products that only one needs share registers. */
 static void hold_for(Counter *counter, const Value *product, double words) {
-    int owner = counter->owners[product->id];
-    bool passes = owner > 0 && accumulator_of(counter->design, counter->tiling, product) < 0;
-    *(passes ? &counter->passing[owner - 1] : &counter->efforts.registers) +=
+    int owner = counter->design->analysis.traits[product->id].owner;
+    bool passes = owner >= 0 && accumulator_of(counter->design, counter->tiling, product) < 0;
+    *(passes ? &counter->passing[owner] : &counter->efforts.registers) +=
         (int)fmin(words, COUNTLESS);
 }
 
@@ -380,30 +304,12 @@ static void mark_factors(const Counter *counter, const Value *value, Role *roles
     }
 }
 
-static void add_owner(int *owners, const Value *value, int owner) {
-    owners[value->id] = !owners[value->id] || owners[value->id] == owner ? owner : SEVERAL;
-}
-
-static int *find_owners(const Design *design) {
-    const Analysis *analysis = &design->analysis;
-    int *owners = ARENA_ARRAY(design->arena, int, analysis->value_count);
-    for (size_t i = 0; i < design->program->states.count; i++)
-        add_owner(owners, design->program->states.items[i].next, (int)i + 1);
-    for (size_t i = analysis->live.count; i-- > 0;) {
-        const Value *value = analysis->live.items[i];
-        for (int k = 0; k < value->operand_count; k++)
-            add_owner(owners, value->operands[k], owners[value->id] ? owners[value->id] : SEVERAL);
-    }
-    return owners;
-}
-
 Efforts count_efforts(const Design *design, const Tiling *tiling) {
     const Analysis *analysis = &design->analysis;
     Counter counter = {design,
                        tiling,
                        1 << tiling->warp_bits,
                        {.registers = BASIC_REGISTERS},
-                       .owners = find_owners(design),
                        .passing = ARENA_ARRAY(design->arena, int, design->program->states.count)};
     counter.efforts.steps = tiles_along(design, tiling, deep_axis(tiling, tiling->deep));
     counter.efforts.chunk.issue = issue_cycles(&counter, LOOP_INSTRUCTIONS * counter.efforts.steps);

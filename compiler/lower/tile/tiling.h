@@ -216,6 +216,15 @@ void matrix_row_blocks(const Product *product, const SharedLayout *layout, int *
 /* A descriptor, but for its address. */
 uint64_t matrix_descriptor(const MatrixForm *form, int step);
 
+/* volume.c */
+
+/* How many tiles the workload has along these indices. */
+double tiles_along(const Design *design, const Tiling *tiling, IndexSet indices);
+/* The tasks that decide where the ranges of these indices lie, and so tell their points apart. */
+IndexSet tasks_placing(const Design *design, IndexSet indices);
+/* The bytes of a tensor that an access touches in the whole workload. */
+double access_footprint(const Design *design, const Access *access);
+
 /* estimate.c, timing.c */
 
 /* What an SM's units do for one chunk, or for the rest of an item. */
@@ -237,12 +246,6 @@ typedef struct {
 } Efforts;
 
 Efforts count_efforts(const Design *design, const Tiling *tiling);
-/* How many tiles the workload has along these indices. */
-double tiles_along(const Design *design, const Tiling *tiling, IndexSet indices);
-/* The tasks that decide where the ranges of these indices lie, and so tell their points apart. */
-IndexSet tasks_placing(const Design *design, IndexSet indices);
-/* The bytes of a tensor that an access touches in the whole workload. */
-double access_footprint(const Design *design, const Access *access);
 /* Sets the tiling's `estimate`, `registers` and `bound`, and returns the workload's time. */
 double time_tiling(const Design *design, Tiling *tiling, const Efforts *efforts);
 /* The registers that a computing thread can have. */

@@ -1,0 +1,79 @@
+/* How many tiles the workload has, and how much memory it touches. */
+#include "compiler/lower/design.h"
+
+#include <math.h>
+
+enum { SAMPLED_RANGES = 16 };
+
+/* The integral of the number of tiles over the lengths from 0 to `length`. */
+static double tiles_up_to(double length, int size) {
+    double whole = floor(length / size);
+    return (whole + 1) * (length - whole * size / 2);
+}
+
+/* For a sample of the workload's ranges. In another call each may be longer or shorter, by twice
+ * the deviation of a count of random events. */
+static double tiles_of_ragged_task(const Design *design, int task, int size) {
+    const IndexProfile *profile = &design->profile[task];
+    size_t samples = profile->range_count < SAMPLED_RANGES ? profile->range_count : SAMPLED_RANGES;
+    double tiles = 0;
+    for (size_t i = 0; i < samples; i++) {
+        const Bounds *range = &profile->ranges[i * profile->range_count / samples];
+        double length = fmax(
+                   (double)(range->high - range->low) * design->extents[task] / profile->mean, 1),
+               spread = fmin(2 * sqrt(length), length);
+        tiles += (tiles_up_to(length + spread, size) - tiles_up_to(length - spread, size)) /
+                 (2 * spread);
+    }
+    return tiles / (double)samples;
+}
+
+double tiles_along(const Design *design, const Tiling *tiling, IndexSet indices) {
+    double tiles = 1;
+    FOR_EACH_INDEX (index, indices) {
+        double exact = design->extents[index] / tiling->sizes[index];
+        /* A ragged range ends anywhere within its last tile. */
+        bool ragged = bounds_indices(design->program, INDEX_BIT(index));
+        if (ragged && design->graph && (design->program->tasks & INDEX_BIT(index)) &&
+            design->profile[index].range_count && design->profile[index].mean > 0)
+            tiles *= tiles_of_ragged_task(design, index, tiling->sizes[index]);
+        else
+            tiles *= fmax(ragged ? exact + 0.5 - 0.5 / tiling->sizes[index] : ceil(exact), 1);
+    }
+    return tiles;
+}
+
+static double points_of(const Design *design, IndexSet indices) {
+    double points = 1;
+    FOR_EACH_INDEX (index, indices)
+        points *= fmax(design->extents[index], 1);
+    return points;
+}
+
+IndexSet tasks_placing(const Design *design, IndexSet indices) {
+    const Program *program = design->program;
+    IndexSet tasks = bounds_indices(program, indices & program->tasks);
+    FOR_EACH_INDEX (axis, indices & ~program->tasks) {
+        const Value *low = program->indices.items[axis].low;
+        FOR_EACH_INDEX (task, low->free)
+            tasks |= isinf(value_slope(program, low, task, false).most) ? INDEX_BIT(task) : 0;
+    }
+    return tasks;
+}
+
+double access_footprint(const Design *design, const Access *access) {
+    const Tensor *tensor = &design->program->tensors.items[access->tensor];
+    double elements = 1;
+    for (int d = 0; d < tensor->rank; d++) {
+        double reach = 1;
+        FOR_EACH_INDEX (index, access->subscripts[d]->free) {
+            Slope slope = value_slope(design->program, access->subscripts[d], index, true);
+            reach +=
+                fmax(fabs(slope.least), fabs(slope.most)) * fmax(design->extents[index] - 1, 0.5);
+        }
+        elements *= fmin(reach, points_of(design, access->subscripts[d]->free));
+    }
+    IndexSet behind = tasks_placing(design, access->free);
+    return fmin(elements, points_of(design, access->free)) *
+           points_of(design, behind & ~access->free) * type_bytes(tensor->type);
+}
