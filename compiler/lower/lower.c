@@ -102,8 +102,8 @@ static Emitter *fit_kernel(Design *design, Kernel *kernel) {
 static Emitter *lower_as_one(Design *design, Kernel *kernel) {
     delay_stores(design->program);
     simplify_values(design->program);
-    split_tasks(design);
     promote_axes(design);
+    split_tasks(design);
     introduce_fold(design);
     move_scales(design->program);
     if (!program_verify(design->program, design->diagnostics))

@@ -62,9 +62,12 @@ static bool stays_inside(const Program *program, int axis, const Value *subscrip
             range[0] >= bounds[0] && range[1] <= bounds[1]);
 }
 
-/* A reduction is repeated only for an axis of unknown length, which no tile holds whole. */
+/* A reduction is repeated only for one point, or for an axis of unknown length, which no tile holds
+ * whole. */
 static bool is_worth_recomputing(const Program *program, const Value *value) {
-    bool whole_in_tile = true;
+    bool whole_in_tile = true, one_point = true;
+    for (int i = 1; i < value->operand_count; i++)
+        one_point &= value->operands[i]->op == OP_CONSTANT;
     FOR_EACH_INDEX (axis, value->bound)
         whole_in_tile &= program->indices.items[axis].kind == INDEX_CHUNK ||
                          index_fixed_extent(program, axis) >= 0;
@@ -72,7 +75,7 @@ static bool is_worth_recomputing(const Program *program, const Value *value) {
     int cost = 0;
     for (size_t i = 0; i < parts.count; i++)
         if (parts.items[i]->free & value->bound)
-            cost += parts.items[i]->bound && whole_in_tile ? MOST_RECOMPUTED : 1;
+            cost += parts.items[i]->bound && whole_in_tile && !one_point ? MOST_RECOMPUTED : 1;
     return cost <= MOST_RECOMPUTED;
 }
 

@@ -110,6 +110,11 @@ void make_tasks(Design *design, IndexSet axes) {
     FOR_EACH_INDEX (axis, axes)
         program->indices.items[axis].kind = INDEX_TASK;
     program->tasks |= axes;
+    for (size_t i = 0; i < program->states.count; i++) {
+        State *state = &program->states.items[i];
+        state->tasks |= state->axes & axes;
+        state->axes &= ~axes;
+    }
     for (size_t i = 0; i < program->stages.count; i++) {
         StatementList *body = &program->stages.items[i].body;
         for (size_t j = 0; j < body->count; j++) {
@@ -120,28 +125,44 @@ void make_tasks(Design *design, IndexSet axes) {
     }
 }
 
-void promote_axes(Design *design) {
-    const Program *program = design->program;
-    IndexSet axes = ~program->tasks, kept = 0;
+/* The axes along which all is written, and nothing is gathered. */
+static IndexSet independent_axes(const Program *program, const ValueList *live) {
+    IndexSet axes = 0;
+    for (size_t i = 0; i < program->indices.count; i++)
+        if (program->indices.items[i].kind == INDEX_AXIS && !bounds_indices(program, INDEX_BIT(i)))
+            axes |= INDEX_BIT(i);
     for (size_t i = 0; i < program->stages.count; i++) {
-        const Stage *stage = &program->stages.items[i];
-        kept |= stage->kind == STAGE_MAP && stage->over >= 0 ? INDEX_BIT(stage->over) : 0;
-        for (size_t j = 0; j < stage->body.count; j++)
-            if (statement_writes(stage->body.items[j]) || statement_marks(stage->body.items[j]))
-                axes &= stage->body.items[j]->axes;
+        const StatementList *body = &program->stages.items[i].body;
+        for (size_t j = 0; j < body->count; j++)
+            if (statement_writes(body->items[j]) || statement_marks(body->items[j]))
+                axes &= body->items[j]->axes;
     }
-    ValueList live = values_live(program);
-    for (size_t i = 0; i < live.count; i++) {
-        const Value *value = live.items[i];
+    for (size_t i = 0; i < live->count; i++) {
+        const Value *value = live->items[i];
         axes &= ~value->bound;
-        kept |= contraction_match(&(Contraction){0}, program, value) ? value->free : 0;
         /* A task may read what it overwrites, and two tasks may not. */
         if (value->op == OP_LOAD && program->tensors.items[value->ref].role == ROLE_INOUT)
-            return;
+            return 0;
     }
-    FOR_EACH_INDEX (axis, axes & kept)
-        if (design->extents[axis] < SHORTEST_PROMOTED || bounds_indices(program, INDEX_BIT(axis)))
-            kept &= ~INDEX_BIT(axis);
-    if (first_fold(program) < 0)
-        make_tasks(design, axes & kept);
+    return axes;
+}
+
+void promote_axes(Design *design) {
+    const Program *program = design->program;
+    ValueList live = values_live(program);
+    IndexSet in_any = 0, in_all = design->graph ? 0 : ~(IndexSet)0, pieces = 0;
+    for (size_t i = 0; i < live.count; i++) {
+        if (contraction_match(&(Contraction){0}, program, live.items[i])) {
+            in_any |= live.items[i]->free;
+            in_all &= live.items[i]->free;
+        }
+    }
+    for (size_t i = 0; i < program->stages.count; i++) {
+        const Stage *stage = &program->stages.items[i];
+        pieces |= stage->kind == STAGE_MAP && stage->over >= 0 ? INDEX_BIT(stage->over) : 0;
+    }
+    IndexSet promoted = in_any & in_all;
+    FOR_EACH_INDEX (axis, first_fold(program) < 0 ? in_any | pieces : 0)
+        promoted |= design->extents[axis] >= SHORTEST_PROMOTED ? INDEX_BIT(axis) : 0;
+    make_tasks(design, promoted & independent_axes(program, &live));
 }

@@ -26,13 +26,19 @@ int factor_contiguous(const Design *design, const Value *factor) {
     return load ? access_of_load(&design->analysis, load)->contiguous : -1;
 }
 
-/* The one that a factor is contiguous along, if that fills half an instruction; else the longest.
- */
+/* The one that a factor is contiguous along, if that fills half an instruction; else one that lies
+ * within each chunk and fills whole ones; else the longest. */
 int product_depth_axis(const Design *design, const Value *value, const Contraction *contraction) {
     for (int side = 0; side < 2; side++) {
         int axis = factor_contiguous(design, contraction->factors[side]);
         if (axis >= 0 && (value->bound & INDEX_BIT(axis)) &&
             2 * design->extents[axis] >= product_depth(contraction->type))
+            return axis;
+    }
+    FOR_EACH_INDEX (axis, value->bound) {
+        int64_t fixed = index_fixed_extent(design->program, axis);
+        if (design->program->indices.items[axis].kind == INDEX_AXIS && value->transient &&
+            fixed > 0 && fixed % product_depth(contraction->type) == 0)
             return axis;
     }
     int best = -1;

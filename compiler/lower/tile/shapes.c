@@ -76,6 +76,24 @@ static IndexSet axes_beside_tasks(const Design *design, IndexSet own) {
     return axes;
 }
 
+/* The innermost makes up the `granule`, unless tasks or other axes can. */
+static void size_own_axes(const Design *design, Tiling *tiling, IndexSet own, int granule) {
+    IndexSet axes = own & ~design->program->tasks;
+    if (!axes)
+        return;
+    int last = innermost(axes);
+    size_axis(design, tiling, last, 1);
+    FOR_EACH_INDEX (axis, axes & ~INDEX_BIT(last)) {
+        int64_t fixed = index_fixed_extent(design->program, axis);
+        if (fixed > 0 && tile_elements(axes & ~INDEX_BIT(axis), tiling->sizes) * (double)fixed <=
+                             LONGEST_RESIDENT)
+            size_axis(design, tiling, axis, 1);
+    }
+    if (axes_beside_tasks(design, own) != axes)
+        size_axis(design, tiling, last,
+                  greatest(granule / binary_part(tiling, axes & ~INDEX_BIT(last)), 1));
+}
+
 static void size_side(const Design *design, Tiling *tiling, const Contraction *contraction,
                       int side, int room) {
     IndexSet own = contraction->own[side] & ~design->analysis.single;
@@ -83,13 +101,23 @@ static void size_side(const Design *design, Tiling *tiling, const Contraction *c
     int needed = tiling->multiplier != MULTIPLY_GROUP ? 1
                  : side == ROWS                       ? GROUP_ROWS
                                                       : NARROWEST_SIDE;
-    if (own & ~tasks)
-        size_axis(design, tiling, innermost(own & ~tasks), tasks ? 16 : greatest(needed, 16));
+    size_own_axes(design, tiling, own, tasks ? 16 : greatest(needed, 16));
     spread(design, tiling, tasks, factor_contiguous(design, contraction->factors[side]),
            room / (int)tile_elements(axes_beside_tasks(design, own), tiling->sizes));
     /* A warpgroup's instruction has no padding of its own. */
     for (int size = 1; own && binary_part(tiling, own) < needed; size *= 2)
         tiling->sizes[innermost(own)] = round_up(tiling->sizes[innermost(own)], size);
+}
+
+/* Whether nothing gains from a tile that holds the whole of an axis that the product sums. */
+static bool is_summed_once(const Design *design, const Value *product, int axis) {
+    for (size_t i = 0; i < design->analysis.live.count; i++) {
+        const Value *value = design->analysis.live.items[i];
+        if ((value != product && (value->bound & INDEX_BIT(axis))) ||
+            (design->analysis.traits[value->id].collective && (value->free & INDEX_BIT(axis))))
+            return false;
+    }
+    return !(product->free & ~design->program->tasks);
 }
 
 static void size_depth(const Design *design, Tiling *tiling, const Value *value,
@@ -98,6 +126,11 @@ static void size_depth(const Design *design, Tiling *tiling, const Value *value,
         depth = product_depth(contraction->type);
     if (design->analysis.single & INDEX_BIT(axis))
         return;
+    if (!value->transient && design->extents[axis] > 2 * LOOPED_SIZE &&
+        is_summed_once(design, value, axis)) {
+        tiling->sizes[axis] = LOOPED_SIZE;
+        return;
+    }
     /* Another summed axis may give the second half of an instruction's depth. */
     bool others =
         design->program->indices.items[axis].kind == INDEX_CHUNK && value->bound != INDEX_BIT(axis);
