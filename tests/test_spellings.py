@@ -83,3 +83,36 @@ def test_a_product_gets_a_large_tile_and_a_pipeline(dfc, device, name):
     found = artifact(dfc, program)
     assert buffered(found) == {"a", "w"} and found["schedule"]["tiles"]["s"]["size"] >= 128
     dfc.check(program, "-DS=40", "-DN=24", "-DK=208", "-DR=144", device=device)
+
+
+FEW_TASKS = """\
+dfc: 1
+name: few_tasks
+consts: {{D: 1024}}
+inputs: {{x: "bf16[T, D]", w: "bf16[3, D, D]", first: "i32[4]"}}
+outputs: {{y: "f32[T, D]"}}
+tasks: {{b: 3}}
+axes: {{t: "first[b] .. first[b + 1]", d: D, k: D}}
+stages:
+  - map: "{body}"
+workload: {{T: 9000, first: [0, 5000, 5000, 9000]}}
+"""
+LARGE_TASKS = {
+    "copy": "y[t, d] = x[t, d] + b",
+    "norm": "y[t, d] = x[t, d] * rsqrt(sum(d: x[t, d] * x[t, d]))",
+    "pool": "y[b, d] = sum(t: x[t, d])",
+    "product": "y[t, d] = sum(k: x[t, k] * w[b, d, k])",
+}
+
+
+@pytest.mark.parametrize("name", LARGE_TASKS)
+def test_a_few_large_tasks_spread_over_the_gpu(dfc, device, name):
+    program = dfc.write(FEW_TASKS.format(body=LARGE_TASKS[name]))
+    plan = artifact(dfc, program)["plan"]
+    assert plan["pieces"] >= 100
+    dfc.check(program, "-DD=64", "--arg=T=2000", "--arg=first=[0, 1500, 1500, 1999]", device=device)
+
+
+def test_a_host_plan_keeps_a_ragged_axis_within_its_task(dfc, device):
+    program = dfc.write(FEW_TASKS.format(body=LARGE_TASKS["copy"]))
+    dfc.check(program, "-DD=64", *pins("plan=host"), device=device)

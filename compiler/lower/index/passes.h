@@ -18,8 +18,7 @@ bool is_stored_before(const Program *program, int tensor, int end);
  * the tasks of one quotient then share that factor. */
 void split_tasks(Design *design);
 
-/* Makes tasks of the axes that nothing reduces, if every contraction keeps them, or if they are
- * long and one does. */
+/* Makes tasks of the axes that nothing reduces, where tiles or parallelism gain from it. */
 void promote_axes(Design *design);
 /* The same for any axes that all the program's statements write along. */
 void make_tasks(Design *design, IndexSet axes);

@@ -1,7 +1,5 @@
-/* Passes that change the task indices, to show the reuse or the parallelism that a program has. */
+/* Splits task indices, to show the reuse that a program has. */
 #include "compiler/lower/index/passes.h"
-
-enum { SHORTEST_PROMOTED = 256 };
 
 typedef struct {
     int task, remainder;
@@ -103,66 +101,4 @@ void split_tasks(Design *design) {
         if (divisor)
             split_task(design, task, divisor);
     }
-}
-
-void make_tasks(Design *design, IndexSet axes) {
-    Program *program = design->program;
-    FOR_EACH_INDEX (axis, axes)
-        program->indices.items[axis].kind = INDEX_TASK;
-    program->tasks |= axes;
-    for (size_t i = 0; i < program->states.count; i++) {
-        State *state = &program->states.items[i];
-        state->tasks |= state->axes & axes;
-        state->axes &= ~axes;
-    }
-    for (size_t i = 0; i < program->stages.count; i++) {
-        StatementList *body = &program->stages.items[i].body;
-        for (size_t j = 0; j < body->count; j++) {
-            Statement *statement = arena_copy(program->arena, body->items[j], 1, sizeof *statement);
-            statement->axes &= ~axes;
-            body->items[j] = statement;
-        }
-    }
-}
-
-/* The axes along which all is written, and nothing is gathered. */
-static IndexSet independent_axes(const Program *program, const ValueList *live) {
-    IndexSet axes = 0;
-    for (size_t i = 0; i < program->indices.count; i++)
-        if (program->indices.items[i].kind == INDEX_AXIS && !bounds_indices(program, INDEX_BIT(i)))
-            axes |= INDEX_BIT(i);
-    for (size_t i = 0; i < program->stages.count; i++) {
-        const StatementList *body = &program->stages.items[i].body;
-        for (size_t j = 0; j < body->count; j++)
-            if (statement_writes(body->items[j]) || statement_marks(body->items[j]))
-                axes &= body->items[j]->axes;
-    }
-    for (size_t i = 0; i < live->count; i++) {
-        const Value *value = live->items[i];
-        axes &= ~value->bound;
-        /* A task may read what it overwrites, and two tasks may not. */
-        if (value->op == OP_LOAD && program->tensors.items[value->ref].role == ROLE_INOUT)
-            return 0;
-    }
-    return axes;
-}
-
-void promote_axes(Design *design) {
-    const Program *program = design->program;
-    ValueList live = values_live(program);
-    IndexSet in_any = 0, in_all = design->graph ? 0 : ~(IndexSet)0, pieces = 0;
-    for (size_t i = 0; i < live.count; i++) {
-        if (contraction_match(&(Contraction){0}, program, live.items[i])) {
-            in_any |= live.items[i]->free;
-            in_all &= live.items[i]->free;
-        }
-    }
-    for (size_t i = 0; i < program->stages.count; i++) {
-        const Stage *stage = &program->stages.items[i];
-        pieces |= stage->kind == STAGE_MAP && stage->over >= 0 ? INDEX_BIT(stage->over) : 0;
-    }
-    IndexSet promoted = in_any & in_all;
-    FOR_EACH_INDEX (axis, first_fold(program) < 0 ? in_any | pieces : 0)
-        promoted |= design->extents[axis] >= SHORTEST_PROMOTED ? INDEX_BIT(axis) : 0;
-    make_tasks(design, promoted & independent_axes(program, &live));
 }

@@ -89,7 +89,7 @@ static IndexSet pairable_tasks(const Design *design, const Tiling *tiling) {
     if (!design->target->multicast || tiling->pipeline != PIPELINE_SPECIALIZED ||
         design->options.copy.value == COPY_ASYNC || design->graph || tiling->deep ||
         design->analysis.bounding || design->options.multicast.value == 1 ||
-        !schedule_allows_pairs(design))
+        design->options.sms.value == 1 || !schedule_deals_round(design))
         return 0;
     for (size_t i = 0; i < design->analysis.accesses.count; i++) {
         const Access *access = &design->analysis.accesses.items[i];

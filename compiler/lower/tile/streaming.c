@@ -152,8 +152,8 @@ void size_for_streaming(const Design *design, Tiling *tiling) {
         if (access->major)
             element_bytes =
                 least(element_bytes, type_bytes(program->tensors.items[access->tensor].type));
-        if (access->major && access->load)
-            reused |= program->tasks & ~access->free;
+        if (access->major && access->load && (access->free & ~analysis->single))
+            reused |= program->tasks & ~access->free & ~analysis->single;
     }
     for (size_t i = 0; i < program->states.count; i++) {
         add_shape(&growth, state_indices(&program->states.items[i]));

@@ -218,7 +218,8 @@ uint64_t matrix_descriptor(const MatrixForm *form, int step);
 
 /* volume.c */
 
-/* How many tiles the workload has along these indices. */
+/* How many points the workload has along these indices, and how many tiles. */
+double points_along(const Design *design, IndexSet indices);
 double tiles_along(const Design *design, const Tiling *tiling, IndexSet indices);
 /* The tasks that decide where the ranges of these indices lie, and so tell their points apart. */
 IndexSet tasks_placing(const Design *design, IndexSet indices);

@@ -43,7 +43,7 @@ double tiles_along(const Design *design, const Tiling *tiling, IndexSet indices)
     return tiles;
 }
 
-static double points_of(const Design *design, IndexSet indices) {
+double points_along(const Design *design, IndexSet indices) {
     double points = 1;
     FOR_EACH_INDEX (index, indices)
         points *= fmax(design->extents[index], 1);
@@ -71,9 +71,9 @@ double access_footprint(const Design *design, const Access *access) {
             reach +=
                 fmax(fabs(slope.least), fabs(slope.most)) * fmax(design->extents[index] - 1, 0.5);
         }
-        elements *= fmin(reach, points_of(design, access->subscripts[d]->free));
+        elements *= fmin(reach, points_along(design, access->subscripts[d]->free));
     }
     IndexSet behind = tasks_placing(design, access->free);
-    return fmin(elements, points_of(design, access->free)) *
-           points_of(design, behind & ~access->free) * type_bytes(tensor->type);
+    return fmin(elements, points_along(design, access->free)) *
+           points_along(design, behind & ~access->free) * type_bytes(tensor->type);
 }

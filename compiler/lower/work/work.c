@@ -195,12 +195,11 @@ static int least_share_of(double chunk_bytes) {
     return (int)fmin(ceil(4 * BYTES_PER_LATENCY / fmax(chunk_bytes, 1)), 8);
 }
 
-bool schedule_allows_pairs(const Design *design) {
+bool schedule_deals_round(const Design *design) {
     const Options *options = &design->options;
     return options->plan.value != PLAN_HOST && options->policy.value <= POLICY_CYCLIC &&
            options->reduce.value <= REDUCE_NONE && options->queue_order.value <= ORDER_TASK &&
-           !options->tree_shape.value && !options->consumer.value && !options->cluster.value &&
-           options->sms.value != 1;
+           !options->tree_shape.value && !options->consumer.value && !options->cluster.value;
 }
 
 static double device_work_us(const Design *design, const TileCost *tile, int ctas_per_sm,

@@ -59,9 +59,8 @@ int chunk_ring_bytes(const Design *design);
 /* What the runtime needs to make host plans. */
 const Planning *describe_planning(const Design *design);
 
-/* Whether the pins leave whole task tiles to be dealt round by the kernel, as pairs of CTAs need.
- */
-bool schedule_allows_pairs(const Design *design);
+/* Whether the pins leave whole task tiles to be dealt round by the kernel. */
+bool schedule_deals_round(const Design *design);
 
 /* For a program with ragged tasks: whether the scheduler may cut their tiles. */
 bool cuts_ragged_tasks(const Design *design);

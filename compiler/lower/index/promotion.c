@@ -1,0 +1,107 @@
+/* Makes tasks of axes, so that how a program divides its indices between the two decides neither
+ * its tiles nor how many SMs it can use. */
+#include "compiler/lower/index/passes.h"
+
+#include <math.h>
+
+enum { SHORTEST_PROMOTED = 256 };
+
+void make_tasks(Design *design, IndexSet axes) {
+    Program *program = design->program;
+    FOR_EACH_INDEX (axis, axes)
+        program->indices.items[axis].kind = INDEX_TASK;
+    program->tasks |= axes;
+    for (size_t i = 0; i < program->states.count; i++) {
+        State *state = &program->states.items[i];
+        state->tasks |= state->axes & axes;
+        state->axes &= ~axes;
+    }
+    for (size_t i = 0; i < program->stages.count; i++) {
+        StatementList *body = &program->stages.items[i].body;
+        for (size_t j = 0; j < body->count; j++) {
+            Statement *statement = arena_copy(program->arena, body->items[j], 1, sizeof *statement);
+            statement->axes &= ~axes;
+            body->items[j] = statement;
+        }
+    }
+}
+
+/* Tasks that bound a task share no tile, which must not be a loss. Nor can the host plan for them.
+ */
+static bool has_range_of_task(const Design *design, int axis) {
+    const Program *program = design->program;
+    const Index *range = &program->indices.items[axis];
+    FOR_EACH_INDEX (task, bounds_indices(program, INDEX_BIT(axis)))
+        if (design->graph || !schedule_deals_round(design) ||
+            (isfinite(value_slope(program, range->low, task, false).most) &&
+             isfinite(value_slope(program, range->high, task, false).most)))
+            return false;
+    return true;
+}
+
+/* The axes along which all is written, and nothing is gathered. */
+static IndexSet independent_axes(const Design *design, const ValueList *live) {
+    const Program *program = design->program;
+    IndexSet axes = 0;
+    for (int i = 0; i < (int)program->indices.count; i++)
+        if (program->indices.items[i].kind == INDEX_AXIS && has_range_of_task(design, i))
+            axes |= INDEX_BIT(i);
+    for (size_t i = 0; i < program->stages.count; i++) {
+        const StatementList *body = &program->stages.items[i].body;
+        for (size_t j = 0; j < body->count; j++)
+            if (statement_writes(body->items[j]) || statement_marks(body->items[j]))
+                axes &= body->items[j]->axes;
+    }
+    for (size_t i = 0; i < live->count; i++) {
+        const Value *value = live->items[i];
+        axes &= ~value->bound;
+        /* A task may read what it overwrites, and two tasks may not. */
+        if (value->op == OP_LOAD && program->tensors.items[value->ref].role == ROLE_INOUT)
+            return 0;
+    }
+    return axes;
+}
+
+/* Those that every contraction keeps repeat no work. Long ones are worth some. */
+static IndexSet wanted_for_products(const Design *design, const ValueList *live) {
+    const Program *program = design->program;
+    IndexSet in_any = 0, in_all = design->graph ? 0 : ~(IndexSet)0, pieces = 0;
+    for (size_t i = 0; i < live->count; i++) {
+        if (contraction_match(&(Contraction){0}, program, live->items[i])) {
+            in_any |= live->items[i]->free;
+            in_all &= live->items[i]->free;
+        }
+    }
+    for (size_t i = 0; i < program->stages.count; i++) {
+        const Stage *stage = &program->stages.items[i];
+        pieces |= stage->kind == STAGE_MAP && stage->over >= 0 ? INDEX_BIT(stage->over) : 0;
+    }
+    IndexSet axes = in_any & in_all;
+    FOR_EACH_INDEX (axis, first_fold(program) < 0 ? in_any | pieces : 0)
+        axes |= design->extents[axis] >= SHORTEST_PROMOTED ? INDEX_BIT(axis) : 0;
+    return axes;
+}
+
+/* Where tasks are few and large, and no fold lets SMs share one: those that every reduction keeps.
+ */
+static IndexSet wanted_for_parallelism(const Design *design, const ValueList *live) {
+    const Program *program = design->program;
+    int fold = first_fold(program);
+    if (design->graph || (fold >= 0 && program->stages.items[fold].mergeable) ||
+        points_along(design, program->tasks) >= 2 * design->target->typical_sms)
+        return 0;
+    IndexSet large = 0, in_all = ~(IndexSet)0;
+    for (size_t i = 0; i < live->count; i++) {
+        const Value *value = live->items[i];
+        in_all &= value->bound ? value->free : in_all;
+        if (points_along(design, value->free & ~program->tasks) > 2 * MOST_RESIDENT)
+            large |= value->free;
+    }
+    return large & in_all;
+}
+
+void promote_axes(Design *design) {
+    ValueList live = values_live(design->program);
+    IndexSet wanted = wanted_for_products(design, &live) | wanted_for_parallelism(design, &live);
+    make_tasks(design, wanted & independent_axes(design, &live));
+}
