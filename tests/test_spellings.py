@@ -90,7 +90,7 @@ dfc: 1
 name: few_tasks
 consts: {{D: 1024}}
 inputs: {{x: "bf16[T, D]", w: "bf16[3, D, D]", first: "i32[4]"}}
-outputs: {{y: "f32[T, D]"}}
+inouts: {{y: "f32[T, D]"}}
 tasks: {{b: 3}}
 axes: {{t: "first[b] .. first[b + 1]", d: D, k: D}}
 stages:
@@ -99,6 +99,7 @@ workload: {{T: 9000, first: [0, 5000, 5000, 9000]}}
 """
 LARGE_TASKS = {
     "copy": "y[t, d] = x[t, d] + b",
+    "in_place": "y[t, d] = 2 * y[t, d]",
     "norm": "y[t, d] = x[t, d] * rsqrt(sum(d: x[t, d] * x[t, d]))",
     "pool": "y[b, d] = sum(t: x[t, d])",
     "product": "y[t, d] = sum(k: x[t, k] * w[b, d, k])",
@@ -116,3 +117,8 @@ def test_a_few_large_tasks_spread_over_the_gpu(dfc, device, name):
 def test_a_host_plan_keeps_a_ragged_axis_within_its_task(dfc, device):
     program = dfc.write(FEW_TASKS.format(body=LARGE_TASKS["copy"]))
     dfc.check(program, "-DD=64", *pins("plan=host"), device=device)
+
+
+def test_points_that_read_what_others_overwrite_stay_in_one_task(dfc, device):
+    program = dfc.write(FEW_TASKS.format(body="y[t, d] = y[max(t - 1, first[b]), d]"))
+    dfc.check(program, "-DD=64", device=device)

@@ -18,9 +18,11 @@ bool is_stored_before(const Program *program, int tensor, int end);
  * the tasks of one quotient then share that factor. */
 void split_tasks(Design *design);
 
-/* Makes tasks of the axes that nothing reduces, where tiles or parallelism gain from it. */
+/* The axes along which everything is written, nothing is reduced, and no point reads what another
+ * overwrites. */
+IndexSet independent_axes(const Program *program);
+/* Makes tasks of such axes, where tiles or parallelism gain from it. */
 void promote_axes(Design *design);
-/* The same for any axes that all the program's statements write along. */
 void make_tasks(Design *design, IndexSet axes);
 
 /* Turns the long reductions of a program without folds into one fold with a `reduce`, which can

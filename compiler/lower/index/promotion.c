@@ -3,6 +3,7 @@
 #include "compiler/lower/index/passes.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { SHORTEST_PROMOTED = 256 };
 
@@ -28,7 +29,7 @@ void make_tasks(Design *design, IndexSet axes) {
 
 /* Tasks that bound a task share no tile, which must not be a loss. Nor can the host plan for them.
  */
-static bool has_range_of_task(const Design *design, int axis) {
+static bool can_be_task(const Design *design, int axis) {
     const Program *program = design->program;
     const Index *range = &program->indices.items[axis];
     FOR_EACH_INDEX (task, bounds_indices(program, INDEX_BIT(axis)))
@@ -36,30 +37,46 @@ static bool has_range_of_task(const Design *design, int axis) {
             (isfinite(value_slope(program, range->low, task, false).most) &&
              isfinite(value_slope(program, range->high, task, false).most)))
             return false;
+    return range->kind == INDEX_AXIS;
+}
+
+/* A task may read what it overwrites, and two tasks may not. Without a guard, no two points of a
+ * store have the same subscripts. */
+static bool reads_only_own(const Statement *store, const ValueList *loads) {
+    for (size_t i = 0; i < loads->count; i++) {
+        const Value *load = loads->items[i];
+        if (load->ref == store->tensor &&
+            (store->guard || memcmp(load->operands, store->subscripts,
+                                    (size_t)load->operand_count * sizeof load) != 0))
+            return false;
+    }
     return true;
 }
 
-/* The axes along which all is written, and nothing is gathered. */
-static IndexSet independent_axes(const Design *design, const ValueList *live) {
-    const Program *program = design->program;
-    IndexSet axes = 0;
-    for (int i = 0; i < (int)program->indices.count; i++)
-        if (program->indices.items[i].kind == INDEX_AXIS && has_range_of_task(design, i))
-            axes |= INDEX_BIT(i);
+IndexSet independent_axes(const Program *program) {
+    ValueList live = values_live(program), loads = {0};
+    IndexSet axes = ~program->tasks;
+    for (size_t i = 0; i < live.count; i++) {
+        const Value *value = live.items[i];
+        axes &= ~value->bound;
+        if (value->op == OP_LOAD && program->tensors.items[value->ref].role == ROLE_INOUT)
+            LIST_PUSH(program->arena, loads, value);
+    }
     for (size_t i = 0; i < program->stages.count; i++) {
         const StatementList *body = &program->stages.items[i].body;
-        for (size_t j = 0; j < body->count; j++)
-            if (statement_writes(body->items[j]) || statement_marks(body->items[j]))
-                axes &= body->items[j]->axes;
-    }
-    for (size_t i = 0; i < live->count; i++) {
-        const Value *value = live->items[i];
-        axes &= ~value->bound;
-        /* A task may read what it overwrites, and two tasks may not. */
-        if (value->op == OP_LOAD && program->tensors.items[value->ref].role == ROLE_INOUT)
-            return 0;
+        for (size_t j = 0; j < body->count && axes; j++)
+            if (statement_writes(body->items[j]))
+                axes &= reads_only_own(body->items[j], &loads) ? body->items[j]->axes : 0;
     }
     return axes;
+}
+
+static bool has_marks(const Program *program) {
+    for (size_t i = 0; i < program->stages.count; i++)
+        for (size_t j = 0; j < program->stages.items[i].body.count; j++)
+            if (statement_marks(program->stages.items[i].body.items[j]))
+                return true;
+    return false;
 }
 
 /* Those that every contraction keeps repeat no work. Long ones are worth some. */
@@ -101,7 +118,14 @@ static IndexSet wanted_for_parallelism(const Design *design, const ValueList *li
 }
 
 void promote_axes(Design *design) {
+    /* A range of the program's is marked once for each of its own task tiles. */
+    if (has_marks(design->program))
+        return;
     ValueList live = values_live(design->program);
     IndexSet wanted = wanted_for_products(design, &live) | wanted_for_parallelism(design, &live);
-    make_tasks(design, wanted & independent_axes(design, &live));
+    wanted &= independent_axes(design->program);
+    FOR_EACH_INDEX (axis, wanted)
+        if (!can_be_task(design, axis))
+            wanted &= ~INDEX_BIT(axis);
+    make_tasks(design, wanted);
 }

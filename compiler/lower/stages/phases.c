@@ -151,30 +151,12 @@ static Program *cut_out(const Writer *writer, const Program *whole) {
     return program_clone(program);
 }
 
-/* Pieces of an axis are independent if nothing reduces along it, everything is stored along it, and
- * none reads what another overwrites. Every task tile has as many, so a ragged axis needs a bound;
- * and the tasks that it depends on, a tile each. */
+/* Every task tile has as many pieces, so a ragged axis needs a bound; and the tasks that it depends
+ * on, a tile each. */
 static bool runs_in_pieces(const Design *whole, Program *program, int axis) {
-    ValueList live = values_live(program);
-    bool independent = axis >= 0 && axis_length_bound(program, axis) &&
-                       !(bounds_indices(program, INDEX_BIT(axis)) & ~whole->analysis.single);
-    for (size_t i = 0; i < live.count && independent; i++)
-        independent = !(live.items[i]->bound & INDEX_BIT(axis));
-    for (size_t i = 0; i < program->stages.count; i++) {
-        const StatementList *body = &program->stages.items[i].body;
-        for (size_t j = 0; j < body->count && independent; j++) {
-            const Statement *store = body->items[j];
-            independent = !statement_writes(store) || (store->axes & INDEX_BIT(axis));
-            for (size_t k = 0; k < live.count && store->kind == STATEMENT_STORE; k++) {
-                const Value *load = live.items[k];
-                if (load->op == OP_LOAD && load->ref == store->tensor)
-                    independent &=
-                        !store->guard && !memcmp(load->operands, store->subscripts,
-                                                 (size_t)load->operand_count * sizeof load);
-            }
-        }
-    }
-    return independent;
+    return axis >= 0 && axis_length_bound(program, axis) &&
+           !(bounds_indices(program, INDEX_BIT(axis)) & ~whole->analysis.single) &&
+           (independent_axes(program) & INDEX_BIT(axis));
 }
 
 static const Value **place_edges(const Writer *writer, Program *program) {
