@@ -123,7 +123,7 @@ void promote_axes(Design *design) {
         return;
     ValueList live = values_live(design->program);
     IndexSet wanted = wanted_for_products(design, &live) | wanted_for_parallelism(design, &live);
-    wanted &= independent_axes(design->program);
+    wanted &= wanted ? independent_axes(design->program) : 0;
     FOR_EACH_INDEX (axis, wanted)
         if (!can_be_task(design, axis))
             wanted &= ~INDEX_BIT(axis);

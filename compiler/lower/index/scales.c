@@ -65,5 +65,9 @@ static const Value *move_scale(Program *program, const Value *value, const Value
 }
 
 void move_scales(Program *program) {
-    program_rewrite(program, move_scale, NULL);
+    bool any = false;
+    for (size_t i = 0; i < program->values.count && !any; i++)
+        any = find_scale(program, program->values.items[i]) >= 0;
+    if (any)
+        program_rewrite(program, move_scale, NULL);
 }
