@@ -114,7 +114,24 @@ ValueList values_live(const Program *program) {
     }
     for (size_t i = 0; i < program->stages.count; i++)
         stage_roots(program, &program->stages.items[i], &roots);
-    return values_under(program, roots.items, roots.count);
+
+    /* Most values are live, so one sweep through all is quicker than the heap. */
+    bool *is_live = ARENA_ARRAY(program->arena, bool, program->values.count);
+    size_t count = 0;
+    for (size_t i = 0; i < roots.count; i++)
+        is_live[roots.items[i]->id] = true;
+    for (size_t id = program->values.count; id-- > 0;) {
+        const Value *value = program->values.items[id];
+        for (int i = 0; is_live[id] && i < value->operand_count; i++)
+            is_live[value->operands[i]->id] = true;
+        count += is_live[id];
+    }
+    ValueList live = {.items = ARENA_ARRAY(program->arena, const Value *, count),
+                      .capacity = count};
+    for (size_t id = 0; id < program->values.count; id++)
+        if (is_live[id])
+            live.items[live.count++] = program->values.items[id];
+    return live;
 }
 
 /* What a list of values, in ascending order, has become so far. */
