@@ -24,6 +24,7 @@ struct Design {
     const StageGraph *graph; /* that this is one phase of, or NULL */
     int first_passed;        /* its tensors from this one on lie in the workspace */
     const char *no_graph;    /* why a program with a `reshare` is no stage graph, or NULL */
+    IndexSet demoted;        /* axes that were tasks, and are again in the phases that have them */
     bool trace;
 
     Program *program;

@@ -2,6 +2,7 @@
 #include "compiler/lower/index/passes.h"
 #include "compiler/lower/report/report.h"
 #include "compiler/lower/stages/graph.h"
+#include "compiler/lower/work/demand.h"
 
 #include <string.h>
 
@@ -99,18 +100,22 @@ static Emitter *fit_kernel(Design *design, Kernel *kernel) {
     return NULL;
 }
 
-static Emitter *lower_as_one(Design *design, Kernel *kernel) {
+static void settle_tasks(Design *design) {
     delay_stores(design->program);
     simplify_values(design->program);
     promote_axes(design);
     split_tasks(design);
+}
+
+static Emitter *lower_as_one(Design *design) {
+    lead_with_longest_fold(design);
     introduce_fold(design);
     move_scales(design->program);
     if (!program_verify(design->program, design->diagnostics))
         return NULL;
     analyze(&design->analysis, design->program);
     limit_runs(design);
-    return fit_kernel(design, kernel);
+    return fit_kernel(design, ARENA_NEW(design->arena, Kernel));
 }
 
 /* The same two loops as for one design. */
@@ -133,46 +138,83 @@ static Emitter *fit_graph(const Design *whole, const Partition *partition, Kerne
     return NULL;
 }
 
+static Design *design_copy(const Design *design) {
+    Design *copy = arena_copy(design->arena, design, 1, sizeof *design);
+    copy->program = program_copy(design->program);
+    return copy;
+}
+
 /* Sets `obstacle` if the program cannot be a stage graph, which is not an error by itself. */
-static Emitter *lower_as_graph(const Design *design, Kernel *kernel, const char **obstacle) {
-    Design *whole = arena_copy(design->arena, design, 1, sizeof *design);
-    Partition *partition = ARENA_NEW(design->arena, Partition);
-    *obstacle = partition_stages(partition, design->program, design->arena);
-    if (!*obstacle && !schedule_allows_graph(&design->options))
+static Emitter *lower_as_graph(Design *whole, const char **obstacle) {
+    Partition *partition = ARENA_NEW(whole->arena, Partition);
+    *obstacle = partition_stages(partition, whole);
+    if (!*obstacle && !schedule_allows_graph(&whole->options))
         *obstacle = "the schedule pins another policy, plan, merge or pipeline";
     if (*obstacle)
         return NULL;
-    whole->program = program_copy(design->program);
     analyze(&whole->analysis, whole->program);
     if (has_tensor_products(whole))
         enlarge_workload(whole);
-    Diagnostics quiet = {.arena = design->arena};
-    Emitter *emitter = fit_graph(whole, partition, kernel, &quiet);
-    if (!emitter && !diagnostics_failed(design->diagnostics))
+    Diagnostics quiet = {.arena = whole->arena};
+    Emitter *emitter = fit_graph(whole, partition, ARENA_NEW(whole->arena, Kernel), &quiet);
+    if (!emitter && !diagnostics_failed(whole->diagnostics))
         *obstacle = quiet.list.items[quiet.list.count - 1].message;
     return emitter;
 }
 
-static Emitter *lower_program(Design *design, Kernel *kernel) {
+/* For a program without a reshare. */
+static void take_apart(Design *design) {
+    fold_long_products(design);
+    lead_with_narrowest_fold(design);
+    design->demoted = demote_repeating_tasks(design);
+}
+
+/* A stage graph cuts no fold, and only cuts can level ranges that differ from call to call. */
+static bool might_gain_by_phases(const Design *design) {
+    return design->tiling.on_tensor_cores &&
+           !(design->work.split_stage >= 0 && folds_ragged_ranges(design));
+}
+
+/* One kernel has one pipelined fold, and a stage graph has one in each phase. The estimates of the
+ * two differ in kind, so the graph must promise a clear gain. */
+static Emitter *lower_as_quicker(Design *design) {
+    Design *apart = design_copy(design);
+    Emitter *one = lower_as_one(design);
+    if (!one || !might_gain_by_phases(design))
+        return one;
+    Diagnostics *quiet = apart->diagnostics = ARENA_NEW(design->arena, Diagnostics);
+    quiet->arena = design->arena;
+    take_workload(apart, design);
+    take_apart(apart);
+    Emitter *graph = lower_as_graph(apart, &(const char *){0});
+    if (!graph || graph_us(graph->design->graph) > 0.9 * design->tiling.workload_us)
+        return one;
+    for (size_t i = 0; i < graph->design->graph->phases.count; i++)
+        graph->design->graph->phases.items[i].design->diagnostics = design->diagnostics;
+    return graph;
+}
+
+static Emitter *lower_program(Design *design) {
     const Pin *pin = pin_for_graph(&design->options);
-    const char *obstacle = NULL;
-    Emitter *emitter = lower_as_graph(design, kernel, &obstacle);
-    if (!obstacle)
+    const Stage *reshare = first_reshare(design->program);
+    if (!reshare)
+        settle_tasks(design);
+    if (!reshare && !pin)
+        return lower_as_quicker(design);
+    if (!reshare)
+        take_apart(design);
+    Emitter *emitter = lower_as_graph(design_copy(design), &design->no_graph);
+    if (!design->no_graph)
         return emitter;
     if (pin) {
         diagnose(design->diagnostics, SEVERITY_ERROR, pin->location, "%s=%s is not possible: %s",
-                 pin->setting->key, pin->setting->value, obstacle);
+                 pin->setting->key, pin->setting->value, design->no_graph);
         return NULL;
     }
-    for (size_t i = 0; i < design->program->stages.count && !design->no_graph; i++) {
-        const Stage *stage = &design->program->stages.items[i];
-        if (!stage->reshared.count)
-            continue;
-        design->no_graph = obstacle;
-        diagnose(design->diagnostics, SEVERITY_PERFORMANCE, stage->location,
-                 "one CTA runs all the stages of a task tile: %s", obstacle);
-    }
-    return lower_as_one(design, kernel);
+    diagnose(design->diagnostics, SEVERITY_PERFORMANCE, reshare->location,
+             "one CTA runs all the stages of a task tile: %s", design->no_graph);
+    settle_tasks(design);
+    return lower_as_one(design);
 }
 
 bool lower(Lowered *lowered, const LowerInput *input, Arena *arena, Diagnostics *diagnostics) {
@@ -188,10 +230,11 @@ bool lower(Lowered *lowered, const LowerInput *input, Arena *arena, Diagnostics 
         return false;
     estimate_extents(design, input);
 
-    const Emitter *emitter = lower_program(design, &lowered->kernel);
+    const Emitter *emitter = lower_program(design);
     if (!emitter)
         return false;
-    code_remove_dead(arena, &lowered->kernel.code);
+    code_remove_dead(arena, &emitter->kernel->code);
+    lowered->kernel = *emitter->kernel;
     if (!kernel_verify(&lowered->kernel, diagnostics))
         return false;
     if (code_is_long(&lowered->kernel.code)) {

@@ -40,7 +40,6 @@ PLAN_KEYS: dict[str, Key] = {
 # A stage graph's. The scheduler's other keys, and most pipelines, would rule one out.
 GRAPH_KEYS: dict[str, Key] = {
     "cluster": (0.3, [1, 2, 4, 8]),
-    "policy": (0.1, ["stage_graph"]),
     "sms": (0.2, [1, 2, 8]),
     "transport": (0.8, ["global", "cluster"]),
 }
@@ -60,6 +59,10 @@ def add_schedule(program: Program) -> None:
     groups = [(KEYS | tiles, 0.4 if program.large else 1), (PRODUCT_KEYS, program.multiplies)]
     stages = program.sections["stages"]
     is_graph = any("reshare" in line for line in stages) and not program.draws.chance(0.1)
+    if not is_graph and sum("- partial:" in line for line in stages) + program.large > 1:
+        for _ in program.draws.several("phases", 0.5):
+            program.add("schedule", "policy: stage_graph")
+            is_graph = True
     groups.append(
         (GRAPH_KEYS, 1) if is_graph else (PLAN_KEYS, 1 if "- reduce: |" in stages else 0.25)
     )

@@ -2,15 +2,6 @@
  * product, or stay in parts, one for each thread, until its fold ends. */
 #include "compiler/lower/index/analysis.h"
 
-static bool is_under(const Program *program, const Value *part, const Value *const *roots,
-                     size_t count) {
-    ValueList parts = values_under(program, roots, count);
-    for (size_t i = 0; i < parts.count; i++)
-        if (parts.items[i] == part)
-            return true;
-    return false;
-}
-
 static bool is_read_elsewhere(Program *program, int number, const Value *term) {
     const Stage *fold = &program->stages.items[program->states.items[number].stage];
     ValueList roots = {0};
@@ -20,13 +11,14 @@ static bool is_read_elsewhere(Program *program, int number, const Value *term) {
     for (int other = fold->first_state; other < fold->first_state + fold->state_count; other++)
         if (other != number)
             LIST_PUSH(program->arena, roots, program->states.items[other].next);
-    return is_under(program, value_state(program, number, STATE_CURRENT), roots.items, roots.count);
+    return value_is_under(program, value_state(program, number, STATE_CURRENT), roots.items,
+                          roots.count);
 }
 
 static bool is_linear(const Program *program, const Value *addend, const Value *current, Op op) {
     for (int side = 0; side < 2 && op == OP_ADD && addend->op == OP_MULTIPLY; side++)
         if (addend->operands[side] == current)
-            return !is_under(program, current, &addend->operands[!side], 1);
+            return !value_is_under(program, current, &addend->operands[!side], 1);
     return addend == current;
 }
 

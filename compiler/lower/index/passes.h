@@ -24,15 +24,39 @@ IndexSet independent_axes(const Program *program);
 /* Makes tasks of such axes, where tiles or parallelism gain from it. */
 void promote_axes(Design *design);
 void make_tasks(Design *design, IndexSet axes);
+/* Makes axes of the tasks along which the first fold only repeats itself, and returns them. */
+IndexSet demote_repeating_tasks(Design *design);
 
 /* Turns the long reductions of a program without folds into one fold with a `reduce`, which can
  * then be pipelined and split like a written one. */
 void introduce_fold(Design *design);
 
-/* After that pass, which would no longer know an extreme that a reduction can follow. */
+/* Gives each long matrix product that is in no fold one of its own, for a stage graph. */
+void fold_long_products(Design *design);
+
+/* After those passes, which would no longer know an extreme that a reduction can follow. */
 void move_scales(Program *program);
 
-/* following.c, for introduce_fold */
+/* fold_order.c */
+
+/* Of the folds that need no other, these put one first: that with by far the most work, or with by
+ * far the least state. */
+void lead_with_longest_fold(Design *design);
+void lead_with_narrowest_fold(Design *design);
+/* How many of the first stages must have run before the roots are known. */
+int stages_needed(const Program *program, const Value *const *roots, size_t count);
+/* Moves a stage to an earlier place. */
+void advance_stage(Program *program, int from, int to);
+
+/* folding.c */
+
+/* Whether it uses a scan or reindexing along its axes, or a reduction that is among `finals`. */
+bool must_stay_whole(const Program *program, const Value *value, const Value **finals);
+/* Folds `chosen`, and with it the other reductions over its axes that need no pass of their own and
+ * keep no axis beyond `kept`. */
+void fold_around(Design *design, const ValueList *live, const Value *chosen, IndexSet kept);
+
+/* following.c */
 
 /* Whether `value` is or uses a reduction, scan or reindexing along one of the axes. */
 bool reduces_along(const Program *program, const Value *value, IndexSet axes);

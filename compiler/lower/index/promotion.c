@@ -7,24 +7,51 @@
 
 enum { SHORTEST_PROMOTED = 256 };
 
-void make_tasks(Design *design, IndexSet axes) {
-    Program *program = design->program;
-    FOR_EACH_INDEX (axis, axes)
-        program->indices.items[axis].kind = INDEX_TASK;
-    program->tasks |= axes;
+static IndexSet with_members(IndexSet set, IndexSet members, bool included) {
+    return included ? set | members : set & ~members;
+}
+
+static void change_kind(Program *program, IndexSet indices, IndexKind kind) {
+    bool to_tasks = kind == INDEX_TASK;
+    FOR_EACH_INDEX (index, indices)
+        program->indices.items[index].kind = kind;
+    program->tasks = with_members(program->tasks, indices, to_tasks);
     for (size_t i = 0; i < program->states.count; i++) {
         State *state = &program->states.items[i];
-        state->tasks |= state->axes & axes;
-        state->axes &= ~axes;
+        IndexSet own = state_indices(state) & indices;
+        state->tasks = with_members(state->tasks, own, to_tasks);
+        state->axes = with_members(state->axes, own, !to_tasks);
     }
     for (size_t i = 0; i < program->stages.count; i++) {
         StatementList *body = &program->stages.items[i].body;
         for (size_t j = 0; j < body->count; j++) {
             Statement *statement = arena_copy(program->arena, body->items[j], 1, sizeof *statement);
-            statement->axes &= ~axes;
+            statement->axes = with_members(statement->axes, indices, !to_tasks);
             body->items[j] = statement;
         }
     }
+}
+
+void make_tasks(Design *design, IndexSet axes) {
+    change_kind(design->program, axes, INDEX_TASK);
+}
+
+IndexSet demote_repeating_tasks(Design *design) {
+    Program *program = design->program;
+    int first = first_fold(program);
+    if (first < 0 || has_marks(program))
+        return 0;
+    IndexSet tasks = program->tasks;
+    for (int index = 0; index < (int)program->indices.count; index++)
+        if (bounds_indices(program, INDEX_BIT(index)))
+            tasks &= ~(INDEX_BIT(index) | bounds_indices(program, INDEX_BIT(index)));
+    const Stage *fold = &program->stages.items[first];
+    for (int i = 0; i < fold->state_count; i++)
+        tasks &= ~program->states.items[fold->first_state + i].tasks;
+    for (const Stage *stage = program->stages.items; stage <= fold; stage++)
+        tasks = only_defines(stage) ? tasks : 0;
+    change_kind(program, tasks, INDEX_AXIS);
+    return tasks;
 }
 
 /* Tasks that bound a task share no tile, which must not be a loss. Nor can the host plan for them.
@@ -69,14 +96,6 @@ IndexSet independent_axes(const Program *program) {
                 axes &= reads_only_own(body->items[j], &loads) ? body->items[j]->axes : 0;
     }
     return axes;
-}
-
-static bool has_marks(const Program *program) {
-    for (size_t i = 0; i < program->stages.count; i++)
-        for (size_t j = 0; j < program->stages.items[i].body.count; j++)
-            if (statement_marks(program->stages.items[i].body.items[j]))
-                return true;
-    return false;
 }
 
 /* Those that every contraction keeps repeat no work. Long ones are worth some. */

@@ -10,6 +10,21 @@ bool statement_marks(const Statement *statement) {
     return statement->kind == STATEMENT_TRACE_BEGIN || statement->kind == STATEMENT_TRACE_END;
 }
 
+bool has_marks(const Program *program) {
+    for (size_t i = 0; i < program->stages.count; i++)
+        for (size_t j = 0; j < program->stages.items[i].body.count; j++)
+            if (statement_marks(program->stages.items[i].body.items[j]))
+                return true;
+    return false;
+}
+
+bool only_defines(const Stage *stage) {
+    for (size_t i = 0; i < stage->body.count; i++)
+        if (stage->body.items[i]->kind != STATEMENT_DEFINE)
+            return false;
+    return true;
+}
+
 int first_fold(const Program *program) {
     for (size_t i = 0; i < program->stages.count; i++)
         if (program->stages.items[i].kind == STAGE_FOLD)
@@ -104,6 +119,15 @@ static ValueList collect(const Program *program, const Value *const *roots, size
 
 ValueList values_under(const Program *program, const Value *const *roots, size_t count) {
     return collect(program, roots, count, 0);
+}
+
+bool value_is_under(const Program *program, const Value *part, const Value *const *roots,
+                    size_t count) {
+    ValueList parts = values_under(program, roots, count);
+    for (size_t i = 0; i < parts.count; i++)
+        if (parts.items[i] == part)
+            return true;
+    return false;
 }
 
 ValueList values_live(const Program *program) {

@@ -9,6 +9,9 @@ typedef LIST(const Value *) ValueList;
 bool statement_writes(const Statement *statement);
 /* Whether it begins or ends a trace range. */
 bool statement_marks(const Statement *statement);
+bool has_marks(const Program *program);
+/* Whether its statements neither write nor mark. */
+bool only_defines(const Stage *stage);
 
 /* The first fold among the stages, or -1. */
 int first_fold(const Program *program);
@@ -20,6 +23,8 @@ void stage_roots(const Program *program, const Stage *stage, ValueList *roots);
 
 /* The roots and all that they use, each once, operands first. */
 ValueList values_under(const Program *program, const Value *const *roots, size_t count);
+bool value_is_under(const Program *program, const Value *part, const Value *const *roots,
+                    size_t count);
 
 /* Every value that an effect of the program or a bound of an index depends on. */
 ValueList values_live(const Program *program);

@@ -154,6 +154,10 @@ static json_t *report_value(const Design *design, const Value *value) {
                      product->multiplier == MULTIPLY_GROUP ? "wgmma.m64" : "mma.sync.m16n8",
                      product_depth(type), type_name(type));
     operation.layout = &product->result;
+    if (lacks_pipeline(design, value)) {
+        operation.reason = "it is long, and outside the one fold whose loads are copied ahead";
+        operation.remedy = "make it part of that fold, or a program of its own";
+    }
     json_t *entry = report(design, &operation), *factors = json_array();
     for (int side = 0; side < 2; side++) {
         static const char *const feed_names[] = {"registers", "ring", "resident", "staged"};

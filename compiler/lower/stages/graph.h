@@ -1,6 +1,7 @@
 /* Stage graphs. A program with a `reshare` is cut into phases, each a program of its own with its
  * own design: the `over` axis is one more task there, and what it reshares is a tensor. A phase
- * of one task tile runs in pieces, once all pieces of the phase before have ended.
+ * of one task tile runs in pieces, once all pieces of the phase before have ended. A program with
+ * several folds can be cut between them too, so that each has a pipeline.
  *
  * The phases share the kernel, so they agree on the task tiles, the warps and the ring. What a task
  * tile passes on lies in a slot: in the workspace, or in the shared memory of a whole cluster. */
@@ -56,8 +57,12 @@ static inline bool is_passed_in_shared(const Design *design, int tensor) {
     return is_passed(design, tensor) && design->graph->in_shared;
 }
 
-/* partition.c: returns why the program is no stage graph, or NULL. */
-const char *partition_stages(Partition *partition, const Program *program, Arena *arena);
+/* partition.c */
+
+/* The first stage that reshares a temporary, or NULL. */
+const Stage *first_reshare(const Program *program);
+/* Returns why the program is no stage graph, or NULL. */
+const char *partition_stages(Partition *partition, const Design *whole);
 
 /* phases.c: the program of one phase, analyzed, in a design that has no tiles yet. */
 Phase phase_create(const StageGraph *graph, int number, Diagnostics *diagnostics);
@@ -76,6 +81,8 @@ int share_memory(StageGraph *graph, int scratch_bytes);
 /* Whether the pins leave room for a stage graph, and whether they insist on one. */
 bool schedule_allows_graph(const Options *options);
 const Pin *pin_for_graph(const Options *options);
+/* The time of the workload that its tiles were chosen for. */
+double graph_us(const StageGraph *graph);
 /* Designs the graph for each transport, and returns the one that the scheduler selects; NULL after
  * an error. */
 StageGraph *plan_graph(const Design *whole, const Partition *partition, int frugality,

@@ -8,6 +8,8 @@ typedef struct {
     Partition *partition;
     Arena *arena;
     ValueList bounds; /* of all indices, and what they are made of */
+    bool by_reshare;  /* the program has one; else only its folds part the phases */
+    int last_shared;  /* the fold that all pieces of the next phase share, or -1 */
 } Cutter;
 
 static bool has_effect(const Stage *stage) {
@@ -17,23 +19,28 @@ static bool has_effect(const Stage *stage) {
     return effect;
 }
 
-/* Each map with `over` is a phase, and so is what lies between two. A stage that only defines
- * temporaries goes with the next. */
+/* Each map with `over` is a phase, and so is what lies between two, up to a second fold. A stage
+ * that only defines temporaries goes with the next. */
 static void find_spans(const Cutter *cutter) {
     Partition *partition = cutter->partition;
-    int first = 0, last_effect = -1, count = (int)cutter->program->stages.count;
+    int first = 0, last_effect = -1, last_fold = -1, count = (int)cutter->program->stages.count;
     for (int i = 0; i < count; i++) {
         const Stage *stage = &cutter->program->stages.items[i];
         if (!has_effect(stage))
             continue;
-        if (stage->kind == STAGE_MAP && stage->over >= 0) {
+        if (stage->kind == STAGE_MAP && stage->over >= 0 && cutter->by_reshare) {
             if (last_effect >= first) {
                 LIST_PUSH(cutter->arena, partition->spans, (PhaseSpan){first, i, -1});
                 first = i;
             }
             LIST_PUSH(cutter->arena, partition->spans, (PhaseSpan){first, i + 1, stage->over});
             first = i + 1;
+        } else if (last_fold >= first &&
+                   (stage->kind == STAGE_FOLD || last_fold == cutter->last_shared)) {
+            LIST_PUSH(cutter->arena, partition->spans, (PhaseSpan){first, i, -1});
+            first = i;
         }
+        last_fold = stage->kind == STAGE_FOLD ? i : last_fold;
         last_effect = i;
     }
     if (last_effect >= first || !partition->spans.count)
@@ -147,7 +154,7 @@ static const char *objection_to_indices(const Cutter *cutter) {
 
 static const char *objection_to_edges(const Cutter *cutter) {
     Program *program = program_copy(cutter->program);
-    bool reshares = false;
+    bool reshares = !cutter->by_reshare;
     for (size_t i = 0; i < cutter->partition->edges.count; i++) {
         const Edge *edge = &cutter->partition->edges.items[i];
         reshares |= edge->origin != NULL;
@@ -163,12 +170,27 @@ static const char *objection_to_edges(const Cutter *cutter) {
     return reshares ? NULL : "no later stage reads a reshared temporary";
 }
 
-const char *partition_stages(Partition *partition, const Program *program, Arena *arena) {
-    Cutter cutter = {program, partition, arena, list_bounds(program)};
+const Stage *first_reshare(const Program *program) {
+    for (size_t i = 0; i < program->stages.count; i++)
+        if (program->stages.items[i].reshared.count)
+            return &program->stages.items[i];
+    return NULL;
+}
+
+const char *partition_stages(Partition *partition, const Design *whole) {
+    const Program *program = whole->program;
+    Arena *arena = whole->arena;
+    Cutter cutter = {program,
+                     partition,
+                     arena,
+                     list_bounds(program),
+                     first_reshare(program),
+                     whole->demoted ? first_fold(program) : -1};
     *partition = (Partition){0};
     find_spans(&cutter);
     if (partition->spans.count < 2)
-        return "no later stage reads a reshared temporary";
+        return cutter.by_reshare ? "no later stage reads a reshared temporary"
+                                 : "the program has no reshare, and no second fold or long product";
     if (partition->spans.count > MOST_PHASES)
         return arena_format(arena, "it would have more than %d stages", MOST_PHASES);
     for (int phase = (int)partition->spans.count - 1; phase >= 0; phase--) {

@@ -209,6 +209,8 @@ Phase phase_create(const StageGraph *graph, int number, Diagnostics *diagnostics
     simplify_values(design->program);
     if (runs_in_pieces(whole, design->program, over))
         make_tasks(design, INDEX_BIT(over));
+    if (whole->demoted)
+        make_tasks(design, whole->demoted & independent_axes(design->program));
     promote_axes(design);
     introduce_fold(design);
     move_scales(design->program);

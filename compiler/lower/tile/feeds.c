@@ -3,7 +3,7 @@
 #include "compiler/lower/index/passes.h"
 #include "compiler/lower/stages/graph.h"
 
-enum { MOST_KEPT_WORDS = 64, MOST_KEPT_BYTES = 96 * 1024, SECTOR_BYTES = 32 };
+enum { MOST_KEPT_WORDS = 64, MOST_KEPT_BYTES = 96 * 1024, SECTOR_BYTES = 32, FEW_TILES = 2 };
 
 const Value *factor_load(const Value *factor) {
     while (factor->op == OP_CAST)
@@ -24,6 +24,15 @@ static bool is_placed_by_earlier_phase(const Design *design, const Value *load) 
 static bool is_in_pipelined_fold(const Design *design, const Value *value) {
     int fold = design->analysis.traits[value->id].fold;
     return fold >= 0 && fold == first_fold(design->program);
+}
+
+bool lacks_pipeline(const Design *design, const Value *value) {
+    int fold = design->analysis.traits[value->id].fold;
+    if (!tensor_product(&design->tiling, value) || is_in_pipelined_fold(design, value))
+        return false;
+    IndexSet loops = (value->free | value->bound) & design->tiling.looped;
+    loops |= fold < 0 ? 0 : fold_chunks(&design->program->stages.items[fold]);
+    return tiles_along(design, &design->tiling, loops) > FEW_TILES;
 }
 
 const Value *find_deep_product(const Design *design, const Tiling *tiling) {

@@ -177,6 +177,8 @@ bool product_is_float8(const Product *product);
 
 /* feeds.c */
 
+/* Whether a product on the tensor cores takes many tiles outside the first fold. */
+bool lacks_pipeline(const Design *design, const Value *value);
 const Value *find_deep_product(const Design *design, const Tiling *tiling);
 /* The looped axis of `product` if that is the deep one, else none. */
 IndexSet deep_axis(const Tiling *tiling, const Value *product);
@@ -223,6 +225,8 @@ double points_along(const Design *design, IndexSet indices);
 double tiles_along(const Design *design, const Tiling *tiling, IndexSet indices);
 /* The tasks that decide where the ranges of these indices lie, and so tell their points apart. */
 IndexSet tasks_placing(const Design *design, IndexSet indices);
+/* The terms, in the whole workload, of the reductions under the roots that have one of `axes`. */
+double terms_within(const Design *design, const Value *const *roots, size_t count, IndexSet axes);
 /* The bytes of a tensor that an access touches in the whole workload. */
 double access_footprint(const Design *design, const Access *access);
 
@@ -253,6 +257,8 @@ double time_tiling(const Design *design, Tiling *tiling, const Efforts *efforts)
 int register_limit(const Design *design, const Tiling *tiling);
 /* Enlarges a workload that is too small to tell good tiles from bad ones. */
 void enlarge_workload(Design *design);
+/* Enlarges it as `tiled` was, which has the same program but for the folds that it introduced. */
+void take_workload(Design *design, const Design *tiled);
 
 /* layouts.c */
 

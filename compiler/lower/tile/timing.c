@@ -302,3 +302,12 @@ void enlarge_workload(Design *design) {
         enlarge_until(design, open, 4 * TELLING_US);
     enlarge_until(design, batch, TELLING_US);
 }
+
+void take_workload(Design *design, const Design *tiled) {
+    design->enlarged = tiled->enlarged;
+    for (int index = 0; index < (int)tiled->program->indices.count; index++) {
+        const Index *range = &tiled->program->indices.items[index];
+        int own = index < (int)design->program->indices.count ? index : range->axis;
+        design->extents[own] = fmax(design->extents[own], tiled->extents[index]);
+    }
+}

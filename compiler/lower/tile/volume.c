@@ -61,6 +61,17 @@ IndexSet tasks_placing(const Design *design, IndexSet indices) {
     return tasks;
 }
 
+double terms_within(const Design *design, const Value *const *roots, size_t count, IndexSet axes) {
+    ValueList parts = values_under(design->program, roots, count);
+    double terms = 0;
+    for (size_t i = 0; i < parts.count; i++) {
+        IndexSet indices = parts.items[i]->free | parts.items[i]->bound;
+        if (parts.items[i]->bound && (indices & axes))
+            terms += points_along(design, indices | tasks_placing(design, indices));
+    }
+    return terms;
+}
+
 double access_footprint(const Design *design, const Access *access) {
     const Tensor *tensor = &design->program->tensors.items[access->tensor];
     double elements = 1;
