@@ -73,7 +73,8 @@ static PlanRequest request_of(const Problem *problem, const WorkCandidate *candi
 static const char *fault_of(const Problem *problem, const WorkCandidate *candidate,
                             const PlanRecord *plan, bool crowded, Arena *arena) {
     PlanRequest request = request_of(problem, candidate);
-    Prices prices = prices_for(&problem->model, &problem->tile, candidate->sms, candidate->ctas);
+    Prices prices = prices_for(&problem->model, &problem->tile, candidate->sms, candidate->ctas,
+                               candidate->choices.cluster);
     return rehearse(plan, &request, &prices, crowded, arena).fault;
 }
 
@@ -253,7 +254,8 @@ static void the_formula_for_equal_tiles_agrees_with_the_rehearsal(void **state) 
         const WorkCandidateList *list = &select_schedule(&problem, &arena)->candidates;
         assert_int_equal(list->count, 5);
         for (const WorkCandidate *one = list->items; one < list->items + list->count; one++) {
-            Prices prices = prices_for(&problem.model, &problem.tile, one->sms, one->ctas);
+            Prices prices = prices_for(&problem.model, &problem.tile, one->sms, one->ctas,
+                                       one->choices.cluster);
             double us = even_work_us(&prices, (Policy)one->choices.policy, one->choices.cluster,
                                      cases[i].tiles, cases[i].chunks, problem.least_share);
             if (fabs(us / one->cost_us - 1) > 0.1)

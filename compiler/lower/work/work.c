@@ -207,7 +207,8 @@ static double device_work_us(const Design *design, const TileCost *tile, int cta
     const Options *options = &design->options;
     int sms = cost_model_cluster_sms(design->model, design->target->typical_sms, cluster);
     sms = greatest(options->sms.value ? least(sms, options->sms.value) : sms, cluster);
-    Prices prices = prices_for(design->model, tile, sms, sms * ctas_per_sm / cluster * cluster);
+    Prices prices =
+        prices_for(design->model, tile, sms, sms * ctas_per_sm / cluster * cluster, cluster);
     return even_work_us(&prices, policy, cluster, tiles, chunks,
                         least_share_of(tile->estimate.chunk_bytes));
 }

@@ -196,7 +196,8 @@ static const char *work_out(WorkCandidate *candidate, const Problem *problem, Ar
     if (choices->reduce == REDUCE_NONE)
         return problem->pins.transport == TRANSPORT_CLUSTER ? "it cuts no tile, so nothing travels"
                                                             : NULL;
-    Prices prices = prices_for(&problem->model, &problem->tile, candidate->sms, candidate->ctas);
+    Prices prices = prices_for(&problem->model, &problem->tile, candidate->sms, candidate->ctas,
+                               candidate->choices.cluster);
     candidate->rules.merge_cost = (uint32_t)fmin(merge_in_chunks(&prices), PLAN_MOST_COST);
     if (problem->batch_invariant && !runs_in_step(choices))
         fix_cuts(&candidate->rules, problem);

@@ -20,15 +20,19 @@ static double transfer_us(double bytes, double gb_per_s) {
 static Price price_of(const Prices *prices, double compute_us, double bytes, double memory_share) {
     const CostModel *model = prices->model;
     double drawing_us = transfer_us(bytes * FOLD_SLOWNESS, model->sm_gb_per_s);
+    /* Large clusters fill their part of the GPU, whose way to the L2 cache is no wider for it when
+     * other parts are idle. */
+    if (prices->cluster > 2)
+        drawing_us = fmax(drawing_us, transfer_us(bytes * prices->sms, model->l2_gb_per_s));
     double memory_us = fmax(transfer_us(bytes, model->l2_gb_per_s),
                             transfer_us(bytes * memory_share, model->memory_gb_per_s));
     return (Price){fmax(compute_us, drawing_us),
                    fmax(fmax(compute_us / prices->ctas, drawing_us / prices->sms), memory_us)};
 }
 
-Prices prices_for(const CostModel *model, const TileCost *tile, int sms, int ctas) {
+Prices prices_for(const CostModel *model, const TileCost *tile, int sms, int ctas, int cluster) {
     const Estimate *estimate = &tile->estimate;
-    Prices prices = {model, *tile, sms, ctas, .shared_slots = true};
+    Prices prices = {model, *tile, sms, ctas, cluster, .shared_slots = true};
     prices.chunk =
         price_of(&prices, estimate->chunk_us, estimate->chunk_bytes, estimate->memory_share);
     prices.item = price_of(&prices, estimate->item_us, estimate->item_bytes, 1);
@@ -113,7 +117,7 @@ static double in_clusters_us(const Prices *prices, int cluster, double tiles, do
 
 static double on_a_line_us(const Prices *in_step, double tiles, double chunks, double least_share) {
     TileCost tile = out_of_step(in_step->model, in_step->tile, tiles, chunks, in_step->ctas);
-    Prices prices = prices_for(in_step->model, &tile, in_step->sms, in_step->ctas);
+    Prices prices = prices_for(in_step->model, &tile, in_step->sms, in_step->ctas, 1);
     double quota = fmax(ceil(tiles * chunks / prices.ctas), least_share);
     double parts = ceil(chunks / quota) + 1, items = ceil(quota / chunks) + 1;
     Price share = price_of_fold(&prices, quota), part = price_of_part(&prices, false);

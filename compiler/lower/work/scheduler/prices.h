@@ -15,12 +15,12 @@ typedef struct {
 typedef struct {
     const CostModel *model;
     TileCost tile;
-    int sms, ctas;
+    int sms, ctas, cluster;
     Price chunk, item;
     bool shared_slots; /* a gathering's parts lie in shared memory */
 } Prices;
 
-Prices prices_for(const CostModel *model, const TileCost *tile, int sms, int ctas);
+Prices prices_for(const CostModel *model, const TileCost *tile, int sms, int ctas, int cluster);
 
 /* Folding so many chunks of a tile, and all else that an item takes. */
 Price price_of_fold(const Prices *prices, double chunks);

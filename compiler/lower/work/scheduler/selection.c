@@ -59,7 +59,8 @@ static Prices prices_of(const Problem *problem, const WorkCandidate *candidate) 
     if (choices->policy == POLICY_CAPACITY)
         tile = out_of_step(&problem->model, tile, (double)problem->tiles, mean_chunks(problem),
                            candidate->ctas);
-    Prices prices = prices_for(&problem->model, &tile, candidate->sms, candidate->ctas);
+    Prices prices =
+        prices_for(&problem->model, &tile, candidate->sms, candidate->ctas, choices->cluster);
     prices.shared_slots = choices->transport != TRANSPORT_GLOBAL;
     return prices;
 }

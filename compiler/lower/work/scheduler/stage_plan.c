@@ -82,7 +82,7 @@ typedef struct {
 static double piece_us(const Planner *planner, int stage, double busy) {
     const StageCost *cost = &planner->way->stages.items[stage];
     Prices prices = prices_for(&planner->problem->model, &cost->tile, planner->candidate->sms,
-                               planner->candidate->ctas);
+                               planner->candidate->ctas, planner->candidate->choices.cluster);
     Price price = price_of_fold(&prices, cost->chunks);
     return fmax(price.own_us, busy * price.claim_us);
 }
