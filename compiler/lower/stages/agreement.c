@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-static const int ragged_tiles[] = {16, 32, 64, 80, 96, 128};
+static const int ragged_tiles[] = {16, 32, 48, 64, 80, 96, 128};
 
 /* What the phases must agree on. */
 typedef struct {
