@@ -2,7 +2,7 @@
 #include "compiler/lower/index/passes.h"
 #include "compiler/lower/report/report.h"
 #include "compiler/lower/stages/graph.h"
-#include "compiler/lower/work/demand.h"
+#include "compiler/lower/work/scheduler/selection.h"
 
 #include <string.h>
 
@@ -169,14 +169,24 @@ static void take_apart(Design *design) {
     design->demoted = demote_repeating_tasks(design);
 }
 
-/* A stage graph cuts no fold, and only cuts can level ranges that differ from call to call. */
+/* A stage graph cuts no fold, and only the workload can say what that costs. */
 static bool might_gain_by_phases(const Design *design) {
     return design->tiling.on_tensor_cores &&
-           !(design->work.split_stage >= 0 && folds_ragged_ranges(design));
+           (design->work.split_stage < 0 || design->work.selection->problem->counted);
 }
 
-/* One kernel has one pipelined fold, and a stage graph has one in each phase. The estimates of the
- * two differ in kind, so the graph must promise a clear gain. */
+/* A product that waits for each of its loads takes about a third longer than estimated. After a
+ * merge, it also runs while the other SMs have nothing left to do. */
+static double kernel_us(const Design *design) {
+    const Tiling *tiling = &design->tiling;
+    double tail_us = design->work.split_stage < 0 ? 0 : tiling->estimate.item_us;
+    for (size_t i = 0; i < design->analysis.live.count; i++)
+        if (lacks_pipeline(design, design->analysis.live.items[i]))
+            return 1.3 * (tiling->workload_us + tail_us);
+    return tiling->workload_us;
+}
+
+/* One kernel has one pipelined fold, and a stage graph has one in each phase. */
 static Emitter *lower_as_quicker(Design *design) {
     Design *apart = design_copy(design);
     Emitter *one = lower_as_one(design);
@@ -187,7 +197,7 @@ static Emitter *lower_as_quicker(Design *design) {
     take_workload(apart, design);
     take_apart(apart);
     Emitter *graph = lower_as_graph(apart, &(const char *){0});
-    if (!graph || graph_us(graph->design->graph) > 0.9 * design->tiling.workload_us)
+    if (!graph || graph_us(graph->design->graph) >= kernel_us(design))
         return one;
     for (size_t i = 0; i < graph->design->graph->phases.count; i++)
         graph->design->graph->phases.items[i].design->diagnostics = design->diagnostics;

@@ -47,7 +47,7 @@ static const Key keys[] = {
     {"copy", offsetof(Options, copy), .choices = copy_names},
     {"ctas_per_sm", offsetof(Options, ctas_per_sm), .most = 8},
     {"epilogue", offsetof(Options, epilogue), .choices = epilogue_names},
-
+    {"exact_workload", offsetof(Options, exact_workload), .choices = truth_names},
     {"multicast", offsetof(Options, multicast), .most = 2},
     {"multiply", offsetof(Options, multiplier), .choices = multiplier_names},
     {"orient", offsetof(Options, orientation), .choices = orientation_names},

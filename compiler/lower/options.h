@@ -45,7 +45,7 @@ typedef struct {
     Pin multiplier, pipeline, waves, epilogue, orientation;
     Pin multicast;
     Pin warps, stages, ctas_per_sm;
-    Pin pdl, batch_invariant;
+    Pin pdl, batch_invariant, exact_workload;
     Pin tile[MAX_INDICES]; /* a chunk takes its axis's */
 
     /* The scheduler's other keys. A `candidate` is 1, and its setting has the id. */

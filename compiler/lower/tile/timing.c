@@ -182,6 +182,20 @@ static bool is_cut_unevenly(const Design *design, const Stage *fold) {
            bounds_indices(design->program, fold_chunks(fold));
 }
 
+/* The workload's longest range of the fold, over its mean. */
+static double skew_of(const Design *design, const Stage *fold) {
+    const IndexProfile *profile = fold ? &design->profile[fold->over] : NULL;
+    return profile && profile->known && profile->mean > 0 ? (double)profile->longest / profile->mean
+                                                          : 1;
+}
+
+/* Of one stage of a graph. The longest piece starts at any time, and ends alone. */
+static double pieces_us(const Tile *tile, const Stage *fold, double pieces) {
+    double sms = tile->design->target->typical_sms, skew = skew_of(tile->design, fold);
+    double even = (fmax(pieces / sms, 0.5) + 0.5) * whole_us(tile, fmin(pieces, sms));
+    return fmax(even + (skew - 1) / 2 * whole_us(tile, 1), skew * whole_us(tile, 1));
+}
+
 static double workload_us(const Tile *tile, const Tiling *tiling, const Stage *fold) {
     const Design *design = tile->design;
     const Program *program = design->program;
@@ -190,8 +204,9 @@ static double workload_us(const Tile *tile, const Tiling *tiling, const Stage *f
         double along = tiles_along(design, tiling, INDEX_BIT(tiling->paired_task));
         tiles *= 2 * ceil(along / 2) / along;
     }
-    if (design->graph ||
-        (bounds_indices(program, program->tasks) && !is_cut_unevenly(design, fold)))
+    if (design->graph)
+        return pieces_us(tile, fold, tiles);
+    if (bounds_indices(program, program->tasks) && !is_cut_unevenly(design, fold))
         return (fmax(tiles / sms, 0.5) + 0.5) * whole_us(tile, fmin(tiles, sms));
     double rounds = floor(tiles / sms), rest = tiles - rounds * sms;
     double whole = rounds * whole_us(tile, sms) + (rest > 0 ? whole_us(tile, rest) : 0);
@@ -289,6 +304,8 @@ void enlarge_workload(Design *design) {
     const Program *program = design->program;
     IndexSet open = 0, ragged = 0;
     double longest = 0;
+    if (design->options.exact_workload.value)
+        return;
     FOR_EACH_INDEX (index, design->analysis.used) {
         open |= index_fixed_extent(program, index) < 0 ? INDEX_BIT(index) : 0;
         ragged |= bounds_indices(program, INDEX_BIT(index)) ? INDEX_BIT(index) : 0;
