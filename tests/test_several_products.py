@@ -5,7 +5,7 @@ import json
 
 import pytest
 from harness import settings
-from schedules import pins
+from schedules import pins, plan_of
 from stage_graphs import plain, program, total
 
 SECTIONS = {
@@ -161,3 +161,12 @@ def test_a_product_without_a_pipeline_is_warned_of(dfc):
 def test_one_product_is_no_stage_graph(dfc):
     source = dfc.write(several(plain(f"y[i, d] = {WIDE}")))
     assert "no reshare" in dfc("compile", source, *pins("policy=stage_graph"), status=1).stderr
+
+
+def test_more_products_than_a_graph_has_tensor_maps_for_stay_one_kernel(dfc):
+    axes = {f"k{n}": 512 for n in range(16)}
+    terms = [f"sum({k}: a[i, {k} + {64 * n}] * w[d, {k}])" for n, k in enumerate(axes)]
+    source = dfc.write(several(plain(f"y[i, d] = {' + '.join(terms)}"), axes=axes))
+    assert "stage_graph" not in plan_of(dfc, "", *LARGE, program=source)["scheduler"]["selected"]
+    refusal = dfc("plan", source, *LARGE, *pins("policy=stage_graph"), status=1).stderr
+    assert "more than 30 tensor maps" in refusal

@@ -3,6 +3,7 @@
 #include "compiler/lower/report/report.h"
 #include "compiler/lower/stages/graph.h"
 #include "compiler/lower/work/scheduler/selection.h"
+#include "runtime/metadata.h"
 
 #include <string.h>
 
@@ -118,6 +119,12 @@ static Emitter *lower_as_one(Design *design) {
     return fit_kernel(design, ARENA_NEW(design->arena, Kernel));
 }
 
+static bool has_room_for_maps(const Kernel *kernel, Diagnostics *quiet) {
+    return kernel->maps.count <= METADATA_MAX_MAPS ||
+           diagnose(quiet, SEVERITY_ERROR, NOWHERE, "its stages need more than %d tensor maps",
+                    METADATA_MAX_MAPS);
+}
+
 /* The same two loops as for one design. */
 static Emitter *fit_graph(const Design *whole, const Partition *partition, Kernel *kernel,
                           Diagnostics *quiet) {
@@ -129,7 +136,9 @@ static Emitter *fit_graph(const Design *whole, const Partition *partition, Kerne
         for (int scratch_bytes = 0, bytes; (bytes = share_memory(graph, scratch_bytes)) <= room;) {
             Emitter *emitter = emit_design(graph->lead, kernel);
             kernel->shared_bytes = bytes;
-            if (!emitter || emitter->scratch_bytes <= scratch_bytes)
+            if (!emitter || !has_room_for_maps(kernel, quiet))
+                return NULL;
+            if (emitter->scratch_bytes <= scratch_bytes)
                 return emitter;
             scratch_bytes = emitter->scratch_bytes;
         }
