@@ -1,4 +1,4 @@
-/* fourfold, compiled by dfc for sm_90a, fingerprint ba49e37d24ac9ab6b59957f5e1cf56b9ee2d948d44be9710d354ebf3e4619b92. Do not edit. */
+/* fourfold, compiled by dfc for sm_90a, fingerprint 66e23a12d076b9dc8efac64ec232a94e51b12f1526bec51adc4bd405f44a0e84. Do not edit. */
 /* The kernel's arguments:
  *
  *   input   x: f32[N, 8]

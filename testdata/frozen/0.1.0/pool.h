@@ -1,4 +1,4 @@
-/* pool, compiled by dfc for sm_90a, fingerprint 1034aa3cec1382f9bd9a80809953aa887e11437376992420b9da5e92c6d326e9. Do not edit. */
+/* pool, compiled by dfc for sm_90a, fingerprint ea74e0ba216f9cc82d9e80fd50bb39add418cde47fec61452d1409fa67564e03. Do not edit. */
 /* The kernel's arguments:
  *
  *   input   x: f32[T, 8] with strides [PITCH, 1]

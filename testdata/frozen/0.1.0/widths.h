@@ -1,4 +1,4 @@
-/* widths, compiled by dfc for sm_90a, fingerprint 77a35d4ae2a1e46557398b7e7ddd8ac48dff97fb0b3ee388d2ac784e90fada5f. Do not edit. */
+/* widths, compiled by dfc for sm_90a, fingerprint 761fba735d23eb80fde228b42d36f97929916f302957621b65e2bbbf9ad39cad. Do not edit. */
 /* dfcrt.h describes the calls that these functions wrap. */
 #ifndef DFC_UNIT_widths_H
 #define DFC_UNIT_widths_H
