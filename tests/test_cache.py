@@ -9,8 +9,8 @@ import pytest
 from compiling import SCALE
 from harness import EXAMPLES
 
-# Rows of 7 bytes cannot be loaded as vectors, which draws a remark.
-SLOW = SCALE.replace("f32[N, D]", "{type: 'u8[N, D]', strides: [ROW, 1]}", 1)
+# Rows of 71 bytes cannot be loaded as vectors, which draws a remark.
+SLOW = SCALE.replace("f32[N, D]", "{type: 'u8[N, D]', strides: [D + 7, 1]}", 1)
 
 
 def reformatted(program):

@@ -5,7 +5,7 @@ import json
 
 import numpy as np
 import pytest
-from harness import edited, settings
+from harness import EXAMPLES, edited, settings
 from tensors import Tensor
 
 ROWS = """\
@@ -115,6 +115,14 @@ def test_steps_load_ahead_up_to_the_end_of_a_tensor(dfc, device, element):
     )
     call = settings("--arg", {"R": 4, "N": 21, "first": [0, 21, 20, 3]})
     dfc.check(dfc.write(text), *call, device=device)
+
+
+def test_the_warps_of_a_recurrence_do_not_depend_on_its_alignment(dfc):
+    def warps(*options):
+        dfc("compile", EXAMPLES / "ssm_scan.yaml", "-o", "out", *options)
+        return json.loads((dfc.folder / "out" / "ssm_scan.json").read_text())["schedule"]["warps"]
+
+    assert warps("-DD=4096") == warps("-DD=4095") > 1
 
 
 def test_a_filter_for_each_channel_is_read_in_vectors(dfc, device):

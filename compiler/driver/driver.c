@@ -13,6 +13,7 @@
 #include "compiler/driver/graph_outputs.h"
 #include "compiler/driver/json.h"
 #include "compiler/driver/tools.h"
+#include "compiler/workload/workload.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -109,6 +110,7 @@ static bool lower_under(Compilation *compilation, SettingList schedule, Diagnost
         .target = compilation->options.target,
         .schedule = schedule,
         .profile = compilation->profile,
+        .sizes = workload_sizes(&compilation->parsed, arena),
         .workload_fingerprint = compilation->workload_fingerprint,
         .model = compilation->model,
         .record = compilation->record,

@@ -25,6 +25,7 @@ typedef struct {
     const Target *target;
     SettingList schedule;
     const IndexProfile *profile; /* by index */
+    const int64_t *sizes;        /* by symbol: the workload's, or negative */
     const char *workload_fingerprint;
     const CostModel *model;
     RecordLookup record;

@@ -64,6 +64,14 @@ Reg int_less_equal(Builder *builder, Reg left, Reg right);
 /* low <= reg < high */
 Reg int_within(Builder *builder, Reg reg, Reg low, Reg high);
 
+typedef struct {
+    Reg all;  /* exactly when all the conditions hold */
+    Reg some; /* at least when one does */
+} Agreement;
+
+/* For the bounds checks of neighbours, each takes only the comparisons at the ends. */
+Agreement int_agreement(Builder *builder, const Reg *conditions, int count);
+
 /* Whether left - right is a constant, and which. Emits nothing. */
 bool int_distance(Builder *builder, Reg left, Reg right, int64_t *distance);
 

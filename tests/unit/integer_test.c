@@ -109,6 +109,9 @@ static void small_remainders_leave_divisions(void **state) {
     assert_int_equal(int_bitwise(builder, T_AND, sum, number(bench, 15)), r);
     assert_int_equal(int_bitwise(builder, T_AND, sum, number(bench, -16)), whole);
     assert_int_equal(int_bitwise(builder, T_OR, whole, r), sum);
+    assert_distance(bench,
+                    int_bitwise(builder, T_XOR, int_offset(builder, whole, 7), number(bench, 5)),
+                    whole, 2);
 
     Reg multiple = size(bench, 16);
     assert_int_equal(modulo(bench, int_add(builder, multiple, r), 16), r);
@@ -154,6 +157,25 @@ static void bounds_checks_of_a_vector_are_one_condition(void **state) {
     }
 }
 
+static void a_vector_is_tested_at_its_ends(void **state) {
+    Bench *bench = *state;
+    Builder *builder = bench->builder;
+    Reg start = size(bench, 8), low = size(bench, 1), high = size(bench, 1);
+    Reg above[8], under[8], inside[8];
+    for (int k = 0; k < 8; k++) {
+        above[k] = int_less_equal(builder, low, int_offset(builder, start, k));
+        under[k] = int_less(builder, int_offset(builder, start, k), high);
+        inside[k] = emit_and(builder, above[k], under[k]);
+    }
+    Agreement agreement = int_agreement(builder, inside, 8);
+    assert_int_equal(agreement.all, emit_and(builder, above[0], under[7]));
+    assert_int_equal(agreement.some, emit_and(builder, under[0], above[7]));
+
+    agreement = int_agreement(builder, (Reg[]){above[0], under[0]}, 2);
+    assert_int_equal(agreement.all, inside[0]);
+    assert_true(reg_equals(builder, agreement.some, true));
+}
+
 static void ranges_decide_comparisons_and_extrema(void **state) {
     Bench *bench = *state;
     Builder *builder = bench->builder;
@@ -180,6 +202,7 @@ int main(void) {
         BENCH_TEST(small_remainders_leave_divisions),
         BENCH_TEST(divisions_take_the_cheapest_instructions),
         BENCH_TEST(bounds_checks_of_a_vector_are_one_condition),
+        BENCH_TEST(a_vector_is_tested_at_its_ends),
         BENCH_TEST(ranges_decide_comparisons_and_extrema),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

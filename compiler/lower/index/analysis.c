@@ -201,6 +201,7 @@ void analyze(Analysis *analysis, Program *program) {
     for (size_t i = 0; i < program->stages.count; i++)
         visit_stage(analysis, program, &program->stages.items[i]);
     compare_accesses(analysis, program);
+    find_interleaving(analysis, program);
     find_accumulations(analysis, program);
     find_owners(analysis, program);
     find_single_tasks(analysis, program);

@@ -5,7 +5,10 @@
 
 #include "compiler/lower/index/rewrite.h"
 
-enum { VECTOR_BYTES = 16 }; /* the widest access of one thread */
+enum {
+    VECTOR_BYTES = 16, /* the widest access of one thread */
+    NARROW_BYTES = 4,  /* bytes: where no more can be proved, the kernel tests for a vector */
+};
 
 /* The least and the greatest change of an integer value when an index grows by one. */
 typedef struct {
@@ -41,7 +44,7 @@ typedef struct {
 bool contraction_match(Contraction *contraction, const Program *program, const Value *value);
 
 /* A load, or a statement that stores or adds. */
-typedef struct {
+typedef struct Access {
     const Value *load;
     const Statement *store;
     int tensor;
@@ -57,6 +60,9 @@ typedef struct {
     /* A load that is `container` with its `container_axis` cut short, to this one's `axis`. */
     const Value *container;
     int axis, container_axis;
+    /* The next in a ring of loads, or of stores, that lie within a vector of each other; or NULL.
+     */
+    const struct Access *interleaved;
 } Access;
 
 /* A reindexing that reads one short axis at subscripts that follow from one such axis alone. */
@@ -114,6 +120,7 @@ int state_accumulating(const Analysis *analysis, const Program *program, const V
 /* For `analyze`: each access is added with its subscripts, and then all are compared. */
 void add_access(Analysis *analysis, const Program *program, Access access);
 void compare_accesses(Analysis *analysis, Program *program);
+void find_interleaving(Analysis *analysis, const Program *program);
 
 const Access *access_of_load(const Analysis *analysis, const Value *load);
 const Access *access_of_store(const Analysis *analysis, const Statement *store);

@@ -41,7 +41,10 @@ static void explain_direct(const Design *design, const Access *access, const Tra
     if (adds) {
         operation->reason = "each element is added atomically";
     } else if (transfer->bytes == VECTOR_BYTES) {
-        operation->reason = "each thread holds whole, aligned vectors";
+        operation->reason =
+            transfer->tried ? "each thread tests its vectors, and moves one that is cut short or "
+                              "misaligned an element at a time"
+                            : "each thread holds whole, aligned vectors";
     } else if (transfer->narrowing == NARROWED_BY_ALIGNMENT ||
                (access->misaligned && transfer->narrowing == NARROWED_BY_NOTHING)) {
         operation->reason =

@@ -39,7 +39,9 @@ typedef enum { NARROWED_BY_NOTHING, NARROWED_BY_ALIGNMENT, NARROWED_BY_BOUNDS } 
 typedef struct {
     int bytes; /* of its narrowest instruction; 0 if there is none */
     bool by_matrix, by_descriptor, by_shuffle;
+    bool tried; /* the kernel tests whether its vectors are whole and aligned */
     Narrowing narrowing;
+    int most_bytes;
     Layout layout;
 } Transfer;
 
@@ -236,11 +238,15 @@ typedef struct {
     Type type;
     int count;
     Reg *addresses, *conditions;
+    bool may_try; /* a vector that cannot be proved is worth a test and a branch */
 } Transfers;
 
 Transfers transfers_create(Emitter *emitter, Opcode opcode, Type type, int count);
 /* Loads into `elements`, with zeros where a condition fails, or stores from them. */
 Transfer emit_transfers(Emitter *emitter, const Transfers *transfers, Reg *elements);
+/* The same for several of one kind, whose elements may share vectors. */
+Transfer emit_joint_transfers(Emitter *emitter, const Transfers *parts, const Tile *tiles,
+                              int count);
 
 /* ahead.c */
 
@@ -257,19 +263,6 @@ Tile look_up(Emitter *emitter, const Access *access, const Layout *layout);
 
 /* The addresses of an access's elements, and whether each is within the tensor. */
 Transfers locate(Emitter *emitter, const Access *access, Reg base, const Fragment *fragment);
-/* From the tensor itself, in the scope in hand. */
-Tile load_directly(Emitter *emitter, const Value *load, const Layout *layout);
-Tile emit_load(Emitter *emitter, const Value *load, const Layout *layout);
-
-typedef struct {
-    const Statement *statement;
-    Tile values;
-    Transfers transfers; /* unless it leaves by the copy engine */
-} PreparedStore;
-
-/* All that a writing statement reads is read by the first; the second only writes. */
-PreparedStore prepare_store(Emitter *emitter, const Statement *statement);
-void emit_store(Emitter *emitter, PreparedStore *store);
 /* Of all the places that an access is emitted in, the artifact tells of the first. */
 void record_transfer(Emitter *emitter, const Access *access, Transfer transfer,
                      const Layout *layout);
@@ -283,6 +276,26 @@ Reg emit_atomic(Emitter *emitter, Reg condition, AtomicMode mode, bool ordered, 
  * address, it adds them up first and then waits for the result at once. */
 Reg leader_address(Emitter *emitter, Reg address);
 void await_dependency(Emitter *emitter, Dependency dependency);
+
+/* loads.c */
+
+/* From the tensor itself, in the scope in hand. */
+Tile load_directly(Emitter *emitter, const Value *load, const Layout *layout);
+Tile emit_load(Emitter *emitter, const Value *load, const Layout *layout);
+
+/* stores.c */
+
+typedef struct {
+    const Statement *statement;
+    Tile values;
+    Transfers transfers; /* unless it leaves by the copy engine */
+} PreparedStore;
+
+/* All that a writing statement reads is read by the first; the second only writes. */
+PreparedStore prepare_store(Emitter *emitter, const Statement *statement);
+void emit_store(Emitter *emitter, PreparedStore *store);
+/* Those that are interleaved go together. */
+void emit_stores(Emitter *emitter, PreparedStore *stores, size_t count);
 
 /* shared.c */
 

@@ -20,7 +20,7 @@ static void emit_writers(Emitter *emitter, const StatementList *body, IndexSet l
             in_place |= needs_barrier(emitter, statement);
         }
     }
-    PreparedStore *stores = ARENA_ARRAY(emitter->arena, PreparedStore, writers.count);
+    LIST(PreparedStore) waiting = {0};
     Reg is_first_sharer = emitter->sharers && !looped ? int_equal(emitter->builder, emitter->sharer,
                                                                   int_constant(emitter->builder, 0))
                                                       : 0;
@@ -28,14 +28,15 @@ static void emit_writers(Emitter *emitter, const StatementList *body, IndexSet l
         branch_open(emitter);
     Nest nest = nest_open_share(emitter, looped, emitter->sharer, emitter->sharers);
     for (size_t i = 0; i < writers.count; i++) {
-        stores[i] = prepare_store(emitter, writers.items[i]);
-        if (!in_place)
-            emit_store(emitter, &stores[i]);
+        PreparedStore store = prepare_store(emitter, writers.items[i]);
+        if (in_place || access_of_store(&emitter->design->analysis, store.statement)->interleaved)
+            LIST_PUSH(emitter->arena, waiting, store);
+        else
+            emit_store(emitter, &store);
     }
     if (in_place)
         emit_barrier(emitter);
-    for (size_t i = 0; i < writers.count && in_place; i++)
-        emit_store(emitter, &stores[i]);
+    emit_stores(emitter, waiting.items, waiting.count);
     nest_close(emitter, &nest);
     if (is_first_sharer)
         branch_close(emitter, is_first_sharer);

@@ -7,6 +7,7 @@ enum {
     MOST_WARP_BITS = 3,
     STREAMED_BYTES = 16384, /* of one access of one tile: four vectors a thread, for eight warps */
     LONG_REDUCTION = 64,    /* terms, against which the store of the result does not count */
+    STEPPED_ELEMENTS = 8,   /* of a state, for each thread of a fold with `step: 1` */
     REUSE = 8,              /* tasks that share a load, short of tensor cores */
 };
 
@@ -170,6 +171,10 @@ void size_for_streaming(const Design *design, Tiling *tiling) {
     double budget = stepped ? 32 * WARP_SIZE : (double)STREAMED_BYTES / element_bytes;
     IndexSet axes = analysis->used & ~program->tasks;
     make_resident(&growth, state_axes);
+    int tasks_per_thread =
+        (int)fmax(STEPPED_ELEMENTS / tile_elements(state_axes, tiling->sizes), 1);
+    FOR_EACH_INDEX (task, stepped ? program->tasks : 0)
+        tiling->runs[task] = least(tiling->runs[task], power_of_two_above(tasks_per_thread));
     grow(&growth, contiguous, 128 / element_bytes, budget);
     /* Loads shared along two tasks, as in a product of matrices, save more than residence does. */
     if (__builtin_popcountll(reused) > 1 && !state_axes)
@@ -192,7 +197,7 @@ void size_for_streaming(const Design *design, Tiling *tiling) {
         if (bytes_per_point(design, tiling, task, true) >=
             bytes_per_point(design, tiling, task, false))
             tiling->kept_together |= INDEX_BIT(task);
-    double per_warp = WARP_SIZE * (stepped ? 8 : 2.0 * VECTOR_BYTES / element_bytes);
+    double per_warp = WARP_SIZE * (stepped ? STEPPED_ELEMENTS : 2.0 * VECTOR_BYTES / element_bytes);
     double largest = largest_tile(&growth, 0);
     int most_bits = MOST_WARP_BITS + (largest > MOST_RESIDENT / 2.0 && element_bytes > 1);
     tiling->warp_bits = 0;

@@ -70,15 +70,33 @@ static Reg extract_field(Builder *builder, Reg reg, int64_t mask) {
     return int_scale(builder, field, unit);
 }
 
+/* Where the low bits of `reg` are constant, and `constant` has some of them. Else 0. */
+static Reg fold_low_bits(Builder *builder, Opcode opcode, Reg reg, int64_t constant) {
+    LinearForm high = int_form(builder, reg);
+    int64_t offset = high.constant;
+    high.constant = 0;
+    int64_t mask = lowest_bit(form_facts(builder, &high).divisor) - 1;
+    int64_t mine = offset & mask, theirs = constant & mask;
+    if (!high.term_count || mask < 0 || !mine || !theirs)
+        return 0;
+    int64_t low = opcode == T_AND ? mine & theirs : opcode == T_OR ? mine | theirs : mine ^ theirs;
+    Reg rest = int_bitwise(builder, opcode, int_offset(builder, reg, -mine),
+                           int_constant(builder, constant - theirs));
+    return int_offset(builder, rest, low);
+}
+
+static Reg with_constant(Builder *builder, Opcode opcode, Reg reg, int64_t constant) {
+    Reg field = opcode == T_AND ? extract_field(builder, reg, constant) : 0;
+    return field ? field : fold_low_bits(builder, opcode, reg, constant);
+}
+
 Reg int_bitwise(Builder *builder, Opcode opcode, Reg left, Reg right) {
     Facts a = int_facts(builder, left), b = int_facts(builder, right);
-    Reg field = 0;
-    if (opcode == T_AND && b.low == b.high)
-        field = extract_field(builder, left, b.low);
-    else if (opcode == T_AND && a.low == a.high)
-        field = extract_field(builder, right, a.low);
-    if (field)
-        return field;
+    Reg simpler = b.low == b.high   ? with_constant(builder, opcode, left, b.low)
+                  : a.low == a.high ? with_constant(builder, opcode, right, a.low)
+                                    : 0;
+    if (simpler)
+        return simpler;
 
     /* Low bits that only one operand can have take no part, as in a swizzled address. */
     if (lowest_bit(a.divisor) > lowest_bit(b.divisor))

@@ -117,6 +117,23 @@ Reg int_within(Builder *builder, Reg reg, Reg low, Reg high) {
     return emit_plainly(builder, T_LESS_UNSIGNED, position, count);
 }
 
+/* Whether the condition is `form` < 0. */
+static bool is_bound(Builder *builder, Reg condition, LinearForm *form) {
+    const Instruction *less = reg_made_by(builder, condition, T_LESS);
+    if (!less || reg_type(builder, less->operands[0]) == REG_F32)
+        return false;
+    Difference difference = difference_of(builder, less->operands[0], less->operands[1]);
+    *form = difference.form;
+    return difference.is_linear;
+}
+
+bool comparison_implies(Builder *builder, Reg tighter, Reg looser) {
+    LinearForm excess, other;
+    return tighter == looser ||
+           (is_bound(builder, tighter, &excess) && is_bound(builder, looser, &other) &&
+            form_add(&excess, &other, -1) && !excess.term_count && excess.constant >= 0);
+}
+
 static Reg extremum(Builder *builder, Opcode opcode, Reg left, Reg right) {
     Difference difference = difference_of(builder, left, right);
     if (difference.high <= 0 || difference.low >= 0)

@@ -48,6 +48,9 @@ Facts recorded_facts(Builder *builder, Reg reg);
 /* Records that `reg` is `form` (unless NULL), and that `facts` hold. */
 void record(Builder *builder, Reg reg, const LinearForm *form, Facts facts);
 
+/* Whether the first condition is the second, or a tighter bound on the same sum (compare.c). */
+bool comparison_implies(Builder *builder, Reg tighter, Reg looser);
+
 /* Registers (materialize.c). */
 
 /* The canonical register of a form, of which `facts` are known from elsewhere. */

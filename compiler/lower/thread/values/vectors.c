@@ -1,17 +1,12 @@
 /* Joins the accesses of single elements into vectors. Nothing here knows a layout or a subscript:
  * elements move together if the integer analysis proves them aligned neighbours under one
  * condition. */
-#include "compiler/lower/thread/emitter.h"
+#include "compiler/lower/thread/values/places.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-typedef struct {
-    Reg condition, base;
-    int64_t offset;
-    int element;
-} Place;
-
-static int compare_places(const void *left, const void *right) {
+int compare_places(const void *left, const void *right) {
     const Place *a = left, *b = right;
     if (a->base != b->base)
         return a->base < b->base ? -1 : 1;
@@ -38,13 +33,13 @@ Transfers transfers_create(Emitter *emitter, Opcode opcode, Type type, int count
     return transfers;
 }
 
-static bool is_store(const Transfers *transfers) {
+bool transfers_store(const Transfers *transfers) {
     return transfers->opcode == T_STORE_GLOBAL || transfers->opcode == T_STORE_SHARED ||
            transfers->opcode == T_STORE_CLUSTER || transfers->opcode == T_REDUCE_ADD;
 }
 
-static void move_vector(Emitter *emitter, const Transfers *transfers, const Place *places,
-                        int count, Reg *elements) {
+void move_vector(Emitter *emitter, const Transfers *transfers, const Place *places, int count,
+                 Reg *elements) {
     Builder *builder = emitter->builder;
     bool global = transfers->opcode == T_LOAD_GLOBAL || transfers->opcode == T_STORE_GLOBAL ||
                   transfers->opcode == T_REDUCE_ADD;
@@ -65,7 +60,7 @@ static void move_vector(Emitter *emitter, const Transfers *transfers, const Plac
                     .operand_count = 2 + count);
         return;
     }
-    if (is_store(transfers)) {
+    if (transfers_store(transfers)) {
         for (int i = 0; i < count; i++)
             vector[i] = elements[places[i].element];
         scalar_pack(builder, transfers->type, vector, count, operands + 2);
@@ -89,9 +84,8 @@ static bool are_neighbours(const Place *places, int count, int bytes) {
     return true;
 }
 
-/* How many of the first `available` places can move as one; notes what kept it from more. */
-static int vector_length(Emitter *emitter, const Transfers *transfers, const Place *places,
-                         int available, Transfer *transfer) {
+int vector_length(Emitter *emitter, const Transfers *transfers, const Place *places, int available,
+                  Transfer *transfer) {
     int bytes = type_bytes(transfers->type), length = 1;
     int64_t divisor = int_facts(emitter->builder, transfers->addresses[places->element]).divisor;
     for (; 2 * length * bytes <= VECTOR_BYTES && 2 * length <= available; length *= 2) {
@@ -109,6 +103,19 @@ static int vector_length(Emitter *emitter, const Transfers *transfers, const Pla
     return length;
 }
 
+Transfer move_places(Emitter *emitter, const Transfers *transfers, const Place *places, int count,
+                     Reg *elements) {
+    Transfer transfer = {0};
+    for (int i = 0, length; i < count; i += length) {
+        length = vector_length(emitter, transfers, places + i, count - i, &transfer);
+        move_vector(emitter, transfers, places + i, length, elements);
+        int bytes = length * type_bytes(transfers->type);
+        transfer.bytes = i ? least(transfer.bytes, bytes) : bytes;
+        transfer.most_bytes = greatest(transfer.most_bytes, bytes);
+    }
+    return transfer;
+}
+
 Transfer emit_transfers(Emitter *emitter, const Transfers *transfers, Reg *elements) {
     Builder *builder = emitter->builder;
     Place *places = ARENA_ARRAY(emitter->arena, Place, (size_t)transfers->count);
@@ -120,7 +127,7 @@ Transfer emit_transfers(Emitter *emitter, const Transfers *transfers, Reg *eleme
             Reg base =
                 int_subtract(builder, transfers->addresses[i], int_constant(builder, offset));
             places[count++] = (Place){transfers->conditions[i], base, offset, i};
-        } else if (!is_store(transfers)) {
+        } else if (!transfers_store(transfers)) {
             elements[i] = scalar_constant(builder, transfers->type, (Number){0});
         }
     }
@@ -129,15 +136,39 @@ Transfer emit_transfers(Emitter *emitter, const Transfers *transfers, Reg *eleme
         if (i == 0 || transfers->opcode == T_REDUCE_ADD || !is_at(&places[i], &places[i - 1], 0))
             distinct[distinct_count++] = places[i];
 
-    Transfer transfer = {0};
-    for (int i = 0, length; i < distinct_count; i += length) {
-        length = vector_length(emitter, transfers, distinct + i, distinct_count - i, &transfer);
-        move_vector(emitter, transfers, distinct + i, length, elements);
-        int bytes = length * type_bytes(transfers->type);
-        transfer.bytes = i ? least(transfer.bytes, bytes) : bytes;
-    }
-    for (int i = 1; i < count && !is_store(transfers); i++)
+    int left = transfers->may_try
+                   ? try_vectors(emitter, transfers, distinct, distinct_count, elements)
+                   : distinct_count;
+    Transfer transfer = move_places(emitter, transfers, distinct, left, elements);
+    transfer.tried = left < distinct_count;
+    transfer.most_bytes = transfer.tried ? VECTOR_BYTES : transfer.most_bytes;
+    transfer.bytes = left ? transfer.bytes : transfer.most_bytes;
+    for (int i = 1; i < count && !transfers_store(transfers); i++)
         if (is_at(&places[i], &places[i - 1], 0))
             elements[places[i].element] = elements[places[i - 1].element];
+    return transfer;
+}
+
+Transfer emit_joint_transfers(Emitter *emitter, const Transfers *parts, const Tile *tiles,
+                              int count) {
+    int total = 0;
+    for (int k = 0; k < count; k++)
+        total += parts[k].count;
+    Transfers all = transfers_create(emitter, parts->opcode, parts->type, total);
+    all.mode = parts->mode;
+    all.may_try = parts->may_try;
+    Reg *elements = ARENA_ARRAY(emitter->arena, Reg, (size_t)total);
+    for (int k = 0, at = 0; k < count; k++) {
+        for (int i = 0; i < parts[k].count; i++, at++) {
+            all.addresses[at] = parts[k].addresses[i];
+            all.conditions[at] = parts[k].conditions[i];
+            elements[at] = tiles[k].elements[i];
+        }
+    }
+    Transfer transfer = emit_transfers(emitter, &all, elements);
+    /* What sticks out beside the shared vectors is little, and often unused. */
+    transfer.bytes = count > 1 ? transfer.most_bytes : transfer.bytes;
+    for (int k = 0; k < count; elements += parts[k++].count)
+        memcpy(tiles[k].elements, elements, (size_t)parts[k].count * sizeof(Reg));
     return transfer;
 }
