@@ -63,7 +63,7 @@ static void move_whole(const Mover *mover, Trial *trial, const Place *places) {
 
     trial->places->condition = trial->whole;
     move_vector(mover->emitter, mover->transfers, trial->places, mover->length, mover->elements);
-    trial->places->condition = conditions[0];
+    trial->places->condition = places->condition;
     pack_loaded(mover, trial, words);
     for (int i = 0; i < mover->words; i++)
         trial->variables[i] = emit_variable(builder, words[i]);
