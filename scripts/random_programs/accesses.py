@@ -26,6 +26,17 @@ class Access:
         name = self.program.tensor(section, type, self.extents, outside)
         return subscripted(name, self.subscripts or ["0"])
 
+    def declare_strands(self, section: str, type: str) -> list[str]:
+        """Mostly one access; or several, whose elements alternate in the last dimension."""
+        count = self.program.draws.weighted({1: 20, 2: 2, 4: 0.5, 3: 0.3}) if self.extents else 1
+        if count == 1:
+            return [self.declare(section, type)]
+        room = self.extents[-1]
+        self.subscripts[-1] = f"({self.subscripts[-1]}) * {count}"
+        self.extents[-1] = Extent(f"({room.text}) * {count}", room.value * count)
+        first = self.declare(section, type)
+        return [first, *(f"{first[:-1]} + {offset}]" for offset in range(1, count))]
+
 
 Style = Callable[[Access, Index], None]
 
@@ -57,6 +68,11 @@ def backwards(access: Access, index: Index) -> None:
 def rotated(access: Access, index: Index) -> None:
     turn = access.program.draws.pick([1, 8, 21])
     access.add(f"({index.position} - {turn}) % {index.room.text}", index.room)
+
+
+def flipped(access: Access, index: Index) -> None:
+    bits = access.program.draws.pick([1, 2, 7, 9])
+    access.add(f"({index.position}) ^ {bits}", (index.room.value + 15) // 16 * 16)
 
 
 def permuted(access: Access, index: Index) -> None:
@@ -118,7 +134,7 @@ def windowed(access: Access, index: Index) -> None:
 
 
 ONE_TO_ONE: dict[Style, float] = {plain: 30, merged: 2, sliced: 2, backwards: 1, rotated: 1}
-ONE_TO_ONE |= {permuted: 1, paged: 2.5, overhanging: 1}
+ONE_TO_ONE |= {flipped: 1, permuted: 1, paged: 2.5, overhanging: 1}
 ANY_STYLE = ONE_TO_ONE | {grouped: 1.5, gathered: 1.5, windowed: 2.5}
 
 
@@ -163,6 +179,8 @@ def load(program: Program, type: str, indices: Sequence[Index]) -> str:
         again = [text for x in program.loads if x.type == type and (text := adapted(x, indices))]
         if draws.chance(0.5) and again:
             return draws.pick(again)
-        text = arrange(program, indices, ANY_STYLE).declare("inputs", type)
+        text, *others = arrange(program, indices, ANY_STYLE).declare_strands("inputs", type)
+        for number, other in enumerate(others):
+            text = f"where({indices[-1].position} % 4 == {number}, {other}, {text})"
     program.loads.append(Load(type, frozenset(indices), text))
     return text

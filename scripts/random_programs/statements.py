@@ -55,8 +55,9 @@ def define(scope: Scope) -> None:
 def store_text(scope: Scope, text: str, is_real: bool) -> None:
     with scope.draws.part("target"):
         type = scope.draws.weighted(FLOATS if is_real else INTEGERS | {"bool": 0.5, "f32": 1})
-        target = arrange(scope.program, scope.indices, ONE_TO_ONE).declare("outputs", type)
-    scope.lines.append(f"{target} = {text}{guard(scope)}")
+        targets = arrange(scope.program, scope.indices, ONE_TO_ONE).declare_strands("outputs", type)
+    for number, target in enumerate(targets):
+        scope.lines.append(f"{target} = {f'{number} + ' * bool(number)}{text}{guard(scope)}")
 
 
 def store(scope: Scope) -> None:
