@@ -2,6 +2,7 @@
 memory."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -36,13 +37,52 @@ FOLLOWERS = {
         z[r] = sum(t: e[t])
         y[r, t] = e[t] / sum(t: e[t])""",
     "scaled": "z[r] = sum(t: exp2((x[r, t] - max(t: x[r, t])) * -0.1 / (r + 1)))",
+    "weighted": "z[r] = sum(t: (t % 7 + 1) * exp(x[r, t] - max(t: x[r, t])) / (t + 1))",
     "argmax": "z[r] = argmax(t: x[r, t])",
     "argmin": "z[r] = argmin(t: i32(x[r, t]))",
 }
 
+SEGMENTS = """\
+dfc: 1
+name: rows
+inputs:
+  x: bf16[T, D]
+  w: f32[D]
+  first: i32[B + 1]
+outputs:
+  y: f32[B, D]
+tasks:
+  b: B
+axes:
+  t: first[b] .. first[b + 1]
+  d: D
+consts:
+  D: 384
+stages:
+  - map: |
+      BODY
+workload:
+  B: 16
+  T: B * 4000
+  first[i]: i * 4000
+"""
 
-def rows(body):
-    return edited(ROWS, ("BODY", "\n      ".join(line.strip() for line in body.splitlines())))
+POOLS = {
+    "mean": """\
+        mean[d] = sum(t: x[t, d]) / max(end(t) - begin(t), 1)
+        y[b, d] = mean[d] * rsqrt(sum(d: mean[d] * mean[d]) + 1e-6)""",
+    "spread": """\
+        spread[d] = max(max(t: x[t, d]) - min(t: x[t, d]), 0)
+        y[b, d] = spread[d] / (1 + max(d: spread[d]))""",
+    "scored": """\
+        s[t] = sum(d: w[d] * x[t, d]) / 8
+        e[t] = exp(s[t] - max(t: s[t]))
+        y[b, d] = sum(t: e[t] * x[t, d]) / max(sum(t: e[t]), 1)""",
+}
+
+
+def rows(body, program=ROWS):
+    return edited(program, ("BODY", "\n      ".join(line.strip() for line in body.splitlines())))
 
 
 def awkward_rows(length):
@@ -87,6 +127,33 @@ def test_the_ctas_of_a_split_row_share_its_last_pass(dfc, device, policy, plan):
     options = settings("--schedule", {"policy": policy, "plan": plan, "tile.t": 1024})
     call = settings("--arg", {"R": 3, "N": 60000, "first": [0, 59999, 777]})
     dfc.check(dfc.write(rows(FOLLOWERS["softmax"])), *options, *call, device=device)
+
+
+@pytest.mark.parametrize("body", [*POOLS.values(), FOLLOWERS["weighted"]], ids=[*POOLS, "weighted"])
+def test_no_reduction_of_the_long_axis_is_left_to_a_second_pass(dfc, body):
+    dfc.write(rows(body, SEGMENTS if body in POOLS.values() else ROWS), "rows.yaml")
+    dfc("compile", "rows.yaml", "-o", "out", "--emit", "index")
+    listing = next((dfc.folder / "out").glob("*index*")).read_text()
+    assert re.search(r"(sum|reduce_max) t'", listing)
+    assert not re.search(r"(sum|reduce_max|reduce_min) t:", listing)
+
+
+@pytest.mark.parametrize("policy", ["cyclic", "capacity", "cluster_local"])
+@pytest.mark.parametrize("body", POOLS.values(), ids=POOLS)
+def test_rows_are_pooled_in_parts(dfc, device, body, policy):
+    call = settings("--arg", {"T": 1500, "first": [0, 1100, 1100, 1101, 1500]})
+    program = dfc.write(rows(body, SEGMENTS))
+    dfc.check(program, "--schedule", f"policy={policy}", *call, device=device)
+
+
+@pytest.mark.parametrize(("extra", "is_split"), [(0, False), (300, False), (100_000, True)])
+def test_one_long_segment_among_many_is_split(dfc, extra, is_split):
+    text = edited(
+        rows("y[b, d] = sum(t: x[t, d])", SEGMENTS),
+        ("B: 16\n  T: B * 4000", f"B: 1000\n  T: B * 50 + {extra}"),
+        ("i * 4000", f"i * 50 + where(i > 500, {extra}, 0)"),
+    )
+    assert (artifact(dfc, dfc.write(text))["scheduler"]["reduce"] != "none") == is_split
 
 
 def test_a_sum_down_columns_is_split(dfc, device):

@@ -19,10 +19,23 @@ static bool meets_extreme(const Value *pair, IndexSet axes) {
            extreme->bound == axes && extreme->operands[0] == pair->operands[0];
 }
 
-/* The x - max(x) of sum(exp(c * (x - max(x)))), where c is the same for all terms. */
-static const Value *find_difference(const Program *program, const Value *sum) {
+/* What is left of a sum's term without its weights, the factors that need no pass of their own. */
+static const Value *unweighted(const Program *program, const Value *sum) {
     const Value *value = sum->operands[0];
-    if (sum->op != OP_SUM || (value->op != OP_EXP && value->op != OP_EXP2))
+    while (value->op == OP_MULTIPLY || value->op == OP_DIVIDE) {
+        int side =
+            value->op == OP_MULTIPLY && reduces_along(program, value->operands[1], sum->bound);
+        if (reduces_along(program, value->operands[!side], sum->bound))
+            break;
+        value = value->operands[side];
+    }
+    return value;
+}
+
+/* The x - max(x) of sum(w * exp(c * (x - max(x)))), where c is the same for all terms. */
+static const Value *find_difference(const Program *program, const Value *sum) {
+    const Value *value = sum->op == OP_SUM ? unweighted(program, sum) : NULL;
+    if (!value || (value->op != OP_EXP && value->op != OP_EXP2))
         return NULL;
     for (value = value->operands[0]; value->op == OP_MULTIPLY || value->op == OP_DIVIDE;) {
         int side = value->op == OP_MULTIPLY && (value->operands[1]->free & sum->bound);
@@ -76,7 +89,7 @@ const Value *move_to_extreme(Program *program, const Value *reduction, const Val
         return value_select(
             program, value_binary(program, OP_EQUAL, from, to), gathered,
             value_constant(program, reduction->type, reduction_identity(reduction)));
-    const Value *factor = value_replace(program, reduction->operands[0], difference,
+    const Value *factor = value_replace(program, unweighted(program, reduction), difference,
                                         value_binary(program, OP_SUBTRACT, from, to));
     return value_select(program, is_bottom(program, from), gathered,
                         value_binary(program, OP_MULTIPLY, gathered, factor));

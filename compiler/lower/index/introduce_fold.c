@@ -7,8 +7,11 @@ enum {
     SHORTEST_PIPELINED = 16,  /* one instruction's worth of a contraction */
     SHORTEST_APART = 256,     /* a shorter sum does not fill a ring */
     SHORTEST_SPLIT = 1 << 15, /* below this, one CTA is done before a merge would be */
+    LEAST_OVERHANG = 1 << 18, /* the same, where the tiles must first be measured and placed */
+    FEWEST_SPLIT_TERMS = 256, /* with fewer, the parts are nearly as large as what they sum */
     MOST_KEPT_POINTS = 256,   /* along the axes of a state */
     MOST_KEPT_BY_DEEP = 1024, /* the same, for a product that is at least as deep */
+    MOST_KEPT_STREAMING = MOST_RESIDENT / 2, /* the same, without tensor cores */
 };
 
 /* The search for the reduction to fold. */
@@ -16,18 +19,23 @@ typedef struct {
     const Design *design;
     ValueList live;
     bool has_product;
+    bool streams;       /* it has none, and is no phase of a stage graph */
     const Value *value; /* the best so far, or NULL */
     double terms;
 } Choice;
 
-/* What a task keeps of its result. */
-static double kept_points(const Program *program, const Value *value) {
+static double fixed_points(const Program *program, IndexSet axes) {
     double points = 1;
-    FOR_EACH_INDEX (axis, value->free & ~program->tasks) {
+    FOR_EACH_INDEX (axis, axes) {
         int64_t extent = index_fixed_extent(program, axis);
         points *= extent > 0 ? (double)extent : INFINITY;
     }
     return points;
+}
+
+/* What a task keeps of its result. */
+static double kept_points(const Program *program, const Value *value) {
+    return fixed_points(program, value->free & ~program->tasks);
 }
 
 static bool is_foldable(const Program *program, const Value *value, double most_kept) {
@@ -64,27 +72,60 @@ static double known_terms(const Design *design, const Value *value) {
     return terms;
 }
 
-/* A warp's loads along a task take that many tasks into one tile. */
-static int tasks_in_a_row(const Program *program, const Value *value, int task) {
+static double most_terms(const Design *design, const Value *value) {
+    double terms = 1;
+    FOR_EACH_INDEX (axis, value->bound)
+        terms *= design->profile[axis].known ? (double)design->profile[axis].longest : 0;
+    return terms;
+}
+
+/* A load in the terms that has one of the indices `with` too, and is contiguous along `index`. */
+static const Value *load_along(const Program *program, const Value *value, int index,
+                               IndexSet with) {
     ValueList parts = values_under(program, &value, 1);
     for (size_t i = 0; i < parts.count; i++) {
         const Value *load = parts.items[i];
-        if (load->op == OP_LOAD && (load->free & value->bound) &&
+        if (load->op == OP_LOAD && (load->free & with) &&
             element_stride(program, &(Access){.tensor = load->ref, .subscripts = load->operands},
-                           task) == 1)
-            return WARP_SIZE * VECTOR_BYTES / type_bytes(load->type);
+                           index) == 1)
+            return load;
     }
-    return 1;
+    return NULL;
 }
 
-static bool is_worth_splitting(const Design *design, const Value *value, bool streams) {
-    double tiles = 1, elements = known_terms(design, value);
+/* A warp's loads along a task take that many tasks into one tile. */
+static int tasks_in_a_row(const Program *program, const Value *value, int task) {
+    const Value *load = load_along(program, value, task, value->bound);
+    return load ? WARP_SIZE * VECTOR_BYTES / type_bytes(load->type) : 1;
+}
+
+/* The elements behind one term. Sums within it count only if no tile holds all the terms: one that
+ * does makes them once for all their uses, which a fold would not. */
+static double term_width(const Design *design, const Value *value) {
+    const Program *program = design->program;
+    double widest = kept_points(program, value);
+    if (fixed_points(program, value->bound) <= MOST_RESIDENT)
+        return widest;
+    ValueList parts = values_under(program, value->operands, 1);
+    IndexSet others = ~(program->tasks | value->bound);
+    for (size_t i = 0; i < parts.count; i++)
+        if (parts.items[i]->free & value->bound)
+            widest = fmax(widest, points_along(design, parts.items[i]->free & others));
+    return widest;
+}
+
+/* The tiles are too few, or the longest would go on well after all others have ended. */
+static bool is_worth_splitting(const Choice *choice, const Value *value) {
+    const Design *design = choice->design;
+    double tiles = 1, width = choice->streams ? term_width(design, value) : 1;
     FOR_EACH_INDEX (task, design->program->tasks) {
-        int row = streams ? tasks_in_a_row(design->program, value, task) : 1;
+        int row = choice->streams ? tasks_in_a_row(design->program, value, task) : 1;
         tiles *= ceil(design->extents[task] / row);
-        elements *= fmin(fmax(design->extents[task], 1), row);
+        width *= fmin(fmax(design->extents[task], 1), row);
     }
-    return elements >= SHORTEST_SPLIT && tiles < design->target->typical_sms;
+    double waves = tiles / design->target->typical_sms, mean = width * known_terms(design, value);
+    return (mean >= SHORTEST_SPLIT && waves < 1) ||
+           width * most_terms(design, value) - waves * mean >= LEAST_OVERHANG;
 }
 
 /* An axis that no tile holds whole would be read once for each reduction. */
@@ -113,12 +154,11 @@ static bool has_matrix_product(const Program *program, const ValueList *live) {
 static bool is_plain(const Choice *choice, const Value *value) {
     const Design *design = choice->design;
     const Program *program = design->program;
-    bool streams = !design->graph && !choice->has_product;
     return is_foldable(program, value, 1) && !(value->free & ~program->tasks) &&
            !reduces_along(program, value->operands[0], value->bound) &&
            (product_terms(design, value) >= SHORTEST_PIPELINED ||
-            is_worth_splitting(design, value, streams) ||
-            (streams && saves_a_pass(design, &choice->live, value)));
+            is_worth_splitting(choice, value) ||
+            (choice->streams && saves_a_pass(design, &choice->live, value)));
 }
 
 /* Any matrix product is better off with a pipeline. */
@@ -148,6 +188,24 @@ static bool is_sweep(const Choice *choice, const Value *value) {
     return false;
 }
 
+/* The more a state keeps, the shorter the chunks, which loads that run along them cannot afford. */
+static bool sums_rows(const Choice *choice, const Value *value) {
+    const Program *program = choice->design->program;
+    double most_kept = MOST_KEPT_STREAMING;
+    FOR_EACH_INDEX (axis, choice->streams ? value->bound : 0)
+        if (load_along(program, value, axis, value->free & ~program->tasks))
+            most_kept = MOST_KEPT_POINTS;
+    return choice->streams && is_foldable(program, value, most_kept) &&
+           most_terms(choice->design, value) >= FEWEST_SPLIT_TERMS;
+}
+
+/* A reduction of many rows to one, which the task then needs whole. */
+static bool is_pooling(const Choice *choice, const Value *value) {
+    return sums_rows(choice, value) &&
+           !reduces_along(choice->design->program, value->operands[0], value->bound) &&
+           is_worth_splitting(choice, value);
+}
+
 /* Of two that do not use each other, the one with more terms; else the one that came first. */
 static void consider(Choice *choice, const Value *value) {
     const Program *program = choice->design->program;
@@ -161,11 +219,13 @@ static void consider(Choice *choice, const Value *value) {
 }
 
 void introduce_fold(Design *design) {
-    static bool (*const kinds[])(const Choice *, const Value *) = {is_plain, is_product, is_sweep};
+    static bool (*const kinds[])(const Choice *, const Value *) = {is_plain, is_product, is_sweep,
+                                                                   is_pooling};
     if (first_fold(design->program) >= 0)
         return;
     Choice choice = {design, .live = values_live(design->program)};
     choice.has_product = has_matrix_product(design->program, &choice.live);
+    choice.streams = !design->graph && !choice.has_product;
     for (size_t kind = 0; kind < COUNT_OF(kinds); kind++)
         for (size_t i = 0; i < choice.live.count; i++)
             if (kinds[kind](&choice, choice.live.items[i]))
@@ -175,7 +235,7 @@ void introduce_fold(Design *design) {
     IndexSet kept = choice.value->free;
     for (size_t i = 0; i < choice.live.count; i++)
         if (choice.live.items[i]->bound == choice.value->bound &&
-            is_product(&choice, choice.live.items[i]))
+            (is_product(&choice, choice.live.items[i]) || sums_rows(&choice, choice.live.items[i])))
             kept |= choice.live.items[i]->free;
     fold_around(design, &choice.live, choice.value, kept);
 }
