@@ -80,6 +80,41 @@ POOLS = {
         y[b, d] = sum(t: e[t] * x[t, d]) / max(sum(t: e[t]), 1)""",
 }
 
+MATRIX = """\
+dfc: 1
+name: rows
+inputs:
+  x: bf16[M, K]
+outputs:
+  y: f32[M, K]
+  z: f32
+axes:
+  k: K
+  m: M
+consts:
+  K: 512
+stages:
+  - map: |
+      BODY
+workload:
+  M: 65536
+"""
+
+WHOLE_TENSOR = {
+    "by rows": """\
+        top = max(m: max(k: abs(x[m, k])))
+        z = top
+        y[m, k] = x[m, k] / top""",
+    "by columns": """\
+        top = max(k: max(m: abs(x[m, k])))
+        z = top
+        y[m, k] = x[m, k] / top""",
+    "each row too": """\
+        mean[k] = sum(m: x[m, k]) / M
+        z = max(k: mean[k])
+        y[m, k] = (x[m, k] - mean[k]) / max(k: abs(x[m, k]))""",
+}
+
 
 def rows(body, program=ROWS):
     return edited(program, ("BODY", "\n      ".join(line.strip() for line in body.splitlines())))
@@ -154,6 +189,21 @@ def test_one_long_segment_among_many_is_split(dfc, extra, is_split):
         ("i * 4000", f"i * 50 + where(i > 500, {extra}, 0)"),
     )
     assert (artifact(dfc, dfc.write(text))["scheduler"]["reduce"] != "none") == is_split
+
+
+@pytest.mark.parametrize("policy", ["capacity", "cluster_local"])
+@pytest.mark.parametrize("body", WHOLE_TENSOR.values(), ids=WHOLE_TENSOR)
+def test_the_last_pass_over_a_matrix_is_shared(dfc, device, body, policy):
+    program = dfc.write(rows(body, MATRIX))
+    dfc.check(program, "--schedule", f"policy={policy}", "--arg=M=301", device=device)
+
+
+@pytest.mark.parametrize("body", WHOLE_TENSOR.values(), ids=WHOLE_TENSOR)
+def test_a_shared_last_pass_is_priced_once(dfc, body):
+    scheduler = artifact(dfc, dfc.write(rows(body, MATRIX)))["scheduler"]
+    costs = {each["id"]: each["cost_us"] for each in scheduler["candidates"] if each["legal"]}
+    assert scheduler["policy"] == "capacity"
+    assert costs["device.cluster_local.sliced.c8"] < costs["device.cyclic.none"] / 6
 
 
 def test_a_sum_down_columns_is_split(dfc, device):

@@ -22,7 +22,7 @@ static const Topology topologies[] = {{4, 2}, {8, 4}, {6, 3}, {16, 8}, {132, 2},
 /* A kernel much like a decode. */
 static Problem problem_on(Topology topology, Arena *arena) {
     Problem problem = {.counted = true,
-                       .tile = {{0.3, 32768, 1, 1, 8192}, 128, 8448},
+                       .tile = {{0.3, 32768, 1, 1, 8192}, 128, .part_bytes = 8448},
                        .item_cost = 1,
                        .least_share = 2,
                        .ctas_per_sm = 1,

@@ -1,6 +1,8 @@
 /* Scopes, and the branches and loops that open them. */
 #include "compiler/lower/thread/emitter.h"
 
+#include <math.h>
+
 Scope *scope_open(Emitter *emitter, IndexSet binds) {
     builder_spend(emitter->builder); /* all that is done in it may turn out to be there already */
     Scope *scope = arena_copy(emitter->arena, emitter->scope, 1, sizeof *scope);
@@ -136,13 +138,25 @@ Nest nest_open(Emitter *emitter, IndexSet axes) {
     return nest_open_share(emitter, axes, 0, 0);
 }
 
+static int axis_with_most_tiles(const Emitter *emitter, IndexSet axes) {
+    int longest = -1;
+    double most = 0;
+    FOR_EACH_INDEX (axis, axes) {
+        double tiles = tiles_along(emitter->design, emitter->tiling, INDEX_BIT(axis));
+        longest = tiles > most ? axis : longest;
+        most = fmax(most, tiles);
+    }
+    return longest;
+}
+
 Nest nest_open_share(Emitter *emitter, IndexSet axes, Reg first, Reg step) {
     Builder *builder = emitter->builder;
     axes &= emitter->tiling->looped;
+    int divided = step ? axis_with_most_tiles(emitter, axes) : -1;
     Nest nest = {.loops = ARENA_ARRAY(emitter->arena, Loop, (size_t)__builtin_popcountll(axes))};
     FOR_EACH_INDEX (axis, axes) {
         Span span = index_span(emitter, axis);
-        bool shared = step && !nest.depth;
+        bool shared = axis == divided;
         Loop *loop = &nest.loops[nest.depth++];
         *loop = loop_open(emitter, shared ? first : int_constant(builder, 0), span.count,
                           shared ? step : int_constant(builder, 1), INDEX_BIT(axis));

@@ -168,7 +168,7 @@ typedef struct {
 } Nest;
 
 Nest nest_open(Emitter *emitter, IndexSet axes);
-/* The same, but of the outermost loop only the rounds `first`, `first + step` and so on. */
+/* The same, but of the longest loop only the rounds `first`, `first + step` and so on. */
 Nest nest_open_share(Emitter *emitter, IndexSet axes, Reg first, Reg step);
 void nest_close(Emitter *emitter, const Nest *nest);
 

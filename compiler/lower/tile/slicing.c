@@ -71,14 +71,14 @@ static double merge_time(const Design *design, const Slicing *slicing, int parts
            (ceil((parts - 1.0) / slicing->batch) + parts * words / WORDS_PER_ROUND_TRIP);
 }
 
-/* Each of the CTAs would repeat a reduction, and might read what another has overwritten. */
-static bool is_local(const Program *program, const Stage *stage) {
+/* Each of the CTAs would repeat a long reduction, and might read what another has overwritten. */
+static bool is_local(const Program *program, const Stage *stage, IndexSet looped) {
     ValueList roots = {0};
     stage_roots(program, stage, &roots);
     ValueList parts = values_under(program, roots.items, roots.count);
     for (size_t i = 0; i < parts.count; i++) {
         const Value *part = parts.items[i];
-        if (part->bound ||
+        if ((part->bound & looped) ||
             (part->op == OP_LOAD && program->tensors.items[part->ref].role == ROLE_INOUT))
             return false;
     }
@@ -98,7 +98,7 @@ bool shares_last_stores(const Design *design, const Tiling *tiling) {
             return false;
         axes |= statement_writes(last->body.items[i]) ? last->body.items[i]->axes : 0;
     }
-    return (axes & tiling->looped) && is_local(program, last);
+    return (axes & tiling->looped) && is_local(program, last, tiling->looped);
 }
 
 void choose_slicings(Design *design) {

@@ -216,7 +216,7 @@ static double device_work_us(const Design *design, const TileCost *tile, int cta
 double quickest_work_us(const Design *design, const Tiling *tiling, double tiles, double chunks,
                         int part_bytes) {
     const Options *options = &design->options;
-    TileCost tile = {tiling->estimate, tiling_threads(tiling), part_bytes};
+    TileCost tile = {tiling->estimate, tiling_threads(tiling), .part_bytes = part_bytes};
     int per_sm = count_ctas_per_sm(design, tiling), policy = options->policy.value;
     double whole = device_work_us(design, &tile, per_sm, POLICY_CYCLIC, 1, tiles, chunks);
     if (!part_bytes || options->reduce.value == REDUCE_NONE ||
@@ -238,7 +238,7 @@ TileCost tile_cost(const Tiling *tiling, int part_bytes) {
     Estimate written = {real_as_written(estimate->chunk_us), real_as_written(estimate->chunk_bytes),
                         real_as_written(estimate->memory_share), real_as_written(estimate->item_us),
                         real_as_written(estimate->item_bytes)};
-    return (TileCost){written, tiling_threads(tiling), part_bytes};
+    return (TileCost){written, tiling_threads(tiling), .part_bytes = part_bytes};
 }
 
 int chunk_ring_bytes(const Design *design) {
@@ -262,6 +262,7 @@ static void describe_kernel(Problem *problem, const Design *design) {
         part_bytes = part_offset(design, &design->tiling, fold,
                                  design->program->stages.items[fold].state_count);
     problem->tile = tile_cost(&design->tiling, part_bytes);
+    problem->tile.shares_last_pass = shares_last_stores(design, &design->tiling);
     problem->item_cost =
         (int)fmin(round((BYTES_PER_LATENCY + design->tiling.estimate.item_bytes) / bytes), 4);
     problem->least_share = least_share_of(bytes);

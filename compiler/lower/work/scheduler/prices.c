@@ -44,6 +44,18 @@ Price price_of_fold(const Prices *prices, double chunks) {
                    prices->item.claim_us + chunks * prices->chunk.claim_us};
 }
 
+Price price_of_piece(const Prices *prices, double chunks) {
+    if (!prices->tile.shares_last_pass)
+        return price_of_fold(prices, chunks);
+    return (Price){prices->model->round_trip_us + chunks * prices->chunk.own_us,
+                   chunks * prices->chunk.claim_us};
+}
+
+Price price_of_last_pass(const Prices *prices, double sharers) {
+    double share = prices->tile.shares_last_pass / sharers;
+    return (Price){share * prices->item.own_us, share * prices->item.claim_us};
+}
+
 Price price_of_part(const Prices *prices, bool gathered) {
     const CostModel *model = prices->model;
     double bytes = prices->tile.part_bytes;
@@ -105,12 +117,13 @@ static double rounds_us(Price price, double pieces, int ctas) {
 }
 
 static double in_clusters_us(const Prices *prices, int cluster, double tiles, double chunks) {
-    Price piece = price_of_fold(prices, chunks / cluster), part = price_of_part(prices, true);
+    Price piece = price_of_piece(prices, chunks / cluster), part = price_of_part(prices, true);
+    Price pass = price_of_last_pass(prices, cluster);
     double pieces = tiles * cluster, rounds = ceil(pieces / prices->ctas);
     double meeting_us = part.own_us + 2 * prices->model->cluster_barrier_us +
                         merge_us(prices, cluster, cluster, true);
-    piece.own_us = price_of_fold(prices, ceil(chunks / cluster)).own_us + meeting_us;
-    piece.claim_us += part.claim_us;
+    piece.own_us = price_of_piece(prices, ceil(chunks / cluster)).own_us + meeting_us + pass.own_us;
+    piece.claim_us += part.claim_us + pass.claim_us;
     return fmax(rounds_us(piece, pieces, prices->ctas),
                 rounds > 1 ? 0 : pieces * piece.claim_us + meeting_us);
 }

@@ -24,6 +24,9 @@ Prices prices_for(const CostModel *model, const TileCost *tile, int sms, int cta
 
 /* Folding so many chunks of a tile, and all else that an item takes. */
 Price price_of_fold(const Prices *prices, double chunks);
+/* The same for a piece of a split tile, and what that leaves to each CTA of the last merge. */
+Price price_of_piece(const Prices *prices, double chunks);
+Price price_of_last_pass(const Prices *prices, double sharers);
 /* Storing a part. */
 Price price_of_part(const Prices *prices, bool gathered);
 /* One CTA's share of a merge, once all parts are there. */

@@ -19,6 +19,7 @@ typedef struct TileCost {
     Estimate estimate;
     int threads;
     int part_bytes;
+    bool shares_last_pass; /* the item is a pass after the fold, which a merge's CTAs divide */
 } TileCost;
 
 enum { MOST_PHASES = 64 };

@@ -123,9 +123,12 @@ static bool run_fold(Grid *grid, Runner *runner, const PlanStep *step) {
         return fail(grid, "a piece ends before it starts, or leaves the start to another");
     double end = fmax(fmin(state.end, grid->request->chunks[state.tile]), state.first);
     Stint stint = {.tile = state.tile, state.first, (uint32_t)end, .start_us = runner->clock_us};
-    spend(runner, price_of_fold(grid->prices, end - state.first));
-    if (step->fold.slot != SLOT_FINISH)
+    if (step->fold.slot == SLOT_FINISH) {
+        spend(runner, price_of_fold(grid->prices, end - state.first));
+    } else {
+        spend(runner, price_of_piece(grid->prices, end - state.first));
         spend(runner, price_of_part(grid->prices, step->fold.slot == SLOT_SHARED));
+    }
     runner->folded_us = runner->clock_us;
     note_stint(grid, runner, stint);
     return true;
@@ -174,9 +177,13 @@ static bool run_share(Grid *grid, Runner *runner, uint32_t number, uint32_t rank
     Meeting *meeting = &grid->meetings[number];
     Stint stint = {.tile = merge->tile, .parts = merge->count, .start_us = runner->clock_us};
     runner->clock_us += merge_us(grid->prices, merge->count, sharers, gathered);
-    if (merge->slot != SLOT_FINISH)
+    if (merge->slot != SLOT_FINISH) {
         runner->clock_us +=
             price_of_part(grid->prices, merge->slot == SLOT_SHARED).own_us / sharers;
+    } else if (grid->prices->tile.shares_last_pass) {
+        spend(runner, price_of_last_pass(grid->prices, sharers));
+        runner->folded_us = runner->clock_us;
+    }
     note_stint(grid, runner, stint);
     meeting->rank_sum += rank;
     if (meeting->shares++ && meeting->barriers != runner->passed && gathered)
