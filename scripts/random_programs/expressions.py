@@ -89,6 +89,16 @@ def reduction(scope: Scope, term: Maker) -> str:
     return draws.weighted({total: 3, f"max(max({inside}), -2)": 1, f"min(min({inside}), 2)": 1})
 
 
+def shifted_sum(scope: Scope) -> str:
+    """Of exponentials less their largest exponent, which one pass can follow."""
+    axis = scope.another_axis(scope.program.spare)
+    scope = scope.within(axis).deeper()
+    score = load(scope.program, scope.draws.weighted(FLOATS), [*scope.some_indices()[:-1], axis])
+    form = scope.draws.pick(["{}", "{} * R", "R * {} / (1 + abs(R))"])
+    term = filled(scope, form).format(f"exp({score} - max({axis.name}: {score}))")
+    return f"(sum({axis.name}: {term}) / {volume([axis])})"
+
+
 def running_sum(scope: Scope, term: Maker) -> str:
     axis = scope.draws.pick([axis for axis in scope.axes if axis != scope.over])
     text = f"cumsum({axis.name}: {term(scope.deeper())})"
@@ -131,7 +141,7 @@ def real(scope: Scope) -> str:
                 rare = draws.chance(0.2)
                 return filled(scope, draws.pick(RARE_FORMS) if rare else draws.weighted(REAL_FORMS))
             case "reduction":
-                return reduction(scope, real)
+                return shifted_sum(scope) if draws.chance(0.15) else reduction(scope, real)
             case "scan":
                 return running_sum(scope, real)
             case "lookup":
