@@ -1,4 +1,4 @@
-/* fourfold, compiled by dfc for sm_90a, fingerprint 66e23a12d076b9dc8efac64ec232a94e51b12f1526bec51adc4bd405f44a0e84. Do not edit. */
+/* fourfold, compiled by dfc for sm_90a, fingerprint 271c7eb0ddad63035a6c0d5fb80a8305a52569fe73e592d27adca19054bb56af. Do not edit. */
 /* The kernel's arguments:
  *
  *   input   x: f32[N, 8]

@@ -1,4 +1,4 @@
-/* pool, compiled by dfc for sm_90a, fingerprint ea74e0ba216f9cc82d9e80fd50bb39add418cde47fec61452d1409fa67564e03. Do not edit. */
+/* pool, compiled by dfc for sm_90a, fingerprint 7f2cf56d6ef08cc6def502fa9397fa395cc38cb0e4c8947464dc7478cc5eecae. Do not edit. */
 /* The kernel's arguments:
  *
  *   input   x: f32[T, 8] with strides [PITCH, 1]

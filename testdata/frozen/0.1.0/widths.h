@@ -1,4 +1,4 @@
-/* widths, compiled by dfc for sm_90a, fingerprint 761fba735d23eb80fde228b42d36f97929916f302957621b65e2bbbf9ad39cad. Do not edit. */
+/* widths, compiled by dfc for sm_90a, fingerprint b828f64283c9c7b8c93e46ca0f9ac15201838da1e0970febf10b04a63d801bb2. Do not edit. */
 /* dfcrt.h describes the calls that these functions wrap. */
 #ifndef DFC_UNIT_widths_H
 #define DFC_UNIT_widths_H
