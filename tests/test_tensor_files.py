@@ -154,6 +154,13 @@ def refusal(dfc, contents):
     return errors
 
 
+def test_metadata_may_hold_any_character(dfc):
+    metadata = {"a\0b": "\0\0", "c": "\\u0000", "d": "\\\0"}
+    contents = with_header({"__metadata__": metadata, "x": ENTRY}, X.tobytes())
+    (dfc.folder / "in.safetensors").write_bytes(contents)
+    assert copied(dfc, "--inputs=in.safetensors")["y"].tolist() == X.tolist()
+
+
 @pytest.mark.parametrize("contents", WHOLE.values(), ids=WHOLE)
 def test_a_truncated_file_is_named(dfc, contents):
     (dfc.folder / "x.good").write_bytes(contents)
@@ -174,6 +181,9 @@ def test_a_truncated_file_is_named(dfc, contents):
         (with_header({"x": ENTRY | {"dtype": None}}), "needs a dtype"),
         (with_header({"x": ENTRY | {"dtype": "U32"}}), "`x` has the type U32"),
         (with_header({"x": ENTRY, "y": ENTRY}), "`y` overlaps"),
+        (with_header({"x": ENTRY, "y": ENTRY}, bytes(48)), "`y` overlaps"),
+        (with_header({"x": ENTRY | {"data_offsets": [20, 44]}, "y": ENTRY}, bytes(48)), "overlaps"),
+        (with_header({"x\0": ENTRY}), "is not an argument"),
         (with_header({"__metadata__": {"note": " " * 2**20}}), "larger than the limit"),
         (with_header({f"x{n}": ENTRY for n in range(1025)}), "more than 1024 tensors"),
         (saved(np.save, X.astype(np.float64)), "`x` has the type f64"),

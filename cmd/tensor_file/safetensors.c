@@ -17,9 +17,23 @@ static bool read_type(const TensorReader *reader, StoredTensor *stored, const ch
     return *type < TYPE_COUNT || reader_reject_type(reader, stored->named.name, code);
 }
 
-/* `*unclaimed` counts the bytes of the data that no tensor so far has taken. */
+typedef LIST(Bytes) Claims;
+
+/* Notes that a tensor has these bytes; false if an earlier one has any of them. */
+static bool claim(Claims *claims, Bytes bytes, Arena *arena) {
+    if (!bytes.size)
+        return true;
+    for (size_t i = 0; i < claims->count; i++) {
+        Bytes other = claims->items[i];
+        if (bytes.at < other.at + other.size && other.at < bytes.at + bytes.size)
+            return false;
+    }
+    LIST_PUSH(arena, *claims, bytes);
+    return true;
+}
+
 static bool read_tensor(const TensorReader *reader, const char *name, json_t *entry, Bytes data,
-                        size_t *unclaimed) {
+                        Claims *claims) {
     StoredTensor stored = {.named.name = arena_format(reader->arena, "%s", name)};
     const char *code;
     json_t *shape;
@@ -42,24 +56,34 @@ static bool read_tensor(const TensorReader *reader, const char *name, json_t *en
     Bytes elements;
     if (!bytes_slice(data, (uint64_t)begin, (uint64_t)(end - begin), &elements))
         return reader_reject_truncated(reader, name);
-    if (elements.size > *unclaimed)
+    if (!claim(claims, elements, reader->arena))
         return reader_reject(reader, name, "overlaps another tensor");
-    *unclaimed -= elements.size;
     return reader_add(reader, stored, elements.at);
 }
 
 static bool read_tensors(const TensorReader *reader, json_t *header, Bytes data) {
-    size_t unclaimed = data.size;
+    Claims claims = {0};
     const char *name;
     json_t *entry;
     json_object_del(header, "__metadata__");
     if (!reader_check_count(reader, json_object_size(header)))
         return false;
     json_object_foreach(header, name, entry) {
-        if (!read_tensor(reader, name, entry, data, &unclaimed))
+        if (!read_tensor(reader, name, entry, data, &claims))
             return false;
     }
     return true;
+}
+
+/* Metadata may hold any character, but Jansson takes no NUL in a key. No name that dfc knows has a
+ * NUL or a replacement character, so one can stand for the other. */
+static const char *replace_escaped_nuls(const char *text, size_t length, Arena *arena) {
+    static const char nul[] = "\\u0000", replacement[] = "\\ufffd";
+    char *copy = arena_copy(arena, text, length, 1);
+    for (size_t i = 0; i + strlen(nul) <= length; i += copy[i] == '\\' ? 2 : 1)
+        if (memcmp(copy + i, nul, strlen(nul)) == 0)
+            memcpy(copy + i, replacement, sizeof replacement - 1);
+    return copy;
 }
 
 bool safetensors_read(const TensorReader *reader, Bytes file) {
@@ -74,7 +98,8 @@ bool safetensors_read(const TensorReader *reader, Bytes file) {
     if (!reader_check_header(reader, length))
         return false;
     json_error_t error;
-    json_t *header = json_loadb(text, length, JSON_REJECT_DUPLICATES, &error);
+    json_t *header = json_loadb(replace_escaped_nuls(text, length, reader->arena), length,
+                                JSON_REJECT_DUPLICATES, &error);
     bool read = header ? read_tensors(reader, header, file)
                        : diagnose(reader->diagnostics, SEVERITY_ERROR, reader->location,
                                   "the safetensors header is bad: %s", error.text);

@@ -24,15 +24,17 @@ typedef struct {
     /* In the tensor's type, of symbols, the workload's other tensors and indices[0 .. rank), which
      * stand for the subscripts. */
     const Value *formula;
+    const Value *unconverted; /* the same in its own type, if the tensor's may not hold that */
 } WorkloadTensor;
 
 /* A typical call. Its values belong to `scope`, a program with the same symbols and tensors as the
  * real one and MAX_RANK indices of its own. They may refer to each other in any order. */
 typedef struct {
     const Program *scope;
-    const Value **symbols;   /* by symbol, in the symbol's type; NULL where it says nothing */
-    WorkloadTensor *tensors; /* by tensor */
-    const char *canonical;   /* the same text for the same workload, however it was written */
+    const Value **symbols;     /* by symbol, in the symbol's type; NULL where it says nothing */
+    const Value **unconverted; /* by symbol, as a tensor's; or NULL */
+    WorkloadTensor *tensors;   /* by tensor */
+    const char *canonical;     /* the same text for the same workload, however it was written */
 } Workload;
 
 typedef struct {

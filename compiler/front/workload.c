@@ -70,6 +70,9 @@ static void choose_all(Checker *checker, Choices *choices, const Node *entries, 
 
 static const Node *read_file(Checker *checker, const SourceFile *file) {
     const Node *root = node_read(file, checker->arena, checker->diagnostics);
+    if (root && node_is_absent(root))
+        REFUSE(checker, (Location){.file = file}, "write {} for a workload that changes nothing",
+               "the workload file is empty");
     const Node *section = root ? node_find(root, "workload") : NULL;
     return section && section->kind == NODE_MAPPING && root->entries.count == 1 ? section : root;
 }
@@ -103,15 +106,33 @@ static void overrule_sizes(const Program *program, Choices *choices, size_t numb
     }
 }
 
-/* A number that an integer argument cannot hold is a slip, not something to wrap or truncate. */
-static const Value *convert(Checker *checker, const Term *term, Type type, const char *name) {
+/* Python's json module writes three floats as names, which the language spells otherwise. */
+static const Term *parse_value(Checker *checker, const Node *node, const char *what) {
+    static const char *const spellings[][2] = {
+        {"NaN", "nan"}, {"Infinity", "inf"}, {"-Infinity", "-inf"}};
+    for (size_t i = 0; i < COUNT_OF(spellings); i++)
+        if (!strcmp(node->text, spellings[i][0]) &&
+            !find_binding(checker, node->text + (*node->text == '-')))
+            node = node_from_text(spellings[i][1], node->location, checker->arena);
+    return parse_expression(&checker->syntax, node, what);
+}
+
+/* A number that an integer argument cannot hold is a slip, not something to wrap or truncate. If
+ * it is no constant, it is left in `*unconverted`, to be checked once it is known. */
+static const Value *convert(Checker *checker, const Term *term, Type type, const char *name,
+                            const Value **unconverted) {
     Operand operand = term ? check_term(checker, term) : (Operand){0};
     const Value *value = operand_cast(checker, type, operand);
-    if (!value || !operand.literal || type_is_float(type))
+    if (!value || type_is_float(type) || value == operand.value)
         return value;
+    if (value->op != OP_CONSTANT || operand.value->op != OP_CONSTANT) {
+        *unconverted = type == TYPE_BOOL ? NULL : operand.value;
+        return value;
+    }
+    Number given = operand.value->constant;
     if (type_is_float(operand.value->type)
-            ? operand.real == (double)value->constant.integer
-            : operand.value->constant.integer == value->constant.integer)
+            ? (operand.literal ? operand.real : given.real) == (double)value->constant.integer
+            : given.integer == value->constant.integer)
         return value;
     REFUSE(checker, term_start(term), "give a whole number in the type's range",
            "'%s' is %s, which cannot hold %s", name, type_name(type),
@@ -120,11 +141,11 @@ static const Value *convert(Checker *checker, const Term *term, Type type, const
 }
 
 static const Value *check_formula(Checker *checker, Choices *choices, const Choice *choice,
-                                  Type type) {
+                                  Type type, const Value **unconverted) {
     const char *name = choice->key->name;
     const char *what = arena_format(checker->arena, "the value of '%s'", name);
-    const Term *term = parse_expression(&checker->syntax, choice->value, what);
-    const Value *value = convert(checker, term, type, name);
+    const Term *term = parse_value(checker, choice->value, what);
+    const Value *value = convert(checker, term, type, name, unconverted);
     if (value && value->op == OP_CONSTANT)
         text_format(&choices->canonical, "%s = #%" PRIx64 "\n", name,
                     type_encode(type, value->constant));
@@ -135,13 +156,13 @@ static const Value *check_formula(Checker *checker, Choices *choices, const Choi
 }
 
 static const Value *check_symbol(Checker *checker, Choices *choices, const Choice *choice,
-                                 const Symbol *symbol) {
+                                 const Symbol *symbol, const Value **unconverted) {
     if (choice->key->kind == TERM_SUBSCRIPT) {
         REFUSE(checker, choice->key->location, "it is one number: write the name alone",
                "'%s' is no tensor, and takes no subscripts", symbol->name);
         return NULL;
     }
-    const Value *value = check_formula(checker, choices, choice, symbol->type);
+    const Value *value = check_formula(checker, choices, choice, symbol->type, unconverted);
     int64_t size;
     if (value && symbol->is_size && value_is_integer(value, &size) && size < 0)
         REFUSE(checker, choice->value->location, "give it a value from 0 up",
@@ -175,8 +196,9 @@ typedef struct {
 
 static bool read_element(Checker *checker, Listing *listing, const Node *node) {
     const Tensor *tensor = listing->tensor;
-    const Term *term = parse_expression(&checker->syntax, node, "an element");
-    const Value *value = convert(checker, term, tensor->type, tensor->name);
+    const Term *term = parse_value(checker, node, "an element");
+    const Value *unconverted;
+    const Value *value = convert(checker, term, tensor->type, tensor->name, &unconverted);
     if (!value)
         return false;
     if (value->op != OP_CONSTANT) {
@@ -236,7 +258,7 @@ static void check_tensor(Checker *checker, Choices *choices, const Choice *choic
     }
     size_t first = checker->bindings.count;
     if (bind_subscripts(checker, choice->key, tensor))
-        given->formula = check_formula(checker, choices, choice, tensor->type);
+        given->formula = check_formula(checker, choices, choice, tensor->type, &given->unconverted);
     while (checker->bindings.count > first) {
         const Binding *subscript = checker->bindings.items[--checker->bindings.count];
         names_set(&checker->names, subscript->name, subscript->hidden);
@@ -274,11 +296,13 @@ void check_workload(Checker *checker, Workload *workload, const Node *own,
     checker->scope = ~(IndexSet)0;
     *workload = (Workload){.scope = checker->program,
                            .symbols = ARENA_ARRAY(arena, const Value *, program->symbols.count),
+                           .unconverted = ARENA_ARRAY(arena, const Value *, program->symbols.count),
                            .tensors = ARENA_ARRAY(arena, WorkloadTensor, program->tensors.count)};
     for (size_t i = 0; i < program->symbols.count; i++)
         if (choices.symbols[i].key)
             workload->symbols[i] =
-                check_symbol(checker, &choices, &choices.symbols[i], &program->symbols.items[i]);
+                check_symbol(checker, &choices, &choices.symbols[i], &program->symbols.items[i],
+                             &workload->unconverted[i]);
     for (size_t i = 0; i < program->tensors.count; i++)
         if (choices.tensors[i].key)
             check_tensor(checker, &choices, &choices.tensors[i], &program->tensors.items[i],

@@ -2,32 +2,23 @@
 
 #include <math.h>
 
-void fill_from_list(const HostTensor *tensor, const Number *elements) {
-    int64_t subscripts[MAX_RANK] = {0};
-    for (int64_t left = host_tensor_count(tensor); left > 0; left--) {
-        host_tensor_set(tensor, host_tensor_offset(tensor, subscripts), *elements++);
-        host_tensor_step(tensor, tensor->rank, subscripts);
-    }
-}
-
 bool formula_is_zero(const Value *formula) {
     return formula->op == OP_CONSTANT && type_encode(formula->type, formula->constant) == 0;
 }
 
-bool fill_from_formula(const HostTensor *tensor, const Value *formula, Evaluator *evaluator) {
-    if (formula_is_zero(formula))
-        return true;
+bool formula_visit(const HostTensor *tensor, const Value *formula, Evaluator *evaluator,
+                   VisitElement *visit, void *context) {
     for (int i = 0; i < tensor->rank; i++)
         evaluator_set_range(evaluator, i, (IndexRange){0, tensor->shape[i]});
     IndexSet axes = INDEX_BIT(tensor->rank) - 1;
     for (StripWalk walk = strips_of(evaluator, axes); strips_next(evaluator, &walk);) {
         Estimate elements[STRIP_LENGTH];
         evaluate_strip(evaluator, formula, walk.strip, elements);
-        for (int i = 0; i < walk.strip.count; i++) {
+        for (int i = 0; i < walk.strip.count && !evaluator->failed; i++) {
             if (walk.strip.axis != NO_AXIS)
                 evaluator->position[walk.strip.axis] = walk.strip.first + i;
-            host_tensor_set(tensor, host_tensor_offset(tensor, evaluator->position),
-                            elements[i].number);
+            if (!visit(context, evaluator->position, elements[i].number))
+                return false;
         }
     }
     return !evaluator->failed;

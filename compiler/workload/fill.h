@@ -5,14 +5,16 @@
 #include "ir/eval/evaluator.h"
 #include "ir/eval/random.h"
 
-/* The elements are in row-major order. */
-void fill_from_list(const HostTensor *tensor, const Number *elements);
-
 /* Whether it leaves a tensor untouched. */
 bool formula_is_zero(const Value *formula);
 
-/* The tensor must be zero. The evaluator's first indices stand for the subscripts. */
-bool fill_from_formula(const HostTensor *tensor, const Value *formula, Evaluator *evaluator);
+/* False stops the walk. */
+typedef bool VisitElement(void *context, const int64_t *subscripts, Number number);
+
+/* Evaluates the formula for each element of the tensor. The evaluator's first indices stand for
+ * the subscripts. */
+bool formula_visit(const HostTensor *tensor, const Value *formula, Evaluator *evaluator,
+                   VisitElement *visit, void *context);
 
 /* Floats are standard normal; integers are uniform in the range. */
 void fill_randomly(const HostTensor *tensor, IndexRange integers, Random random);

@@ -76,6 +76,8 @@ static bool find_symbol(Resolver *resolver, int index) {
     }
     if (!evaluate(resolver, &resolver->formulas, value, number))
         return false;
+    if (!check_symbol_fits(resolver, index))
+        return false;
     if (symbol->is_size && number->integer < 0)
         return diagnose_error(resolver->diagnostics, symbol->location, see_sizes,
                               "the size `%s` would be %lld, but it cannot be negative",
@@ -202,13 +204,9 @@ static bool find_contents(Resolver *resolver, int index) {
         return false;
 
     host_tensor_allocate(tensor, declared->align, resolver->arena);
-    if (given)
-        host_tensor_copy(tensor, &given->tensor);
-    else if (entry->elements)
-        fill_from_list(tensor, entry->elements);
-    else if (entry->formula)
-        return fill_from_formula(tensor, entry->formula, resolver->formulas.evaluator);
-    else if (declared->role != ROLE_OUTPUT)
+    if (given || entry->elements || entry->formula)
+        return store_given_elements(resolver, index);
+    if (declared->role != ROLE_OUTPUT)
         fill_randomly(tensor, choose_integers(resolver, index),
                       random_stream(resolver->input->seed, (uint64_t)index));
     return true;

@@ -47,6 +47,11 @@ bool resolve_contents(Resolver *resolver, int tensor);
 /* Every symbol and tensor that the value uses. */
 bool resolve_uses(Resolver *resolver, Scope *scope, const Value *value);
 
+/* exact.c: both report a value that the argument cannot hold, unless the resolver is frugal. */
+bool check_symbol_fits(Resolver *resolver, int symbol);
+/* Fills an allocated tensor from its file, list or formula. */
+bool store_given_elements(Resolver *resolver, int tensor);
+
 /* Gives a stride's symbol the least value that leaves no overlap and meets the assumptions. */
 bool choose_stride(Resolver *resolver, int symbol);
 
