@@ -68,7 +68,7 @@ static bool parse_kernel(Batch *batch, Job *job) {
         return false;
     job->product.name = job->product.builds->parsed.program->name;
     share_among_targets(batch, &job->product);
-    return true;
+    return product_check_name(&job->product);
 }
 
 static bool is_internal_failure(const Diagnostics *diagnostics) {
@@ -93,6 +93,8 @@ static bool build_kernel(Batch *batch, Job *job) {
 
 static bool build_unit(Batch *batch, Job *job) {
     const Product *unit = &job->product;
+    if (!product_check_name(unit))
+        return false;
     for (size_t target = 0; target < unit->count; target++) {
         LIST(const Compilation *) members = {0};
         for (size_t i = 0; i < batch->count; i++)

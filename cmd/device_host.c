@@ -7,7 +7,6 @@
 #include "runtime/graph/host.h"
 
 #include <dlfcn.h>
-#include <unistd.h>
 
 static DfcStatus call_entry(HostEntry *entry, const MetadataBlob *blob,
                             const DfcArguments *arguments, Arena *arena, DfcError *error) {
@@ -35,7 +34,7 @@ bool device_run_host(Compilation *compilation, const DfcArguments *arguments,
     if (!path)
         return false;
     void *library = dlopen(path, RTLD_NOW);
-    unlink(path);
+    host_file_remove(path);
     if (!library)
         return diagnose(diagnostics, SEVERITY_ERROR, NOWHERE, "cannot load the host library: %s",
                         dlerror());

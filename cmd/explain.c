@@ -10,7 +10,7 @@
 
 /* A program may be JSON too, but it has the key `dfc`. */
 static bool is_artifact(const char *path, Arena *arena) {
-    const SourceFile *file = source_file_read(arena, path, &(Diagnostics){.arena = arena});
+    const SourceFile *file = document_read(path, &(Diagnostics){.arena = arena});
     json_t *json = file ? json_loadb(file->text, file->length, 0, NULL) : NULL;
     bool found = json && !json_object_get(json, "dfc");
     json_decref(json);

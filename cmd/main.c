@@ -1,6 +1,7 @@
 /* The dfc program: picks the subcommand, and reports what it left. */
 #include "cmd/help.h"
 #include "cmd/parallel.h"
+#include "codegen/interrupt.h"
 #include "codegen/ptx.h"
 #include "codegen/ptxas.h"
 #include "compiler/driver/version.h"
@@ -94,6 +95,9 @@ static void dispatch(Invocation *invocation, const char *word) {
 int main(int argc, char **argv) {
     /* A file size limit is then an error to report, like a full disk. */
     signal(SIGXFSZ, SIG_IGN);
+    interrupt_catch(SIGINT);
+    interrupt_catch(SIGTERM);
+    interrupt_catch(SIGHUP);
     main_stack_enlarge();
 
     jmp_buf on_exhausted;

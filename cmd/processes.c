@@ -2,6 +2,8 @@
  * with the process, however that dies, so the caller has only to wait for its children. */
 #include "cmd/processes.h"
 
+#include "codegen/interrupt.h"
+
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
@@ -27,8 +29,11 @@ void processes_next_step(const Processes *processes, bool alone) {
 /* Its group holds the tools that it starts, which must not outlive it. */
 static void become_job(const Processes *processes, const Seat *seat) {
     setpgid(0, 0);
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    (void)signal(SIGTERM, SIG_DFL);
     (void)signal(SIGALRM, SIG_DFL);
+    interrupt_catch(SIGTERM);
+    interrupt_catch(SIGALRM);
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
     (void)signal(SIGTTOU, SIG_IGN);
     processes_next_step(processes, false);
     processes->work(processes, seat->job, seat->result);

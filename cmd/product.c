@@ -1,17 +1,18 @@
 #include "cmd/product.h"
 
+#include "cmd/taken_names.h"
 #include "codegen/embed.h"
 #include "compiler/graph/graph.h"
-#include "runtime/graph/host.h"
 
 #include <string.h>
 
 typedef struct {
     LIST(FileToWrite) list;
+    LIST(Output) kinds;  /* by file */
     Text header, source; /* for all the targets */
 } Files;
 
-static void add_file(Files *files, const Product *product, const Target *target,
+static void add_file(Files *files, const Product *product, const Target *target, Output kind,
                      const char *extension, const Text *contents) {
     Arena *arena = product->builds->arena;
     const char *folder = product->folder;
@@ -19,6 +20,7 @@ static void add_file(Files *files, const Product *product, const Target *target,
     const char *path = arena_format(arena, "%s%s%s%s%s.%s", folder, slash, product->name,
                                     target ? "." : "", target ? target->name : "", extension);
     LIST_PUSH(arena, files->list, (FileToWrite){path + (strcmp(folder, ".") ? 0 : 2), contents});
+    LIST_PUSH(arena, files->kinds, kind);
 }
 
 static bool is_wanted(const Product *product, Output output) {
@@ -37,15 +39,15 @@ static void list_files(Files *files, const Product *product, Output end) {
         if (!is_wanted(product, output))
             continue;
         if (output == OUTPUT_HEADER) {
-            add_file(files, product, NULL, extension, &files->header);
+            add_file(files, product, NULL, output, extension, &files->header);
             if (product->embedded)
-                add_file(files, product, NULL, "c", &files->source);
+                add_file(files, product, NULL, output, "c", &files->source);
             continue;
         }
         for (Compilation *build = product->builds; build < product->builds + product->count;
              build++)
-            add_file(files, product, product->count > 1 ? build->options.target : NULL, extension,
-                     &build->outputs[output]);
+            add_file(files, product, product->count > 1 ? build->options.target : NULL, output,
+                     extension, &build->outputs[output]);
     }
 }
 
@@ -73,59 +75,26 @@ static bool join_targets(Files *files, const Product *product) {
     return embed_join_headers(&bundle, &files->header, product->builds->diagnostics);
 }
 
-static bool contains(const Text *bytes, const char *mark) {
-    size_t length = strlen(mark);
-    for (size_t i = 0; i + length <= bytes->length; i++)
-        if (memcmp(bytes->bytes + i, mark, length) == 0)
-            return true;
-    return false;
-}
-
-/* What every file of this kind has if dfc wrote it; NULL for a kind that only dfc writes. */
-static const char *mark_of(const FileToWrite *file, const Files *files) {
-    if (file->contents == &files->header || file->contents == &files->source)
-        return ", compiled by dfc";
-    const char *extension = strrchr(file->path, '.') + 1;
-    return strcmp(extension, output_kinds[OUTPUT_LIBRARY].extension) ? NULL : HOST_ENTRY_PREFIX;
-}
-
-/* A kernel's name is a likely one for the code that calls it, too. */
-static bool spares_own_code(const FileToWrite *file, const char *mark, Diagnostics *diagnostics) {
-    Text found = {.arena = diagnostics->arena};
-    if (!mark || file_read(file->path, &found) != 0 || !found.length || contains(&found, mark))
-        return true;
-    diagnose(diagnostics, SEVERITY_ERROR, NOWHERE,
-             "the output '%s' would replace a file that dfc did not write", file->path);
-    return diagnose_hint(diagnostics, "name another folder with -o, or delete the file");
-}
-
-/* The output folder goes on the include path. */
-static bool hides_no_header(const Product *product) {
-    static const char *const included[] = {"dfcrt", "dfcrt_graph", "stddef", "stdint"};
-    for (size_t i = 0; i < COUNT_OF(included); i++) {
-        if (strcmp(product->name, included[i]) != 0)
-            continue;
-        Diagnostics *diagnostics = product->builds->diagnostics;
-        diagnose(diagnostics, SEVERITY_ERROR, NOWHERE,
-                 "the output '%s.h' would hide a header that callers need", product->name);
-        return diagnose_hint(diagnostics, "choose another name");
-    }
-    return true;
+bool product_check_name(const Product *product) {
+    return !is_wanted(product, OUTPUT_HEADER) ||
+           check_header_name(product->name, product->builds->diagnostics);
 }
 
 bool product_write(const Product *product, bool succeeded, const PathList *inputs) {
+    Diagnostics *diagnostics = product->builds->diagnostics;
     Files files = {0};
-    if (succeeded && is_wanted(product, OUTPUT_HEADER) &&
-        !(hides_no_header(product) && join_targets(&files, product)))
+    if (succeeded && is_wanted(product, OUTPUT_HEADER) && !join_targets(&files, product))
         return false;
     list_files(&files, product, succeeded ? OUTPUT_COUNT : OUTPUT_CUBIN);
     size_t made = 0;
     for (size_t i = 0; i < files.list.count; i++) {
         FileToWrite file = files.list.items[i];
-        if (!spares_own_code(&file, mark_of(&file, &files), product->builds->diagnostics))
+        if (!file.contents->arena)
+            continue;
+        if (!check_spares_inputs(file.path, inputs, diagnostics) ||
+            !check_replaceable(file.path, files.kinds.items[i], diagnostics))
             return false;
-        if (file.contents->arena)
-            files.list.items[made++] = file;
+        files.list.items[made++] = file;
     }
-    return files_update(files.list.items, made, inputs, product->builds->diagnostics);
+    return files_update(files.list.items, made, inputs, diagnostics);
 }

@@ -16,8 +16,11 @@ typedef struct {
 /* What is to be written once it is built. It needs only the options. */
 PathList product_paths(const Product *product);
 
+/* False after an error, if its header would hide another. It needs only the options. */
+bool product_check_name(const Product *product);
+
 /* Writes those of its files that were made: all of them, or after a failure the listings. None
- * may be one of `inputs`. */
+ * may be one of `inputs`, or replace a file that dfc did not write. */
 bool product_write(const Product *product, bool succeeded, const PathList *inputs);
 
 #endif

@@ -4,7 +4,6 @@
 #include "compiler/lower/work/scheduler/selection.h"
 
 #include <stdio.h>
-#include <string.h>
 
 static const char *show(json_t *value, Arena *arena) {
     if (!value || json_is_object(value) || json_is_array(value))
@@ -65,17 +64,10 @@ static void replay(json_t *saved, const JsonFile *file) {
 void command_replay(Invocation *invocation) {
     if (!command_parse_plain(invocation, NULL, 0))
         return;
-    /* A plan may be longer than a program is allowed to be. */
-    const char *path = invocation->operands.items[0];
-    Text text = {.arena = invocation->arena};
-    int cause = file_read(path, &text);
-    SourceFile *source = ARENA_NEW(invocation->arena, SourceFile);
-    *source = (SourceFile){path, text_string(&text), text.length};
-    JsonFile file = {source, invocation->diagnostics};
-    if (cause) {
-        json_file_error(&file, "cannot read the file: %s", strerror(cause));
+    JsonFile file = {document_read(invocation->operands.items[0], invocation->diagnostics),
+                     invocation->diagnostics};
+    if (!file.file)
         return;
-    }
     json_t *saved = json_file_parse(&file);
     if (saved)
         replay(saved, &file);

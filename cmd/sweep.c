@@ -191,8 +191,11 @@ static bool run_rows(Sweep *sweep, const SettingList *over) {
         return false;
     for (size_t i = 0; i < invocation->operands.count; i++)
         paths_add(invocation->arena, &sweep->inputs, invocation->operands.items[i]);
-    if (invocation->compile.workload_path)
-        paths_add(invocation->arena, &sweep->inputs, invocation->compile.workload_path);
+    const CompileOptions *options = &invocation->compile;
+    const char *named[] = {options->workload_path, options->records_path, options->cost_model_path};
+    for (size_t i = 0; i < COUNT_OF(named); i++)
+        if (named[i])
+            paths_add(invocation->arena, &sweep->inputs, named[i]);
     if (sweep->output &&
         !rows_save(sweep->rows, sweep->output, &sweep->inputs, invocation->diagnostics))
         return false;

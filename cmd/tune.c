@@ -10,7 +10,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
 typedef struct {
     Invocation *invocation;
@@ -34,10 +34,10 @@ static bool write_json(Invocation *invocation, const char *path, json_t *json,
 /* The file's other records are kept, so one that cannot be read stops the tuning. */
 static bool load_records(Tuning *tuning) {
     Invocation *invocation = tuning->invocation;
-    if (!tuning->path || access(tuning->path, F_OK) != 0)
+    struct stat status;
+    if (!tuning->path || stat(tuning->path, &status) != 0 || !S_ISREG(status.st_mode))
         return true;
-    const SourceFile *file =
-        source_file_read(invocation->arena, tuning->path, invocation->diagnostics);
+    const SourceFile *file = document_read(tuning->path, invocation->diagnostics);
     return file && (!file->length || records_load(&tuning->records, file, invocation->diagnostics));
 }
 

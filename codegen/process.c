@@ -1,9 +1,13 @@
 #define _GNU_SOURCE /* for pipe2 and environ */
 #include "codegen/process.h"
 
+#include "codegen/interrupt.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <poll.h>
+#include <signal.h>
 #include <spawn.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -24,13 +28,20 @@ static int spawn(pid_t *child, const char *const *arguments, int output) {
     return error;
 }
 
-static void drain(int descriptor, Text *output) {
+/* Kills the child if dfc is to end. Another thread may have taken the signal, hence the polling. */
+static void drain(int descriptor, pid_t child, Text *output) {
+    enum { POLL_MILLISECONDS = 50 };
     char block[4096];
-    for (ssize_t count; (count = read(descriptor, block, sizeof block)) != 0;)
+    while (!interrupt_is_pending()) {
+        if (poll(&(struct pollfd){descriptor, POLLIN, 0}, 1, POLL_MILLISECONDS) <= 0)
+            continue;
+        ssize_t count = read(descriptor, block, sizeof block);
         if (count > 0)
             text_append(output, block, (size_t)count);
-        else if (errno != EINTR)
+        else if (count == 0 || errno != EINTR)
             return;
+    }
+    kill(child, SIGKILL);
 }
 
 static const char *await(pid_t child, Arena *arena) {
@@ -51,13 +62,17 @@ const char *process_run(const char *const *arguments, Text *output) {
     if (pipe2(ends, O_CLOEXEC) != 0)
         return arena_format(output->arena, "could not be started: %s", strerror(errno));
     pid_t child;
+    interrupt_hold();
     int error = spawn(&child, arguments, ends[1]);
     close(ends[1]);
     if (!error)
-        drain(ends[0], output);
+        drain(ends[0], child, output);
     close(ends[0]);
-    return error ? arena_format(output->arena, "could not be started: %s", strerror(error))
-                 : await(child, output->arena);
+    const char *failure =
+        error ? arena_format(output->arena, "could not be started: %s", strerror(error))
+              : await(child, output->arena);
+    interrupt_release();
+    return failure;
 }
 
 const char *process_own_folder(Arena *arena) {

@@ -1,5 +1,6 @@
 #include "codegen/ptxas.h"
 
+#include "codegen/interrupt.h"
 #include "codegen/process.h"
 
 #include <ctype.h>
@@ -173,8 +174,8 @@ static bool cannot_write(const char *folder, Diagnostics *diagnostics) {
     return diagnose_hint(diagnostics, "TMPDIR names the folder for temporary files");
 }
 
-bool ptxas_assemble(const Ptxas *ptxas, const Target *target, const char *ptx, Cubin *cubin,
-                    Diagnostics *diagnostics) {
+static bool assemble_in_new_folder(const Ptxas *ptxas, const Target *target, const char *ptx,
+                                   Cubin *cubin, Diagnostics *diagnostics) {
     Arena *arena = diagnostics->arena;
     const char *parent = setting("TMPDIR") ? setting("TMPDIR") : "/tmp";
     char *folder = arena_format(arena, "%s/dfc-XXXXXX", parent);
@@ -188,6 +189,14 @@ bool ptxas_assemble(const Ptxas *ptxas, const Target *target, const char *ptx, C
     unlink(input);
     unlink(output);
     rmdir(folder);
+    return assembled;
+}
+
+bool ptxas_assemble(const Ptxas *ptxas, const Target *target, const char *ptx, Cubin *cubin,
+                    Diagnostics *diagnostics) {
+    interrupt_hold();
+    bool assembled = assemble_in_new_folder(ptxas, target, ptx, cubin, diagnostics);
+    interrupt_release();
     return assembled;
 }
 

@@ -34,7 +34,7 @@ def test_unchanged_outputs_keep_their_times(compiler, scale):
     out = compiler.folder / "out"
     for path in out.iterdir():
         os.utime(path, (0, 0))
-    (out / "scale.cubin").write_text("damaged")
+    (out / "scale.cubin").write_bytes((out / "scale.cubin").read_bytes()[:-100])
     compiler.compile(*words, "--no-cache")
     assert [name for name, time in times(out).items() if time] == ["scale.cubin"]
     compiler.compile(*words, "-DD=8")

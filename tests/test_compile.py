@@ -104,15 +104,8 @@ def test_a_program_is_never_replaced_by_its_artifact(compiler):
     assert program.read_text() == SCALE
 
 
-@pytest.mark.parametrize("name", ["scale.c", "scale.h"])
-def test_code_that_dfc_did_not_write_is_never_replaced(compiler, scale, name):
-    own = compiler.write("int main(void);\n", name)
-    assert "did not write" in compiler.compile(scale, "--embed", status=1).stderr
-    assert own.read_text() == "int main(void);\n"
-
-
 def test_a_linked_output_stays_a_link_and_a_pipe_a_pipe(compiler, scale):
-    target = compiler.write("{}", "kept/scale.json")
+    target = compiler.write("", "kept/scale.json")
     (compiler.folder / "scale.json").symlink_to(target)
     os.mkfifo(compiler.folder / "pipe")
     reader = os.open(compiler.folder / "pipe", os.O_RDONLY | os.O_NONBLOCK)

@@ -14,7 +14,7 @@ import toolchain
 from compiling import SCALE, renamed
 from harness import ROOT, edited
 
-KILL = 0
+KILL, TERMINATE = 0, -signal.SIGTERM
 COMPILE = "compile scale.yaml -o out --embed"
 
 
@@ -37,7 +37,7 @@ def strike(compiler, fault_library):
             "FAULT_STEP": str(step),
             "FAULT_ERRNO": str(fault),
         }
-        result = compiler(*words.split(), status=(0, 1, -signal.SIGKILL))
+        result = compiler(*words.split(), status=(0, 1, -signal.SIGKILL, TERMINATE))
         compiler.environment = plain
         return result
 
@@ -82,6 +82,27 @@ def test_a_fault_at_any_step_leaves_each_output_old_or_new(compiler, strike, wor
             assert re.search("cannot write.*: No space left on device", result.stderr)
             assert found == old
     assert step >= 2 and visible(found) == new
+
+
+@pytest.mark.usefixtures("scale")
+@pytest.mark.parametrize("fault", [TERMINATE, errno.EIO], ids=["signal", "failing_rename"])
+def test_no_temporary_file_stays_and_the_next_compile_mends(compiler, strike, fault):
+    compiler(*COMPILE.split(), "-DD=8")
+    old = compiler.files("out")
+    compiler(*COMPILE.split())
+    new = compiler.files("out")
+    counts = set()
+    for step in itertools.count():
+        compiler(*COMPILE.split(), "-DD=8")
+        assert compiler.files("out") == old
+        result = strike(COMPILE, step, fault)
+        if result.returncode == 0:
+            break
+        found = compiler.files("out")
+        assert found.keys() == old.keys() and found.items() <= old.items() | new.items()
+        assert result.returncode == TERMINATE or "cannot write 'out/scale." in result.stderr
+        counts.add(len(found.items() & new.items()))
+    assert counts == ({len(new)} if fault == TERMINATE else set(range(len(new))))
 
 
 def test_a_kill_at_any_step_leaves_a_sound_cache(compiler, scale, strike):
@@ -199,17 +220,6 @@ def test_text_stays_text(compiler):
     assert "novel" not in re.sub(r'\.file\s+1 "[^"\n]*"\n', "", files["scale.ptx"])
     assert "novel" not in (compiler.folder / "commands").read_text()
     assert odd in files["scale.cubin"] and json.loads(files["scale.json"])
-
-
-@pytest.mark.parametrize("name", ["a; b", "SHELL=b", "a|b", "a\nb", "a&", "a(b)"])
-def test_a_path_that_make_would_take_for_code_is_refused(compiler, name):
-    result = compiler.compile(compiler.write(SCALE, name), "--depfile=rule.d", status=1)
-    assert "a depfile cannot name" in result.stderr
-    assert not (compiler.folder / "rule.d").exists()
-
-
-def test_an_output_that_make_would_take_for_a_pattern_is_refused(compiler, scale):
-    assert "cannot name" in compiler.compile(scale, "-o", "5%", "--depfile=d", status=1).stderr
 
 
 @pytest.mark.parametrize(

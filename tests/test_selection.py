@@ -321,7 +321,7 @@ def test_tunings_at_once_lose_no_record(dfc, mock_gpu):
     program, records = dfc.write(TOTAL), dfc.folder / "r.json"
     tune = ["tune", program, ZEROS, "--budget=0", "-o"]
     dfc(*tune, "first.json")
-    with (dfc.folder / ".r.json.lock").open("w") as lock:
+    with (dfc.folder / ".dfc-r.json.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         commands = [[DFC, *tune, records, "--no-cache", f"--schedule=sms={n}"] for n in (7, 8, 9)]
         tunings = [subprocess.Popen(command) for command in commands]
@@ -336,7 +336,7 @@ def test_tunings_at_once_lose_no_record(dfc, mock_gpu):
 
 
 def test_a_record_is_kept_where_nothing_can_be_locked(dfc, mock_gpu):
-    (dfc.folder / ".r.json.lock").mkdir()
+    (dfc.folder / ".dfc-r.json.lock").mkdir()
     report = dfc("tune", dfc.write(TOTAL), ZEROS, "--budget=0", "-o", "r.json")
     assert "warning: cannot lock 'r.json'" in report.stderr
     assert len(json.loads((dfc.folder / "r.json").read_text())["records"]) == 1

@@ -4,8 +4,6 @@
 #include "codegen/host/host.h"
 #include "runtime/graph/nccl.h"
 
-#include <unistd.h>
-
 struct Communicators {
     Nccl library;
     void *by_rank[DFC_GRAPH_MAX_GPUS];
@@ -32,13 +30,16 @@ bool graph_hardware_open(Gpu *gpu) {
     const Text *library = &compilation->outputs[OUTPUT_LIBRARY];
     DfcGraphOptions options = DFC_GRAPH_OPTIONS_INIT;
     int devices[DFC_GRAPH_MAX_GPUS] = {0}, ranks = graph_list_ranks(compilation->graph, devices);
-    if (ranks < 0 || (library->length &&
-                      !(options.host_library = host_file_save(library, compilation->diagnostics))))
+    if (ranks < 0)
         return false;
-    bool ready = connect_ranks(gpu, &options, devices, ranks) == DFC_OK &&
-                 dfc_graph_configure(gpu->kernel, &options, &gpu->session.error) == DFC_OK;
+    if (connect_ranks(gpu, &options, devices, ranks) != DFC_OK)
+        return device_report(compilation->diagnostics, &gpu->session.error);
+    if (library->length &&
+        !(options.host_library = host_file_save(library, compilation->diagnostics)))
+        return false;
+    bool ready = dfc_graph_configure(gpu->kernel, &options, &gpu->session.error) == DFC_OK;
     if (options.host_library)
-        unlink(options.host_library);
+        host_file_remove(options.host_library);
     return ready || device_report(compilation->diagnostics, &gpu->session.error);
 }
 

@@ -12,7 +12,9 @@ Kernel host_interface(const Program *program, const Target *target);
 bool host_library_write(const Program *const *programs, size_t count, const char *fingerprint,
                         Text *library, Diagnostics *diagnostics);
 
-/* Puts bytes in a temporary file, which the caller removes. NULL after an error. */
+/* Puts bytes in a temporary file, which the caller soon removes: until then no signal ends the
+ * process. NULL after an error. */
 const char *host_file_save(const Text *contents, Diagnostics *diagnostics);
+void host_file_remove(const char *path);
 
 #endif

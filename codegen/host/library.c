@@ -1,6 +1,7 @@
 /* From programs to a shared library: LLVM makes the object, and the system's linker wraps it. */
 #include "codegen/host/host.h"
 #include "codegen/host/writer.h"
+#include "codegen/interrupt.h"
 #include "codegen/process.h"
 #include "runtime/graph/host.h"
 
@@ -32,6 +33,7 @@ const char *host_file_save(const Text *contents, Diagnostics *diagnostics) {
     const char *folder = getenv("TMPDIR");
     char *path =
         arena_format(diagnostics->arena, "%s/dfc-XXXXXX", folder && *folder ? folder : "/tmp");
+    interrupt_hold();
     int file = mkstemp(path);
     bool written = file >= 0 && write(file, text_string(contents), contents->length) ==
                                     (ssize_t)contents->length;
@@ -41,7 +43,13 @@ const char *host_file_save(const Text *contents, Diagnostics *diagnostics) {
                    "cannot write '%s': %s", path, strerror(errno));
     if (file >= 0)
         unlink(path);
+    interrupt_release();
     return NULL;
+}
+
+void host_file_remove(const char *path) {
+    unlink(path);
+    interrupt_release();
 }
 
 static bool run_linker(const char *input, const char *output, Text *library,
@@ -73,9 +81,9 @@ static bool link_object(const Text *object, Text *library, Diagnostics *diagnost
         return false;
     const char *output = host_file_save(&(Text){0}, diagnostics);
     bool linked = output && run_linker(input, output, library, diagnostics);
-    unlink(input);
+    host_file_remove(input);
     if (output)
-        unlink(output);
+        host_file_remove(output);
     return linked;
 }
 

@@ -186,16 +186,20 @@ void artifact_finish(json_t *artifact, Compilation *compilation) {
     json_write(artifact, JSON_INDENT(2), &compilation->outputs[OUTPUT_ARTIFACT]);
 }
 
+bool artifact_is_one(const json_t *json) {
+    return json_is_integer(json_object_get(json, "schema_version")) &&
+           json_is_string(json_object_get(json, "name")) &&
+           json_is_string(json_object_get(json, "fingerprint"));
+}
+
 json_t *artifact_read(const char *path, bool optional, Diagnostics *diagnostics) {
-    const SourceFile *file = source_file_read(diagnostics->arena, path, diagnostics);
+    const SourceFile *file = document_read(path, diagnostics);
     if (!file)
         return NULL;
     json_error_t error;
     json_t *artifact = json_loadb(file->text, file->length, JSON_DECODE_ANY, &error);
-    json_int_t version = 0;
-    const char *text;
-    bool fits = json_unpack(artifact, "{s:I, s:s, s:s}", "schema_version", &version, "name", &text,
-                            "fingerprint", &text) == 0;
+    json_int_t version = json_integer_value(json_object_get(artifact, "schema_version"));
+    bool fits = artifact_is_one(artifact);
     if (fits && version <= ARTIFACT_VERSION &&
         json_is_object(json_object_get(artifact, "configuration")))
         return artifact;

@@ -26,6 +26,9 @@ void artifact_add_usage(json_t *artifact, const EntryUsage *usage);
 /* Adds the cubin's hash, if there is a cubin, and turns `artifact` into the output. */
 void artifact_finish(json_t *artifact, Compilation *compilation);
 
+/* Whether it has what the artifacts of all versions have. */
+bool artifact_is_one(const json_t *json);
+
 /* The artifact in a file, which the caller owns; NULL after an error. If `optional`, other JSON is
  * NULL without an error. */
 json_t *artifact_read(const char *path, bool optional, Diagnostics *diagnostics);

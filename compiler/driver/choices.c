@@ -30,10 +30,15 @@ void choices_profile(Compilation *compilation) {
     compilation->workload_fingerprint = fingerprint_workload(compilation);
 }
 
+static const SourceFile *read_input(Compilation *compilation, const char *path) {
+    paths_add(compilation->arena, &compilation->inputs, path);
+    return document_read(path, compilation->diagnostics);
+}
+
 /* An empty set, like the built-in one, costs a cache hit no profile. */
 static bool find_record(Compilation *compilation) {
     const char *path = compilation->options.records_path;
-    const SourceFile *file = path ? driver_read(compilation, path) : NULL;
+    const SourceFile *file = path ? read_input(compilation, path) : NULL;
     RecordList records;
     if ((path && !file) || !records_load(&records, file, compilation->diagnostics))
         return false;
@@ -48,7 +53,7 @@ bool choices_load(Compilation *compilation) {
     if (compilation->model)
         return true;
     const char *path = compilation->options.cost_model_path;
-    const SourceFile *file = path ? driver_read(compilation, path) : NULL;
+    const SourceFile *file = path ? read_input(compilation, path) : NULL;
     compilation->model = path && !file ? NULL : cost_model_load(file, compilation->diagnostics);
     compilation->record = (RecordLookup){.status = RECORD_DISABLED};
     return compilation->model && (compilation->options.no_records || find_record(compilation));

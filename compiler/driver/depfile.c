@@ -1,19 +1,36 @@
 #include "compiler/driver/depfile.h"
 
+#include <ctype.h>
 #include <string.h>
 
-/* Make would take it for a recipe, an assignment, an archive's member or another kind of rule. */
-static bool is_expressible(const char *path, bool is_target) {
-    return !strpbrk(path, ";=|\n\r\t") && !strchr("\\&)", path[strlen(path) - 1]) &&
-           !(is_target && strchr(path, '%'));
+/* Why Make or Ninja would misread the path; NULL if both read it. The two agree on how to quote a
+ * space, '#', ':' and '$', and on nothing else. */
+static const char *find_obstacle(const char *path, bool is_target, Arena *arena) {
+    const char *bracket = strchr(path, '[');
+    char last = path[strlen(path) - 1];
+    for (const char *at = path; *at; at++)
+        if (iscntrl((unsigned char)*at))
+            return "a control character";
+        else if (strchr(";=|*?\"'&<>^`", *at) || (is_target && *at == '%'))
+            return arena_format(arena, "the character %c", *at);
+        else if (*at == '\\' && strspn(at + 1, "#:$"))
+            return arena_format(arena, "%.2s", at);
+    if (bracket && strchr(bracket, ']'))
+        return "[...], a wildcard";
+    if (path[strspn(path, "./")] == '~')
+        return "a leading ~";
+    return strchr("\\): ", last) ? arena_format(arena, "a final '%c'", last) : NULL;
 }
 
 static bool check_paths(const PathList *paths, bool are_targets, Diagnostics *diagnostics) {
-    for (size_t i = 0; i < paths->count; i++)
-        if (!is_expressible(paths->items[i], are_targets))
-            return diagnose(diagnostics, SEVERITY_ERROR, NOWHERE,
-                            "a depfile cannot name '%s': Make has no way to quote it",
-                            paths->items[i]);
+    for (size_t i = 0; i < paths->count; i++) {
+        const char *obstacle = find_obstacle(paths->items[i], are_targets, diagnostics->arena);
+        if (obstacle)
+            return diagnose_error(diagnostics, NOWHERE,
+                                  "rename it, or reach it by a relative path or a link",
+                                  "a depfile cannot name '%s': Make or Ninja would misread %s",
+                                  paths->items[i], obstacle);
+    }
     return true;
 }
 

@@ -44,7 +44,8 @@ static void choose_target(Compilation *compilation) {
         compilation->options.target = target_find(DEFAULT_TARGET);
 }
 
-const SourceFile *driver_read(Compilation *compilation, const char *path) {
+/* The outputs depend on it, so it is added to `inputs`. */
+static const SourceFile *read_source(Compilation *compilation, const char *path) {
     paths_add(compilation->arena, &compilation->inputs, path);
     return source_file_read(compilation->arena, path, compilation->diagnostics);
 }
@@ -59,7 +60,7 @@ static bool parse(Parsed *parsed, Compilation *compilation, const char *workload
         .arguments = options->arguments,
     };
     if (workload_path)
-        input.workload = driver_read(compilation, workload_path);
+        input.workload = read_source(compilation, workload_path);
     if (!input.program || (workload_path && !input.workload) ||
         !front_parse(parsed, &input, arena, compilation->diagnostics))
         return false;
@@ -79,7 +80,7 @@ static bool parse(Parsed *parsed, Compilation *compilation, const char *workload
 bool driver_parse(Compilation *compilation) {
     const CompileOptions *options = &compilation->options;
     Arena *arena = compilation->arena;
-    compilation->source = driver_read(compilation, options->path);
+    compilation->source = read_source(compilation, options->path);
     if (!parse(&compilation->parsed, compilation, options->workload_path))
         return false;
     compilation->other_parses = ARENA_ARRAY(arena, Parsed, options->other_workloads.count);

@@ -95,9 +95,6 @@ typedef struct Compilation {
     Text outputs[OUTPUT_COUNT];
 } Compilation;
 
-/* Reads a file that the outputs depend on, and adds it to `inputs`. NULL after an error. */
-const SourceFile *driver_read(Compilation *compilation, const char *path);
-
 /* Reads and checks the program and its workload. It schedules a graph. */
 bool driver_parse(Compilation *compilation);
 

@@ -1,6 +1,8 @@
 /* Whole files, written atomically. */
 #include "compiler/driver/files.h"
 
+#include "codegen/interrupt.h"
+#include "compiler/front/front.h"
 #include "ir/eval/arguments.h"
 
 #include <dirent.h>
@@ -35,6 +37,15 @@ int file_read(const char *path, Text *contents) {
     int error = count < 0 ? errno : 0;
     close(file);
     return error;
+}
+
+const SourceFile *document_read(const char *path, Diagnostics *diagnostics) {
+    Text bytes = {.arena = diagnostics->arena};
+    int error = file_read(path, &bytes);
+    if (!error)
+        return source_file_decode(path, &bytes, diagnostics);
+    diagnose(diagnostics, SEVERITY_ERROR, NOWHERE, "cannot read '%s': %s", path, strerror(error));
+    return NULL;
 }
 
 static int create_parent(Arena *arena, const char *path) {
@@ -90,8 +101,8 @@ static const char *temporary_path(Arena *arena, const char *path) {
                         folder_length, path, salt);
 }
 
-static int write_file(const char *path, int flags, const Text *contents) {
-    int file = open(path, O_WRONLY | O_CLOEXEC | flags, 0666);
+/* Closes `file`, which may be the -1 of an open that failed. */
+static int write_and_close(int file, const Text *contents) {
     if (file < 0)
         return errno;
     int error = 0;
@@ -119,17 +130,38 @@ static Replacement plan_replacement(Arena *arena, const char *path) {
     return (Replacement){path, temporary_path(arena, path)};
 }
 
+/* It takes the permissions and the group of the file that it will replace, before it holds
+ * anything. Where the group cannot be kept, the new one gets no more rights than everyone has. */
+static int create_temporary(const Replacement *replacement) {
+    struct stat old;
+    bool replaces = stat(replacement->final, &old) == 0;
+    int file = open(replacement->temporary, O_WRONLY | O_CLOEXEC | O_CREAT | O_EXCL,
+                    replaces ? 0600 : 0666);
+    if (file < 0 || !replaces)
+        return file;
+    mode_t mode = old.st_mode & 0777;
+    if (fchown(file, old.st_uid, old.st_gid) != 0 && fchown(file, (uid_t)-1, old.st_gid) != 0)
+        mode &= ~(mode_t)S_IRWXG | (mode & S_IRWXO) << 3;
+    fchmod(file, mode); /* fails only on a file system without modes */
+    return file;
+}
+
 int files_replace(Arena *arena, const FileToWrite *files, size_t count, const char **culprit) {
     Replacement *plan = ARENA_ARRAY(arena, Replacement, count);
-    for (size_t i = 0; i < count; i++)
-        plan[i] = plan_replacement(arena, files[i].path);
-
     int error = 0;
+    /* A pipe may block for ever, so it is written while a signal can still end the process. */
     for (size_t i = 0; !error && i < count; i++) {
         *culprit = files[i].path;
-        error = plan[i].temporary
-                    ? write_file(plan[i].temporary, O_CREAT | O_EXCL, files[i].contents)
-                    : write_file(files[i].path, 0, files[i].contents);
+        plan[i] = plan_replacement(arena, files[i].path);
+        if (!plan[i].temporary)
+            error = write_and_close(open(files[i].path, O_WRONLY | O_CLOEXEC), files[i].contents);
+    }
+
+    interrupt_hold();
+    for (size_t i = 0; !error && i < count; i++) {
+        *culprit = files[i].path;
+        if (plan[i].temporary)
+            error = write_and_close(create_temporary(&plan[i]), files[i].contents);
     }
     for (size_t i = 0; !error && i < count; i++) {
         *culprit = files[i].path;
@@ -138,6 +170,7 @@ int files_replace(Arena *arena, const FileToWrite *files, size_t count, const ch
     for (size_t i = 0; error && i < count; i++)
         if (plan[i].temporary)
             unlink(plan[i].temporary);
+    interrupt_release();
     return error;
 }
 
@@ -151,7 +184,7 @@ static bool is_current(Arena *arena, const FileToWrite *file) {
            memcmp(text_string(&found), text_string(file->contents), length) == 0;
 }
 
-static bool spares_inputs(const char *path, const PathList *inputs, Diagnostics *diagnostics) {
+bool check_spares_inputs(const char *path, const PathList *inputs, Diagnostics *diagnostics) {
     for (size_t i = 0; i < inputs->count; i++) {
         if (!files_are_same(path, inputs->items[i]))
             continue;
@@ -171,7 +204,7 @@ bool files_update(const FileToWrite *files, size_t count, const PathList *inputs
     for (size_t i = 0; !error && i < count; i++) {
         if (is_current(arena, &files[i]))
             continue;
-        if (!spares_inputs(files[i].path, inputs, diagnostics))
+        if (!check_spares_inputs(files[i].path, inputs, diagnostics))
             return false;
         LIST_PUSH(arena, changed, files[i]);
         culprit = files[i].path;

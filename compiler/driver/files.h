@@ -17,6 +17,9 @@ int file_read(const char *path, Text *contents);
 int folder_create(Arena *arena, const char *path); /* and its parents; it may exist */
 int folder_list(Arena *arena, const char *path, PathList *names);
 
+/* A JSON file of a kind that dfc writes, and so of any size. NULL after an error. */
+const SourceFile *document_read(const char *path, Diagnostics *diagnostics);
+
 bool folder_exists(const char *path);
 
 /* `path` itself if it leads to no file. */
@@ -26,9 +29,12 @@ const char *path_absolute(Arena *arena, const char *path);
 bool files_are_same(const char *one, const char *other);
 
 /* Writes all the files under temporary names, and only then renames them: a full disk leaves the
- * earlier versions of all. A link is followed, and a device or a pipe is written in place. On
- * failure `*culprit` is the path at fault. */
+ * earlier versions of all. A file keeps its mode, a link is followed, and a device or a pipe is
+ * written in place. On failure `*culprit` is the path at fault. */
 int files_replace(Arena *arena, const FileToWrite *files, size_t count, const char **culprit);
+
+/* False after an error, if `path` is one of `inputs`. */
+bool check_spares_inputs(const char *path, const PathList *inputs, Diagnostics *diagnostics);
 
 /* Writes a command's outputs by files_replace, making their folders. A file that has the right
  * contents already keeps its time stamp. Refuses to replace one of `inputs`. */

@@ -43,7 +43,9 @@ int lock_acquire(FileLock *lock, const char *path, Arena *arena) {
     const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
     const char *folder = arena_format(arena, "%.*s", (int)(name - path), path);
     int error = slash ? folder_create(arena, folder) : 0;
-    return error ? error : take_turn(lock, arena_format(arena, "%s.%s.lock", folder, name));
+    return error ? error
+                 : take_turn(lock,
+                             arena_format(arena, "%s" TEMPORARY_PREFIX "%s.lock", folder, name));
 }
 
 void lock_release(const FileLock *lock) {

@@ -1,5 +1,6 @@
 /* Preloaded into dfc, it makes the $FAULT_STEP'th change to the file system go wrong: the process
- * is killed there, or that call and all later ones fail with the errno $FAULT_ERRNO. A write gets
+ * is killed there, or that call and all later ones fail with the errno $FAULT_ERRNO. A negative
+ * one is a signal to raise instead. A write gets
  * half way first. Programs that dfc starts are left alone. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -26,10 +27,10 @@ __attribute__((constructor)) static void begin(void) {
 static bool fails(void) {
     if (steps_left-- > 0)
         return false;
-    if (!cause)
-        raise(SIGKILL);
+    if (cause <= 0)
+        raise(cause ? -cause : SIGKILL);
     errno = cause;
-    return true;
+    return cause > 0;
 }
 
 int open(const char *path, int flags, ...) {
@@ -44,7 +45,7 @@ ssize_t write(int file, const void *bytes, size_t length) {
     struct stat status;
     if (file <= STDERR_FILENO || fstat(file, &status) != 0 || !S_ISREG(status.st_mode))
         return REAL(write)(file, bytes, length);
-    if (steps_left == 0)
+    if (steps_left == 0 && cause >= 0)
         REAL(write)(file, bytes, length / 2);
     return fails() ? -1 : REAL(write)(file, bytes, length);
 }
@@ -53,7 +54,7 @@ int mkdir(const char *path, mode_t mode) {
     return fails() ? -1 : REAL(mkdir)(path, mode);
 }
 
-/* Replacing a file takes no room, so only a kill strikes here. */
+/* Replacing a file takes no room, so a full disk does not strike here. */
 int rename(const char *from, const char *to) {
-    return !cause && fails() ? -1 : REAL(rename)(from, to);
+    return cause != ENOSPC && fails() ? -1 : REAL(rename)(from, to);
 }

@@ -108,12 +108,6 @@ const SourceFile *source_file_decode(const char *path, const Text *bytes,
     SourceFile *file = empty_file(path, bytes->arena);
     if (!check_not_binary(bytes, (Location){.file = file}, diagnostics))
         return NULL;
-    if (bytes->length > LIMIT_FILE_BYTES) {
-        diagnose_error(diagnostics, (Location){.file = file},
-                       "give long lists by a formula, or in a tensor file",
-                       "the file is larger than the limit of %d MiB", LIMIT_FILE_BYTES >> 20);
-        return NULL;
-    }
     Text text = to_utf8(bytes);
     normalize(file, &text);
     return file;
@@ -122,9 +116,16 @@ const SourceFile *source_file_decode(const char *path, const Text *bytes,
 const SourceFile *source_file_read(Arena *arena, const char *path, Diagnostics *diagnostics) {
     Text bytes = {.arena = arena};
     int error = read_bytes(path, &bytes);
-    if (!error)
-        return source_file_decode(path, &bytes, diagnostics);
-    diagnose(diagnostics, SEVERITY_ERROR, (Location){.file = empty_file(path, arena)},
-             "cannot read the file: %s", strerror(error));
+    if (error) {
+        diagnose(diagnostics, SEVERITY_ERROR, (Location){.file = empty_file(path, arena)},
+                 "cannot read the file: %s", strerror(error));
+        return NULL;
+    }
+    const SourceFile *file = source_file_decode(path, &bytes, diagnostics);
+    if (!file || bytes.length <= LIMIT_FILE_BYTES)
+        return file;
+    diagnose_error(diagnostics, (Location){.file = file},
+                   "give long lists by a formula, or in a tensor file",
+                   "the file is larger than the limit of %d MiB", LIMIT_FILE_BYTES >> 20);
     return NULL;
 }
