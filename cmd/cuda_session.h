@@ -6,6 +6,10 @@
 #include "runtime/cuda_driver.h"
 #include "runtime/failure.h"
 
+/* cuda.h would pick cuEventElapsedTime_v2, which only drivers from CUDA 12.8 on have. */
+#undef cuEventElapsedTime
+CUresult CUDAAPI cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
+
 #define SESSION_CUDA_FUNCTIONS(X)                                                                  \
     X(cuDeviceGetName)                                                                             \
     X(cuDevicePrimaryCtxRetain)                                                                    \

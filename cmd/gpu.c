@@ -111,8 +111,7 @@ DfcStatus gpu_equip(Gpu *gpu, GpuCall *call, const DfcArguments *host) {
     size_t *bytes = ARENA_ARRAY(arena, size_t, host->tensor_count);
     for (size_t i = 0; i < host->tensor_count; i++)
         bytes[i] = launch->tensors[i].bytes;
-    if (gpu->compilation->graph)
-        TRY(dfc_workspace_size(&launch->workspace_bytes, gpu->kernel, host, &gpu->session.error));
+    TRY(dfc_workspace_size(&launch->workspace_bytes, gpu->kernel, host, &gpu->session.error));
     CUdeviceptr workspace;
     TRY(gpu_allocate(gpu, &workspace, launch->workspace_bytes, WORKSPACE_ALIGN));
     *call = (GpuCall){call->arguments, bytes, (void *)workspace, launch->workspace_bytes};

@@ -296,6 +296,8 @@ static Location site_location(const EmuSite *site) {
 }
 
 bool jit_report_fault(const EmuFault *fault, Diagnostics *diagnostics) {
+    if (fault->kind == EMU_FAULT_TRAP && fault->site->mode == TRAP_DAMAGED_PLAN)
+        return diagnose(diagnostics, SEVERITY_ERROR, NOWHERE, "the host plan is damaged");
     if (fault->kind == EMU_FAULT_TRAP)
         return diagnose(diagnostics, SEVERITY_ERROR, NOWHERE, "the call is past a limit: %s",
                         counted_limit((Counted)fault->site->mode));

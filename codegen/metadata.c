@@ -183,7 +183,8 @@ static void add_tensor(Writer *writer, const Tensor *tensor) {
                            .role = tensor->role + DFC_INPUT,
                            .rank = (uint32_t)tensor->rank,
                            .align = (uint32_t)tensor->align,
-                           .strided = tensor->strided};
+                           .strided = tensor->strided,
+                           .fully_stored = tensor->fully_stored};
     record.declaration = add_string(writer, metadata_declaration(writer->program, tensor));
     for (int i = 0; i < tensor->rank; i++) {
         record.shape[i] = add_value(writer, tensor->shape[i]);

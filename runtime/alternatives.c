@@ -48,15 +48,28 @@ DfcStatus dfcrt_alternatives_choose(const DfcKernel **kernel, Launch *launch,
     return DFC_OK;
 }
 
-static bool keeps_counters(const DfcKernel *kernel) {
-    return kernel->metadata.region_count != 0 && kernel->metadata.regions[0].kind == SPACE_COUNTERS;
-}
-
 bool dfcrt_alternatives_keep_counters(const DfcKernel *kernel) {
     bool any = false;
     for (uint32_t number = 0; number <= count_of(kernel); number++)
-        any |= keeps_counters(numbered(kernel, number));
+        any |= metadata_has_counters(&numbered(kernel, number)->metadata);
     return any;
+}
+
+DfcStatus dfcrt_alternatives_spare_counters(Launch *launch, const DfcKernel *kernel,
+                                            DfcError *error) {
+    if (count_of(kernel) == 0 || launch->workspace_bytes == 0)
+        return DFC_OK;
+    for (uint32_t number = 0; number <= count_of(kernel); number++) {
+        const DfcKernel *one = numbered(kernel, number);
+        int sms;
+        TRY(dfcrt_kernel_sms(&sms, one, error));
+        uint64_t bytes = dfcrt_fixed_counter_bytes(&one->metadata, sms);
+        if (bytes > launch->counter_bytes) {
+            launch->workspace_bytes += bytes - launch->counter_bytes;
+            launch->counter_bytes = bytes;
+        }
+    }
+    return DFC_OK;
 }
 
 DfcStatus dfcrt_alternatives_workspace(size_t *bytes, const DfcKernel *kernel,
@@ -68,8 +81,8 @@ DfcStatus dfcrt_alternatives_workspace(size_t *bytes, const DfcKernel *kernel,
         int sms;
         TRY(dfcrt_kernel_sms(&sms, one, error));
         TRY(dfcrt_launch_measure(&launch, &one->metadata, arguments, sms, error));
-        uint64_t counters = keeps_counters(one) ? workspace_padded(launch.regions[0].bytes) : 0;
-        uint64_t others = launch.workspace_bytes - counters;
+        TRY(dfcrt_alternatives_spare_counters(&launch, kernel, error));
+        uint64_t counters = launch.counter_bytes, others = launch.workspace_bytes - counters;
         most_counters = counters > most_counters ? counters : most_counters;
         most_others = others > most_others ? others : most_others;
     }

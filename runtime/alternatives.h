@@ -16,6 +16,11 @@ DfcStatus dfcrt_alternatives_choose(const DfcKernel **kernel, Launch *launch,
 /* Whether the kernel or one of them keeps counters in the workspace. */
 bool dfcrt_alternatives_keep_counters(const DfcKernel *kernel);
 
+/* Raises the workspace that a measured launch of one alternative needs, so that its scratch stays
+ * off the counters of all the others. */
+DfcStatus dfcrt_alternatives_spare_counters(Launch *launch, const DfcKernel *kernel,
+                                            DfcError *error);
+
 /* A workspace that any of them could take for this call, and in which none would dirty another's
  * counters. So one that is made for the largest call still serves all smaller ones. */
 DfcStatus dfcrt_alternatives_workspace(size_t *bytes, const DfcKernel *kernel,

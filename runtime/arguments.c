@@ -3,10 +3,11 @@
 #include "runtime/expression.h"
 #include "runtime/failure.h"
 #include "runtime/number.h"
+#include "runtime/unused_strides.h"
 
 #include <inttypes.h>
 
-enum { EXTENT_BITS = 30, SIZE_BITS = 40, SPAN_BITS = 48 };
+enum { EXTENT_BITS = 30, SPAN_BITS = 48 };
 
 typedef struct {
     Launch *launch;
@@ -25,7 +26,7 @@ static bool fits(int64_t value, int bits) {
     return (uint64_t)value >> bits == 0;
 }
 
-static int64_t dense_stride(const DfcTensor *tensor, int dimension) {
+int64_t dfcrt_dense_stride(const DfcTensor *tensor, int dimension) {
     uint64_t stride = 1;
     for (int inner = dimension + 1; inner < tensor->rank; inner++)
         stride *= (uint64_t)tensor->shape[inner];
@@ -33,7 +34,14 @@ static int64_t dense_stride(const DfcTensor *tensor, int dimension) {
 }
 
 int64_t dfcrt_tensor_stride(const DfcTensor *tensor, int dimension) {
-    return tensor->strides ? tensor->strides[dimension] : dense_stride(tensor, dimension);
+    return tensor->strides ? tensor->strides[dimension] : dfcrt_dense_stride(tensor, dimension);
+}
+
+bool dfcrt_stride_is_used(const DfcTensor *tensor, int dimension) {
+    bool used = tensor->shape[dimension] > 1;
+    for (int i = 0; i < tensor->rank; i++)
+        used &= tensor->shape[i] != 0;
+    return used;
 }
 
 DfcStatus dfcrt_interface_check(const Metadata *metadata, uint64_t hash, DfcError *error) {
@@ -47,7 +55,7 @@ DfcStatus dfcrt_interface_check(const Metadata *metadata, uint64_t hash, DfcErro
 
 static DfcStatus check_counts(const Metadata *metadata, const DfcArguments *arguments,
                               DfcError *error) {
-    if (!arguments || arguments->size < offsetof(DfcArguments, trace))
+    if (!arguments || arguments->size < sizeof *arguments)
         return FAIL(error, DFC_ERROR_ARGUMENT, "DfcArguments is NULL, or its size is not set");
     TRY(dfcrt_interface_check(metadata, arguments->interface_hash, error));
     size_t tensors = arguments->tensors ? arguments->tensor_count : 0;
@@ -99,8 +107,8 @@ static DfcStatus check_form(const Binding *binding, uint32_t index) {
             return FAIL(binding->error, DFC_ERROR_ARGUMENT,
                         "dimension %d of '%s' has extent %" PRId64 ", outside 0 .. 2^%d", i, name,
                         tensor->shape[i], EXTENT_BITS);
-        int64_t stride = tensor->shape[i] > 1 ? dfcrt_tensor_stride(tensor, i) : 0;
-        if (!fits(stride, SIZE_BITS))
+        int64_t stride = dfcrt_tensor_stride(tensor, i);
+        if (!fits(stride, SIZE_BITS) && dfcrt_stride_is_used(tensor, i))
             return FAIL(binding->error, DFC_ERROR_ARGUMENT,
                         "dimension %d of '%s' has stride %" PRId64 ", outside 0 .. 2^%d", i, name,
                         stride, SIZE_BITS);
@@ -145,7 +153,8 @@ static int64_t derive_size(const SymbolRecord *symbol, const DfcTensor *tensor) 
     int dimension = (int)symbol->dimension;
     int64_t found = symbol->source == SOURCE_EXTENT ? tensor->shape[dimension]
                                                     : dfcrt_tensor_stride(tensor, dimension);
-    return (int64_t)((uint64_t)found - (uint64_t)symbol->offset);
+    int64_t size = (int64_t)((uint64_t)found - (uint64_t)symbol->offset);
+    return fits(size, SIZE_BITS) || !dfcrt_is_from_unused_stride(symbol, tensor) ? size : 0;
 }
 
 /* For a size whose own source is open. */
@@ -213,7 +222,7 @@ static DfcStatus check_strides(const Binding *binding, uint32_t index) {
     for (int i = 0; i < (int)record->rank; i++) {
         given[i] = dfcrt_tensor_stride(tensor, i);
         wanted[i] = record->strided ? binding->launch->values[record->strides[i]].integer
-                                    : dense_stride(tensor, i);
+                                    : dfcrt_dense_stride(tensor, i);
         same &= given[i] == wanted[i] || tensor->shape[i] == 1;
     }
     if (same)
@@ -255,14 +264,8 @@ static DfcStatus check_assumption(const Binding *binding, const AssumptionRecord
     return DFC_ERROR_ASSUMPTION;
 }
 
-static DfcStatus bind(const Binding *binding) {
+static DfcStatus check_values(const Binding *binding) {
     const Metadata *metadata = binding->metadata;
-    TRY(check_counts(metadata, binding->arguments, binding->error));
-    for (uint32_t i = 0; i < metadata->tensor_count; i++)
-        if (!is_open(binding, i))
-            TRY(check_form(binding, i));
-    TRY(bind_symbols(binding));
-    dfcrt_evaluate(metadata, binding->launch->values);
     for (uint32_t i = 0; i < metadata->tensor_count; i++) {
         if (is_open(binding, i))
             continue;
@@ -272,6 +275,22 @@ static DfcStatus bind(const Binding *binding) {
     for (uint32_t i = 0; i < metadata->assumption_count; i++)
         TRY(check_assumption(binding, &metadata->assumptions[i]));
     return DFC_OK;
+}
+
+static DfcStatus bind(const Binding *binding) {
+    const Metadata *metadata = binding->metadata;
+    TRY(check_counts(metadata, binding->arguments, binding->error));
+    for (uint32_t i = 0; i < metadata->tensor_count; i++)
+        if (!is_open(binding, i))
+            TRY(check_form(binding, i));
+    TRY(bind_symbols(binding));
+    dfcrt_evaluate(metadata, binding->launch->values);
+    Binding silent = *binding;
+    silent.error = NULL;
+    if (check_values(&silent) == DFC_OK)
+        return DFC_OK;
+    dfcrt_unused_strides_choose(binding->launch->values, metadata, binding->arguments->tensors);
+    return check_values(binding);
 }
 
 DfcStatus dfcrt_arguments_bind(Launch *launch, const Metadata *metadata,

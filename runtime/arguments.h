@@ -5,6 +5,8 @@
 
 #include "runtime/prepare.h"
 
+enum { SIZE_BITS = 40 }; /* of a stride, or any other size */
+
 /* Checks all but the addresses. Fills in `values`, and the lengths of `tensors`. */
 DfcStatus dfcrt_arguments_bind(Launch *launch, const Metadata *metadata,
                                const DfcArguments *arguments, DfcError *error);
@@ -22,5 +24,9 @@ DfcStatus dfcrt_interface_check(const Metadata *metadata, uint64_t hash, DfcErro
 
 /* In elements: the one given, or else the dense one. */
 int64_t dfcrt_tensor_stride(const DfcTensor *tensor, int dimension);
+int64_t dfcrt_dense_stride(const DfcTensor *tensor, int dimension);
+
+/* False for a dimension of extent 1, and in an empty tensor. */
+bool dfcrt_stride_is_used(const DfcTensor *tensor, int dimension);
 
 #endif

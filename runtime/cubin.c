@@ -62,21 +62,35 @@ static bool is_match(const char *symbol, const char *name) {
     return name ? strcmp(symbol, name) == 0 : !strstr(symbol, ALTERNATIVE_MARK);
 }
 
+typedef struct {
+    size_t section, symbol;
+} Cursor;
+
+/* Goes through the data symbols whose names start with `prefix`. False after the last. */
+static bool next_symbol(EmbeddedMetadata *found, Cursor *cursor, const Image *image,
+                        const char *prefix) {
+    for (; cursor->section < image->header.e_shnum; cursor->section++, cursor->symbol = 0) {
+        Elf64_Shdr table = section_at(image, cursor->section);
+        Elf64_Shdr names = section_at(image, table.sh_link);
+        Elf64_Sym symbol;
+        while (table.sh_type == SHT_SYMTAB && cursor->symbol < table.sh_size / sizeof symbol) {
+            memcpy(&symbol, image->bytes + table.sh_offset + cursor->symbol++ * sizeof symbol,
+                   sizeof symbol);
+            if (read_symbol(found, image, &names, &symbol, prefix))
+                return true;
+        }
+    }
+    return false;
+}
+
 /* `found` gets match number `wanted`, if there is one. */
 static size_t count_symbols(EmbeddedMetadata *found, size_t wanted, const Image *image,
                             const char *prefix, const char *name) {
     size_t matches = 0;
-    for (size_t i = 0; i < image->header.e_shnum; i++) {
-        Elf64_Shdr table = section_at(image, i), names = section_at(image, table.sh_link);
-        Elf64_Sym symbol;
-        for (size_t n = 0; table.sh_type == SHT_SYMTAB && n < table.sh_size / sizeof symbol; n++) {
-            memcpy(&symbol, image->bytes + table.sh_offset + n * sizeof symbol, sizeof symbol);
-            EmbeddedMetadata candidate;
-            if (read_symbol(&candidate, image, &names, &symbol, prefix) &&
-                is_match(candidate.symbol + strlen(prefix), name) && matches++ == wanted)
-                *found = candidate;
-        }
-    }
+    EmbeddedMetadata candidate;
+    for (Cursor cursor = {0}; next_symbol(&candidate, &cursor, image, prefix);)
+        if (is_match(candidate.symbol + strlen(prefix), name) && matches++ == wanted)
+            *found = candidate;
     return matches;
 }
 
@@ -111,6 +125,22 @@ DfcStatus dfc_cubin_kernel_name(const char **name, const void *cubin, size_t byt
         return FAIL(error, DFC_ERROR_FORMAT, "the cubin was not made by dfc");
     *name = found.symbol ? found.symbol + strlen(METADATA_PREFIX) : NULL;
     return DFC_OK;
+}
+
+uint32_t dfcrt_cubin_shared_bytes(const void *cubin, size_t bytes) {
+    Image image;
+    EmbeddedMetadata found;
+    uint32_t most = 0;
+    if (open_image(&image, cubin, bytes, NULL) != DFC_OK)
+        return 0;
+    for (Cursor cursor = {0}; next_symbol(&found, &cursor, &image, METADATA_PREFIX);) {
+        MetadataHeader header = {0};
+        if (found.size >= sizeof header)
+            memcpy(&header, found.bytes, sizeof header);
+        if (header.version <= DFC_ABI_VERSION && header.shared_bytes > most)
+            most = header.shared_bytes;
+    }
+    return most;
 }
 
 bool dfcrt_cubin_find_schedule(EmbeddedMetadata *found, const void *cubin, size_t bytes,

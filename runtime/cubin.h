@@ -17,6 +17,9 @@ typedef struct {
 DfcStatus dfcrt_cubin_find(EmbeddedMetadata *found, const void *cubin, size_t bytes,
                            const char *name, DfcError *error);
 
+/* The most shared memory that a CTA of any of its kernels needs. It is 0 for a damaged cubin. */
+uint32_t dfcrt_cubin_shared_bytes(const void *cubin, size_t bytes);
+
 /* False unless `name` is a graph. */
 bool dfcrt_cubin_find_schedule(EmbeddedMetadata *found, const void *cubin, size_t bytes,
                                const char *name);

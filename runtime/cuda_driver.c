@@ -43,13 +43,16 @@ DfcStatus dfcrt_cuda_status(const CudaDriver *driver, CUresult result, const cha
 
 DfcStatus dfcrt_cuda_describe(CudaDeviceFacts *facts, const CudaDriver *driver, CUdevice device,
                               DfcError *error) {
-    static const CUdevice_attribute attributes[] = {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
-                                                    CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
-                                                    CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT};
-    int values[3];
-    for (int i = 0; i < 3; i++)
+    static const CUdevice_attribute attributes[] = {
+        CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+        CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+        CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN};
+    int values[4];
+    for (int i = 0; i < 4; i++)
         TRY(CUDA_CALL(driver, error, cuDeviceGetAttribute, &values[i], attributes[i], device));
-    *facts = (CudaDeviceFacts){.compute_capability = values[0] * 10 + values[1], .sms = values[2]};
+    *facts = (CudaDeviceFacts){.compute_capability = values[0] * 10 + values[1],
+                               .sms = values[2],
+                               .shared_bytes = values[3]};
     return DFC_OK;
 }
 
@@ -67,13 +70,28 @@ static unsigned doubling_number(uint32_t bytes, uint32_t smallest) {
     return (bytes >= smallest) + (bytes >= 2 * smallest) + (bytes >= 4 * smallest);
 }
 
-DfcStatus dfcrt_cuda_encode(CUtensorMap *encoded, const CudaDriver *driver,
+/* On Blackwell, drivers set bit 85 of a map for some tensors under 128 KiB that are not dense, and
+ * the GPU then faults now and again. The release notes of driver 595.71.05 say to clear it. The bit
+ * is wrong for any tensor that small, and no driver version marks the fix, so neither is tested. */
+static void mend_blackwell_map(CUtensorMap *encoded, const MapDescription *map) {
+    enum { SMALL_BYTES = 128 << 10 };
+    double last_offset = 0;
+    for (uint32_t i = 0; i < map->rank; i++)
+        last_offset += (double)(map->extents[i] - 1) * (double)map->strides[i];
+    if (last_offset + map->element_bytes < SMALL_BYTES)
+        encoded->opaque[85 / 64] &= ~((uint64_t)1 << 85 % 64);
+}
+
+DfcStatus dfcrt_cuda_encode(CUtensorMap *encoded, const CudaDriver *driver, int compute_capability,
                             const MapDescription *map, CUdeviceptr address, DfcError *error) {
     static const cuuint32_t steps[METADATA_MAP_RANK] = {1, 1, 1, 1, 1};
-    return CUDA_CALL(driver, error, cuTensorMapEncodeTiled, encoded, map_type(map->element_bytes),
-                     map->rank, (void *)address, map->extents, map->strides + 1, map->box, steps,
-                     CU_TENSOR_MAP_INTERLEAVE_NONE, doubling_number(map->swizzle_bytes, 32),
-                     doubling_number(map->promotion_bytes, 64), CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    TRY(CUDA_CALL(driver, error, cuTensorMapEncodeTiled, encoded, map_type(map->element_bytes),
+                  map->rank, (void *)address, map->extents, map->strides + 1, map->box, steps,
+                  CU_TENSOR_MAP_INTERLEAVE_NONE, doubling_number(map->swizzle_bytes, 32),
+                  doubling_number(map->promotion_bytes, 64), CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
+    if (compute_capability >= 100 && compute_capability < 130)
+        mend_blackwell_map(encoded, map);
+    return DFC_OK;
 }
 
 DfcStatus dfcrt_cuda_allow(const CudaDriver *driver, CUkernel entry, CUdevice device,

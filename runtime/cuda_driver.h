@@ -7,7 +7,8 @@
 #include <cuda.h>
 #include <stdbool.h>
 
-/* cuda.h renames some functions to their latest version; the members and the symbols follow it. */
+/* cuda.h renames some functions to their latest version; the members and the symbols follow it.
+ * Each symbol must exist in the driver of CUDA 12.0, which tests/test_calling.py checks. */
 #define CUDA_MEMBER(function) __typeof__(function) *function;
 #define CUDA_QUOTE(function) #function
 #define CUDA_SYMBOL(function) CUDA_QUOTE(function),
@@ -42,6 +43,7 @@ typedef struct {
 typedef struct {
     int compute_capability; /* 90 for 9.0 */
     int sms;
+    int shared_bytes; /* the most that one CTA can have */
 } CudaDeviceFacts;
 
 /* Fills `table`, a struct of function pointers, from `symbols`, which ends with NULL. */
@@ -60,8 +62,8 @@ DfcStatus dfcrt_cuda_status(const CudaDriver *driver, CUresult result, const cha
 DfcStatus dfcrt_cuda_describe(CudaDeviceFacts *facts, const CudaDriver *driver, CUdevice device,
                               DfcError *error);
 
-/* `address` takes the place of the map's own. */
-DfcStatus dfcrt_cuda_encode(CUtensorMap *encoded, const CudaDriver *driver,
+/* `address` takes the place of the map's own. `compute_capability` is the GPU's or the target's. */
+DfcStatus dfcrt_cuda_encode(CUtensorMap *encoded, const CudaDriver *driver, int compute_capability,
                             const MapDescription *map, CUdeviceptr address, DfcError *error);
 
 /* Lifts the limits that the driver sets by default, as far as a kernel needs. */

@@ -15,7 +15,7 @@ extern "C" {
 #endif
 
 /* The version of the kernel metadata that this library reads; it refuses a newer one. */
-#define DFC_ABI_VERSION 1
+#define DFC_ABI_VERSION 2
 #define DFC_MAX_RANK 8
 
 typedef enum {
@@ -27,7 +27,7 @@ typedef enum {
     DFC_ERROR_FORMAT = 5,     /* damaged, not made by dfc, or without the kernel asked for */
     DFC_ERROR_VERSION = 6,    /* made by a newer dfc */
     DFC_ERROR_INTERFACE = 7,  /* the header and the cubin come from different programs */
-    DFC_ERROR_TARGET = 8,     /* compiled for another architecture */
+    DFC_ERROR_TARGET = 8,     /* for another architecture, or more shared memory */
     DFC_ERROR_NO_DEVICE = 9,  /* no CUDA driver, or no GPU */
     DFC_ERROR_CUDA = 10,      /* the driver refused a call */
     DFC_ERROR_MEMORY = 11,
@@ -110,7 +110,7 @@ typedef struct {
 
 typedef struct DfcKernel DfcKernel;
 
-/* Loading starts the CUDA driver, and needs a GPU of the kernel's architecture. `options` may be
+/* Loading starts the CUDA driver, and needs one GPU that can run the kernel. `options` may be
  * NULL. The cubin's bytes are copied. */
 DfcStatus dfc_kernel_load(DfcKernel **kernel, const void *cubin, size_t bytes,
                           const DfcLoadOptions *options, DfcError *error);
@@ -131,7 +131,8 @@ typedef struct {
     size_t bytes;
 } DfcImage;
 
-/* The image of the newest target that runs on the current context's GPU, or else on the first. */
+/* The image of the newest target that runs on the current context's GPU and fits its shared memory.
+ * Without a context, it is picked for the first GPU that can run any. */
 DfcStatus dfc_image_pick(const DfcImage **image, const DfcImage *images, size_t count,
                          DfcError *error);
 
@@ -183,8 +184,8 @@ DfcStatus dfc_workspace_reset(const DfcKernel *kernel, void *workspace, size_t w
                               void *stream, DfcError *error);
 
 /* Checks the arguments and queues the kernel. It allocates nothing, never waits, and may be
- * captured in a CUDA graph. The workspace is aligned to 256 bytes, is always passed with its whole
- * size, and serves one launch at a time. */
+ * captured in a CUDA graph. The workspace is aligned to 256 bytes, belongs to this kernel since its
+ * last reset, and serves one launch at a time. */
 DfcStatus dfc_launch(const DfcKernel *kernel, const DfcArguments *arguments, void *workspace,
                      size_t workspace_bytes, void *stream, DfcError *error);
 
@@ -201,7 +202,7 @@ int dfc_plan_reads(const DfcKernel *kernel, size_t tensor);
  * says. Copy its first `*bytes` to the start of the launch's plan buffer, in stream order.
  *
  * A plan for other lengths, shapes or kernels, or a zeroed buffer, still gives right results, only
- * more slowly. */
+ * more slowly. A plan that is damaged, or copied only in part, makes the kernel trap. */
 DfcStatus dfc_plan(size_t *bytes, const DfcKernel *kernel, const DfcArguments *arguments,
                    void *plan, size_t plan_bytes, DfcError *error);
 

@@ -64,12 +64,21 @@ static DfcStatus read_metadata(DfcKernel *kernel, const void *cubin, size_t byte
 DfcStatus dfcrt_kernel_check_device(const DfcKernel *kernel, CUdevice device, DfcError *error) {
     if (device < 0 || device >= kernel->device_count)
         return FAIL(error, DFC_ERROR_NO_DEVICE, "there is no GPU %d", device);
-    const char *target = kernel->metadata.strings + kernel->metadata.header->target;
-    int found = kernel->devices[device].compute_capability;
-    if (dfcrt_target_runs_on(target, found))
-        return DFC_OK;
-    return FAIL(error, DFC_ERROR_TARGET, "'%s' was compiled for %s, but GPU %d is sm_%d",
-                dfc_kernel_name(kernel), target, device, found);
+    if (kernel->unusable[device])
+        return FAIL(error, DFC_ERROR_CUDA, "the driver could not set up '%s' on GPU %d",
+                    dfc_kernel_name(kernel), device);
+    const MetadataHeader *header = kernel->metadata.header;
+    const CudaDeviceFacts *gpu = &kernel->devices[device];
+    const char *target = kernel->metadata.strings + header->target;
+    if (!dfcrt_target_runs_on(target, gpu->compute_capability))
+        return FAIL(error, DFC_ERROR_TARGET, "'%s' was compiled for %s, but GPU %d is sm_%d",
+                    dfc_kernel_name(kernel), target, device, gpu->compute_capability);
+    if (header->shared_bytes > (uint32_t)gpu->shared_bytes)
+        return FAIL(error, DFC_ERROR_TARGET,
+                    "'%s' needs %u bytes of shared memory, but GPU %d has %d: compile it for sm_%d",
+                    dfc_kernel_name(kernel), header->shared_bytes, device, gpu->shared_bytes,
+                    gpu->compute_capability);
+    return DFC_OK;
 }
 
 static DfcStatus count_cluster_sms(int *sms, const DfcKernel *kernel, DfcError *error) {
@@ -77,8 +86,10 @@ static DfcStatus count_cluster_sms(int *sms, const DfcKernel *kernel, DfcError *
     CUlaunchConfig one_cluster = {
         header->cluster, 1, 1, header->threads, 1, 1, .sharedMemBytes = header->shared_bytes};
     int clusters;
-    TRY(CUDA_CALL(&kernel->driver, error, cuOccupancyMaxActiveClusters, &clusters,
-                  (CUfunction)kernel->entry, &one_cluster));
+    CUfunction function;
+    TRY(CUDA_CALL(&kernel->driver, error, cuKernelGetFunction, &function, kernel->entry));
+    TRY(CUDA_CALL(&kernel->driver, error, cuOccupancyMaxActiveClusters, &clusters, function,
+                  &one_cluster));
     if (clusters < 1)
         return FAIL(error, DFC_ERROR_TARGET,
                     "'%s' needs clusters of %u CTAs, and this GPU has room for none",
@@ -106,32 +117,51 @@ DfcStatus dfcrt_kernel_sms(int *sms, const DfcKernel *kernel, DfcError *error) {
     return DFC_OK;
 }
 
-/* One GPU that can run the kernel is enough. */
+/* One GPU that can run the kernel is enough. Without one, the error is about the current GPU. */
+static DfcStatus require_usable_device(const DfcKernel *kernel, DfcError *error) {
+    for (CUdevice device = 0; device < kernel->device_count; device++)
+        if (dfcrt_kernel_check_device(kernel, device, NULL) == DFC_OK)
+            return DFC_OK;
+    CUdevice current;
+    bool has_context = kernel->driver.cuCtxGetDevice(&current) == CUDA_SUCCESS;
+    return dfcrt_kernel_check_device(kernel, has_context ? current : 0, error);
+}
+
 static DfcStatus survey_devices(DfcKernel *kernel, DfcError *error) {
     TRY(CUDA_CALL(&kernel->driver, error, cuDeviceGetCount, &kernel->device_count));
     if (kernel->device_count > MAX_DEVICES)
         kernel->device_count = MAX_DEVICES;
-    bool usable = false;
+    for (CUdevice device = 0; device < kernel->device_count; device++)
+        kernel->unusable[device] =
+            dfcrt_cuda_describe(&kernel->devices[device], &kernel->driver, device, NULL) != DFC_OK;
+    return require_usable_device(kernel, error);
+}
+
+/* Sets the kernel's attributes on each GPU. If the driver refuses for all, its error is given. */
+static DfcStatus set_up_devices(DfcKernel *kernel, DfcError *error) {
+    const MetadataHeader *header = kernel->metadata.header;
+    DfcError refusal = {DFC_OK, ""};
+    bool any = false;
     for (CUdevice device = 0; device < kernel->device_count; device++) {
-        TRY(dfcrt_cuda_describe(&kernel->devices[device], &kernel->driver, device, error));
-        usable |= dfcrt_kernel_check_device(kernel, device, NULL) == DFC_OK;
+        if (dfcrt_kernel_check_device(kernel, device, NULL) != DFC_OK)
+            continue;
+        kernel->unusable[device] =
+            dfcrt_cuda_allow(&kernel->driver, kernel->entry, device, header->shared_bytes,
+                             header->cluster, &refusal) != DFC_OK;
+        any |= !kernel->unusable[device];
     }
-    return usable ? DFC_OK : dfcrt_kernel_check_device(kernel, 0, error);
+    return any ? DFC_OK : FAIL(error, refusal.status, "%s", refusal.message);
 }
 
 static DfcStatus load_code(DfcKernel *kernel, DfcError *error) {
     const CudaDriver *driver = &kernel->driver;
-    const MetadataHeader *header = kernel->metadata.header;
     CUlibrary library;
     TRY(CUDA_CALL(driver, error, cuLibraryLoadData, &library, kernel->cubin, NULL, NULL, 0, NULL,
                   NULL, 0));
     kernel->library = library;
     TRY(CUDA_CALL(driver, error, cuLibraryGetKernel, &kernel->entry, library,
                   dfc_kernel_name(kernel)));
-    for (CUdevice device = 0; device < kernel->device_count; device++)
-        if (dfcrt_kernel_check_device(kernel, device, NULL) == DFC_OK)
-            TRY(dfcrt_cuda_allow(driver, kernel->entry, device, header->shared_bytes,
-                                 header->cluster, error));
+    TRY(set_up_devices(kernel, error));
     /* The driver would put off loading into a context until the first launch, which may wait. */
     CUdevice current;
     CUfunction function;

@@ -20,6 +20,7 @@ struct DfcKernel {
     CUlibrary library;
     CUkernel entry;
     CudaDeviceFacts devices[MAX_DEVICES];
+    bool unusable[MAX_DEVICES]; /* the driver refused a call about that GPU while loading */
     int device_count;
     _Atomic int cluster_sms[MAX_DEVICES]; /* what dfcrt_kernel_sms found; 0 before */
 };

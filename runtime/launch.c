@@ -90,7 +90,6 @@ int dfc_plan_reads(const DfcKernel *kernel, size_t tensor) {
            dfcrt_plan_reads(&kernel->metadata, (uint32_t)tensor);
 }
 
-/* How far the counters reach depends on the shapes of calls yet to come, so it clears all. */
 static DfcStatus reset(const Request *request) {
     if (!dfcrt_alternatives_keep_counters(request->kernel) || request->workspace.bytes == 0)
         return DFC_OK;
@@ -116,7 +115,9 @@ static DfcStatus encode_map(CUtensorMap *encoded, const MapDescription *map,
     if (map->empty)
         TRY(CUDA_CALL(&kernel->driver, request->error, cuLibraryGetGlobal, &base, &bytes,
                       kernel->library, kernel->symbol));
-    return dfcrt_cuda_encode(encoded, &kernel->driver, map, base + map->address, request->error);
+    int capability = (int)kernel->metadata.header->compute_capability;
+    return dfcrt_cuda_encode(encoded, &kernel->driver, capability, map, base + map->address,
+                             request->error);
 }
 
 static DfcStatus take_snapshots(bool *taken, const Launch *launch, const Request *request) {
@@ -134,7 +135,10 @@ static DfcStatus take_snapshots(bool *taken, const Launch *launch, const Request
 
 static DfcStatus enqueue(Launch *launch, void **parameters, const Request *request) {
     const MetadataHeader *header = request->kernel->metadata.header;
-    bool follows_copy = false;
+    bool follows_copy = dfcrt_counters_vary(&request->kernel->metadata);
+    if (follows_copy)
+        TRY(CUDA_CALL(&request->kernel->driver, request->error, cuMemsetD8Async,
+                      launch->regions[0].address, 0, launch->regions[0].bytes, request->stream));
     TRY(take_snapshots(&follows_copy, launch, request));
     CudaLaunch call = {.entry = request->kernel->entry,
                        .ctas = launch->ctas,
@@ -161,6 +165,10 @@ static DfcStatus prepare_and_enqueue(const Request *asked) {
                              request->error));
     if (launch.ctas == 0)
         return DFC_OK;
+    uint64_t own_bytes = launch.workspace_bytes;
+    TRY(dfcrt_alternatives_spare_counters(&launch, asked->kernel, request->error));
+    if (launch.workspace_bytes > own_bytes)
+        TRY(dfcrt_workspace_check(&launch, metadata, request->workspace, request->error));
     _Alignas(128) CUtensorMap maps[METADATA_MAX_MAPS];
     for (uint32_t i = 0; i < metadata->map_count; i++)
         TRY(encode_map(&maps[i], &launch.maps[i], request));

@@ -120,7 +120,8 @@ typedef struct {
     StringOffset name;
     StringOffset declaration; /* "bf16[B, 32, 128]", for messages */
     uint32_t type, role, rank, align;
-    uint32_t strided; /* if not, it is dense and `strides` is unused */
+    uint16_t strided;      /* if not, it is dense and `strides` is unused */
+    uint16_t fully_stored; /* 0 unless every call provably stores every element */
     NodeIndex shape[DFC_MAX_RANK], strides[DFC_MAX_RANK];
 } TensorRecord;
 
@@ -242,6 +243,11 @@ typedef struct {
     uint32_t trace_range_count, task_count;
     uint32_t scalar_count; /* the symbols that the caller passes */
 } Metadata;
+
+/* They are always the first region. */
+static inline bool metadata_has_counters(const Metadata *metadata) {
+    return metadata->region_count != 0 && metadata->regions[0].kind == SPACE_COUNTERS;
+}
 
 /* `blob` is aligned to 8 bytes, and outlives the view. */
 DfcStatus dfcrt_metadata_open(Metadata *metadata, const void *blob, size_t bytes, DfcError *error);

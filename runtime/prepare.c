@@ -19,18 +19,47 @@ static int64_t least(int64_t a, int64_t b) {
     return a < b ? a : b;
 }
 
-static uint32_t count_ctas(const Launch *launch, const MetadataHeader *header, int sms) {
+/* `limit` is the value of the header's `cta_limit`, or INT64_MAX. */
+static uint32_t count_ctas(const MetadataHeader *header, int sms, int64_t limit) {
     int64_t size = header->cluster, clusters = INT32_MAX / size;
     if (header->ctas_per_sm != 0) {
         int64_t resident =
             header->ctas_per_sm * least(sms, header->most_sms ? header->most_sms : INT32_MAX);
         clusters = least(clusters, resident > size ? resident / size : 1);
     }
-    if (header->cta_limit != METADATA_NONE) {
-        int64_t limit = launch->values[header->cta_limit].integer;
-        clusters = least(clusters, limit > 0 ? (limit - 1) / size + 1 : 0);
-    }
+    clusters = least(clusters, limit > 0 ? (limit - 1) / size + 1 : 0);
     return (uint32_t)(clusters * size);
+}
+
+static bool is_constant(const Metadata *metadata, NodeIndex node) {
+    return metadata->nodes[node].op == NODE_CONSTANT;
+}
+
+static uint64_t constant_at(const Metadata *metadata, NodeIndex node) {
+    return (uint64_t)metadata->nodes[node].constant.integer;
+}
+
+bool dfcrt_counters_vary(const Metadata *metadata) {
+    if (!metadata_has_counters(metadata))
+        return false;
+    const RegionRecord *counters = &metadata->regions[0];
+    NodeIndex limit = metadata->header->cta_limit;
+    bool grid_varies = limit != METADATA_NONE && !is_constant(metadata, limit);
+    return !is_constant(metadata, counters->bytes) ||
+           !is_constant(metadata, counters->bytes_per_cta) ||
+           (grid_varies && constant_at(metadata, counters->bytes_per_cta) != 0);
+}
+
+uint64_t dfcrt_fixed_counter_bytes(const Metadata *metadata, int sms) {
+    if (!metadata_has_counters(metadata) || dfcrt_counters_vary(metadata))
+        return 0;
+    const RegionRecord *counters = &metadata->regions[0];
+    NodeIndex limit = metadata->header->cta_limit;
+    bool limited = limit != METADATA_NONE && is_constant(metadata, limit);
+    uint32_t ctas = count_ctas(metadata->header, sms,
+                               limited ? (int64_t)constant_at(metadata, limit) : INT64_MAX);
+    return workspace_padded(constant_at(metadata, counters->bytes) +
+                            constant_at(metadata, counters->bytes_per_cta) * ctas);
 }
 
 static bool measure_region(const Launch *launch, const RegionRecord *region, uint64_t *bytes) {
@@ -47,7 +76,9 @@ static bool measure_region(const Launch *launch, const RegionRecord *region, uin
 DfcStatus dfcrt_launch_measure(Launch *launch, const Metadata *metadata,
                                const DfcArguments *arguments, int sms, DfcError *error) {
     TRY(dfcrt_arguments_bind(launch, metadata, arguments, error));
-    launch->ctas = count_ctas(launch, metadata->header, sms);
+    NodeIndex limit = metadata->header->cta_limit;
+    launch->ctas = count_ctas(metadata->header, sms,
+                              limit == METADATA_NONE ? INT64_MAX : launch->values[limit].integer);
     launch->workspace_bytes = 0;
     for (uint32_t i = 0; i < metadata->region_count; i++) {
         uint64_t bytes = 0;
@@ -57,6 +88,8 @@ DfcStatus dfcrt_launch_measure(Launch *launch, const Metadata *metadata,
         launch->regions[i].bytes = bytes;
         launch->workspace_bytes += workspace_padded(bytes);
     }
+    launch->counter_bytes =
+        metadata_has_counters(metadata) ? workspace_padded(launch->regions[0].bytes) : 0;
     launch->round = 0;
     launch->rounds = metadata->planning ? dfcrt_plan_launches(&metadata->planning->rules) : 1;
     return dfcrt_plan_measure(launch, metadata, error);
@@ -113,8 +146,8 @@ DfcStatus dfcrt_workspace_check(const Launch *launch, const Metadata *metadata, 
     return DFC_OK;
 }
 
-/* The counters start the workspace and all else ends it. So in a workspace made for the largest
- * call, a small call's scratch never dirties the counters of a later, larger one. */
+/* The counters start the workspace and all else ends it, so that what lies between may hold the
+ * counters of the kernel's alternatives, or of a graph's other kernels. */
 static void place_regions(Launch *launch, const Metadata *metadata, Span workspace) {
     uint64_t end = workspace.address + workspace.bytes / WORKSPACE_ALIGN * WORKSPACE_ALIGN;
     for (uint32_t i = metadata->region_count; i-- > 0;) {

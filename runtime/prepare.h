@@ -34,8 +34,9 @@ static inline bool spans_meet(Span a, Span b) {
 }
 
 typedef struct {
-    uint32_t ctas; /* if 0, there is nothing to do */
-    uint64_t workspace_bytes;
+    uint32_t ctas;            /* if 0, there is nothing to do */
+    uint64_t workspace_bytes; /* `counter_bytes` at its start, and the other regions at its end */
+    uint64_t counter_bytes;
     DfcScalar values[METADATA_MAX_NODES];
     Span tensors[METADATA_MAX_TENSORS]; /* from the first element to the end of the last */
     /* Before the kernel starts, a SPACE_COUNTERS region is zero, and a SPACE_SNAPSHOT one gets a
@@ -50,8 +51,16 @@ typedef struct {
     uint64_t round, rounds;
 } Launch;
 
-/* Checks all but the addresses, and fills in `ctas`, `workspace_bytes`, `values` and the spans'
- * lengths. */
+/* Whether the length of the kernel's counters depends on the call. If so, an earlier call's scratch
+ * may have lain there, and each launch must zero them first. */
+bool dfcrt_counters_vary(const Metadata *metadata);
+
+/* The start of a workspace that holds counters in every call, and stays zero between launches. It
+ * is 0 for a kernel that has no counters, or whose counters vary. */
+uint64_t dfcrt_fixed_counter_bytes(const Metadata *metadata, int sms);
+
+/* Checks all but the addresses, and fills in `ctas`, `workspace_bytes`, `counter_bytes`, `values`
+ * and the spans' lengths. */
 DfcStatus dfcrt_launch_measure(Launch *launch, const Metadata *metadata,
                                const DfcArguments *arguments, int sms, DfcError *error);
 

@@ -45,7 +45,7 @@ DfcStatus dfcrt_trace_place(Launch *launch, const Metadata *metadata, const DfcA
     launch->trace = (Span){0};
     if (least == 0)
         return DFC_OK;
-    if (arguments->size >= offsetof(DfcArguments, trace_bytes) + sizeof(size_t) && arguments->trace)
+    if (arguments->trace)
         launch->trace = (Span){(uintptr_t)arguments->trace, arguments->trace_bytes};
     if (launch->trace.bytes < least)
         return FAIL(error, DFC_ERROR_ARGUMENT,

@@ -4,6 +4,7 @@ usage: package_checks.py NAME
 """
 
 import ctypes
+import gc
 import sys
 import threading
 from ctypes import c_bool, c_int, c_uint, c_uint64, c_void_p
@@ -24,7 +25,11 @@ driver = ctypes.CDLL("libcuda.so.1")
 class Record(ctypes.Structure):
     _fields_ = (
         *((name, c_int) for name in ("parameter_count", "launch_result", "launches", "copies")),
-        *((name, c_int) for name in ("fills", "allocations", "waits", "occupancy_queries")),
+        *(
+            (name, c_int)
+            for name in ("fills", "allocations", "frees", "waits", "occupancy_queries")
+        ),
+        ("padding", c_int),
         ("grid_block_and_shared", c_uint * 7),
         ("stream", c_void_p),
         ("attributes", c_void_p * 2),
@@ -38,6 +43,9 @@ driver.mock_record.restype = ctypes.POINTER(Record)
 record = driver.mock_record().contents
 capsule_pointer = ctypes.pythonapi.PyCapsule_GetPointer
 capsule_pointer.restype, capsule_pointer.argtypes = c_void_p, (ctypes.py_object, ctypes.c_char_p)
+
+
+OLD_MEMORY = 77
 
 
 class Array:
@@ -55,10 +63,20 @@ class Array:
         return capsule
 
     def __array_namespace__(self):
-        def empty(shape, dtype, device):
-            return Array(np.empty(shape, dtype), device)
+        def filled_with(value):
+            return lambda shape, dtype, device: type(self)(np.full(shape, value, dtype), device)
 
-        return SimpleNamespace(empty=empty, float32=np.float32, int32=np.int32)
+        return SimpleNamespace(
+            empty=filled_with(OLD_MEMORY),
+            zeros=filled_with(0),
+            asarray=lambda array, copy: type(self)(np.array(array.values, copy=copy), array.device),
+            float32=np.float32,
+            int32=np.int32,
+        )
+
+
+class JaxArray(Array):
+    __module__ = "jaxlib._jax"
 
 
 def floats(*shape, device=0):
@@ -142,6 +160,152 @@ def check_outputs_are_laid_out_from_the_other_arguments():
         kernel(floats(10), floats(3), 1)
     with pytest.raises(dfc.Error, match="'z' has extent -1"):
         kernel(floats(1), floats(3), 1, out=(None, None, w))
+
+
+def storing(body, shape="N", tasks="i: N", axes=""):
+    return compiled(
+        f"""
+        dfc: 1
+        name: storing
+        inputs: {{x: "f32[N, M]", length: "i32[N]"}}
+        outputs: {{y: "f32[{shape}]"}}
+        tasks: {{{tasks}}}
+        axes: {{{axes}}}
+        stages: [map: "{body}"]
+        workload: {{N: 64, M: 8, length: 3}}
+        """
+    )
+
+
+def check_an_output_is_zeroed_unless_every_element_is_stored():
+    """The mock stores nothing, so the output shows how it was allocated."""
+    whole = [
+        storing("y[i] = 1"),
+        storing("y[j, i] = 1", "M, N", axes="j: M"),
+        storing("y[j + M * i] = 1", "N * M", "i: N, j: M"),
+        storing("y[i, (a * 2 + b) * 4 + c] = 1", "N, 24", "i: N, a: 3", "b: 2, c: 4"),
+    ]
+    partial = [
+        storing("y[i] = 1 if x[i, 0] > 0"),
+        storing("y[i] = 1", "N + 1"),
+        storing("y[i] = 1", tasks="i: 1 .. N"),
+        storing("y[i] = 1", tasks="i: N, j: M"),
+        storing("y[2 * i] = 1", "2 * N"),
+        storing("y[i, i] = 1", "N, N"),
+        storing("y[i, 0] = 1", "N, M"),
+        storing("y[length[i]] = 1"),
+        storing("y[i, j] = 1", "N, M", axes="j: 'length[i]'"),
+        storing("y[i, a * 2 + b] = 1", "N, 12", axes="a: 3, b: 4"),
+    ]
+    for kernels, wanted in [(whole, OLD_MEMORY), (partial, 0)]:
+        firsts = [kernel(*rows(5)).values.flat[0] for kernel in kernels]
+        assert firsts == [wanted] * len(kernels)
+
+
+def check_the_examples_outputs_need_no_zeroing():
+    def first(program, *arrays, **defines):
+        text = (EXAMPLES / program).read_text().replace("bf16", "f32")
+        return compiled(text, **defines)(*arrays).values.flat[0]
+
+    assert first("rmsnorm.yaml", floats(2, 64), floats(64), D=64) == OLD_MEMORY
+    assert first("gemm.yaml", floats(2, 64), floats(64, 64), floats(64)) == OLD_MEMORY
+    relay = dfc.compile(GRAPHS / "relay.yaml", target="sm_90a")
+    assert relay(floats(10), floats(10)).values[0] == OLD_MEMORY
+
+
+def check_immutable_arrays_are_copied_and_never_changed():
+    adding = compiled(
+        TIMES, ("tasks:", "inouts:\n  z: f32[N]\ntasks:"), ("* factor", "\n      z[i] += 1")
+    )
+    x, y, z = (JaxArray(np.full(10, value, np.float32)) for value in (1, 2, 3))
+    with pytest.raises(TypeError, match=r"'z' would change in place.* times.functional"):
+        adding(x, z, 1)
+    with pytest.raises(TypeError, match="'y' would change in place"):
+        compiled()(x, 1, out=y)
+    assert record.launches == 0
+
+    record.parameter_count = 4
+    new_y, new_z = adding.functional(x, z, 1, out=y)
+    assert (new_y.values[0], new_z.values[0]) == (2, 3)
+    passed = [array.values.ctypes.data in record.parameters for array in (x, y, z, new_y, new_z)]
+    assert passed == [True, False, False, True, True]
+
+
+def check_the_library_is_told_of_each_array_that_changes():
+    told = []
+    dfc._libraries.Library.mark_written = lambda _, array: told.append(array)
+    adding = compiled(TIMES, ("tasks:", "inouts:\n  z: f32[N]\ntasks:"))
+    x, y, z = floats(10), floats(10), floats(10)
+    adding(x, z, 1, out=y)
+    adding(x, z, 1)
+    adding.functional(x, z, 1)
+    assert told == [y, z, z]
+
+
+STRIDED = """\
+dfc: 1
+name: strided
+inputs:
+  x: {type: "f32[B, H, D]", strides: [ROW, HEAD, 1]}
+  w: {type: "f32[K, D]", strides: [W_PITCH, 1]}
+outputs: {y: "f32[B, H, D]"}
+assume: [ASSUMPTIONS]
+tasks: {b: B, h: H, d: D}
+stages: [map: "y[b, h, d] = x[b, h, d] + w[0, d]"]
+"""
+
+
+def view(shape, strides):
+    """NumPy would export dense strides in place of those that it does not use."""
+
+    class View(Array):
+        def __dlpack__(self, stream):
+            capsule = super().__dlpack__(stream)
+            (c_void_p * 5).from_address(capsule_pointer(capsule, b"dltensor"))[4] = pointer
+            return capsule
+
+    array = View(np.zeros(shape, np.float32))
+    array.strides = (ctypes.c_int64 * len(strides))(*strides)
+    pointer = ctypes.addressof(array.strides)
+    return array
+
+
+def check_a_stride_that_reaches_no_element_may_be_anything():
+    w = floats(2, 20)
+    for assumptions in [
+        "ROW % 8 == 0, HEAD % 12 == 0",
+        "ROW % 8 == 0 and HEAD % 8 == 0 and HEAD > D and ROW >= H * HEAD",
+        "ROW == 4096, (HEAD & 63) == 0, HEAD * 2 >= ROW - HEAD",
+    ]:
+        kernel = compiled(STRIDED, ("ASSUMPTIONS", assumptions))
+        for unused in (1, 0, -3, 2**50):
+            kernel(view((1, 1, 20), (unused, unused, 1)), w)
+        kernel(view((0, 5, 20), (7, -1, 3)), w)
+        with pytest.raises(dfc.Error, match="ROW = 25"):
+            kernel(view((2, 1, 20), (25, 1, 1)), w)
+    assert record.launches == 12
+
+
+def check_an_unused_stride_takes_the_value_that_another_tensor_needs():
+    kernel = compiled(STRIDED, ("ASSUMPTIONS", "ROW > 0"), ("W_PITCH", "2 * HEAD + 4"))
+    record.parameter_count = 8
+    kernel(view((1, 1, 20), (1, 1, 1)), view((2, 20), (2004, 1)))
+    assert 1000 in record.parameters
+    with pytest.raises(dfc.Error, match="'w' has strides"):
+        kernel(view((1, 2, 20), (1, 20, 1)), view((2, 20), (2004, 1)))
+
+
+def check_garbage_collection_leaves_a_capture_alone():
+    total, workspace = compiled(SUM), dfc.Workspace()
+    total(*rows(5), workspace=workspace)
+    assert driver.cuStreamBeginCapture_v2(c_void_p(1), 0) == 0
+    del workspace
+    gc.collect()
+    assert driver.cuStreamEndCapture(c_void_p(1), ctypes.byref(c_void_p())) == 0
+    total(*rows(5, device=2))
+    assert record.frees == 0
+    total(*rows(5))
+    assert record.frees == 1
 
 
 def check_a_call_runs_on_the_gpu_of_its_arrays_from_any_thread():

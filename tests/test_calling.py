@@ -4,6 +4,8 @@ The mock runs no kernel. On its clock a compiled kernel takes 30 us and anything
 """
 
 import json
+import re
+import subprocess
 
 import pytest
 import toolchain
@@ -53,6 +55,27 @@ def test_any_names_make_a_valid_header(dfc, name):
 def test_a_missing_gpu_is_status_3(dfc, monkeypatch, command):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert "no GPU" in dfc(*command, dfc.write(TIMES), status=3).stderr
+
+
+def test_every_driver_symbol_is_in_cuda_12_0():
+    """cudaTypedefs.h dates each version of a function, and the symbol NAME_vN is its Nth."""
+    sources = [path for part in ("cmd", "runtime") for path in (ROOT / part).rglob("*.[ch]")]
+    listed = {name for path in sources for name in re.findall(r"X\((cu\w+)\)", path.read_text())}
+    symbols = (
+        subprocess.check_output(
+            ["cc", "-E", "-P", "-I", ROOT, "-isystem", toolchain.cuda_include(), "-"],
+            input=f'#include "cmd/cuda_session.h"\n{" ".join(listed)}\n',
+            text=True,
+        )
+        .splitlines()[-1]
+        .split()
+    )
+    assert len(symbols) == len(listed) > 40
+    typedefs = (toolchain.cuda_include() / "cudaTypedefs.h").read_text()
+    for symbol in symbols:
+        name, _, number = symbol.partition("_v")
+        releases = sorted({int(found) for found in re.findall(rf"PFN_{name}_v(\d+)", typedefs)})
+        assert releases[int(number or 1) - 1] <= 12000, symbol
 
 
 def test_another_architecture_is_status_3(dfc):

@@ -2,6 +2,7 @@
 #include "compiler/front/checker.h"
 #include "compiler/front/laws/laws.h"
 #include "compiler/front/syntax/lexer.h"
+#include "ir/index/coverage.h"
 
 #include <string.h>
 
@@ -172,6 +173,7 @@ bool front_parse(Parsed *parsed, const FrontInput *input, Arena *arena, Diagnost
         check_file(&checker, parsed, root, input);
     if (!diagnostics_failed(&found) && program_verify(parsed->program, &found)) {
         check_laws(parsed->program, &found);
+        mark_fully_stored_outputs(parsed->program);
         parsed->canonical = canonical_text(parsed, arena);
     }
     tidy_diagnostics(&found);

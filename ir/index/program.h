@@ -158,6 +158,7 @@ typedef struct {
     bool strided;
     int align;            /* bytes */
     const Value *outside; /* a constant of the tensor's type, or NULL */
+    bool fully_stored;    /* an output of which every call provably stores every element */
 } Tensor;
 
 typedef enum {

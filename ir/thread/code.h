@@ -198,7 +198,7 @@ typedef enum {
     T_WAIT_GLOBAL,
     T_WAIT_FOR_PREDECESSOR, /* griddepcontrol.wait */
     T_RELEASE_DEPENDENTS,   /* griddepcontrol.launch_dependents */
-    T_TRAP,                 /* (if): makes the launch fail; `mode` is the Counted at fault */
+    T_TRAP, /* (if): makes the launch fail; `mode` is a Counted, or TRAP_DAMAGED_PLAN */
 
     /* Measurement. Each stays where it is among the instructions that are not pure. */
     T_GLOBAL_TIME, /* i64: nanoseconds on a clock that all SMs share */
@@ -251,6 +251,7 @@ enum { MAX_PENDING_GROUPS = 32 };
 /* What a kernel numbers in 32 bits. The limit leaves room for a last ticket to each CTA. */
 typedef enum { COUNTED_CHUNKS, COUNTED_TICKETS, COUNTED_PIECES } Counted;
 enum { MOST_COUNTED = 2000000000 };
+enum { TRAP_DAMAGED_PLAN = COUNTED_PIECES + 1 };
 
 static inline const char *counted_limit(Counted what) {
     return what == COUNTED_CHUNKS    ? "a fold has at most 2,000,000,000 chunks"

@@ -146,20 +146,12 @@ static void release_storage(Graph *graph, int device) {
     const Queue *queue = first_queue_on(graph, device);
     queue->driver->release(queue->driver->context, &queue->domain, (void *)storage->memory.address);
     storage->memory = (Span){0};
-    storage->counter_room = 0;
 }
 
-static uint64_t larger(uint64_t one, uint64_t other) {
-    return one > other ? one : other;
-}
-
-/* The counters and the rest grow apart, so that no call's scratch becomes another's counters. */
 DfcStatus dfcrt_graph_reserve(Graph *graph, int device, DfcError *error) {
     Storage *storage = graph_storage(graph, device);
-    uint64_t counters = larger(storage->counter_bytes, storage->counter_room);
-    uint64_t bytes = counters + larger(storage->needed - storage->counter_bytes,
-                                       storage->memory.bytes - storage->counter_room);
-    if (bytes == storage->memory.bytes)
+    uint64_t bytes = storage->needed;
+    if (bytes <= storage->memory.bytes)
         return DFC_OK;
     if (storage->memory.bytes != 0)
         dfcrt_graph_drain(graph);
@@ -168,7 +160,6 @@ DfcStatus dfcrt_graph_reserve(Graph *graph, int device, DfcError *error) {
     void *memory;
     TRY(queue->driver->allocate(queue->driver->context, &queue->domain, bytes, &memory, error));
     storage->memory = (Span){(uintptr_t)memory, bytes};
-    storage->counter_room = counters;
     return DFC_OK;
 }
 

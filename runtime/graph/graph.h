@@ -14,8 +14,7 @@ enum { GRAPH_DEVICES = DFC_GRAPH_MAX_GPUS + 1 };
 /* A device's workspace. gpu0's is the caller's; the graph allocates the others. */
 typedef struct {
     Span memory;
-    uint64_t needed, counter_bytes; /* by the call in hand: in all, and for counters */
-    uint64_t counter_room;          /* the start of the memory, which no call has left dirty */
+    uint64_t needed; /* by the call in hand */
 } Storage;
 
 typedef struct {

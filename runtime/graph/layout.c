@@ -103,11 +103,12 @@ static DfcStatus measure_operation(Layout *layout, uint32_t index) {
     TRY(check_reshapes(layout, node));
     TRY(find_code(&metadata, &sms, layout, node));
     TRY(dfcrt_launch_measure(&layout->member, metadata, &operation.arguments, sms, layout->error));
-    bool counts = metadata->region_count != 0 && metadata->regions[0].kind == SPACE_COUNTERS;
-    uint64_t counters = counts ? workspace_padded(layout->member.regions[0].bytes) : 0;
+    const Launch *member = &layout->member;
     Queue *queue = &layout->graph->queues[node->source];
-    raise_to(&queue->counter_bytes, counters);
-    raise_to(&queue->scratch_bytes, layout->member.workspace_bytes - counters);
+    /* Also for a step that this call leaves without tasks. */
+    raise_to(&queue->counter_bytes, dfcrt_fixed_counter_bytes(metadata, sms));
+    raise_to(&queue->counter_bytes, member->counter_bytes);
+    raise_to(&queue->scratch_bytes, member->workspace_bytes - member->counter_bytes);
     return DFC_OK;
 }
 
@@ -156,16 +157,14 @@ DfcStatus dfcrt_layout_measure(Layout *layout) {
     TRY(dfcrt_arguments_bind(&layout->own, graph->schedule.interface, layout->arguments,
                              layout->error));
     for (int i = 0; i < GRAPH_DEVICES; i++)
-        graph->storages[i].needed = graph->storages[i].counter_bytes = 0;
+        graph->storages[i].needed = 0;
     for (Queue *queue = graph->queues; queue < end; queue++)
         queue->counter_bytes = queue->scratch_bytes = 0;
     TRY(measure_bays(layout));
     TRY(visit_operations(layout, measure_operation));
-    for (const Queue *queue = graph->queues; queue < end; queue++) {
-        Storage *storage = graph_storage(graph, queue->domain.device);
-        storage->counter_bytes += queue->counter_bytes;
-        storage->needed += queue->counter_bytes + queue->scratch_bytes;
-    }
+    for (const Queue *queue = graph->queues; queue < end; queue++)
+        graph_storage(graph, queue->domain.device)->needed +=
+            queue->counter_bytes + queue->scratch_bytes;
     return DFC_OK;
 }
 

@@ -82,6 +82,10 @@ bool dfcrt_plan_reads(const Metadata *metadata, uint32_t tensor) {
     return false;
 }
 
+static uint64_t records_with_checksums(uint64_t records) {
+    return records + (records + PLAN_RECORD_WORDS - 1) / PLAN_RECORD_WORDS;
+}
+
 DfcStatus dfcrt_plan_measure(Launch *launch, const Metadata *metadata, DfcError *error) {
     launch->plan = (Span){0};
     if (!metadata->planning || launch->ctas == 0)
@@ -89,9 +93,10 @@ DfcStatus dfcrt_plan_measure(Launch *launch, const Metadata *metadata, DfcError 
     TileGrid grid;
     describe_grid(&grid, launch, metadata);
     PlanRequest request = {&metadata->planning->rules, launch->ctas, dfcrt_grid_tiles(&grid), NULL};
-    launch->plan_records = launch->ctas <= PLAN_MOST_CTAS ? dfcrt_plan_capacity(&request) : 0;
+    launch->plan_records =
+        launch->ctas <= PLAN_MOST_CTAS ? records_with_checksums(dfcrt_plan_capacity(&request)) : 0;
     launch->plan.bytes = launch->plan_records * PLAN_RECORD_BYTES;
-    if (launch->plan_records == 0)
+    if (launch->plan_records == 0 || launch->plan_records >= PLAN_MOST_RECORDS)
         return FAIL(error, DFC_ERROR_PLAN,
                     "a host plan cannot hold %" PRIu64 " task tiles on %u CTAs; use plan=device",
                     request.tiles, launch->ctas);
@@ -139,6 +144,23 @@ static DfcStatus make_plan(PlanRecord *plan, Reader *reader, DfcError *error) {
     return made ? DFC_OK : FAIL(error, DFC_ERROR_MEMORY, "out of memory");
 }
 
+static uint32_t checksum_of(const PlanRecord *plan, uint32_t number) {
+    uint32_t checksum = PLAN_CHECKSUM_SEED + number;
+    for (int i = 0; i < PLAN_RECORD_WORDS; i++) {
+        checksum = (checksum ^ plan[number].words[i]) * PLAN_CHECKSUM_FACTOR;
+        checksum ^= checksum >> 16;
+    }
+    return checksum;
+}
+
+/* Returns the plan's bytes with them. */
+static size_t append_checksums(PlanRecord *plan) {
+    uint32_t records = plan->header.records;
+    for (uint32_t i = 0; i < records; i++)
+        plan[records + i / PLAN_RECORD_WORDS].words[i % PLAN_RECORD_WORDS] = checksum_of(plan, i);
+    return records * (PLAN_RECORD_BYTES + sizeof(uint32_t));
+}
+
 DfcStatus dfcrt_plan_call(size_t *used, void *plan, size_t bytes, Launch *launch,
                           const Metadata *metadata, const DfcArguments *arguments,
                           DfcError *error) {
@@ -149,17 +171,15 @@ DfcStatus dfcrt_plan_call(size_t *used, void *plan, size_t bytes, Launch *launch
     TRY(check_buffer((Span){(uintptr_t)plan, bytes}, launch, metadata, sizeof(uint32_t), error));
     TRY(check_readable(&reader, error));
     TRY(make_plan(plan, &reader, error));
-    *used = (size_t)((const PlanHeader *)plan)->records * PLAN_RECORD_BYTES;
+    *used = append_checksums(plan);
     return DFC_OK;
 }
 
 DfcStatus dfcrt_plan_place(Launch *launch, const Metadata *metadata, const DfcArguments *arguments,
                            Span workspace, DfcError *error) {
-    Span given = {0};
+    Span given = {(uintptr_t)arguments->plan, arguments->plan_bytes};
     if (launch->plan.bytes == 0)
         return DFC_OK;
-    if (arguments->size >= offsetof(DfcArguments, plan_bytes) + sizeof(size_t))
-        given = (Span){(uintptr_t)arguments->plan, arguments->plan_bytes};
     TRY(check_buffer(given, launch, metadata, PLAN_RECORD_BYTES, error));
     launch->plan.address = given.address;
     if ((launch->workspace_bytes != 0 && spans_meet(launch->plan, workspace)) ||

@@ -8,7 +8,9 @@
  * Each of those has a counter. A CTA adds itself for the part that it brings. If the merge is its
  * to make and the whole grid is running, it volunteers and waits for the other parts; a merge with
  * no volunteer falls to the last to arrive. Whoever makes a merge brings the result to the next. So
- * nobody waits for a CTA that has not started. */
+ * nobody waits for a CTA that has not started.
+ *
+ * After the last record comes a 32-bit checksum of each record, which the kernel verifies. */
 #ifndef DFC_RUNTIME_PLAN_FORMAT_H
 #define DFC_RUNTIME_PLAN_FORMAT_H
 
@@ -87,6 +89,11 @@ typedef union {
     PlanMerge merge;
     uint32_t words[PLAN_RECORD_WORDS];
 } PlanRecord;
+
+/* A checksum starts as PLAN_CHECKSUM_SEED plus the record's number. For each word it becomes
+ * (checksum ^ word) * PLAN_CHECKSUM_FACTOR, and then its upper half is xored into its lower. Each
+ * step is invertible, so a change to any one word changes the result. */
+enum { PLAN_CHECKSUM_SEED = 0x5bd1e995, PLAN_CHECKSUM_FACTOR = 0x2c1b3c6d };
 
 _Static_assert(sizeof(PlanRecord) == PLAN_RECORD_BYTES, "the dispatcher loads two vectors");
 

@@ -1,5 +1,6 @@
 """The Python package on a real GPU: PyTorch, CuPy, JAX, torch.compile, graphs and a Llama model."""
 
+import gc
 import importlib
 import math
 import runpy
@@ -75,6 +76,33 @@ def test_a_tensor_on_the_cpu_is_named(dfc):
         scale(x.cuda(), 1, out=x)
 
 
+def test_elements_that_nothing_stores_are_zero(dfc, tmp_path):
+    program = tmp_path / "guarded.yaml"
+    program.write_text(SCALE.read_text().replace("* factor", "* factor if i % 2 == 0"))
+    guarded, x = dfc.compile(program), torch.ones(1000, device="cuda")
+    torch.full_like(x, 7)  # the allocator hands this memory out next
+    assert guarded(x, 2).tolist() == [2, 0] * 500
+
+
+def test_autograd_notices_that_a_saved_tensor_was_overwritten(dfc):
+    x, y = torch.ones(8, device="cuda"), torch.ones(8, device="cuda")
+    loss = (y * torch.ones_like(y, requires_grad=True)).sum()
+    dfc.compile(SCALE)(x, 2, out=y)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_garbage_collection_leaves_a_capture_alone(dfc):
+    workspace, graph, x = dfc.Workspace(), torch.cuda.CUDAGraph(), torch.ones(8, device="cuda")
+    dfc.compile(EXAMPLES / "gqa_decode.yaml")(**decode_inputs([9000, 17]), workspace=workspace)
+    with torch.cuda.graph(graph):
+        del workspace
+        gc.collect()
+        y = x + 1
+    graph.replay()
+    assert y.tolist() == [2] * 8
+
+
 def test_cupy(dfc):
     cupy = pytest.importorskip("cupy")
     with cupy.cuda.Stream(non_blocking=True):
@@ -89,6 +117,10 @@ def test_jax(dfc, monkeypatch):
         pytest.skip("this JAX has no GPU")
     y = dfc.compile(SCALE)(jax.numpy.arange(1000, dtype="float32"), 0.125)
     np.testing.assert_array_equal(y + 1, np.arange(1000) / 8 + 1)
+    with pytest.raises(TypeError, match="immutable"):
+        dfc.compile(SCALE)(y + 1, 2, out=y)
+    doubled = dfc.compile(SCALE).functional(y, 2, out=y)
+    np.testing.assert_array_equal([y, doubled], [np.arange(1000) / 8, np.arange(1000) / 4])
 
 
 @pytest.mark.parametrize("own_workspace", [False, True])
@@ -140,6 +172,30 @@ def test_an_operator_that_mutates_passes_pytorchs_own_checks(dfc, tmp_path):
     y = torch.ones_like(x)
     add(x, y, 2.0)
     assert y.tolist() == [3] * 100
+
+
+KEYWORDS = """\
+dfc: 1
+name: import
+inputs: {def: "f32[class]", lambda: f32, lambda_: f32}
+outputs: {y: "f32[class + 1]"}
+inouts: {None: "f32[class]"}
+tasks: {i: class}
+stages:
+  - map: |
+      y[i] = def[i] * lambda
+      None[i] += lambda_
+"""
+
+
+def test_an_operator_whose_names_are_python_keywords(dfc, tmp_path):
+    program = tmp_path / "keywords.yaml"
+    program.write_text(KEYWORDS)
+    operator, x = dfc.compile(program).register(), torch.ones(4, device="cuda")
+    torch.library.opcheck(operator, (x, torch.ones_like(x), 2.0, 3.0))
+    total = torch.ones_like(x)
+    y = torch.ops.dfc.import_(def_=x, None_=total, lambda__=2.0, lambda_=3.0)
+    assert (y.tolist(), total.tolist()) == ([2, 2, 2, 2, 0], [4] * 4)
 
 
 def test_a_traced_kernel_returns_slots_that_decode(dfc, tmp_path):

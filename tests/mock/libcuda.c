@@ -1,5 +1,6 @@
 /* $MOCK_CUDA_PTX names a file that gets any PTX that is loaded. A compiled kernel whose CTAs have
- * $MOCK_CUDA_FAST_THREADS threads takes half the time. */
+ * $MOCK_CUDA_FAST_THREADS threads takes half the time. $MOCK_CUDA_FIRST_GPU is another compute
+ * capability for GPU 0, such as 86, or "lost" for a GPU that fails every query. */
 #include "tests/mock/libcuda.h"
 
 #include <stdio.h>
@@ -15,7 +16,7 @@
             return CUDA_ERROR_##result;                                                            \
     } while (0)
 #define IN_CONTEXT() REQUIRE(current, INVALID_CONTEXT)
-#define NOT_CAPTURING() REQUIRE(!capture, STREAM_CAPTURE_UNSUPPORTED)
+#define NOT_CAPTURING() REQUIRE(!invalidate_capture(), STREAM_CAPTURE_UNSUPPORTED)
 
 /* Larger fills and copies are skipped, so that a benchmark's buffers take no memory. */
 enum { DEVICES = 3, GROUP_SMS = 22, LARGEST_TOUCHED = 1 << 24, DEFAULT_SHARED_LIMIT = 48 << 10 };
@@ -23,7 +24,7 @@ enum { DEVICES = 3, GROUP_SMS = 22, LARGEST_TOUCHED = 1 << 24, DEFAULT_SHARED_LI
 enum { COMPILED_KERNEL_MICROSECONDS = 30, OTHER_MICROSECONDS = 20 };
 
 struct CUctx_st {
-    int device, major, sms;
+    int device, compute_capability, sms;
 };
 struct CUlib_st {
     bool from_ptx;
@@ -35,6 +36,7 @@ struct CUstream_st {
 };
 struct CUgraph_st {
     long microseconds;
+    bool invalidated;
 };
 struct CUevent_st {
     CUcontext context;
@@ -42,7 +44,7 @@ struct CUevent_st {
     long time;
 };
 
-static struct CUctx_st contexts[DEVICES] = {{0, 9, 132}, {1, 8, 108}, {2, 9, 114}};
+static struct CUctx_st contexts[DEVICES] = {{0, 90, 132}, {1, 80, 108}, {2, 90, 114}};
 static _Thread_local CUcontext current, pushed_over;
 static _Thread_local CUgraph capture;
 static _Thread_local long now;
@@ -50,6 +52,13 @@ static _Thread_local MockRecord record;
 
 MockRecord *mock_record(void) {
     return &record;
+}
+
+/* Returns whether there is one. */
+static bool invalidate_capture(void) {
+    if (capture)
+        capture->invalidated = true;
+    return capture != NULL;
 }
 
 static CUresult spend(long microseconds) {
@@ -100,10 +109,27 @@ CUresult cuDeviceGetName(char *name, int length, CUdevice device) {
     return CUDA_SUCCESS;
 }
 
+/* 0 for a lost GPU. */
+static int capability_of(CUdevice device) {
+    const char *first = getenv("MOCK_CUDA_FIRST_GPU");
+    return device == 0 && first ? (int)strtol(first, NULL, 10)
+                                : contexts[device].compute_capability;
+}
+
+static int shared_limit_of(CUdevice device) {
+    int capability = capability_of(device);
+    return (capability == 80 ? 163 : capability == 90 || capability == 100 ? 227 : 99) << 10;
+}
+
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
-    *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? contexts[device].major
-             : attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT   ? contexts[device].sms
-                                                                       : 0;
+    int capability = capability_of(device);
+    REQUIRE(capability, DEVICE_UNAVAILABLE);
+    *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR   ? capability / 10
+             : attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? capability % 10
+             : attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT     ? contexts[device].sms
+             : attribute == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
+                 ? shared_limit_of(device)
+                 : 0;
     return CUDA_SUCCESS;
 }
 
@@ -174,6 +200,8 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
 }
 
 CUresult cuMemFree(CUdeviceptr address) {
+    NOT_CAPTURING();
+    record.frees++;
     return release((void *)address);
 }
 
@@ -271,7 +299,8 @@ CUresult cuKernelSetAttribute(CUfunction_attribute attribute, int value, CUkerne
         ((CUlibrary)kernel)->large_clusters = value;
         return CUDA_SUCCESS;
     }
-    REQUIRE(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES && value <= 227 << 10,
+    REQUIRE(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES &&
+                value <= shared_limit_of(device),
             INVALID_VALUE);
     ((CUlibrary)kernel)->shared_limits[device] = value;
     return CUDA_SUCCESS;
@@ -309,6 +338,8 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *encoded, CUtensorMapDataType type, 
     }
     memcpy(record.map.strides, strides, (rank - 1) * sizeof *strides);
     encoded->opaque[0] = (uintptr_t)address;
+    encoded->opaque[1] = UINT64_MAX;
+    record.encoded = encoded;
     return CUDA_SUCCESS;
 }
 
@@ -328,6 +359,8 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *launch, CUfunction function, voi
     record.dependent = launch->numAttrs == 1 &&
                        launch->attrs->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
                        launch->attrs->value.programmaticStreamSerializationAllowed;
+    record.map_word = record.encoded ? record.encoded->opaque[1] : 0;
+    record.encoded = NULL;
     record.dependent_launches += record.dependent;
     for (int i = 0; i < record.parameter_count; i++)
         memcpy(&record.parameters[i], parameters[i], sizeof record.parameters[i]);
@@ -372,7 +405,11 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
 CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
     *graph = capture;
     capture = NULL;
-    return CUDA_SUCCESS;
+    if (!(*graph)->invalidated)
+        return CUDA_SUCCESS;
+    release(*graph);
+    *graph = NULL;
+    return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
 }
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph,
@@ -422,6 +459,9 @@ CUresult cuEventSynchronize(CUevent event) {
     return CUDA_SUCCESS;
 }
 
+/* As the driver of CUDA 12.0 names it. */
+#undef cuEventElapsedTime
+CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
 CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
     *milliseconds = (float)(end->time - start->time) / 1000;
     return CUDA_SUCCESS;

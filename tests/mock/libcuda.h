@@ -23,12 +23,14 @@ typedef struct {
     int parameter_count;
     CUresult launch_result;
 
-    int launches, copies, fills, allocations, waits, occupancy_queries;
+    int launches, copies, fills, allocations, frees, waits, occupancy_queries;
     CUlaunchConfig launch;
     CUcontext context;
     bool dependent;
     uint64_t parameters[MOCK_PARAMETERS]; /* the first 8 bytes of each; of a map, its address */
     MockMap map;
+    const CUtensorMap *encoded; /* the last map, until the next launch */
+    uint64_t map_word;          /* its second word at that launch; encoding sets all those bits */
     int dependent_launches, event_records, stream_waits, event_waits, pinned_allocations;
     int live; /* memory, libraries, streams, graphs and events that were made and not freed */
 } MockRecord;

@@ -49,6 +49,21 @@ static void spoil(void *plan, size_t bytes) {
             ((uint32_t *)plan)[i] = values[random_below(&spoiler, COUNT_OF(values))];
 }
 
+/* Anywhere past the words that would only make the kernel ignore the plan. */
+static void flip_a_bit(void *plan, size_t bytes) {
+    int64_t first = offsetof(PlanHeader, merges) / sizeof(uint32_t);
+    int64_t end = (int64_t)((PlanHeader *)plan)->records * (PLAN_RECORD_WORDS + 1);
+    assert_true((size_t)end * sizeof(uint32_t) <= bytes);
+    ((uint32_t *)plan)[first + random_below(&spoiler, end - first)] ^=
+        1U << random_below(&spoiler, 32);
+}
+
+/* As if the copy of a new plan over the kept one had been cut short. */
+static void copy_half(void *plan, size_t bytes) {
+    size_t half = (size_t)((PlanHeader *)plan)->records * PLAN_RECORD_BYTES / 2;
+    memcpy((char *)plan + half, (char *)kept + half, bytes - half);
+}
+
 /* Returns what went wrong, or NULL. */
 static const char *run(const char *const *schedule, const char *lengths,
                        void (*alter)(void *, size_t), Arena *arena) {
@@ -86,26 +101,40 @@ static void a_plan_for_another_call_gives_right_results(void **state) {
     }
 }
 
+static void a_damaged_plan_stops_the_kernel(void **state) {
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(schedules); i++) {
+        Arena arena = {0};
+        assert_null(run(schedules[i], "[0, 9000, 4000, 0]", keep, &arena));
+        for (int n = 0; n < 4; n++) {
+            const char *fault =
+                run(schedules[i], "[5000, 0, 1, 2290]", n ? flip_a_bit : copy_half, &arena);
+            assert_non_null(fault);
+            assert_string_equal(fault, "the host plan is damaged");
+        }
+        arena_free(&arena);
+    }
+}
+
+/* Some CTAs may act on it before another traps. */
 static void a_damaged_plan_stays_within_memory(void **state) {
     (void)state;
     for (size_t i = 0; i < COUNT_OF(schedules); i++) {
-        int noticed = 0;
         for (int seed = 0; seed < SPOILED_RUNS; seed++) {
             Arena arena = {0};
             const char *fault = run(schedules[i], "[5000, 0, 1, 2290]", spoil, &arena);
-            if (fault &&
-                (strstr(fault, "outside") || strstr(fault, "aligned") || strstr(fault, "an input")))
+            if (fault && (strstr(fault, "outside") || strstr(fault, "aligned") ||
+                          strstr(fault, "an input") || strstr(fault, "results are wrong")))
                 fail_msg("%s", fault);
-            noticed += fault != NULL;
             arena_free(&arena);
         }
-        assert_true(noticed > SPOILED_RUNS / 2);
     }
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_plan_for_another_call_gives_right_results),
+        cmocka_unit_test(a_damaged_plan_stops_the_kernel),
         cmocka_unit_test(a_damaged_plan_stays_within_memory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,6 +3,7 @@
 
 #include "codegen/ptx.h"
 #include "codegen/ptxas.h"
+#include "ir/index/build.h"
 #include "runtime/cubin.h"
 #include "runtime/cuda_driver.h"
 #include "tests/mock/libcuda.h"
@@ -12,6 +13,7 @@
 #include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define MOCK_FUNCTIONS(X)                                                                          \
@@ -31,23 +33,31 @@ static CUcontext enter(CUdevice device) {
     return context;
 }
 
-/* A cubin of empty kernels, each with the sample's metadata under its own name. */
-static Cubin assemble(Sample *sample, const char *const *names, size_t count) {
+/* An empty kernel, with the sample's metadata under this name. */
+static void add_kernel(Text *ptx, Sample *sample, const char *name) {
+    sample->program->name = name;
+    sample_describe(sample);
+    text_format(ptx, ".visible .entry %s() { ret; }\n", name);
+    ptx_embed(ptx, sample->blob.symbol, sample->blob.bytes, sample->blob.size);
+    assert_non_null(strstr(text_string(ptx), ".global .align 16 "));
+}
+
+static Cubin assemble_kernels(Sample *sample, const Text *kernels) {
     Text ptx = {.arena = &sample->arena};
-    text_format(&ptx, ".version 8.0\n.target sm_90a\n.address_size 64\n");
-    for (size_t i = 0; i < count; i++) {
-        sample->program->name = names[i];
-        sample_describe(sample);
-        text_format(&ptx, ".visible .entry %s() { ret; }\n", names[i]);
-        ptx_embed(&ptx, sample->blob.symbol, sample->blob.bytes, sample->blob.size);
-    }
-    assert_true(count == 0 || strstr(text_string(&ptx), ".global .align 16 "));
+    text_format(&ptx, ".version 8.0\n.target sm_90a\n.address_size 64\n%s", text_string(kernels));
     Ptxas ptxas;
     Cubin cubin;
     assert_true(ptxas_find(&ptxas, &sample->diagnostics));
     assert_true(ptxas_assemble(&ptxas, target_find("sm_90a"), text_string(&ptx), &cubin,
                                &sample->diagnostics));
     return cubin;
+}
+
+static Cubin assemble(Sample *sample, const char *const *names, size_t count) {
+    Text kernels = {.arena = &sample->arena};
+    for (size_t i = 0; i < count; i++)
+        add_kernel(&kernels, sample, names[i]);
+    return assemble_kernels(sample, &kernels);
 }
 
 static Cubin assemble_one(Sample *sample) {
@@ -134,7 +144,7 @@ static void test_what_the_driver_is_given(void **state) {
     MockRecord *record = mock_cuda.mock_record();
     *(float *)sample->tensors[Y].data = 42;
     sample_expect(sample, launch(sample, kernel, CU_STREAM_PER_THREAD), DFC_OK, "");
-    assert_int_equal(record->allocations + record->waits + record->fills, 0);
+    assert_int_equal(record->allocations + record->waits, 0);
     assert_int_equal(record->launch.gridDimX, 264);
     assert_int_equal(record->launch.blockDimX, 96);
     assert_int_equal(record->launch.sharedMemBytes, SAMPLE_SHARED);
@@ -166,6 +176,7 @@ static void test_an_empty_tensor_is_mapped_to_zeros(void **state) {
     Sample *sample = *state;
     sample->kernel.cta_limit = NULL;
     sample->kernel.dependent_launch = true;
+    sample->kernel.regions.items[0].kind = REGION_SCRATCH; /* no fill comes before it */
     DfcKernel *kernel = load(sample);
     const MockRecord *record = mock_cuda.mock_record();
     sample_set_rows(sample, 0);
@@ -188,6 +199,122 @@ static void test_reset_clears_counters_only_if_there_are_any(void **state) {
         assert_int_equal(
             dfc_workspace_reset(kernel, sample->workspace, SAMPLE_WORKSPACE, NULL, NULL), DFC_OK);
         assert_int_equal(!memchr(sample->workspace, 1, SAMPLE_WORKSPACE), counters);
+        dfc_kernel_free(kernel);
+    }
+}
+
+/* The sample's counters grow with its rows, so a call with fewer may have left scratch there. */
+static void test_a_launch_zeroes_counters_only_if_their_length_varies(void **state) {
+    Sample *sample = *state;
+    for (int varies = 1; varies >= 0; varies--) {
+        if (!varies) {
+            sample->kernel.regions.items[0].bytes = value_integer(sample->program, 128);
+            sample->kernel.cta_limit = NULL;
+        }
+        DfcKernel *kernel = load(sample);
+        memset(sample->workspace, 1, SAMPLE_WORKSPACE);
+        sample_expect(sample, launch(sample, kernel, NULL), DFC_OK, "");
+        assert_int_equal(mock_cuda.mock_record()->fills, varies);
+        assert_int_equal(!memchr(sample->workspace, 1, 256 * SAMPLE_ROWS + 4 * 264), varies);
+        dfc_kernel_free(kernel);
+    }
+}
+
+/* The launch takes the kernel without counters, and its scratch ends the workspace. */
+static void test_scratch_stays_off_the_counters_of_an_alternative(void **state) {
+    enum { COUNTERS = 4096, SCRATCH = 17152 + 512 };
+    Sample *sample = *state;
+    Kernel *described = &sample->kernel;
+    const Value *zero = value_integer(sample->program, 0);
+    Text kernels = {.arena = &sample->arena};
+    described->regions.items[0] =
+        (Region){REGION_COUNTERS, "", value_integer(sample->program, COUNTERS), zero, 0};
+    add_kernel(&kernels, sample, "sample$1");
+    described->regions.items[0] = (Region){REGION_SCRATCH, "", zero, zero, 0};
+    described->alternative_count = 1;
+    described->choice = zero;
+    add_kernel(&kernels, sample, "sample");
+    Cubin cubin = assemble_kernels(sample, &kernels);
+    DfcKernel *kernel;
+    size_t bytes;
+    enter(0);
+    assert_int_equal(dfc_kernel_load(&kernel, cubin.bytes, cubin.length, NULL, NULL), DFC_OK);
+    assert_int_equal(dfc_workspace_size(&bytes, kernel, &sample->arguments, NULL), DFC_OK);
+    assert_int_equal(bytes, COUNTERS + SCRATCH);
+    assert_int_equal(dfc_launch(kernel, &sample->arguments, sample->workspace, bytes, NULL, NULL),
+                     DFC_OK);
+    assert_int_equal(dfc_launch(kernel, &sample->arguments, sample->workspace,
+                                bytes - WORKSPACE_ALIGN, NULL, NULL),
+                     DFC_ERROR_WORKSPACE);
+    dfc_kernel_free(kernel);
+}
+
+static int restore_first_gpu(void **state) {
+    unsetenv("MOCK_CUDA_FIRST_GPU");
+    return sample_tear_down(state);
+}
+
+#define FIRST_GPU_TEST(test) cmocka_unit_test_setup_teardown(test, sample_set_up, restore_first_gpu)
+
+/* GPU 1 is an A100, and runs the kernel. */
+static void test_an_unfit_gpu_is_passed_over(void **state) {
+    static const struct {
+        const char *first_gpu, *words;
+        DfcStatus status;
+    } cases[] = {{"86", "needs 150000 bytes of shared memory, but GPU 0 has", DFC_ERROR_TARGET},
+                 {"lost", "could not set up 'sample' on GPU 0", DFC_ERROR_CUDA}};
+    Sample *sample = *state;
+    sample->kernel.target = target_find("sm_80");
+    sample->kernel.shared_bytes = 150000;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        setenv("MOCK_CUDA_FIRST_GPU", cases[i].first_gpu, 1);
+        DfcKernel *kernel = load(sample);
+        sample_expect(sample, launch(sample, kernel, NULL), cases[i].status, cases[i].words);
+        enter(1);
+        sample_expect(sample, launch(sample, kernel, NULL), DFC_OK, "");
+        dfc_kernel_free(kernel);
+    }
+}
+
+static void test_an_image_must_fit_the_gpus_shared_memory(void **state) {
+    Sample *sample = *state;
+    Cubin small = assemble_one(sample);
+    sample->kernel.shared_bytes = 150000;
+    Cubin large = assemble_one(sample);
+    const DfcImage images[] = {{"sm_80", large.bytes, large.length},
+                               {"sm_80", small.bytes, small.length}};
+    const DfcImage *image;
+    setenv("MOCK_CUDA_FIRST_GPU", "86", 1);
+    enter(0);
+    assert_int_equal(dfc_image_pick(&image, images, 2, NULL), DFC_OK);
+    assert_ptr_equal(image, &images[1]);
+    sample_expect(sample, dfc_image_pick(&image, images, 1, &sample->error), DFC_ERROR_TARGET,
+                  "sm_80 (with more shared memory than this GPU has)");
+    mock_cuda.cuCtxSetCurrent(NULL);
+    assert_int_equal(dfc_image_pick(&image, images, 1, NULL), DFC_OK);
+}
+
+/* A row of x is 512 bytes. */
+static void test_bit_85_is_cleared_in_small_maps_on_blackwell(void **state) {
+    static const struct {
+        const char *target, *gpu;
+        int rows;
+        bool cleared;
+    } cases[] = {{"sm_100", "100", 255, true},
+                 {"sm_100", "100", 256, false},
+                 {"sm_120", "121", 6, true},
+                 {"sm_90a", "90", 6, false}};
+    Sample *sample = *state;
+    sample->kernel.regions.count = 0;
+    sample->kernel.parameters.items[3] = sample->kernel.parameters.items[0];
+    sample->tensors[X].data = (void *)((uintptr_t)1 << 55);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        setenv("MOCK_CUDA_FIRST_GPU", cases[i].gpu, 1);
+        sample->kernel.target = target_find(cases[i].target);
+        sample_set_rows(sample, cases[i].rows);
+        DfcKernel *kernel = load(sample);
+        sample_expect(sample, launch(sample, kernel, NULL), DFC_OK, "");
+        assert_int_equal(~mock_cuda.mock_record()->map_word, cases[i].cleared ? 1 << 21 : 0);
         dfc_kernel_free(kernel);
     }
 }
@@ -291,6 +418,11 @@ int main(int argc, char **argv) {
         SAMPLE_TEST(test_what_the_driver_is_given),
         SAMPLE_TEST(test_an_empty_tensor_is_mapped_to_zeros),
         SAMPLE_TEST(test_reset_clears_counters_only_if_there_are_any),
+        SAMPLE_TEST(test_a_launch_zeroes_counters_only_if_their_length_varies),
+        SAMPLE_TEST(test_scratch_stays_off_the_counters_of_an_alternative),
+        FIRST_GPU_TEST(test_an_unfit_gpu_is_passed_over),
+        FIRST_GPU_TEST(test_an_image_must_fit_the_gpus_shared_memory),
+        FIRST_GPU_TEST(test_bit_85_is_cleared_in_small_maps_on_blackwell),
         SAMPLE_TEST(test_grids_are_whole_clusters_that_fit),
         SAMPLE_TEST(test_each_context_gets_its_own_grid_and_verdict),
         SAMPLE_TEST(test_threads_borrow_their_streams_contexts),

@@ -42,7 +42,7 @@ static void test_wrong_arguments_are_named(void **state) {
     DfcTensor *x = &sample->tensors[X], *y = &sample->tensors[Y];
     const int64_t padded[] = {512, 64, 1};
     expect(sample, DFC_OK, "");
-    REFUSED_WITH(sample->arguments.size, 0, "size is not set");
+    REFUSED_WITH(sample->arguments.size, sizeof(DfcArguments) - 1, "size is not set");
     REFUSED_WITH(sample->arguments.scalar_count, 1, "takes 3 tensors and 3 scalars");
     REFUSED_WITH(x->type, DFC_F16, "'x' must be bf16[N, 4, 64], but has type f16");
     REFUSED_WITH(x->type, 99, "has type unknown");
@@ -81,9 +81,11 @@ static void test_unused_strides_may_be_anything(void **state) {
     const int64_t odd[] = {-7, 64, 1}, zeros[] = {0, 0, 0};
     sample_set_rows(sample, 1);
     EXPECT_WITH(sample->tensors[X].strides, odd, DFC_OK, "");
+    EXPECT_WITH(sample->y_strides[0], -7, DFC_OK, "");
     sample_set_rows(sample, 0);
     sample->tensors[X].data = NULL;
     EXPECT_WITH(sample->tensors[X].strides, zeros, DFC_OK, "");
+    EXPECT_WITH(sample->y_strides[1], -1, DFC_OK, "");
 }
 
 static void test_written_tensors_share_no_element(void **state) {
@@ -216,7 +218,7 @@ static void test_damaged_metadata_is_refused(void **state) {
     assert_true(refusals > size);
     ((MetadataHeader *)bytes)->version++;
     sample_expect(sample, dfcrt_metadata_open(&sample->metadata, bytes, size, &sample->error),
-                  DFC_ERROR_VERSION, "ABI version 2");
+                  DFC_ERROR_VERSION, "upgrade it");
 }
 
 static Number interesting_number(Type type, Random *random) {

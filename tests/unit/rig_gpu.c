@@ -23,8 +23,8 @@ static DfcStatus encode_map(CudaSession *session, const Rig *rig, CUdeviceptr me
     for (int i = 0; i < MAP; i++) {
         uint64_t offset = map->address - (uintptr_t)rig->words[i];
         if (offset < RIG_BYTES)
-            return dfcrt_cuda_encode(encoded, &session->driver, &description,
-                                     buffer_at(memory, i) + offset, &session->error);
+            return dfcrt_cuda_encode(encoded, &session->driver, session->facts.compute_capability,
+                                     &description, buffer_at(memory, i) + offset, &session->error);
     }
     return DFC_OK;
 }

@@ -52,9 +52,6 @@ static void test_a_launch_checks_its_buffer(void **state) {
     expect_launch(sample, &launch, DFC_OK, "");
     assert_int_equal(launch.trace_slots, 10);
 
-    arguments->size = offsetof(DfcArguments, trace);
-    expect_launch(sample, &launch, DFC_ERROR_ARGUMENT, "needs a trace buffer");
-    arguments->size = sizeof *arguments;
     arguments->trace = (char *)arguments->trace + 16;
     expect_launch(sample, &launch, DFC_ERROR_ARGUMENT, "not aligned to 32");
     arguments->trace = sample->workspace;
@@ -70,7 +67,6 @@ static void test_a_plain_kernel_needs_no_buffer_and_has_no_trace(void **state) {
     Sample *sample = *state;
     Launch launch;
     DfcTrace *trace;
-    sample->arguments.size = offsetof(DfcArguments, trace);
     expect_launch(sample, &launch, DFC_OK, "");
     sample_expect(
         sample,

@@ -35,6 +35,20 @@ class Argument(NamedTuple):
     declaration: str | None  # of a tensor: "bf16[B, 128]"
 
 
+class _Bound(NamedTuple):
+    """A call whose outputs are allocated."""
+
+    call: "_native._Call"
+    arrays: list[Any]  # inputs, outputs, inouts
+    in_place: list[int]  # which of those are the caller's, and are written
+    like: Any  # the first of the caller's
+    library: Library
+
+
+def _unwrap(results: list[Any]) -> Any:
+    return results[0] if len(results) == 1 else tuple(results) or None
+
+
 class Kernel:
     """Call it with its `parameters`, by position or by name: the input tensors, the inouts, the
     scalars and the sizes that no tensor fixes. It returns its `outputs`."""
@@ -71,7 +85,36 @@ class Kernel:
         It returns its one output, a tuple of several, or None. A traced kernel adds its Slots to
         those. `out` is an array, or a sequence or mapping of them; outputs not in it are allocated.
         """
-        call, results, like, library = self._bind(values, named, out)
+        bound = self._bind(self._arrange(values, named, out))
+        return _unwrap(self._launch(bound, workspace, plan))
+
+    def functional(
+        self,
+        /,
+        *values: Any,
+        out: Any = None,
+        workspace: Workspace | None = None,
+        plan: Plan | None = None,
+        **named: Any,
+    ) -> Any:
+        """Like a call, but it changes none of its arguments: the kernel writes to copies of `out`
+        and of the inouts. It returns the outputs, and then the new inouts."""
+        bound = self._bind(self._arrange(values, named, out), copies=True)
+        results = self._launch(bound, workspace, plan)
+        outputs = len(self.outputs)
+        results[outputs:outputs] = bound.arrays[self._input_count + outputs :]
+        return _unwrap(results)
+
+    def _launch(self, bound: _Bound, workspace: Workspace | None, plan: Plan | None) -> list[Any]:
+        """Returns the outputs, and a traced kernel's Slots."""
+        call, arrays, in_place, like, library = bound
+        if in_place and library.immutable:
+            name = self._tensors[in_place[0]].name
+            raise TypeError(
+                f"'{name}' would change in place, but its library's arrays are immutable: "
+                f"call {self.name}.functional(...), which returns new arrays"
+            )
+        results = arrays[self._input_count : self._input_count + len(self.outputs)]
         device, stream = call[3:]
         size, trace_size, plan_size, captured = _native.measure(call)
         scratch = trace = planned = NO_BLOCK
@@ -98,17 +141,19 @@ class Kernel:
             planned.address,
             planned.size,
         )
+        for index in in_place:
+            library.mark_written(arrays[index])
         if library.waits:
             _native.synchronize(device, stream)
-        return results[0] if len(results) == 1 else tuple(results) or None
+        return results
 
     def plan(
         self, /, *values: Any, out: Any = None, into: Plan | None = None, **named: Any
     ) -> Plan:
         """Plans a call with these arguments, for `plan=`. It waits for the stream to fetch their
         lengths. A plan that is made `into` an earlier one replaces it for graphs too."""
-        call, *_ = self._bind(values, named, out)
-        return self._make_plan(call, into or Plan())
+        bound = self._bind(self._arrange(values, named, out))
+        return self._make_plan(bound.call, into or Plan())
 
     def register(self, name: str | None = None) -> Any:
         """Defines a torch.library operator, "dfc::NAME" unless named, and returns it."""
@@ -116,27 +161,32 @@ class Kernel:
             raise TypeError("an operator cannot return a trace: compile it without --trace")
         from ._operator import define_operator
 
-        return define_operator(self, name or f"dfc::{self.name}")
+        return define_operator(self, name)
 
-    def _bind(
-        self, values: tuple[Any, ...], named: dict[str, Any], out: Any
-    ) -> tuple["_native._Call", list[Any], Any, Library]:
-        """The call, its outputs, its first array and that array's library."""
+    def _arrange(self, values: tuple[Any, ...], named: dict[str, Any], out: Any) -> list[Any]:
+        """The inputs, the outputs or None for each, the inouts, and then the scalars."""
         if named or len(values) != len(self.parameters):
             values = self._in_order(values, named)
-        inputs, outputs = self._input_count, len(self.outputs)
-        passed = len(self._tensors) - outputs
-        given = (None,) * outputs if out is None else self._given_outputs(out)
-        arrays = [*values[:inputs], *given, *values[inputs:passed]]
+        given = (None,) * len(self.outputs) if out is None else self._given_outputs(out)
+        return [*values[: self._input_count], *given, *values[self._input_count :]]
 
+    def _bind(self, arguments: list[Any], copies: bool = False) -> _Bound:
+        count = len(self._tensors)
+        arrays = arguments[:count]
         like, library, device, stream = self._locate(arrays)
         capsules = self._export(arrays, library)
-        call = (self._handle, capsules, values[passed:], device, stream)
+        in_place = [i for i in range(self._input_count, count) if arrays[i] is not None]
+        while copies and in_place:
+            index = in_place.pop()
+            arrays[index] = library.copy(arrays[index])
+            capsules[index] = library.export(arrays[index])
+        call = (self._handle, capsules, tuple(arguments[count:]), device, stream)
         if None in capsules:
-            for index, shape, strides in _native.lay_out(call):
-                arrays[index] = self._allocate(index, library, like, shape, strides)
+            for index, shape, strides, fully_stored in _native.lay_out(call):
+                zeroed = not fully_stored
+                arrays[index] = self._allocate(index, library, like, shape, strides, zeroed)
                 capsules[index] = library.export(arrays[index])
-        return call, arrays[inputs : inputs + outputs], like, library
+        return _Bound(call, arrays, in_place, like, library)
 
     def _make_plan(self, call: "_native._Call", plan: Plan) -> Plan:
         _, _, size, captured = _native.measure(call)
@@ -203,12 +253,13 @@ class Kernel:
         like: Any,
         shape: tuple[int, ...],
         strides: tuple[int, ...] | None,
+        zeroed: bool,
     ) -> Any:
         type = self._tensors[index].type
         try:
             if strides is None:
-                return library.empty(like, type, shape)
-            return library.empty_strided(like, type, shape, strides)
+                return library.allocate(like, type, shape, zeroed)
+            return library.allocate_strided(like, type, shape, strides, zeroed)
         except (AttributeError, TypeError) as error:
             name = self._tensors[index].name
             raise TypeError(f"'{name}' cannot be allocated: {error}") from error

@@ -24,13 +24,14 @@ _LEGACY_STREAM = 1
 
 
 class Library:
-    """Any that follows the array API standard, as JAX does.
+    """Any that follows the array API standard.
 
     The standard has no current stream, and no way to tell the library of work on its arrays. So the
     call goes to the default stream, and waits for it.
     """
 
     waits = True
+    immutable = False
 
     def locate(self, array: Any) -> tuple[int, int]:
         """The GPU that an array is on, and the stream to use there."""
@@ -43,16 +44,29 @@ class Library:
         """A DLPack capsule, whose contents are ready in that stream's order."""
         return array.__dlpack__(stream=_LEGACY_STREAM)
 
-    def empty(self, like: Any, type: str, shape: Shape) -> Any:
+    def allocate(self, like: Any, type: str, shape: Shape, zeroed: bool) -> Any:
         module = like.__array_namespace__()
-        return module.empty(shape, dtype=getattr(module, TYPE_NAMES[type]), device=like.device)
+        make = module.zeros if zeroed else module.empty
+        return make(shape, dtype=getattr(module, TYPE_NAMES[type]), device=like.device)
 
-    def empty_strided(self, like: Any, type: str, shape: Shape, strides: Shape) -> Any:
+    def allocate_strided(
+        self, like: Any, type: str, shape: Shape, strides: Shape, zeroed: bool
+    ) -> Any:
         raise TypeError("it has declared strides, so pass it as `out`")
+
+    def copy(self, array: Any) -> Any:
+        return array.__array_namespace__().asarray(array, copy=True)
+
+    def mark_written(self, array: Any) -> None:
+        """Tells the library that a kernel has changed one of the caller's arrays."""
 
     def graph_memory(self, like: Any, size: int) -> tuple[int, object]:
         """An address, and its owner, that stays good for the graph being captured."""
         raise RuntimeError("to capture this call in a graph, pass a `workspace` that has served it")
+
+
+class Jax(Library):
+    immutable = True
 
 
 class CuPy(Library):
@@ -68,12 +82,16 @@ class CuPy(Library):
     def export(self, array: Any) -> object:
         return array.__dlpack__(stream=-1)  # it is on that stream already
 
-    def empty(self, like: Any, type: str, shape: Shape) -> Any:
+    def allocate(self, like: Any, type: str, shape: Shape, zeroed: bool) -> Any:
         name = TYPE_NAMES[type]
         if type in ("bf16", "f8e4m3", "f8e5m2"):
             name = getattr(importlib.import_module("ml_dtypes"), name)
         with like.device:
-            return self.cupy.empty(shape, name)
+            return (self.cupy.zeros if zeroed else self.cupy.empty)(shape, name)
+
+    def copy(self, array: Any) -> Any:
+        with array.device:
+            return array.copy(order="K")
 
 
 class PyTorch(Library):
@@ -96,18 +114,30 @@ class PyTorch(Library):
     def export(self, array: Any) -> object:
         return self.to_dlpack(array)
 
-    def empty(self, like: Any, type: str, shape: Shape) -> Any:
-        return like.new_empty(shape, dtype=self.types[type])
+    def allocate(self, like: Any, type: str, shape: Shape, zeroed: bool) -> Any:
+        return (like.new_zeros if zeroed else like.new_empty)(shape, dtype=self.types[type])
 
-    def empty_strided(self, like: Any, type: str, shape: Shape, strides: Shape) -> Any:
-        return like.new_empty_strided(shape, strides, dtype=self.types[type])
+    def allocate_strided(
+        self, like: Any, type: str, shape: Shape, strides: Shape, zeroed: bool
+    ) -> Any:
+        array = like.new_empty_strided(shape, strides, dtype=self.types[type])
+        return array.zero_() if zeroed else array
+
+    def copy(self, array: Any) -> Any:
+        copy = array.new_empty_strided(array.shape, array.stride())
+        return copy.copy_(array.detach())
+
+    def mark_written(self, array: Any) -> None:
+        """Autograd then refuses a backward pass that needs the array's old contents."""
+        self.torch.autograd.graph.increment_version(array)
 
     def graph_memory(self, like: Any, size: int) -> tuple[int, object]:
-        memory = self.empty(like, "u8", (size,))
+        memory = self.allocate(like, "u8", (size,), zeroed=False)
         return memory.data_ptr(), memory
 
 
 @functools.cache
 def library_of(array_type: type) -> Library:
     packages = {base.__module__.partition(".")[0] for base in array_type.__mro__}
-    return PyTorch() if "torch" in packages else CuPy() if "cupy" in packages else Library()
+    known = {"torch": PyTorch, "cupy": CuPy, "jax": Jax, "jaxlib": Jax}
+    return next((library for name, library in known.items() if name in packages), Library)()

@@ -34,12 +34,10 @@ class Workspace:
         block = self._block
         if self._user not in (None, (kernel, device)):
             raise ValueError("this workspace serves another kernel, or another GPU")
-        # Counters start it and scratch ends it. With twice what any call needs, no call's scratch
-        # reaches another's counters, and one reset is enough.
-        if block.size < 2 * size:
+        if block.size < size:
             if captured:
                 raise RuntimeError("a workspace cannot grow in a capture: make this call before it")
-            block = allocate(device, max(2 * size, block.size * 3 // 2))
+            block = allocate(device, max(size, block.size * 3 // 2))
             _native.reset(kernel, device, stream, block.address, block.size)
             self._block, self._user = block, (kernel, device)
         if captured:

@@ -14,8 +14,9 @@ def load(cubin: bytes, name: str, host_library: str | None, /) -> object: ...
 def describe(kernel: object, /) -> tuple[str, bool, list[_Argument], list[_Argument]]:
     """The fingerprint, whether it is traced, the tensors and the scalars."""
 
-def lay_out(call: _Call, /) -> list[tuple[int, tuple[int, ...], tuple[int, ...] | None]]:
-    """The index, the shape and any declared strides of each open output."""
+def lay_out(call: _Call, /) -> list[tuple[int, tuple[int, ...], tuple[int, ...] | None, bool]]:
+    """Of each open output: its index, its shape, any declared strides, and whether the kernel
+    provably stores every element."""
 
 def measure(call: _Call, /) -> tuple[int, int, int, bool]:
     """The bytes of the workspace, the trace and the plan; and, if any has some, whether it is
@@ -35,7 +36,7 @@ def launch(
     /,
 ) -> None: ...
 def allocate(device: int, size: int, /) -> tuple[int, object]:
-    """The address and its owner, whose end waits for the GPU and frees it."""
+    """The address and its owner, after whose end the next allocation on that GPU frees it."""
 
 def reset(kernel: object, device: int, stream: int, workspace: int, size: int, /) -> None: ...
 def synchronize(device: int, stream: int, /) -> None: ...

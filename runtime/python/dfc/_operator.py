@@ -1,6 +1,7 @@
 """A kernel as a torch.library operator, which torch.compile can trace without running it."""
 
 import ast
+import keyword
 import operator
 import re
 from collections.abc import Callable, Sequence
@@ -29,13 +30,29 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
 }
 
 
+# PyTorch's schema parser reserves these beside Python's keywords.
+_SCHEMA_KEYWORDS = ("NoneType", "Ellipsis")
+# A size, as opposed to a function or an operator.
+_SIZE = re.compile(r"\b(?!(?:and|or|not)\b)[A-Za-z_]\w*\b(?!\()")
+
+
+def _legal_name(name: str, taken: Sequence[str] = ()) -> str:
+    """`lambda` becomes `lambda_`, with more underscores if that is taken."""
+    if not keyword.iskeyword(name) and name not in _SCHEMA_KEYWORDS:
+        return name
+    name += "_"
+    while name in taken:
+        name += "_"
+    return name
+
+
 def _evaluate(node: ast.expr, sizes: dict[str, Any]) -> Any:
     """With symbolic sizes, the result is symbolic too, so one graph serves every batch."""
     match node:
+        case ast.Constant(str(name)):
+            return sizes[name]
         case ast.Constant(value):
             return value
-        case ast.Name(name):
-            return sizes[name]
         case ast.BinOp(left, sign, right):
             name, operands = type(sign).__name__, [left, right]
         case ast.UnaryOp(unary, operand):
@@ -48,14 +65,15 @@ def _evaluate(node: ast.expr, sizes: dict[str, Any]) -> Any:
 
 
 def _layout_of(tensor: Argument) -> list[list[ast.expr]]:
-    """Its shape, and then its strides if they are declared."""
-    lists = re.findall(r"\[.*?\]", tensor.declaration or "")
+    """Its shape, and then its strides if they are declared. Sizes become strings, since one may be
+    named like a keyword."""
+    lists = re.findall(r"\[.*?\]", _SIZE.sub(r"'\g<0>'", tensor.declaration or ""))
     return [cast(ast.List, ast.parse(text, mode="eval").body).elts for text in lists]
 
 
 def _learn(sizes: dict[str, Any], declared: ast.expr, found: Any) -> None:
     match declared:
-        case ast.Name(name):
+        case ast.Constant(str(name)):
             sizes.setdefault(name, found)
         case ast.BinOp(left, ast.Add() | ast.Sub() as sign, ast.Constant(int(offset))):
             _learn(sizes, left, found - offset if isinstance(sign, ast.Add) else found + offset)
@@ -80,12 +98,14 @@ def _fake_outputs(kernel: Kernel, values: Sequence[Any]) -> list[Any]:
         except KeyError as unknown:
             message = f"the layout of '{output.name}' cannot be traced, because of {unknown}"
             raise TypeError(message) from None
-        make: Callable[..., Any] = library.empty if len(layout) == 1 else library.empty_strided
-        outputs.append(make(values[0], output.type, *layout))
+        make: Callable[..., Any] = (
+            library.allocate if len(layout) == 1 else library.allocate_strided
+        )
+        outputs.append(make(values[0], output.type, *layout, zeroed=False))
     return outputs
 
 
-def _schema_of(kernel: Kernel) -> str:
+def _schema_of(parameters: Sequence[Argument], outputs: int) -> str:
     def type_of(number: int, parameter: Argument) -> str:
         if parameter.declaration:
             return f"Tensor(a{number}!)" if parameter.role == "inout" else "Tensor"
@@ -97,12 +117,12 @@ def _schema_of(kernel: Kernel) -> str:
             else "float"
         )
 
-    parameters = ", ".join(f"{type_of(n, p)} {p.name}" for n, p in enumerate(kernel.parameters))
-    results = ", ".join("Tensor" for _ in kernel.outputs)
-    return f"({parameters}) -> {results if len(kernel.outputs) == 1 else f'({results})'}"
+    listed = ", ".join(f"{type_of(n, p)} {p.name}" for n, p in enumerate(parameters))
+    results = ", ".join(["Tensor"] * outputs)
+    return f"({listed}) -> {results if outputs == 1 else f'({results})'}"
 
 
-def define_operator(kernel: Kernel, name: str) -> Any:
+def define_operator(kernel: Kernel, name: str | None) -> Any:
     def run(*values: Any) -> Any:
         return kernel(*values)
 
@@ -110,7 +130,13 @@ def define_operator(kernel: Kernel, name: str) -> Any:
         outputs = _fake_outputs(kernel, values)
         return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
 
-    mutated = [parameter.name for parameter in kernel.parameters if parameter.role == "inout"]
-    defined = torch.library.custom_op(name, run, mutates_args=mutated, schema=_schema_of(kernel))
+    names = [parameter.name for parameter in kernel.parameters]
+    parameters = [p._replace(name=_legal_name(p.name, names)) for p in kernel.parameters]
+    defined = torch.library.custom_op(
+        name or f"dfc::{_legal_name(kernel.name)}",
+        run,
+        mutates_args=[parameter.name for parameter in parameters if parameter.role == "inout"],
+        schema=_schema_of(parameters, len(kernel.outputs)),
+    )
     defined.register_fake(pretend)
     return defined

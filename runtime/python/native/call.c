@@ -118,8 +118,9 @@ PyObject *native_lay_out(PyObject *Py_UNUSED(module), PyObject *arguments) {
         if (call.tensors[i].type)
             continue;
         PyObject *layout =
-            Py_BuildValue("nNN", (Py_ssize_t)i, tuple_of(tensor->shape, tensor->rank),
-                          tuple_of(tensor->strides, tensor->rank));
+            Py_BuildValue("nNNN", (Py_ssize_t)i, tuple_of(tensor->shape, tensor->rank),
+                          tuple_of(tensor->strides, tensor->rank),
+                          PyBool_FromLong(call.kernel->metadata.tensors[i].fully_stored));
         if (!layout || PyList_Append(layouts, layout) != 0)
             Py_CLEAR(layouts);
         Py_XDECREF(layout);

@@ -3,6 +3,15 @@
 
 static const char memory_tag[] = "dfc.memory";
 
+typedef struct Allocation {
+    CUdeviceptr address;
+    int device;
+    struct Allocation *next;
+} Allocation;
+
+/* Those that have lost their owner, and are yet to be freed. Python's lock guards the list. */
+static Allocation *retired;
+
 /* Python's lock guards it. */
 static DfcStatus open_cuda(const Cuda **opened, DfcError *error) {
     static const char *const symbols[] = {NATIVE_CUDA_FUNCTIONS(CUDA_SYMBOL) NULL};
@@ -46,31 +55,59 @@ static DfcStatus wait_for_gpu(Visit *visit) {
     return dfcrt_cuda_status(&visit->cuda->driver, result, "a kernel", &visit->error);
 }
 
-/* A kernel may still be using it. A destructor has nobody to tell of a failure. */
-static void free_memory(PyObject *capsule) {
-    Visit visit;
-    if (visit_begin(&visit, (int)(intptr_t)PyCapsule_GetContext(capsule)) == DFC_OK &&
-        wait_for_gpu(&visit) == DFC_OK)
-        visit.cuda->more.cuMemFree((CUdeviceptr)PyCapsule_GetPointer(capsule, memory_tag));
-    visit_end(&visit, DFC_OK);
+/* A garbage collection can come in the middle of anyone's graph capture, which a call that frees or
+ * waits would invalidate. So the destructor calls no driver function. */
+static void retire(PyObject *capsule) {
+    Allocation *allocation = PyCapsule_GetPointer(capsule, memory_tag);
+    allocation->next = retired;
+    retired = allocation;
+}
+
+/* It runs before an allocation, which a capture forbids wherever it forbids this. cuMemFree waits
+ * for the kernels that may still use the memory, and other threads may run meanwhile. */
+static DfcStatus free_retired(Visit *visit, int device) {
+    for (Allocation **link = &retired; *link;) {
+        Allocation *allocation = *link;
+        if (allocation->device != device) {
+            link = &allocation->next;
+            continue;
+        }
+        *link = allocation->next;
+        PyThreadState *thread = PyEval_SaveThread();
+        DfcStatus status = VISIT_CALL(visit, cuMemFree, allocation->address);
+        PyEval_RestoreThread(thread);
+        if (status != DFC_OK) {
+            allocation->next = retired;
+            retired = allocation;
+            return status;
+        }
+        free(allocation);
+        link = &retired;
+    }
+    return DFC_OK;
+}
+
+static DfcStatus allocate(Allocation *allocation, size_t bytes, Visit *visit) {
+    TRY(visit_begin(visit, allocation->device));
+    TRY(free_retired(visit, allocation->device));
+    return VISIT_CALL(visit, cuMemAlloc, &allocation->address, bytes);
 }
 
 PyObject *native_allocate(PyObject *Py_UNUSED(module), PyObject *arguments) {
     int device;
     Py_ssize_t bytes;
     Visit visit;
-    CUdeviceptr address = 0;
     if (!PyArg_ParseTuple(arguments, "in", &device, &bytes))
         return NULL;
-    DfcStatus status = visit_begin(&visit, device);
-    if (status == DFC_OK)
-        status = VISIT_CALL(&visit, cuMemAlloc, &address, (size_t)bytes);
-    if (!visit_end(&visit, status))
+    Allocation *allocation = malloc(sizeof *allocation);
+    if (!allocation)
+        return PyErr_NoMemory();
+    *allocation = (Allocation){.device = device};
+    if (!visit_end(&visit, allocate(allocation, (size_t)bytes, &visit))) {
+        free(allocation);
         return NULL;
-    PyObject *owner = PyCapsule_New((void *)address, memory_tag, free_memory);
-    if (owner)
-        PyCapsule_SetContext(owner, (void *)(intptr_t)device);
-    return Py_BuildValue("KN", address, owner);
+    }
+    return Py_BuildValue("KN", allocation->address, PyCapsule_New(allocation, memory_tag, retire));
 }
 
 PyObject *native_reset(PyObject *Py_UNUSED(module), PyObject *arguments) {

@@ -1,5 +1,5 @@
 /* dfc._native: libdfcrt for the package's Python code. _native.pyi describes its functions. They
- * keep no state, and work on the GPU that they are told to, whatever the thread's context. */
+ * work on the GPU that they are told to, whatever the thread's context. */
 #ifndef DFC_RUNTIME_PYTHON_NATIVE_NATIVE_H
 #define DFC_RUNTIME_PYTHON_NATIVE_NATIVE_H
 

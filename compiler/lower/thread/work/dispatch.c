@@ -109,10 +109,45 @@ static Reg begin_launch(const Dispatcher *dispatcher) {
     return launch;
 }
 
-static Reg plan_fits(const Dispatcher *dispatcher) {
+static Reg checksum_of(const Dispatcher *dispatcher, Reg number) {
+    Builder *builder = dispatcher->emitter->builder;
+    LoadedRecord record = load_record(dispatcher, number);
+    Reg checksum = emit_binary(builder, T_ADD, int_as(builder, number, REG_I32),
+                               emit_i32(builder, PLAN_CHECKSUM_SEED));
+    for (size_t i = 0; i < COUNT_OF(record.words); i++) {
+        checksum = emit_binary(builder, T_XOR, checksum, int_as(builder, record.words[i], REG_I32));
+        checksum =
+            emit_binary(builder, T_MULTIPLY, checksum, emit_i32(builder, PLAN_CHECKSUM_FACTOR));
+        Reg upper = emit_binary(builder, T_SHIFT_RIGHT, checksum, emit_i32(builder, 16));
+        checksum = emit_binary(builder, T_XOR, checksum, upper);
+    }
+    return checksum;
+}
+
+/* The consumer threads of the whole grid share out the records, while the producers fetch the first
+ * chunks. Most threads get none. */
+static void verify_checksums(const Dispatcher *dispatcher, const LoadedRecord *header, Reg fits) {
     Emitter *emitter = dispatcher->emitter;
     Builder *builder = emitter->builder;
-    LoadedRecord header = load_record(dispatcher, int_constant(builder, 0));
+    Reg stated = header->words[offsetof(PlanHeader, records) / 4];
+    Reg records = int_max(builder, held_below(emitter, stated, dispatcher->records),
+                          int_constant(builder, 1));
+    Reg first =
+        int_add(builder, int_multiply(builder, emitter->thread, emitter->cta_count), emitter->cta);
+    Loop loop =
+        loop_open(emitter, first, int_select(builder, fits, records, int_constant(builder, 0)),
+                  int_scale(builder, emitter->cta_count, tiling_threads(emitter->tiling)), 0);
+    Reg stored = load_plan_word(
+        dispatcher, int_add(builder, int_scale(builder, records, PLAN_RECORD_WORDS), loop.counter));
+    Reg intact = int_equal(builder, stored, checksum_of(dispatcher, loop.counter));
+    EMIT_EFFECT(emitter, T_TRAP, .mode = TRAP_DAMAGED_PLAN, OPERANDS(emit_not(builder, intact)));
+    loop_close(emitter, &loop);
+    EMIT_EFFECT(emitter, T_SYNC_WARP);
+}
+
+static Reg plan_fits(const Dispatcher *dispatcher, const LoadedRecord *header) {
+    Emitter *emitter = dispatcher->emitter;
+    Builder *builder = emitter->builder;
     const struct {
         size_t offset;
         Reg wanted;
@@ -123,7 +158,7 @@ static Reg plan_fits(const Dispatcher *dispatcher) {
     Reg fits = emit_not(builder, equals(emitter, dispatcher->space->count, 0));
     for (size_t i = 0; i < COUNT_OF(checks); i++)
         fits = emit_and(builder, fits,
-                        int_equal(builder, header.words[checks[i].offset / 4], checks[i].wanted));
+                        int_equal(builder, header->words[checks[i].offset / 4], checks[i].wanted));
     return fits;
 }
 
@@ -233,7 +268,10 @@ void dispatch_queue(Emitter *emitter) {
         prefetch_plan(&dispatcher);
     Reg head = int_add(builder, int_multiply(builder, launch, emitter->cta_count), emitter->cta);
     Reg cursor = emit_variable(builder, int_as(builder, int_offset(builder, head, 1), REG_I32));
-    Reg fits = plan_fits(&dispatcher);
+    LoadedRecord header = load_record(&dispatcher, int_constant(builder, 0));
+    Reg fits = plan_fits(&dispatcher, &header);
+    if (!emitter->producing)
+        verify_checksums(&dispatcher, &header, fits);
     Reg unplanned = int_select(builder, equals(emitter, launch, 0), dispatcher.space->count,
                                int_constant(builder, 0));
     trace_phase(emitter, "plan", began,

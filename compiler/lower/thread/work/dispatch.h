@@ -1,6 +1,7 @@
 /* The dispatcher, which runs any queue of a host plan (runtime/plan/format.h).
  *
- * It trusts nothing in the plan: each number is held to its range before it becomes an address. */
+ * A damaged plan makes the kernel trap. Other CTAs may act on it until then, so each number in it
+ * is clamped to its range before it becomes an address. */
 #ifndef DFC_COMPILER_LOWER_THREAD_WORK_DISPATCH_H
 #define DFC_COMPILER_LOWER_THREAD_WORK_DISPATCH_H
 
