@@ -2,6 +2,7 @@
  */
 #include "cmd/call.h"
 #include "cmd/check/poison.h"
+#include "cmd/graph/unstored.h"
 #include "cmd/graph/walk.h"
 #include "compiler/workload/fill.h"
 #include "ir/eval/compare.h"
@@ -202,11 +203,21 @@ static void run_checks(Check *check) {
 
 /* Graphs */
 
+typedef struct {
+    const Check *whole;
+    Unstored *unstored;
+} GraphCheck;
+
 /* On copies, since the checks spoil what they are given; then the step runs for the later ones. */
 static bool check_step(Call *step, uint32_t node, void *context) {
-    const Check *whole = context;
+    const GraphCheck *graph = context;
+    const Check *whole = graph->whole;
     Check check = {whole->invocation, whole->arena, *step, .all = whole->all};
     const Program *program = step->arguments.program;
+    if (!task_space_build(&check.space, evaluator_create(&step->arguments, check.arena,
+                                                         check.invocation->diagnostics)) ||
+        !unstored_check_reads(graph->unstored, step, node, choose_tasks(&check, DEVICE_WORK)))
+        return false;
     HostTensor *tensors =
         arena_copy(check.arena, step->arguments.tensors, program->tensors.count, sizeof *tensors);
     for (size_t i = 0; i < program->tensors.count; i++) {
@@ -218,13 +229,16 @@ static bool check_step(Call *step, uint32_t node, void *context) {
     check.call.arguments.tensors = tensors;
     printf("node %u, ", node);
     run_checks(&check);
-    return !diagnostics_failed(check.invocation->diagnostics) && call_execute(step);
+    return !diagnostics_failed(check.invocation->diagnostics) &&
+           unstored_execute(graph->unstored, step, node);
 }
 
 static void check_graph(Check *check) {
     Call *call = &check->call;
     Arguments stepwise = arguments_fork(&call->arguments, check->arena);
-    if (!graph_walk(call, &stepwise, 0, check_step, check) || call_is_on(call, "ref"))
+    GraphCheck graph = {check, unstored_create(&call->compilation)};
+    if (!graph_walk(call, &stepwise, 0, check_step, &graph) || !unstored_finish(graph.unstored) ||
+        call_is_on(call, "ref"))
         return;
     /* Another seed runs the domains in another order. */
     DeviceOptions options = call_device_options(call);

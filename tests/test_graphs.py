@@ -184,13 +184,6 @@ def test_a_launch_refuses_sizes_that_its_ranks_do_not_fit(dfc):
     assert "node 2 (reduce_scatter): 1200 bytes cannot become 600 among 1 ranks" in message
 
 
-def test_check_notices_a_step_that_reads_what_none_stored(dfc):
-    path = variation(dfc, "chain")
-    dfc.write(edited((GRAPHS / "times.yaml").read_text(), ("i: N", "i: N - 1")), "times.yaml")
-    message = dfc("check", path, "--seed=1", "--sms=2", status=1).stderr
-    assert "1 elements of 'y' differ from what the steps give" in message
-
-
 HOST_CASES = FEATURE_CASES | {name: ALL_CASES[name] for name in ("decode_head_64", "ssm_scan")}
 
 

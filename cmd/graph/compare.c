@@ -64,7 +64,7 @@ bool graph_compare(const Call *call, const Arguments *stepwise, const Arguments 
         if (count)
             same = diagnose_error(
                 call->compilation.diagnostics, tensor->location,
-                "a step may read elements of a temporary that no step stores",
+                "each step is right by itself, so this is a fault of dfc or of the devices",
                 "%lld elements of '%s' differ from what the steps give one at a time",
                 (long long)count, tensor->name);
     }

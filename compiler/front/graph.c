@@ -3,6 +3,7 @@
 
 #include "compiler/front/checker.h"
 #include "compiler/front/syntax/lexer.h"
+#include "runtime/graph/schedule.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -219,6 +220,11 @@ static void check_steps(Checker *checker, GraphSource *graph, const Node *steps,
     if (!steps || steps->kind != NODE_LIST || !steps->entries.count) {
         REFUSE(checker, steps ? steps->location : where, "each starts as '- use: PROGRAM'",
                "a graph needs a list of steps");
+        return;
+    }
+    if (steps->entries.count > SCHEDULE_MAX_NODES) {
+        REFUSE(checker, steps->entries.items[SCHEDULE_MAX_NODES].value->location, "split the graph",
+               "the graph has more than %d steps", SCHEDULE_MAX_NODES);
         return;
     }
     for (size_t i = 0; i < steps->entries.count; i++) {

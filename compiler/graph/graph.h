@@ -99,6 +99,15 @@ void graph_measure_tensors(ScheduledGraph *graph, const Parsed *whole);
 /* For WorkloadInput: the narrowest range that any step's program would choose. */
 IndexRange graph_choose_integers(const void *context, const Arguments *arguments, int tensor);
 
+/* consts.c: false after an error, if the graph and the step's program give a const different values
+ * and `define` does not name it. `declared` are the program's consts before its sizes became ones.
+ */
+bool graph_check_consts(const Compilation *whole, const GraphStep *step, const Parsed *member,
+                        SettingList declared);
+
+/* coverage.c: whether every call is proven to store every element of the tensor. */
+bool program_stores_all(const Program *program, int tensor);
+
 /* describe.c: the artifact's member "graph". The caller owns it. */
 json_t *graph_describe(const ScheduledGraph *graph, size_t retained_bytes);
 

@@ -216,14 +216,16 @@ static int add_member(ScheduledGraph *graph, Compilation *member) {
 /* The first reading only finds out the program's arguments, so its warnings are dropped. */
 static bool read_use(const Use *use) {
     ScheduledGraph *graph = use->graph;
-    SettingList defines = use->step->defines, defaults = {0};
+    SettingList defines = use->step->defines, defaults = {0}, declared = {0};
     if (parse_member(use, defines, defaults, &(Diagnostics){.arena = graph->arena})) {
         if (!bind_arguments(use))
             return false;
+        declared = use->member->parsed.consts;
         defines = specialize(use);
         defaults = choose_defaults(use);
     }
-    if (!parse_member(use, defines, defaults, graph->diagnostics) || !bind_arguments(use))
+    if (!parse_member(use, defines, defaults, graph->diagnostics) || !bind_arguments(use) ||
+        !graph_check_consts(use->whole, use->step, &use->member->parsed, declared))
         return false;
     graph_hand_down_workload(graph, &use->whole->parsed, use->call, &use->member->parsed);
     use->call->member = add_member(graph, use->member);

@@ -142,6 +142,25 @@ static bool check_written(const Placer *placer, const Bond *bond) {
     return true;
 }
 
+/* A copy of an output goes home whole. So if its first writer may leave elements out, the copy must
+ * start from what the caller's holds. */
+static bool fetch_callers_output(Placer *placer, const Access *access, size_t argument,
+                                 int domain) {
+    ScheduledGraph *graph = placer->graph;
+    int tensor = access->bond->tensor, home = tensor; /* see bring_home */
+    if (access->role != ROLE_OUTPUT || !is_argument(graph, tensor) || access->buffer == home ||
+        placer->holders.items[access->buffer] != STALE ||
+        step_at(graph, placer->step)->kind != DFC_NODE_OPERATION ||
+        program_stores_all(graph->members.items[graph->calls[placer->step].member]->parsed.program,
+                           (int)argument))
+        return true;
+    placer->holders.items[home] = AS_GIVEN;
+    return refresh(placer, access->buffer, domain, access->bond->location) ||
+           diagnose_hint(graph->diagnostics,
+                         "this step may not store all of it, so its copy starts from the caller's; "
+                         "add that route to 'routes'");
+}
+
 /* A program need not store all of an output, so that too starts from what earlier steps wrote. */
 static bool gather_operands(Placer *placer, GraphNode *node) {
     ScheduledGraph *graph = placer->graph;
@@ -154,7 +173,8 @@ static bool gather_operands(Placer *placer, GraphNode *node) {
         Access access = {buffer_on(placer, bond->tensor, step->engine.device),
                          role_of(graph, placer->step, i), bond};
         if ((access.role != ROLE_INPUT && !check_written(placer, bond)) ||
-            !refresh(placer, access.buffer, domain, bond->location))
+            !refresh(placer, access.buffer, domain, bond->location) ||
+            !fetch_callers_output(placer, &access, i, domain))
             return false;
         LIST_PUSH(graph->arena, node->accesses, access);
     }

@@ -77,9 +77,11 @@ static bool share_memory(const Schedule *schedule, uint32_t one, uint32_t other)
     return one == other || (bay != METADATA_NONE && bay == schedule->buffers[other].bay);
 }
 
-static bool arrives_written(const Schedule *schedule, const BufferRecord *buffer) {
+/* A transfer may read an output, to keep the elements that no step stores. */
+static bool arrives_written(const Schedule *schedule, const BufferRecord *buffer, uint32_t reader) {
     return buffer->bay == METADATA_NONE &&
-           schedule->interface->tensors[buffer->argument].role != DFC_OUTPUT;
+           (schedule->interface->tensors[buffer->argument].role != DFC_OUTPUT ||
+            schedule->nodes[reader].kind == DFC_NODE_TRANSFER);
 }
 
 /* Looks back as far as the last write of the operand's memory. */
@@ -87,7 +89,7 @@ static DfcStatus check_access(const Order *order, uint32_t index, const OperandR
     const Schedule *schedule = order->schedule;
     const BufferRecord *buffer = &schedule->buffers[operand->buffer];
     const char *name = schedule->strings + buffer->name;
-    bool written = arrives_written(schedule, buffer), found = false;
+    bool written = arrives_written(schedule, buffer, index), found = false;
     for (uint32_t i = index; !found && i-- > 0;) {
         const ScheduledNode *node = &schedule->nodes[i];
         const OperandRecord *other = node_operands(schedule, node);
