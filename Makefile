@@ -155,7 +155,7 @@ golden: all
 	@$(BUILD)/dfc compile --quiet --no-cache examples/*.yaml -o $(BUILD)/golden
 	@for old in testdata/golden/*.json; do test -f "$(BUILD)/golden/$${old##*/}" || rm -f "$$old"; done
 	@for new in $(BUILD)/golden/*.json; do old=testdata/golden/$${new##*/}; \
-	    test -f $$old && $(BUILD)/dfc diff $$old $$new || cp $$new $$old; done
+	    test -f $$old && $(BUILD)/dfc diff --code $$old $$new || cp $$new $$old; done
 
 freeze: all
 	@python3 scripts/freeze.py $(BUILD)/dfc

@@ -118,13 +118,22 @@ static void print_json(json_t *entries, bool same, Arena *arena) {
     fputs(text_string(&text), stdout);
 }
 
+static void warn_of_doubt(Diagnostics *diagnostics, const char *name) {
+    diagnose(diagnostics, SEVERITY_WARNING, NOWHERE,
+             "%s: not every statement was compared, since an artifact of dfc 0.1.0 lists only some",
+             name);
+    diagnose_hint(diagnostics, "compile that side again with this dfc");
+}
+
 void command_diff(Invocation *invocation) {
     const char *format = "text";
     WordList ignored = {0};
-    bool strict = false;
+    bool strict = false, code = false;
     const Option options[] = {
-        {"strict", 0, NULL, "compare everything, not only decisions and resources",
+        {"strict", 0, NULL, "compare everything, not only the meaning, decisions and resources",
          .flag = &strict},
+        {"code", 0, NULL, "compare the generated code too, unless LLVM's version differs",
+         .flag = &code},
         {"ignore", 0, "PATH", "leave out a member, such as resources.registers; may be repeated",
          .words = &ignored},
         {"format", 0, "text|json|markdown", "how to print the differences", .text = &format},
@@ -132,10 +141,12 @@ void command_diff(Invocation *invocation) {
     if (!command_parse_plain(invocation, options, COUNT_OF(options)))
         return;
     json_t *entries = json_array();
-    compare(entries, invocation, &(DiffOptions){strict, ignored.items, ignored.count});
+    compare(entries, invocation, &(DiffOptions){strict, code, ignored.items, ignored.count});
     for (size_t i = 0; i < json_array_size(entries); i++) {
         const json_t *entry = json_array_get(entries, i);
         WordList remarks = remarks_on(entry, invocation->arena);
+        if (json_object_get(entry, "in_doubt"))
+            warn_of_doubt(invocation->diagnostics, string_in(entry, "name"));
         if (!remarks.count)
             continue;
         invocation->status = EXIT_BAD_INPUT;

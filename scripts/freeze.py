@@ -1,5 +1,6 @@
 """Writes a sample of every stored format into testdata/frozen/VERSION, for tests that later
-releases must pass. A new version's folder starts from the programs of the newest one.
+releases must pass. It starts from the programs of the newest version, and never changes a folder
+that exists.
 
 usage: freeze.py DFC
 """
@@ -43,11 +44,12 @@ def write_records(folder: Path) -> None:
 def main() -> None:
     dfc = Path(sys.argv[1]).resolve()
     folder = FROZEN / subprocess.check_output([dfc, "--version"], text=True).split()[1]
-    if not folder.exists():
-        newest = max(FROZEN.iterdir(), key=lambda path: [int(n) for n in path.name.split(".")])
-        folder.mkdir()
-        for name in SOURCES:
-            shutil.copy(newest / name, folder)
+    if folder.exists():
+        sys.exit(f"{folder} exists. Raise the version; or, if that one is not released, delete it.")
+    newest = max(FROZEN.iterdir(), key=lambda path: [int(n) for n in path.name.split(".")])
+    folder.mkdir()
+    for name in SOURCES:
+        shutil.copy(newest / name, folder)
 
     def run(*words: str) -> None:
         subprocess.run([dfc, *words, "--no-cache"], cwd=folder, check=True)

@@ -75,21 +75,49 @@ def test_its_artifacts_and_trace_are_read(dfc):
     assert "twice_D16: removed" in report and "twice_D32: added" in report
 
 
+def test_its_artifacts_mean_what_todays_do(dfc):
+    """Decisions may differ. The program's hash may too, since it is the IR's."""
+    for words in COMPILES:
+        dfc("compile", *words, "-o", "new")
+    meaning = ("program", "configuration", "arguments", "assume", "graph.nodes", "host_programs")
+    for name in ("pool.json", "widths.json", "fourfold.json"):
+        path = dfc.folder / "new" / name
+        path.write_text(
+            re.sub(r'("(program|graph)": ")[0-9a-f]{64}', r"\g<1>" + "f" * 64, path.read_text())
+        )
+        report = json.loads(dfc("diff", name, path, "--format=json", status=(0, 1)).stdout)
+        for kernel in report["kernels"]:
+            assert kernel["status"] in ("same", "changed")
+            assert not [c for c in kernel["changes"] if c["path"].startswith(meaning)]
+            assert not [cause for cause in kernel["causes"] if re.search("program|graph", cause)]
+
+
+def test_a_const_that_differs_from_its_artifact_is_named(dfc):
+    dfc("compile", "twice.yaml", "-DD=8,16", "--unit=widths", "-o", "new")
+    path = dfc.folder / "new/widths.json"
+    path.write_text(edited(path.read_text(), ('"D": "8"', '"D": "9"')))
+    assert "const D 8 -> 9" in dfc("diff", "widths.json", path, status=1).stdout
+
+
 def test_its_records_and_cost_model_are_followed(dfc):
-    """A new feature schema may set a record aside, but must say so."""
-    dfc("compile", "pool.yaml", "--trace", "--records=records.json", "--cost-model=cost-model.json")
-    scheduler = json.loads((dfc.folder / "pool.json").read_text())["scheduler"]
+    def scheduler(*options):
+        dfc("compile", "pool.yaml", "--trace", "--cost-model=cost-model.json", *options)
+        return json.loads((dfc.folder / "pool.json").read_text())["scheduler"]
+
     (record,) = json.loads((dfc.folder / "records.json").read_text())["records"]
-    if scheduler["feature_schema_version"] == record["feature_schema_version"]:
-        assert scheduler["selection_reason"] == f"best_known_record:{record['candidate']}"
-    else:
-        assert scheduler["record"]["status"] == "incompatible"
+    recorded = scheduler("--records=records.json")
+    assert recorded["selection_reason"] == f"best_known_record:{record['candidate']}"
+    assert recorded["selected"] == record["candidate"] != scheduler("--no-records")["selected"]
+    assert recorded["cost_model_version"] == record["cost_model_version"]
 
 
 def test_its_plan_is_replayed(dfc):
-    """A better scheduler may come to another plan."""
-    result = dfc("replay", "plan.json", status=(0, 1))
-    assert "the same" in result.stdout or "the plan differs" in result.stderr, result.stderr
+    path = dfc.folder / "plan.json"
+    saved = json.loads(path.read_text())
+    assert f"the same: {saved['scheduler']['selected']}" in dfc("replay", path).stdout
+    saved["plan"]["fingerprint"] = "0" * 64
+    path.write_text(json.dumps(saved))
+    assert "the plan differs: plan.fingerprint" in dfc("replay", path, status=1).stderr
 
 
 @pytest.mark.parametrize(

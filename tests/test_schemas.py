@@ -1,4 +1,4 @@
-"""The published schemas against real files, and the examples against their golden artifacts."""
+"""The published schemas against real files."""
 
 import json
 import re
@@ -26,14 +26,6 @@ def faults(name, document):
 def read_yaml(text):
     """PyYAML follows YAML 1.1, in which a step's key `on` would be true."""
     return yaml.safe_load(re.sub(r"(?m)^([ -]+)on:", r'\1"on":', text))
-
-
-def test_the_examples_compile_to_their_golden_artifacts(compiler):
-    compiler.compile(*EXAMPLES.glob("*.yaml"), "-o", "out")
-    differences = compiler("diff", GOLDEN, "out", status=(0, 1))
-    assert differences.returncode == 0, (
-        f"{differences.stdout}{differences.stderr}If that is meant, run `make golden`."
-    )
 
 
 @pytest.mark.parametrize("path", sorted(SCHEMAS.glob("*.json")), ids=lambda path: path.name)

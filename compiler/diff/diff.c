@@ -1,18 +1,29 @@
 #include "compiler/diff/diff.h"
 
+#include "compiler/diff/pairing.h"
 #include "compiler/diff/wording.h"
 #include "compiler/driver/json.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* Inputs, hashes and explanations. Any member that is not named here counts as a decision. */
+/* Inputs, hashes, explanations, and a size of libdfcrt's own. Any member that is not named here
+ * counts. add_meaning decides about the configuration. */
 static const char *const not_decisions[] = {
-    "configuration",    "cubin",        "*fingerprint",
-    "*reason",          "*purpose",     "*_version",
-    "*cost_us",         "*.candidates", "scheduler.features",
+    "configuration",
+    "cubin",
+    "*fingerprint",
+    "*reason",
+    "*purpose",
+    "*_version",
+    "*cost_us",
+    "*.candidates",
+    "scheduler.features",
     "scheduler.inputs",
+    "graph.retained_bytes",
 };
+
+static const char *const code[] = {"code", "alternatives.*.code"};
 
 /* What a new assembler or LLVM may change by itself. A new spill is still worth a failure. */
 static const char *const figures_of_tools[] = {"resources.registers", "resources.stack_bytes"};
@@ -34,13 +45,23 @@ static size_t count_under(const json_t *changes, const char *const *patterns, si
     return found;
 }
 
+static bool has_change(const json_t *changes, const char *pattern, Arena *arena) {
+    return count_under(changes, &pattern, 1, arena);
+}
+
+static bool is_passed_over(const json_t *change, bool compares_code, Arena *arena) {
+    return is_under_any(change, not_decisions, COUNT_OF(not_decisions), arena) ||
+           (!compares_code && is_under_any(change, code, COUNT_OF(code), arena));
+}
+
 static json_t *changes_that_count(const json_t *all, const DiffOptions *options, Arena *arena) {
     json_t *changes = json_array();
+    /* Another LLVM writes other PTX for the same kernel. */
+    bool compares_code = options->code && !has_change(all, "configuration.tools.llvm", arena);
     for (size_t i = 0; i < json_array_size(all); i++) {
         json_t *change = json_array_get(all, i);
         if (is_under_any(change, options->ignored, options->ignored_count, arena) ||
-            (!options->strict &&
-             is_under_any(change, not_decisions, COUNT_OF(not_decisions), arena)))
+            (!options->strict && is_passed_over(change, compares_code, arena)))
             continue;
         json_object_set_new(change, "text", json_string(wording_of_change(change, arena)));
         json_array_append(changes, change);
@@ -52,30 +73,81 @@ static json_t *changes_that_count(const json_t *all, const DiffOptions *options,
     return changes;
 }
 
-/* The program's hash covers its consts, so it tells nothing more when one of those differs. */
+typedef struct {
+    json_t *all;       /* every change */
+    bool has_outlines; /* both have `program`, which 0.1.0 did not write */
+} Comparison;
+
+/* Whether it is of a hash that covers the meaning. Those hash the IR, so another build of dfc may
+ * give another for the same program. */
+static bool is_of_hash(const json_t *change, Arena *arena) {
+    return change_is_under(change, "configuration.program", arena) ||
+           change_is_under(change, "configuration.graph", arena);
+}
+
+/* Adds the consts that differ; and, if nothing names the change that a hash shows, that hash. False
+ * if the hashes leave it in doubt whether the meaning is the same. */
+static bool add_meaning(json_t *changes, const Comparison *comparison, const DiffOptions *options,
+                        Arena *arena) {
+    static const char *const meaning[] = {
+        "program", "configuration.consts", "arguments", "assume", "graph", "trace", "name"};
+    const json_t *all = comparison->all;
+    bool is_named = count_under(all, meaning, COUNT_OF(meaning), arena), is_certain = true;
+    bool same_build = !has_change(all, "configuration.tools.dfc_sources", arena);
+    for (size_t i = 0; i < json_array_size(all); i++) {
+        json_t *change = json_array_get(all, i);
+        bool is_unexplained =
+            !is_named && is_of_hash(change, arena) &&
+            !(comparison->has_outlines && change_is_under(change, "configuration.graph", arena));
+        if (is_under_any(change, options->ignored, options->ignored_count, arena))
+            continue;
+        is_certain &= !is_unexplained || same_build || comparison->has_outlines;
+        if (change_is_under(change, "configuration.consts", arena) ||
+            (is_unexplained && same_build)) {
+            json_object_set_new(change, "text", json_string(wording_of_cause(change, arena)));
+            json_array_append(changes, change);
+        }
+    }
+    return is_certain;
+}
+
 static json_t *causes_among(const json_t *all, Arena *arena) {
-    bool consts_differ = count_under(all, (const char *[]){"configuration.consts"}, 1, arena);
+    static const char *const told_elsewhere[] = {"configuration.kernels", "configuration.name"};
     json_t *causes = json_array();
     for (size_t i = 0; i < json_array_size(all); i++) {
         const json_t *change = json_array_get(all, i);
-        if (change_is_under(change, "configuration", arena) &&
-            !change_is_under(change, "configuration.kernels", arena) &&
-            !(consts_differ && change_is_under(change, "configuration.program", arena)))
+        if (change_is_under(change, "configuration", arena) && !is_of_hash(change, arena) &&
+            !is_under_any(change, told_elsewhere, COUNT_OF(told_elsewhere), arena))
             json_array_append_new(causes, json_string(wording_of_cause(change, arena)));
     }
     return causes;
 }
 
-static void add_entry(json_t *entries, json_t *name, const char *status, json_t *changes,
-                      json_t *causes) {
-    json_array_append_new(entries, json_pack("{s:o, s:s, s:o, s:o}", "name", name, "status", status,
-                                             "changes", changes, "causes", causes));
+static json_t *add_entry(json_t *entries, json_t *name, const char *status, json_t *changes,
+                         json_t *causes) {
+    json_t *entry = json_pack("{s:o, s:s, s:o, s:o}", "name", name, "status", status, "changes",
+                              changes, "causes", causes);
+    json_array_append_new(entries, entry);
+    return entry;
 }
 
-static json_t *without_kernels(json_t *artifact) {
-    json_t *copy = json_copy(artifact);
-    json_object_del(copy, "kernels");
-    return copy;
+/* `sides` are copies. Their kernels are left in `kernels`, which the caller owns. */
+static Comparison compare(json_t *const *sides, json_t **kernels, const DiffOptions *options,
+                          Arena *arena) {
+    Comparison comparison = {.has_outlines = !options->strict && keep_if_shared(sides, "program")};
+    if (comparison.has_outlines)
+        pair_lines(sides, arena);
+    if (!options->strict && json_is_object(json_object_get(sides[OLD], "graph")) &&
+        json_is_object(json_object_get(sides[NEW], "graph")))
+        pair_steps(sides, arena);
+    for (int side = 0; side < SIDES; side++) {
+        kernels[side] = json_incref(json_object_get(sides[side], "kernels"));
+        json_object_del(sides[side], "kernels");
+        if (!options->strict && !json_object_get(sides[side], "cubin"))
+            json_object_del(sides[side], "name"); /* a member's is its key, or has its number */
+    }
+    comparison.all = changes_between(sides[OLD], sides[NEW], arena);
+    return comparison;
 }
 
 void diff_artifacts(json_t *entries, const char *name, json_t *old, json_t *new,
@@ -85,16 +157,22 @@ void diff_artifacts(json_t *entries, const char *name, json_t *old, json_t *new,
                   json_array());
         return;
     }
-    json_t *before = without_kernels(old), *after = without_kernels(new);
-    json_t *all = changes_between(before, after, arena);
-    json_t *changes = changes_that_count(all, options, arena);
-    add_entry(entries, json_text(name, arena), json_array_size(changes) ? "changed" : "same",
-              changes, causes_among(all, arena));
-    json_decref(all);
-    json_decref(before);
-    json_decref(after);
-    diff_sets(entries, arena_format(arena, "%s/", name), json_object_get(old, "kernels"),
-              json_object_get(new, "kernels"), options, arena);
+    json_t *sides[] = {json_copy(old), json_copy(new)}, *kernels[SIDES];
+    Comparison comparison = compare(sides, kernels, options, arena);
+    json_t *changes = changes_that_count(comparison.all, options, arena);
+    bool is_certain = options->strict || add_meaning(changes, &comparison, options, arena);
+    json_t *entry =
+        add_entry(entries, json_text(name, arena), json_array_size(changes) ? "changed" : "same",
+                  changes, causes_among(comparison.all, arena));
+    if (!is_certain)
+        json_object_set_new(entry, "in_doubt", json_true());
+    json_decref(comparison.all);
+    diff_sets(entries, arena_format(arena, "%s/", name), kernels[OLD], kernels[NEW], options,
+              arena);
+    for (int side = 0; side < SIDES; side++) {
+        json_decref(sides[side]);
+        json_decref(kernels[side]);
+    }
 }
 
 static int compare_names(const void *left, const void *right) {

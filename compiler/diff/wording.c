@@ -17,6 +17,7 @@ static const struct {
     {"configuration.tools.llvm", "LLVM"},
     {"configuration.tools.", ""},
     {"configuration.", ""},
+    {"graph.nodes.", "node "},
     {"launch.", ""},
     {"operations.", ""},
     {"pipeline.buffers.", "buffer of "},

@@ -5,6 +5,7 @@
 #include "compiler/driver/alternatives.h"
 #include "compiler/driver/digest.h"
 #include "compiler/driver/json.h"
+#include "compiler/driver/outline.h"
 #include "ir/index/build.h"
 
 /* A number if it is one, else an expression of the sizes; null for no value. */
@@ -133,22 +134,28 @@ static void add_alternatives(json_t *artifact, const Compilation *compilation) {
             continue;
         json_t *own = json_pack("{s:s}", "name", other->kernel.program->name);
         artifact_add_kernel(own, other);
+        json_object_del(own, "program"); /* it is the first kernel's */
         json_array_append_new(alternatives, own);
     }
     json_object_set_new(artifact, "alternatives", alternatives);
     json_object_set_new(artifact, "workloads", alternatives_describe(compilation));
 }
 
-void artifact_add_interface(json_t *artifact, const Compilation *compilation) {
-    const Program *program = compilation->parsed.program;
-    json_object_set_new(artifact, "target", describe_target(compilation->options.target));
+void artifact_add_program(json_t *artifact, const Program *program) {
     json_object_set_new(artifact, "arguments", describe_arguments(program));
     json_object_set_new(artifact, "assume", describe_assumptions(program));
+    json_object_set_new(artifact, "program", outline_program(program));
+}
+
+void artifact_add_interface(json_t *artifact, const Compilation *compilation) {
+    json_object_set_new(artifact, "target", describe_target(compilation->options.target));
+    artifact_add_program(artifact, compilation->parsed.program);
 }
 
 void artifact_add_kernel(json_t *artifact, const Compilation *compilation) {
     const Kernel *kernel = &compilation->kernel;
     artifact_add_interface(artifact, compilation);
+    json_object_set_new(artifact, "code", json_string(compilation->code_digest));
     json_object_set_new(artifact, "launch", describe_launch(kernel));
     json_object_set_new(artifact, "resources", describe_resources(kernel));
     if (kernel->trace_writers)

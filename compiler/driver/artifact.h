@@ -12,7 +12,10 @@ enum { ARTIFACT_VERSION = 1 };
  * over. */
 json_t *artifact_begin(const Compilation *compilation, json_t *configuration);
 
-/* The target, the arguments and what is assumed of them. */
+/* The arguments, what is assumed of them, and what is computed. */
+void artifact_add_program(json_t *artifact, const Program *program);
+
+/* The same, and the target. */
 void artifact_add_interface(json_t *artifact, const Compilation *compilation);
 
 /* All that is known of a lowered kernel before it is assembled. */

@@ -9,6 +9,7 @@
 #include "compiler/driver/artifact.h"
 #include "compiler/driver/cache.h"
 #include "compiler/driver/choices.h"
+#include "compiler/driver/digest.h"
 #include "compiler/driver/fingerprint.h"
 #include "compiler/driver/graph_outputs.h"
 #include "compiler/driver/json.h"
@@ -183,12 +184,27 @@ bool driver_lower(Compilation *compilation) {
            run_lowering(compilation) && write_metadata(compilation, &blob);
 }
 
+/* Of the PTX and of how it is launched. It leaves out the fingerprint, which changes with any edit
+ * to dfc. */
+static bool digest_code(Compilation *compilation, const Text *ptx) {
+    MetadataBlob blob;
+    if (!metadata_write(&blob, &compilation->kernel, "", compilation->arena,
+                        compilation->diagnostics))
+        return false;
+    Text code = {.arena = compilation->arena};
+    text_append(&code, ptx->bytes, ptx->length);
+    text_append(&code, blob.bytes, blob.size);
+    compilation->code_digest = digest_bytes(compilation->arena, code.bytes, code.length);
+    return true;
+}
+
 static bool generate_ptx(Compilation *compilation) {
     MetadataBlob blob;
     Text *ptx = begin_output(compilation, OUTPUT_PTX);
     if (!write_metadata(compilation, &blob) ||
         !ptx_generate(&compilation->kernel, compilation->kernel.program->name, ptx,
-                      begin_listing(compilation, OUTPUT_LLVM), compilation->diagnostics))
+                      begin_listing(compilation, OUTPUT_LLVM), compilation->diagnostics) ||
+        !digest_code(compilation, ptx))
         return false;
     ptx_embed(ptx, blob.symbol, blob.bytes, blob.size);
     for (size_t i = 0; i < compilation->others.count; i++) {

@@ -91,6 +91,7 @@ typedef struct Compilation {
 
     /* After driver_build. An output that was not made has no arena. */
     const char *fingerprint;
+    const char *code_digest; /* of a kernel that was not in the cache */
     bool cached;
     Text outputs[OUTPUT_COUNT];
 } Compilation;

@@ -6,7 +6,7 @@
 #include "compiler/driver/json.h"
 #include "compiler/driver/version.h"
 
-static json_t *describe_settings(const SettingList *settings, Arena *arena) {
+json_t *describe_settings(const SettingList *settings, Arena *arena) {
     json_t *object = json_object();
     for (size_t i = 0; i < settings->count; i++)
         json_object_set_new(object, settings->items[i].key,

@@ -12,4 +12,7 @@ json_t *configuration_of_unit(const char *name, const Compilation *const *member
 
 const char *fingerprint_of(json_t *configuration, Arena *arena);
 
+/* An object of texts. The caller owns it. */
+json_t *describe_settings(const SettingList *settings, Arena *arena);
+
 #endif

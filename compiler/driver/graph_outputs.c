@@ -5,6 +5,7 @@
 #include "codegen/ptx.h"
 #include "compiler/driver/artifact.h"
 #include "compiler/driver/digest.h"
+#include "compiler/driver/fingerprint.h"
 
 static bool check_options(const Compilation *compilation) {
     Location file = {.file = compilation->source};
@@ -77,6 +78,21 @@ static bool write_library(Compilation *compilation) {
                               begin(compilation, OUTPUT_LIBRARY), compilation->diagnostics);
 }
 
+/* They have no artifacts, so this gives them the members of one that tell their meaning. */
+static json_t *describe_host_programs(const ScheduledGraph *graph) {
+    json_t *programs = json_object();
+    for (size_t i = 0; i < graph->members.count; i++) {
+        const Parsed *parsed = &graph->members.items[i]->parsed;
+        if (!graph->members.items[i]->options.on_host)
+            continue;
+        json_t *own = json_pack("{s:{s:o}}", "configuration", "consts",
+                                describe_settings(&parsed->consts, graph->arena));
+        artifact_add_program(own, parsed->program);
+        json_object_set_new(programs, parsed->program->name, own);
+    }
+    return programs;
+}
+
 bool graph_write_outputs(Compilation *compilation, const Compilation *const *kernels, size_t count,
                          json_t *artifact) {
     const Target *target = compilation->options.target;
@@ -101,5 +117,6 @@ bool graph_write_outputs(Compilation *compilation, const Compilation *const *ker
     json_object_update_new(
         artifact, json_pack("{s:o, s:{}}", "graph",
                             graph_describe(compilation->graph, encoded.retained_bytes), "kernels"));
+    json_object_set_new(artifact, "host_programs", describe_host_programs(compilation->graph));
     return write_library(compilation);
 }

@@ -1,6 +1,8 @@
 /* A scheduled graph in JSON, for its artifact. */
 #include "compiler/graph/graph.h"
 
+#include "ir/index/build.h"
+
 static const char *tensor_name(const ScheduledGraph *graph, int buffer) {
     return graph->source->tensors.items[graph->buffers.items[buffer].tensor].name;
 }
@@ -11,6 +13,32 @@ static json_t *describe_token(DfcToken token) {
 
 static json_t *describe_bytes(int64_t bytes) {
     return bytes == SIZE_UNKNOWN ? json_null() : json_integer(bytes);
+}
+
+/* By argument of the step's program: "q", "q[B, H * D]" in another shape, or a scalar's value. */
+static json_t *describe_bonds(const ScheduledGraph *graph, const StepCall *call) {
+    const Program *program = graph->members.items[call->member]->parsed.program;
+    json_t *bonds = json_object();
+    for (size_t i = 0; i < call->tensors.count; i++) {
+        const Bond *bond = &call->tensors.items[i];
+        Text text = {.arena = graph->arena};
+        text_format(&text, "%s%s", graph->source->tensors.items[bond->tensor].name,
+                    bond->reshaped ? "[" : "");
+        for (int n = 0; bond->reshaped && n < bond->rank; n++) {
+            text_format(&text, "%s", n ? ", " : "");
+            value_print(graph->program, bond->shape[n], &text);
+        }
+        text_format(&text, "%s", bond->reshaped ? "]" : "");
+        json_object_set_new(bonds, bond->name, json_string(text_string(&text)));
+    }
+    for (size_t i = 0, passed = 0; i < program->symbols.count; i++) {
+        if (!metadata_is_passed(&program->symbols.items[i]))
+            continue;
+        Text text = {.arena = graph->arena};
+        value_print(graph->program, call->scalars.items[passed++], &text);
+        json_object_set_new(bonds, program->symbols.items[i].name, json_string(text_string(&text)));
+    }
+    return bonds;
 }
 
 static json_t *describe_node(const ScheduledGraph *graph, size_t index) {
@@ -29,12 +57,17 @@ static json_t *describe_node(const ScheduledGraph *graph, size_t index) {
         json_array_append_new(
             dependencies,
             describe_token(graph->nodes.items[node->dependencies.items[i]].completion));
-    return json_pack("{s:s, s:s*, s:s*, s:s, s:o, s:o, s:o, s:o}", "kind",
-                     dfc_node_kind_name(node->kind), "program",
-                     member ? member->parsed.program->name : NULL, "from",
-                     node->kind == DFC_NODE_TRANSFER ? domains[node->source].engine.name : NULL,
-                     "on", domains[node->domain].engine.name, "reads", reads, "writes", writes,
-                     "dependencies", dependencies, "completion", describe_token(node->completion));
+    json_t *object = json_pack(
+        "{s:s, s:s*, s:s*, s:s, s:o, s:o, s:o, s:o}", "kind", dfc_node_kind_name(node->kind),
+        "program", member ? member->parsed.program->name : NULL, "from",
+        node->kind == DFC_NODE_TRANSFER ? domains[node->source].engine.name : NULL, "on",
+        domains[node->domain].engine.name, "reads", reads, "writes", writes, "dependencies",
+        dependencies, "completion", describe_token(node->completion));
+    if (member)
+        json_object_set_new(object, "bind", describe_bonds(graph, &graph->calls[node->step]));
+    else if (node->kind != DFC_NODE_TRANSFER)
+        json_object_set_new(object, "ranks", json_integer(node->group));
+    return object;
 }
 
 static json_t *describe_bay(const ScheduledGraph *graph, int bay) {
