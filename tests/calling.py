@@ -3,8 +3,9 @@
 import os
 import subprocess
 
-import toolchain
 from harness import EXAMPLES, ROOT
+
+from benchmarks import toolchain
 
 STRICT = ["-pedantic", "-Wall", "-Wextra", "-Werror"]
 TWO_CONTEXTS = ROOT / "tests/gpu/two_contexts.c"

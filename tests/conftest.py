@@ -1,10 +1,13 @@
+import importlib
 import re
+import sys
 from pathlib import Path
 
 import pytest
-import toolchain
 from compiling import SCALE, Compiler
 from harness import ROOT, Dfc, has_gpu
+
+from benchmarks import toolchain
 
 
 @pytest.fixture
@@ -55,6 +58,13 @@ def gpu_libraries(tmp_path):
 def site(tmp_path_factory):
     """A folder in which the Python package is installed."""
     return toolchain.install_package(tmp_path_factory.mktemp("site"))
+
+
+@pytest.fixture(scope="session")
+def package(site):
+    """The Python package, imported."""
+    sys.path.insert(0, str(site))
+    return importlib.import_module("dfc")
 
 
 def pytest_configure(config):

@@ -4,7 +4,8 @@ import itertools
 from dataclasses import replace
 
 import numpy as np
-from convolution import PASSES, Convolution
+
+from benchmarks.tuned.convolution import PASSES, Convolution
 
 PLANE = Convolution("forward", batch=2, sides=(7, 10), groups=2, inputs=32, outputs=64)
 VOLUME = Convolution("forward", batch=1, sides=(3, 5, 6), groups=1, inputs=64, outputs=32)

@@ -14,10 +14,11 @@ from types import SimpleNamespace
 import dfc
 import numpy as np
 import pytest
-import toolchain
 from calling import TIMES
 from graphs import GRAPHS
 from harness import DFC, EXAMPLES, edited
+
+from benchmarks import toolchain
 
 driver = ctypes.CDLL("libcuda.so.1")
 

@@ -8,10 +8,11 @@ import re
 import subprocess
 
 import pytest
-import toolchain
 from calling import STRICT, TIMES, TWO_CONTEXTS, run_c_program, run_example
 from compiling import SCALE
 from harness import DFC, EXAMPLES, ROOT, edited
+
+from benchmarks import toolchain
 
 LIBRARY = DFC.parent / "libdfcrt.a"
 ZEROS = ["--arg", "factor=0"]

@@ -5,9 +5,10 @@ import json
 from dataclasses import replace
 
 import pytest
-from convolution import PASSES
 from convolutions import CALLS, PLANE, VOLUME, convolve
 from harness import PIPELINES, WAVES, assert_close, settings
+
+from benchmarks.tuned.convolution import PASSES
 
 PROGRAMS = {name: CALLS[name] for name in (f"{s}-{k}" for s in ("plane", "volume") for k in PASSES)}
 
@@ -16,7 +17,7 @@ def options_for(dfc, call, **schedule):
     program = call.program()
     workload = dfc.write(json.dumps(program.workload), "workload.json")
     options = settings("-D", program.defines) + settings("--schedule", schedule)
-    return dfc.write(program.text), "--workload", workload, *options
+    return dfc.write(program.source), "--workload", workload, *options
 
 
 def assert_right(dfc, device, call, **schedule):

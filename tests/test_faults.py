@@ -10,9 +10,10 @@ import signal
 
 import numpy as np
 import pytest
-import toolchain
 from compiling import SCALE, renamed
 from harness import ROOT, edited
+
+from benchmarks import toolchain
 
 KILL, TERMINATE = 0, -signal.SIGTERM
 COMPILE = "compile scale.yaml -o out --embed"

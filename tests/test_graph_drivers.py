@@ -4,11 +4,12 @@ import json
 import shutil
 
 import pytest
-import toolchain
 from calling import run_c_program
 from graphs import GRAPHS, MODELS, variation
 from harness import DFC, ROOT
 from programs import assert_matches
+
+from benchmarks import toolchain
 
 ERROR_CUDA, ERROR_UNSUPPORTED = 10, 14
 # The mock's GPU 1 has another architecture.

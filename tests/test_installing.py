@@ -8,8 +8,9 @@ import subprocess
 import time
 
 import pytest
-import toolchain
 from harness import DFC, ROOT, edited
+
+from benchmarks import toolchain
 
 # One worker installs once for all of them.
 pytestmark = pytest.mark.xdist_group("installation")

@@ -1,4 +1,4 @@
-"""Programs past a limit are refused, and those within the limits run. scripts/bench/scaling.py
+"""Programs past a limit are refused, and those within the limits run. benchmarks.host.scaling
 measures how quickly."""
 
 import re
@@ -7,8 +7,9 @@ import resource
 import pytest
 import stage_graphs
 from harness import edited
-from large_programs import PAST_LIMITS, chain, lines, program, ragged, summed, wide
 from schedules import pins
+
+from benchmarks.host.large_programs import PAST_LIMITS, chain, lines, program, ragged, summed, wide
 
 
 @pytest.mark.parametrize("refusal", PAST_LIMITS)

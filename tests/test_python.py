@@ -16,7 +16,7 @@ pytestmark = pytest.mark.xdist_group("wheel")
 
 @pytest.mark.parametrize("check", re.findall(r"def (check_\w+)", CHECKS.read_text()))
 def test_on_the_mock_driver(site, mock_gpu, dfc, check):
-    paths = os.pathsep.join([str(site), str(ROOT / "scripts/bench")])
+    paths = os.pathsep.join([str(site), str(ROOT)])
     environment = os.environ | dfc.environment | {"PYTHONPATH": paths, "DFC": str(DFC)}
     command = [sys.executable, CHECKS, check]
     result = subprocess.run(

@@ -10,10 +10,11 @@ import time
 from pathlib import Path
 
 import pytest
-import toolchain
 from calling import run_c_program
 from harness import DFC, EXAMPLES, ROOT
 from schedules import DECODE, ORDERED, batch, pins, plan_of
+
+from benchmarks import toolchain
 
 MODEL = json.loads((ROOT / "policy-records/cost-model.json").read_text())
 LENGTHS = [2040, 37, 0, 512, 1, 777]

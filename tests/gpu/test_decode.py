@@ -6,18 +6,21 @@ import math
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-import toolchain
 from harness import DFC
+
+from benchmarks import toolchain
 
 torch = pytest.importorskip("torch")
 
-import attention  # noqa: E402
-import dfcrt  # noqa: E402
-import measure  # noqa: E402
+from launching import SKEWED, bits_after, memory_of  # noqa: E402
+
+from benchmarks import measure, timing  # noqa: E402
+from benchmarks.call import Call  # noqa: E402
+from benchmarks.tuned import attention  # noqa: E402
 
 pytestmark = pytest.mark.gpu
 
-SKEWED = [12411, 0, 1, 15, 16, 17, 63, 64, 65, 233, 4095, 4097, 0, 8916, 672, 2]
+
 VARIANTS = attention.VARIANTS | {
     "gqa-d80-7-heads": attention.Variant(key_size=80, heads=56),
     "mla-16-heads": attention.Variant(latent=True, key_size=576, heads=16),
@@ -25,14 +28,14 @@ VARIANTS = attention.VARIANTS | {
 
 
 class Decoder:
-    def __init__(self, variant, library, folder, *flags):
+    def __init__(self, variant, package, folder, *flags):
         self.variant = variant
-        program = attention.program(variant)
+        program = variant.program()
         compiled = toolchain.compile_program(DFC, program, folder, ["--target", "native", *flags])
-        self.kernel = dfcrt.Kernel(compiled.cubin, library)
+        self.kernel = package.load(compiled.cubin)
 
     def bind(self, lengths, **options):
-        return self.kernel.bind(attention.make_arguments(self.variant, lengths, **options))
+        return Call(self.kernel, attention.make_arguments(self.variant, lengths, **options))
 
     def judge(self, call):
         expected = attention.reference(self.variant, call.arguments)
@@ -44,18 +47,10 @@ class Decoder:
         return result
 
 
-def bits_after(call):
-    out = call.arguments["out"].fill_(math.nan)
-    call.launch()
-    return out.view(torch.int16).clone()
-
-
 @pytest.fixture(scope="module")
-def decoder_named(tmp_path_factory):
-    torch.zeros(1, device="cuda")
-    library = dfcrt.load_library(toolchain.build_library(tmp_path_factory.mktemp("library")))
+def decoder_named(package, tmp_path_factory):
     return functools.cache(
-        lambda name: Decoder(VARIANTS[name], library, tmp_path_factory.mktemp(name))
+        lambda name: Decoder(VARIANTS[name], package, tmp_path_factory.mktemp(name))
     )
 
 
@@ -134,7 +129,7 @@ def test_65536_sequences(decoder):
     expected = attention.reference(decoder.variant, arguments)
     for name in arguments.keys() - {"scale", *decoder.variant.cache_names}:
         arguments[name] = torch.cat([arguments[name]] * 1024)
-    decoder.kernel.bind(arguments).launch()
+    Call(decoder.kernel, arguments).launch()
     expected = tuple(torch.cat([part] * 1024) for part in expected)
     assert attention.error(arguments, expected) < measure.TOLERANCE
 
@@ -145,7 +140,8 @@ def test_a_million_positions(decoder):
 
 def test_lengths_change_between_replays_of_a_graph(decoder):
     call = decoder.bind([5000] * 6)
-    graph = measure.capture([call.launch] * 2)
+    call.launch()
+    graph = timing.capture([call.launch] * 2)
     for lengths in ([5000, 1, 0, 77, 2048, 4999], [0] * 6, [9, 5000, 5000, 3, 0, 100]):
         call.arguments["length"].copy_(torch.tensor(lengths))
         call.arguments["out"].fill_(math.nan)
@@ -169,34 +165,39 @@ def test_two_threads_on_two_streams(decoder):
             assert bool((results == wanted.cpu()).all())
 
 
-def test_a_dirty_workspace_is_reset_by_one_call(decoder):
+def test_a_dirty_workspace_is_reset_by_one_call(decoder, package):
     call = decoder.bind(SKEWED)
     clean = decoder.check(call)
-    call.workspace.fill_(0xFF)
-    call.reset()
+    memory, stream = memory_of(call.workspace).fill_(0xFF), torch.cuda.current_stream().cuda_stream
+    package._native.reset(call.kernel._handle, 0, stream, memory.data_ptr(), memory.nbytes)
     assert torch.equal(bits_after(call), clean)
 
 
 def test_one_workspace_serves_smaller_batches(decoder):
     large, small = decoder.bind(SKEWED * 4), decoder.bind([7000, 3])
     small.workspace = large.workspace
-    for call in (small, large, small):
+    for call in (large, small, large, small):
         decoder.check(call)
 
 
-def test_a_strided_cache_is_refused_by_name(decoder):
+def test_a_strided_cache_is_refused_by_name(decoder, package):
     arguments = attention.make_arguments(decoder.variant, [200], spare_pages=8)
     names = decoder.variant.cache_names
-    with pytest.raises(dfcrt.Error, match=f"'{names[0]}' has strides"):
-        decoder.kernel.bind(arguments | {name: arguments[name][::2] for name in names})
+    with pytest.raises(package.Error, match=f"'{names[0]}' has strides"):
+        Call(decoder.kernel, arguments | {name: arguments[name][::2] for name in names}).launch()
 
 
-def test_a_traced_kernel_gives_the_same_bits_and_items_that_cover_the_batch(decoder, tmp_path):
-    traced = Decoder(decoder.variant, decoder.kernel.library, tmp_path, "--trace")
+def test_a_traced_kernel_gives_the_same_bits_and_items_that_cover_the_batch(
+    decoder, package, tmp_path
+):
+    traced = Decoder(decoder.variant, package, tmp_path, "--trace")
     plain = decoder.bind(SKEWED)
-    call = traced.kernel.bind(plain.arguments)
+    call = Call(traced.kernel, plain.arguments)
     assert torch.equal(bits_after(call), bits_after(plain))
-    events = json.loads(call.chrome_trace())["traceEvents"]
+    slots = call.launch()[-1]
+    memory_of(slots).zero_()
+    timing.capture([call.launch]).replay()  # records into the same slots
+    events = json.loads(slots.chrome_trace)["traceEvents"]
     items = [event["args"] for event in events if event["name"] == "item"]
     covered = sum(item["to"] - item["from"] for item in items if item["lane"] == "compute warps")
     assert covered > 0

@@ -1,42 +1,28 @@
 """Graphs of kernels through libdfcrt on a real GPU, against PyTorch."""
 
-import ctypes
+import re
+from pathlib import Path
 
 import pytest
-import toolchain
+from calling import run_c_program
 from graphs import GRAPHS, MODELS, variation
 
 torch = pytest.importorskip("torch")
 
-import decode_step  # noqa: E402
-import dfcrt  # noqa: E402
-import measure  # noqa: E402
+from benchmarks import measure, timing  # noqa: E402
+from benchmarks.call import Call  # noqa: E402
+from benchmarks.tuned import decode_step  # noqa: E402
 
 pytestmark = pytest.mark.gpu
 
 
-class GraphOptions(ctypes.Structure):
-    _fields_ = (
-        ("size", ctypes.c_size_t),
-        ("host_library", ctypes.c_char_p),
-        ("contexts", ctypes.c_void_p * 16),
-        ("communicators", ctypes.c_void_p * 16),
-        ("drivers", ctypes.c_void_p * 4),
-    )
-
-
-@pytest.fixture(scope="module")
-def library(tmp_path_factory):
-    return dfcrt.load_library(toolchain.build_library(tmp_path_factory.mktemp("library")))
-
-
 @pytest.fixture
-def load(dfc, library):
+def load(dfc, package):
     """The test works on a stream that can be captured."""
 
     def compile_and_load(path):
         dfc("compile", path, "--target", "native", "-o", ".")
-        return dfcrt.Kernel(dfc.folder / f"{path.stem}.cubin", library)
+        return package.load(dfc.folder / f"{path.stem}.cubin")
 
     with torch.cuda.stream(torch.cuda.Stream()):
         yield compile_and_load
@@ -51,8 +37,9 @@ def whole_numbers(*shape):
 def test_the_decode_step_launched_and_replayed(load):
     graph = load(decode_step.SOURCE)
     for lengths in ([2040, 37, 1, 512, 1300, 777, 96, 1999], [4000], [17, 300] * 20):
-        call = graph.bind(decode_step.make_arguments(lengths))
-        captured = measure.capture([call.launch])
+        call = Call(graph, decode_step.make_arguments(lengths))
+        call.launch()
+        captured = timing.capture([call.launch])
         for run in (call.launch, captured.replay):
             call.arguments["hidden"].normal_()
             wanted = decode_step.reference(call.arguments)
@@ -67,9 +54,9 @@ def test_two_streams_are_right_on_1000_runs(dfc, load, how):
     edits = [] if how == "with the host" else [("on: host", "on: gpu0.third")]
     graph = load(variation(dfc, "relay", *edits))
     x, y, total = (whole_numbers(100_003) for _ in range(3))
-    call = graph.bind({"x": x, "y": y, "total": total})
+    call = Call(graph, {"x": x, "y": y, "total": total})
     call.launch()
-    run = measure.capture([call.launch]).replay if how == "captured" else call.launch
+    run = timing.capture([call.launch]).replay if how == "captured" else call.launch
     wrong = torch.zeros((), dtype=torch.int64, device="cuda")
     for _ in range(1000):
         x.copy_(whole_numbers(len(x)))
@@ -79,21 +66,16 @@ def test_two_streams_are_right_on_1000_runs(dfc, load, how):
     assert int(wrong) == 0
 
 
-def test_collectives_with_one_rank(load, library):
-    try:
-        nccl = ctypes.CDLL("libnccl.so.2")  # PyTorch has loaded its own
-    except OSError:
-        pytest.skip("needs NCCL")
-    graph = load(GRAPHS / "one_rank.yaml")
-    x, y = whole_numbers(5000), torch.zeros(5000, device="cuda")
-    call = graph.bind({"x": x, "y": y})
-    with pytest.raises(dfcrt.Error, match=r"node 1 \(all_reduce\).*no communicator"):
-        call.launch()
-    assert not y.any()
-
-    options = GraphOptions(ctypes.sizeof(GraphOptions))
-    assert nccl.ncclCommInitAll(options.communicators, 1, None) == 0
-    dfcrt.checked(library.dfc_graph_configure, graph.handle, ctypes.byref(options))
-    call.launch()
-    assert torch.equal(y, MODELS["one_rank"](x)["y"])
-    nccl.ncclCommDestroy(ctypes.c_void_p(options.communicators[0]))
+def test_collectives_with_one_rank(dfc, gpu_libraries):
+    nccl = re.search(r"/\S*/libnccl\.so\S*", Path("/proc/self/maps").read_text())
+    if not nccl:
+        pytest.skip("needs the NCCL that PyTorch loads")
+    (dfc.folder / "nccl").symlink_to(nccl[0])
+    dfc("compile", GRAPHS / "one_rank.yaml", "--target", "native", "-o", ".")
+    result = run_c_program(Path(__file__).with_name("one_rank.c"), dfc.folder, *gpu_libraries)
+    assert result.returncode == 0, result.stderr
+    refusal, *lines = (line for line in result.stdout.splitlines() if "NCCL version" not in line)
+    assert re.search(r"node 1 \(all_reduce\).*no communicator", refusal)
+    before, after = (torch.tensor([float(word) for word in line.split()]) for line in lines)
+    assert not before.any()
+    assert torch.equal(after, MODELS["one_rank"](torch.arange(5000.0))["y"])

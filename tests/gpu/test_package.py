@@ -12,8 +12,8 @@ from harness import DFC, EXAMPLES
 
 torch = pytest.importorskip("torch")
 
-import attention  # noqa: E402
-import measure  # noqa: E402
+from benchmarks import measure  # noqa: E402
+from benchmarks.tuned import attention  # noqa: E402
 
 # One worker builds the wheel once for all of them.
 pytestmark = [pytest.mark.gpu, pytest.mark.timeout(180), pytest.mark.xdist_group("wheel")]

@@ -6,19 +6,22 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-import toolchain
 from harness import DFC
 from schedules import CHOICES, DECODE, pins
 
+from benchmarks import toolchain
+
 torch = pytest.importorskip("torch")
 
-import attention  # noqa: E402
-import dfcrt  # noqa: E402
-import measure  # noqa: E402
+from launching import SKEWED, bits_after, memory_of  # noqa: E402
+
+from benchmarks import measure, timing  # noqa: E402
+from benchmarks.call import Call  # noqa: E402
+from benchmarks.tuned import attention  # noqa: E402
 
 pytestmark = pytest.mark.gpu
 
-SKEWED = [12411, 0, 1, 15, 16, 17, 63, 64, 65, 233, 4095, 4097, 0, 8916, 672, 2]
+
 # One of each way to wait.
 WAITING = [
     "plan=device",
@@ -32,16 +35,14 @@ WAITING = [
 
 
 @pytest.fixture(scope="module")
-def kernel_of(tmp_path_factory):
-    torch.zeros(1, device="cuda")
-    library = dfcrt.load_library(toolchain.build_library(tmp_path_factory.mktemp("library")))
+def kernel_of(package, tmp_path_factory):
 
     @functools.cache
     def kernel(name, choice):
-        program, flags = attention.program(attention.VARIANTS[name]), pins(choice)
+        program, flags = attention.VARIANTS[name].program(), pins(choice)
         folder = tmp_path_factory.mktemp(name)
         compiled = toolchain.compile_program(DFC, program, folder, ["--target=native", *flags])
-        return dfcrt.Kernel(compiled.cubin, library)
+        return package.load(compiled.cubin)
 
     return kernel
 
@@ -55,18 +56,14 @@ def own_stream():
 
 
 def bind(kernel_of, name, choice, lengths=SKEWED):
-    return kernel_of(name, choice).bind(attention.make_arguments(attention.VARIANTS[name], lengths))
+    return Call(
+        kernel_of(name, choice), attention.make_arguments(attention.VARIANTS[name], lengths)
+    )
 
 
 def judge(name, call):
     expected = attention.reference(attention.VARIANTS[name], call.arguments)
     assert attention.error(call.arguments, expected) < measure.TOLERANCE
-
-
-def bits_after(call):
-    out = call.arguments["out"].fill_(math.nan)
-    call.launch()
-    return out.view(torch.int16).clone()
 
 
 def assert_repeats(calls, first_bits, rounds):
@@ -98,10 +95,11 @@ def test_a_choice_is_right_and_repeats_its_bits_on_a_crowded_gpu(kernel_of, name
 @pytest.mark.parametrize("choice", WAITING[3:])
 def test_a_plan_is_replaced_between_replays_of_a_graph(kernel_of, choice):
     call = bind(kernel_of, "gqa", choice, [5000] * 6)
-    graph = measure.capture([call.launch] * 2)
+    call.launch()
+    graph = timing.capture([call.launch] * 2)
     for lengths in ([5000, 1, 0, 77, 2048, 4999], [0] * 6, [9, 5000, 5000, 3, 0, 100]):
         call.arguments["length"].copy_(torch.tensor(lengths))
-        for prepare in (lambda: None, call.plan.zero_, call.replan):
+        for prepare in (lambda: None, memory_of(call.plan).zero_, call.replan):
             prepare()
             call.arguments["out"].fill_(math.nan)
             graph.replay()
@@ -116,7 +114,7 @@ def test_a_sequence_has_the_same_bits_alone_and_in_a_batch(kernel_of, choice):
         own = {
             n: batch.arguments[n][row : row + 1].clone() for n in ("q", "table", "length", "out")
         }
-        assert torch.equal(bits_after(batch.kernel.bind(batch.arguments | own))[0], together[row])
+        assert torch.equal(bits_after(Call(batch.kernel, batch.arguments | own))[0], together[row])
 
 
 def test_two_processes_share_the_gpu(kernel_of, tmp_path):

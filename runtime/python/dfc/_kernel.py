@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from . import _native
 from ._libraries import Library, library_of
-from ._memory import NO_BLOCK, Block, Plan, Workspace, allocate
+from ._memory import NO_BLOCK, Block, Plan, Workspace
 from ._trace import Slots
 
 _PER_THREAD_STREAM = 2
@@ -127,9 +127,7 @@ class Kernel:
             workspace = workspace or self._workspace_of(device, stream)
             scratch = workspace._reserve(self._handle, device, stream, size, captured)
         if self.traced:
-            if captured:
-                raise RuntimeError("a traced kernel cannot be captured in a graph from Python")
-            trace = allocate(device, trace_size) if trace_size else NO_BLOCK
+            trace = (workspace or Workspace())._reserve_trace(device, trace_size, captured)
             results.append(Slots(self._handle, device, trace))
 
         _native.launch(

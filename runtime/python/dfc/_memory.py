@@ -27,6 +27,7 @@ class Workspace:
         self._block = NO_BLOCK
         self._user: tuple[object, int] | None = None
         self._in_graphs: set[Block] = set()
+        self._trace = NO_BLOCK
 
     def _reserve(
         self, kernel: object, device: int, stream: int, size: int, captured: bool
@@ -43,6 +44,18 @@ class Workspace:
         if captured:
             self._in_graphs.add(block)
         return block
+
+    def _reserve_trace(self, device: int, size: int, captured: bool) -> Block:
+        """Each call has a buffer of its own, but a graph takes over that of the latest one."""
+        if not captured:
+            self._trace = allocate(device, size) if size else NO_BLOCK
+        elif self._trace.size != size:
+            raise RuntimeError(
+                "a traced call cannot be captured without a `workspace` that has served it before"
+            )
+        else:
+            self._in_graphs.add(self._trace)
+        return self._trace
 
 
 class Plan:

@@ -1,0 +1,1 @@
+"""dfc's benchmarks. docs/benchmarks.md says how to run them."""

@@ -1,0 +1,1 @@
+"""What compiling, planning and launching cost the host."""

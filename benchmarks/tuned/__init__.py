@@ -1,0 +1,1 @@
+"""The tuned kernels: the examples, at the sizes of docs/performance.md."""

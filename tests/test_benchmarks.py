@@ -1,0 +1,76 @@
+"""The parts of the benchmark runner that need no GPU: choosing cases, compiling and reporting."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from harness import DFC, ROOT
+
+from benchmarks import catalog, results
+from benchmarks.builds import Build
+from benchmarks.candidates import Candidates
+from benchmarks.results import Result, Row
+
+
+def runner(*words):
+    command = [sys.executable, "-m", "benchmarks", *map(str, words)]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+
+
+def row(role, name, microseconds, job="", right=True):
+    return Row(job, role, name, microseconds, 0.02, 1e-3 if right else 0.5, right, 10**6, 0)
+
+
+def convolution(name, ours, baseline, right=True):
+    rows = [row("dfc", "auto", ours, right=right), row("baseline", "auto", baseline)]
+    return Result(name, ["conv"], rows=[*rows, row("peer", "cuDNN", 100)])
+
+
+@pytest.mark.parametrize(
+    ("patterns", "count"),
+    [("suite", 70), ("general", 48), ("conv", 12), ("gqa* decode op_pool", 11), ("all", 133)],
+)
+def test_cases_are_chosen_by_name_glob_or_group(patterns, count):
+    assert len(runner("--list", *patterns.split()).stdout.split()) == count
+
+
+def test_an_unknown_case_is_refused():
+    result = runner("gqa", "gqq")
+    assert result.returncode == 2 and "no case matches 'gqq'" in result.stderr
+
+
+def test_a_summary_leaves_out_what_is_wrong_or_failed(tmp_path):
+    saved = [convolution("a", 50, 50), convolution("b", 100, 80), convolution("c", 400, 500)]
+    saved += [convolution("d", 1, 100, right=False), convolution("e", 1, 100)]
+    saved[-1].failures["timing"] = "no answer in time"
+    results.save(saved, tmp_path / "saved.json")
+    result = runner("--show", tmp_path / "saved.json")
+    assert result.returncode == 1
+    assert "100.0 us ±1.0%" in result.stdout and "WRONG (error 0.5)" in result.stdout
+    assert result.stdout.splitlines()[-2:] == [
+        "conv: 3 of 5 right; time / cuDNN 1.260, median 1.000, ahead in 1 of 3, worst 4.000 (c); "
+        "time / baseline 1.000, median 1.000, worst 1.250 (b)",
+        "failed or wrong: d e",
+    ]
+
+
+def test_a_refused_schedule_fails_only_its_build(tmp_path):
+    builds = [Build("dfc", pin, DFC, [f"--schedule={pin}"]) for pin in ("warps=4", "warps=3000")]
+    for build in builds:
+        build.compile(catalog.CASES["op_argmax"], tmp_path)
+    assert builds[0].compiled.facts()["threads"] == 128
+    assert not builds[1].compiled and "warps" in builds[1].failure
+
+
+def test_the_pick_is_held_to_the_fastest_candidate(tmp_path, capsys):
+    case, plain = catalog.CASES["gqa"], Build("dfc", "auto", DFC, ["--no-cache"])
+    with ThreadPoolExecutor() as pool:
+        candidates = Candidates(case, plain, {"batch": [9000, 20, 700]}, tmp_path, pool)
+    pick = candidates.schedulers["batch"]["selected"]
+    other = next(build for build in candidates.builds() if build.name != pick)
+    other.compile(case, tmp_path)
+    assert other.compiled.artifact()["scheduler"]["selected"] == other.name
+    rows = [row("candidate", pick, 110, "batch"), row("candidate", other.name, 100, "batch")]
+    candidates.print_comparison(Result("gqa", case.groups, rows=rows))
+    assert "the model's pick takes 10.00% longer" in capsys.readouterr().out
