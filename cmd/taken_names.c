@@ -68,10 +68,10 @@ static const struct {
     [OUTPUT_ASYNC] = {.starts = {"pipeline:", "stages:\n"}},
     [OUTPUT_THREAD] = {.starts = {"kernel "}},
     [OUTPUT_LLVM] = {.starts = {"; ModuleID = 'dfc'"}},
-    [OUTPUT_PTX] = {METADATA_PREFIX},
-    [OUTPUT_CUBIN] = {METADATA_PREFIX},
-    [OUTPUT_HEADER] = {", compiled by dfc"},
-    [OUTPUT_LIBRARY] = {HOST_ENTRY_PREFIX},
+    [OUTPUT_PTX] = {.inside = METADATA_PREFIX},
+    [OUTPUT_CUBIN] = {.inside = METADATA_PREFIX},
+    [OUTPUT_HEADER] = {.inside = ", compiled by dfc"},
+    [OUTPUT_LIBRARY] = {.inside = HOST_ENTRY_PREFIX},
 };
 
 static bool is_output(const Text *found, Output output) {

@@ -35,10 +35,10 @@ void pair_lines(json_t *const *artifacts, Arena *arena) {
     PairList pairs = align(labels, arena);
     for (int side = 0; side < SIDES; side++) {
         json_t *lines = json_object();
-        for (size_t i = 0; i < pairs.count; i++)
+        for (size_t i = 0, next = 0; next < labels[side].count; i++)
             if (pairs.items[i].at[side] != UNPAIRED)
                 json_object_set_new(lines, arena_format(arena, "#%zu", i + 1),
-                                    json_string(labels[side].items[pairs.items[i].at[side]].text));
+                                    json_string(labels[side].items[next++].text));
         json_object_set_new(artifacts[side], "program", lines);
     }
 }

@@ -123,7 +123,7 @@ static const Value *convert(Checker *checker, const Term *term, Type type, const
                             const Value **unconverted) {
     Operand operand = term ? check_term(checker, term) : (Operand){0};
     const Value *value = operand_cast(checker, type, operand);
-    if (!value || type_is_float(type) || value == operand.value)
+    if (!operand.value || type_is_float(type) || value == operand.value)
         return value;
     if (value->op != OP_CONSTANT || operand.value->op != OP_CONSTANT) {
         *unconverted = type == TYPE_BOOL ? NULL : operand.value;
