@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from compiling import SCALE, Compiler
 from harness import ROOT, Dfc, has_gpu
+from quick_selection import QUICK, selects
 
 from benchmarks import toolchain
 
@@ -69,7 +70,15 @@ def package(site):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs an NVIDIA GPU, and is skipped without one")
+    config.addinivalue_line("markers", "quick: a GPU test that tests/gpu/quick.txt lists")
     config.addinivalue_line("markers", "timeout: the seconds that scripts/test-gpu allows a test")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("gpu") and any(selects(entry, item.nodeid) for entry in QUICK):
+            item.add_marker(pytest.mark.quick)
 
 
 def pytest_runtest_setup(item):

@@ -7,9 +7,11 @@ from pathlib import Path
 import pytest
 from harness import DFC
 
+HAND_BUILT = ["hardware", "asynchronous", "group", "cluster"]
+
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("name", ["hardware", "asynchronous", "group", "cluster"])
+@pytest.mark.parametrize("name", HAND_BUILT)
 def test_hand_built_kernels(name):
     program = Path(DFC).parent / "tests" / "unit" / f"{name}_test"
     if not program.exists():

@@ -273,6 +273,25 @@ RIG_TEST(adds_atomically) {
     assert_memory_equal(rig->words[OUTPUT], expected, sizeof expected);
 }
 
+/* An sm_90a GPU runs these too, so the kernel keeps that name and claims an older capability. */
+RIG_TEST(forms_for_older_targets_and_overlapping_launches) {
+    static Target older;
+    older = *rig->kernel.target;
+    older.compute_capability = 80;
+    rig->kernel.target = &older;
+    rig->kernel.dependent_launch = true;
+    DO(T_WAIT_FOR_PREDECESSOR);
+    Reg word = EMIT(REG_I32, 1, T_LOAD_GLOBAL, .mode = LOAD_STREAMING, .immediate = 4,
+                    OPERANDS(ALWAYS, rig_global(rig, INPUT, I32(0), 0, 0)));
+    DO(T_STORE_GLOBAL, .immediate = 4,
+       OPERANDS(EMIT(REG_BOOL, 1, T_ELECT), rig_global(rig, OUTPUT, I32(0), 0, 0), word));
+    DO(T_REDUCE_ADD, TYPE_BF16,
+       OPERANDS(THREAD_BELOW(16), rig_global(rig, OUTPUT, I32(0), 0, 4), I32(0x3f80)));
+    rig_run(rig);
+    uint32_t expected[] = {rig->words[INPUT][0], 0x4180};
+    assert_memory_equal(rig->words[OUTPUT], expected, sizeof expected);
+}
+
 /* Each CTA takes a ticket, and waits for the one before to hand on. The ticket counter wraps. */
 RIG_TEST(atomics_and_global_waits) {
     rig->ctas = 20;
@@ -526,6 +545,7 @@ int main(void) {
         RIG_CASE(loads_and_stores),
         RIG_CASE(fresh_memory_is_nan),
         RIG_CASE(adds_atomically),
+        RIG_CASE(forms_for_older_targets_and_overlapping_launches),
         RIG_CASE(atomics_and_global_waits),
         RIG_CASE(shuffles_and_ballots),
         RIG_CASE(loads_matrices),

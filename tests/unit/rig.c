@@ -167,7 +167,7 @@ static void assemble_everywhere(Rig *rig) {
         fail_msg("%s", rig_messages(rig));
     for (const Target *target = targets; target < targets + target_count; target++) {
         Cubin cubin;
-        rig->kernel.target = target;
+        rig->kernel.target = target == target_find(own->name) ? own : target;
         if (!kernel_verify(&rig->kernel, &(Diagnostics){.arena = &rig->arena}))
             continue;
         if (!ptxas_assemble(&ptxas, target, rig_ptx(rig, "rig"), &cubin, &rig->diagnostics))

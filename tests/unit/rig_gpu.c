@@ -52,7 +52,7 @@ static DfcStatus launch(CudaSession *session, Rig *rig, CUkernel entry, CUdevice
 }
 
 static DfcStatus run(CudaSession *session, Rig *rig) {
-    const Target *target = rig->kernel.target;
+    const Target *target = target_find(rig->kernel.target->name);
     if (session->facts.compute_capability != target->compute_capability)
         fail_msg("the kernel is for %s, and the GPU is not", target->name);
     Ptxas ptxas;
