@@ -122,6 +122,7 @@ PYTHON := $(DFC_TOOLS)/python/bin/python
 PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
 include scripts/make/fuzz.mk
+include scripts/make/gate.mk
 include scripts/make/lint.mk
 include scripts/make/package.mk
 include scripts/make/sanitize.mk

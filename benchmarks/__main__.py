@@ -9,9 +9,10 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
-from benchmarks import catalog, report, results, toolchain
+from benchmarks import catalog, report, results, supervisor, toolchain
 from benchmarks.builds import Build, pins
 from benchmarks.candidates import Candidates
 from benchmarks.catalog import Case
@@ -112,14 +113,15 @@ def run(cases: Sequence[Case], options: argparse.Namespace, scratch: Path) -> li
             for case in cases
             for build in builds[case.name]
         ]
-        from benchmarks import supervisor  # imports PyTorch, which nothing above needs
+        from benchmarks.worker import Worker  # imports PyTorch, which nothing above needs
     for finished in compiles:
         finished.result()
     sys.path.insert(0, str(site.result()))
     importlib.import_module("dfc")
 
     done = []
-    for result in supervisor.run(builds, options, library.result() if library else None):
+    make_worker = partial(Worker, options, library.result() if library else None)
+    for result in supervisor.run(builds, make_worker, options.jobs, options.timeout):
         done.append(result)
         report.print_result(result)
         if result.case in candidates:

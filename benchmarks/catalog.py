@@ -1,7 +1,7 @@
 """Every case, with its groups and how it is compiled. This needs no PyTorch."""
 
 import fnmatch
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -34,13 +34,13 @@ CASES = {case.name: case for case in _cases()}
 GROUPS = sorted({group for case in CASES.values() for group in case.groups})
 
 
-def select(patterns: Sequence[str]) -> list[Case]:
+def select(patterns: Sequence[str], cases: Mapping[str, Case] = CASES) -> list[Case]:
     """Each pattern is a case's name, a glob, a group or `all`."""
     chosen: dict[str, Case] = {}
     for pattern in patterns:
         found = {
             name: case
-            for name, case in CASES.items()
+            for name, case in cases.items()
             if pattern in ("all", *case.groups) or fnmatch.fnmatchcase(name, pattern)
         }
         if not found:

@@ -1,28 +1,41 @@
 """Runs the cases' workers in batches: they prepare together, and are then timed one at a time."""
 
-import argparse
 import multiprocessing
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from typing import Literal, Protocol
 
 from benchmarks.builds import Build
 from benchmarks.catalog import CASES
 from benchmarks.results import Result
-from benchmarks.worker import Progress, Worker
 
 STEP_SECONDS = 25  # with the GPU to itself
 
 
+@dataclass
+class Progress:
+    """The worker sends one before each step. Once it is ready, it waits for its turn."""
+
+    state: Literal["working", "ready", "done"]
+    step: str  # what to blame if nothing more comes
+    result: Result
+
+
+class Worker(Protocol):
+    def run(self, pipe: Connection) -> None: ...
+
+
 class Child:
-    def __init__(self, worker: Worker) -> None:
+    def __init__(self, worker: Worker, result: Result) -> None:
         # This process never starts CUDA, so it can fork, and no worker imports PyTorch again.
         context = multiprocessing.get_context("fork")
         self.pipe, theirs = context.Pipe()
         self.process = context.Process(target=worker.run, args=(theirs,), daemon=True)
         self.process.start()
         theirs.close()
-        self.progress = Progress("working", worker.step, worker.result)
+        self.progress = Progress("working", "preparing", result)
 
     def listen(self, seconds: float) -> None:
         """Takes its next message. One that stays silent is ended."""
@@ -68,22 +81,24 @@ def drop_failed(builds: Sequence[Build], result: Result) -> bool:
 
 
 def run(
-    builds: Mapping[str, Sequence[Build]], options: argparse.Namespace, floor_library: Path | None
+    builds: Mapping[str, Sequence[Build]],
+    make_worker: Callable[[Sequence[Build], Result], Worker],
+    jobs: int,
+    timeout: float,
 ) -> Iterator[Result]:
-    """`builds` are those of each case, by its name."""
+    """`builds` are by case. `jobs` cases prepare at once, within `timeout` seconds."""
     waiting = list(builds)
     while waiting:
         children: list[Child] = []
         try:
-            while waiting and len(children) < options.jobs:
+            while waiting and len(children) < jobs:
                 name = waiting.pop(0)
                 result = start_result(name, builds[name])
                 if any(build.compiled and build.role == "dfc" for build in builds[name]):
-                    worker = Worker(CASES[name], builds[name], result, options, floor_library)
-                    children.append(Child(worker))
+                    children.append(Child(make_worker(builds[name], result), result))
                 else:
                     yield result
-            deadline = time.monotonic() + options.timeout
+            deadline = time.monotonic() + timeout
             for child in children:
                 child.prepare(deadline)
             for child in children:

@@ -26,6 +26,7 @@ class Program:
     source: str | Path  # its text, or its file
     defines: Mapping[str, object] = field(default_factory=dict)
     workload: Mapping[str, object] = field(default_factory=dict)
+    flags: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ def write_program(program: Program, folder: Path) -> list[str]:
         workload = folder / "workload.yaml"
         workload.write_text(json.dumps(program.workload))
         words.append(f"--workload={workload}")
-    return words
+    return [*words, *program.flags]
 
 
 def compile_program(

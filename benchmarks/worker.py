@@ -3,20 +3,19 @@
 import argparse
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Literal
 
 import torch
 
 from benchmarks import floors, measure, timing
 from benchmarks.builds import Build, file_name
 from benchmarks.call import Call
-from benchmarks.catalog import Case
+from benchmarks.catalog import CASES
 from benchmarks.measure import Arguments, Contender, Job
 from benchmarks.results import Result, Role, Row
 from benchmarks.suite import jobs as suite
+from benchmarks.supervisor import Progress
 from benchmarks.tuned import conv, decode, dense, experts, paged, quantized, stream
 
 TUNED_JOBS: Mapping[str, Callable[[str], Iterator[Job]]] = {
@@ -29,24 +28,15 @@ TUNED_JOBS: Mapping[str, Callable[[str], Iterator[Job]]] = {
 }
 
 
-@dataclass
-class Progress:
-    """The worker sends one before each step. Once it is ready, it waits for its turn."""
-
-    state: Literal["working", "ready", "done"]
-    step: str  # what to blame if nothing more comes
-    result: Result
-
-
 class Worker:
     def __init__(
         self,
-        case: Case,
-        builds: Sequence[Build],
-        result: Result,
         options: argparse.Namespace,
         floor_library: Path | None,
+        builds: Sequence[Build],
+        result: Result,
     ) -> None:
+        case = CASES[result.case]
         self.case, self.result, self.options = case, result, options
         self.builds = [(build, build.compiled) for build in builds if build.compiled]
         self.floor_library = floor_library if "tuned" in case.groups else None

@@ -1,5 +1,6 @@
-"""The parts of the benchmark runner that need no GPU: choosing cases, compiling and reporting."""
+"""The parts of the benchmark runner that need no GPU."""
 
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -7,10 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from harness import DFC, ROOT
 
-from benchmarks import catalog, results
+from benchmarks import catalog, results, supervisor
 from benchmarks.builds import Build
 from benchmarks.candidates import Candidates
 from benchmarks.results import Result, Row
+from benchmarks.supervisor import Progress
 
 
 def runner(*words):
@@ -61,6 +63,40 @@ def test_a_refused_schedule_fails_only_its_build(tmp_path):
         build.compile(catalog.CASES["op_argmax"], tmp_path)
     assert builds[0].compiled.facts()["threads"] == 128
     assert not builds[1].compiled and "warps" in builds[1].failure
+
+
+class FakeWorker:
+    """Dies at the build whose schedule is "fatal"."""
+
+    def __init__(self, builds, result):
+        self.builds, self.result = [build for build in builds if build.compiled], result
+
+    def run(self, pipe):
+        for build in self.builds:
+            pipe.send(Progress("working", build.label, self.result))
+            if build.name == "fatal":
+                os._exit(1)
+        pipe.send(Progress("ready", "waiting", self.result))
+        pipe.recv()
+        self.result.rows = [row("dfc", build.name, 1) for build in self.builds]
+        pipe.send(Progress("done", "timing", self.result))
+
+
+def test_a_fault_spares_the_other_cases_and_builds(tmp_path):
+    first = Build("dfc", "auto", DFC, ["--no-cache"])
+    first.compile(catalog.CASES["op_argmax"], tmp_path)
+    schedules = {"op_argmax": ["fatal", "auto"], "op_pool": ["fatal"], "gqa": ["auto"]}
+    builds = {
+        case: [Build("dfc", name, DFC, [], first.compiled) for name in names]
+        for case, names in schedules.items()
+    }
+    done = supervisor.run(builds, FakeWorker, jobs=2, timeout=300)
+    died = {"dfc fatal": "the worker died"}
+    assert {result.case: (result.names("dfc"), result.failures) for result in done} == {
+        "op_argmax": (["auto"], died),
+        "op_pool": ([], died),
+        "gqa": (["auto"], {}),
+    }
 
 
 def test_the_pick_is_held_to_the_fastest_candidate(tmp_path, capsys):

@@ -3,19 +3,10 @@
 import torch.nn.functional as F
 from torch import Tensor
 
-from benchmarks.suite.parts import Arguments, Sizes, normal
+from benchmarks.suite.cases.fuse_gemm_chain import make, operations
+from benchmarks.suite.parts import Arguments, Sizes
 
-
-def operations(z: Sizes) -> int:
-    return 2 * z["M"] * z["K"] * z["N"]
-
-
-def make(z: Sizes) -> Arguments:
-    return {
-        "x": normal(z["M"], z["K"]),
-        "w": normal(z["N"], z["K"], scale=z["K"] ** -0.5),
-        "bias": normal(z["N"]),
-    }
+__all__ = ["make", "operations", "peer"]
 
 
 def peer(z: Sizes, x: Tensor, w: Tensor, bias: Tensor) -> Arguments:

@@ -1,21 +1,5 @@
 """A GEMM with a small result and a very long sum."""
 
-import torch
-from torch import Tensor
+from benchmarks.suite.cases.op_gemm_large import make, operations, peer
 
-from benchmarks.suite.parts import Arguments, Sizes
-
-
-def operations(z: Sizes) -> int:
-    return 2 * z["M"] * z["N"] * z["K"]
-
-
-def make(z: Sizes) -> Arguments:
-    return {
-        "a": torch.randn(z["M"], z["K"]).bfloat16(),
-        "b": torch.randn(z["K"], z["N"]).bfloat16(),
-    }
-
-
-def peer(z: Sizes, a: Tensor, b: Tensor) -> Arguments:
-    return {"c": a @ b}
+__all__ = ["make", "operations", "peer"]
