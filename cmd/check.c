@@ -7,6 +7,7 @@
 #include "compiler/workload/fill.h"
 #include "ir/eval/compare.h"
 #include "ir/eval/reference.h"
+#include "runtime/emulator/emulator.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -63,8 +64,9 @@ static bool print_verdict(Check *check, const char *label, const Verdict *verdic
         printf("  %s: %lld of %lld elements differ", label, (long long)verdict->wrong,
                (long long)verdict->judged);
     else
-        printf("  %s: ok, %lld elements, the worst at %.2f of its tolerance", label,
-               (long long)verdict->judged, verdict->worst);
+        printf("  %s: %s, %lld elements, the worst at %.2f of its tolerance", label,
+               verdict->barely_judged ? "inconclusive" : "ok", (long long)verdict->judged,
+               verdict->worst);
     if (verdict->unjudged)
         printf("; %lld depend too much on rounding to be judged", (long long)verdict->unjudged);
     putchar('\n');
@@ -72,6 +74,16 @@ static bool print_verdict(Check *check, const char *label, const Verdict *verdic
         print_difference(check, &verdict->first[i]);
     fflush(stdout);
     return verdict->wrong == 0;
+}
+
+static bool has_judged_enough(const Check *check, const Verdict *verdict) {
+    const Tensor *tensor = verdict->barely_judged;
+    return !tensor ||
+           diagnose_error(check->invocation->diagnostics, tensor->location,
+                          "give it inputs of moderate size, on which no decision is a near tie",
+                          "too little of '%s' could be judged: with these inputs, rounding alone "
+                          "could make anything of most of its elements",
+                          tensor->name);
 }
 
 /* The checks */
@@ -123,7 +135,7 @@ static bool check_cuts(Check *check, const Stage *fold) {
         !worst.wrong && options.seed < MOST_TRIALS &&
         (options.seed < LEAST_TRIALS || (double)options.seed * check->space.work < TRIAL_WORK));
     if (print_verdict(check, "random cuts", &worst))
-        return true;
+        return !call_is_on(&check->call, "ref") || has_judged_enough(check, &worst);
     diagnose(diagnostics, SEVERITY_ERROR, fold->location,
              "the results depend on where a fold is cut");
     return diagnose_hint(diagnostics,
@@ -139,9 +151,10 @@ static bool check_launch(Check *check, const Ledger *reference, bool all_tasks, 
         return false;
     }
     Verdict verdict = compare_results(reference, &results, all_tasks);
-    return print_verdict(check, label, &verdict) ||
-           diagnose(check->invocation->diagnostics, SEVERITY_ERROR, NOWHERE,
-                    "the kernel's results differ from the reference's");
+    if (!print_verdict(check, label, &verdict))
+        return diagnose(check->invocation->diagnostics, SEVERITY_ERROR, NOWHERE,
+                        "the kernel's results differ from the reference's");
+    return has_judged_enough(check, &verdict);
 }
 
 static bool check_emulator(Check *check, const Ledger *reference, bool all_tasks) {
@@ -240,9 +253,9 @@ static void check_graph(Check *check) {
     if (!graph_walk(call, &stepwise, 0, check_step, &graph) || !unstored_finish(graph.unstored) ||
         call_is_on(call, "ref"))
         return;
-    /* Another seed runs the domains in another order. */
+    /* Another seed runs the domains in another order, and this one with the same arithmetic. */
     DeviceOptions options = call_device_options(call);
-    options.seed += call->seed == NOT_GIVEN;
+    options.seed += call->seed == NOT_GIVEN ? EMU_ARITHMETIC_SEEDS : 0;
     if (call_launch(call, &call->arguments, options) &&
         graph_compare(call, &stepwise, &call->arguments))
         printf("%s: ok, the whole graph gives what its steps do\n", stepwise.program->name);

@@ -52,13 +52,15 @@ static const HardwareOperation operations[] = {
     {T_MIN, PURE, .emulate = emu_min, .results = ONLY(REG_F32)},
     {T_MAX, PURE, .emulate = emu_max, .results = ONLY(REG_F32)},
 
-    {T_DIVIDE, PURE, "div.full.f32 <out>, <0>, <1>;", .results = ONLY(REG_F32)},
+    {T_DIVIDE, PURE, "div.rn.f32 <out>, <0>, <1>;", .results = ONLY(REG_F32)},
+    {T_ROUGH_DIVIDE, PURE, "div.full.f32 <out>, <0>, <1>;", .emulate = emu_rough_divide},
     {T_DIVIDE, PURE, .emulate = emu_divide_32, .results = ONLY(REG_I32)},
     {T_DIVIDE, PURE, .emulate = emu_divide_64, .results = ONLY(REG_I64)},
     {T_REMAINDER, PURE, .emulate = emu_remainder_32, .results = ONLY(REG_I32)},
     {T_REMAINDER, PURE, .emulate = emu_remainder_64, .results = ONLY(REG_I64)},
     /* Not for 64 bits, where the instruction turns NaN into the least integer. */
     {T_TO_INTEGER, PURE, "cvt.rzi.s32.f32 <out>, <0>;", .results = ONLY(REG_I32)},
+    {T_FMA_SATURATED, PURE, "fma.rn.sat.f32 <out>, <0>, <1>, <2>;", .emulate = emu_fma_saturated},
     {T_RSQRT, PURE, "rsqrt.approx.ftz.f32 <out>, <0>;", .emulate = emu_rsqrt},
     {T_EXP2, PURE, "ex2.approx.ftz.f32 <out>, <0>;", .emulate = emu_exp2},
     {T_LOG2, PURE, "lg2.approx.ftz.f32 <out>, <0>;", .emulate = emu_log2},
@@ -140,6 +142,21 @@ static const HardwareOperation operations[] = {
     ATOMIC(ATOMIC_ADD, "add.u32 <out>, <[1]>, <2>;", emu_atomic_add),
     ATOMIC(ATOMIC_INCREMENT, "inc.u32 <out>, <[1]>, <2>;", emu_atomic_increment),
     ATOMIC(ATOMIC_COMPARE_SWAP, "cas.b32 <out>, <[1]>, <3>, <2>;", emu_atomic_compare_swap),
+    {T_SWAP_BYTE, GUARDED,
+     ".reg .b32 held;\n"
+     ".reg .pred taken, same;\n"
+     "@!<0> bra done;\n"
+     "again:\n"
+     "atom.acquire.gpu.global.exch.b32 held, [" LOCK_SYMBOL "], 1;\n"
+     "setp.ne.b32 taken, held, 0;\n"
+     "@taken bra again;\n"
+     "ld.relaxed.gpu.global.u8 held, <[1]>;\n"
+     "setp.eq.b32 same, held, <3>;\n"
+     "@same st.relaxed.gpu.global.u8 <[1]>, <2>;\n"
+     "st.release.gpu.global.b32 [" LOCK_SYMBOL "], 0;\n"
+     "mov.b32 <out>, held;\n"
+     "done:",
+     .emulate = emu_swap_byte},
 
     {T_SHUFFLE, WARP, "shfl.sync.idx.b32 <out>, <0>, <1>, 31, -1;",
      emu_shuffle_index, .modes = ONLY(SHUFFLE_INDEX)},

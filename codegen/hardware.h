@@ -7,6 +7,8 @@
 
 /* The array that all dynamic shared memory is. */
 #define SHARED_SYMBOL "__dfc_shared"
+/* The word that T_SWAP_BYTE locks. */
+#define LOCK_SYMBOL "__dfc_lock"
 
 typedef enum {
     TRAIT_PURE = 1,      /* may be moved, merged and dropped */

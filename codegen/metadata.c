@@ -11,7 +11,7 @@
 /* The stored numberings follow the compiler's for now. When one of these fails, write a table. */
 _Static_assert(SAME_NUMBER(NODE_OF(OP_ADD), NODE_ADD) &&
                    SAME_NUMBER(NODE_OF(OP_DIVIDE), NODE_DIVIDE) &&
-                   SAME_NUMBER(NODE_OF(OP_COUNT), NODE_TASK),
+                   SAME_NUMBER(NODE_OF(OP_SHIFTED_EXP), NODE_TASK),
                "operations");
 _Static_assert(SAME_NUMBER(TYPE_F32 + DFC_BOOL, DFC_F32) && SAME_NUMBER(TYPE_COUNT, DFC_F32),
                "types");

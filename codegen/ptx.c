@@ -98,6 +98,23 @@ static void add_entry(Translation *translation, const char *name) {
     LLVMSetModuleInlineAsm2(translation->module, SHARED_DECLARATION, strlen(SHARED_DECLARATION));
 }
 
+/* Inside the entry, so that other cubins have no such variable. */
+static void declare_lock(const Translation *translation) {
+    static const char text[] = ".global .b32 " LOCK_SYMBOL ";";
+    const Code *code = &translation->kernel->code;
+    bool needed = false;
+    for (size_t reg = 1; reg < code->registers.count; reg++)
+        needed |= code->registers.items[reg].definition->opcode == T_SWAP_BYTE;
+    if (!needed)
+        return;
+    LLVMTypeRef type =
+        LLVMFunctionType(LLVMVoidTypeInContext(translation->context), NULL, 0, false);
+    LLVMValueRef declaration = LLVMGetInlineAsm(type, text, strlen(text), "", 0, true, false,
+                                                LLVMInlineAsmDialectATT, false);
+    LLVMPositionBuilderAtEnd(translation->builder, LLVMGetEntryBasicBlock(translation->function));
+    LLVMBuildCall2(translation->builder, type, declaration, NULL, 0, "");
+}
+
 static bool optimise(const Translation *translation, LLVMTargetMachineRef machine, Text *llvm) {
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
     LLVMErrorRef error = LLVMRunPasses(translation->module, PASSES, machine, options);
@@ -149,6 +166,7 @@ static bool generate(Translation *translation, const char *name, Text *ptx, Text
     LLVMDisposeTargetData(layout);
 
     add_entry(translation, name);
+    declare_lock(translation);
     lines_begin(translation, name);
     bool generated = translate_code(translation) && optimise(translation, machine, llvm) &&
                      emit_ptx(translation, machine, ptx);
@@ -162,7 +180,7 @@ static bool is_entry_name(const char *name) {
     static const char digits[] = "0123456789";
     static const char word[] = "0123456789_$abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
     static const char *const reserved[] = {
-        "", "_", "A7", "WARP_SZ", "function_name", "inlined_at", SHARED_SYMBOL};
+        "", "_", "A7", "WARP_SZ", "function_name", "inlined_at", SHARED_SYMBOL, LOCK_SYMBOL};
     for (size_t i = 0; i < COUNT_OF(reserved); i++)
         if (strcmp(name, reserved[i]) == 0)
             return false;

@@ -24,7 +24,7 @@ axes:
 
 stages:
   - map: |
-      z[e] = logits[t, e]
+      z[e] = max(logits[t, e], -inf)   # a NaN ranks last, so that the places stay distinct
       place[e] = sum(rival: i32(z[rival] > z[e] or (z[rival] == z[e] and rival < e)))
       p[e] = where(place[e] < K, exp(z[e] - max(rival: z[rival])), 0)
       expert[t, place[e]] = e if place[e] < K

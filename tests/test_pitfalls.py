@@ -120,7 +120,7 @@ def test_a_nan_stays_in_its_sequence(dfc, device, cache, spoiled):
 
 def test_the_order_of_events_changes_no_bit(dfc, device):
     options = [*SMALL, "--arg=length=[900, 0, 37]"]
-    first, second = (dfc.run(GQA, *options, f"--seed={seed}", device=device) for seed in (1, 2))
+    first, second = (dfc.run(GQA, *options, f"--seed={seed}", device=device) for seed in (1, 1001))
     np.testing.assert_array_equal(first["out"].bits, second["out"].bits)
 
 

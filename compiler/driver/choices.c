@@ -5,11 +5,21 @@
 
 #include <string.h>
 
+/* Stored policy records are found by a hash of this text, in which `lowest` is spelt -1e+30. */
+static void print_for_records(const char *canonical, Text *text) {
+    static const char largest[] = "3.4028235e+38";
+    for (const char *found; (found = strstr(canonical, largest));
+         canonical = found + strlen(largest))
+        text_format(text, "%.*s1e+30", (int)(found - canonical), canonical);
+    text_format(text, "%s", canonical);
+}
+
 /* Of the program and its defines, the target, the pinned keys, the sizes, and every range. */
 static const char *fingerprint_workload(const Compilation *compilation) {
     const Parsed *parsed = &compilation->parsed;
     Text text = {.arena = compilation->arena};
-    text_format(&text, "%s\n%s\n", parsed->canonical, compilation->options.target->name);
+    print_for_records(parsed->canonical, &text);
+    text_format(&text, "\n%s\n", compilation->options.target->name);
     for (size_t i = 0; i < parsed->schedule.count; i++)
         text_format(&text, "%s=%s\n", parsed->schedule.items[i].key,
                     parsed->schedule.items[i].value);

@@ -13,10 +13,9 @@
 /* A checked expression. */
 typedef struct {
     const Value *value;
-    bool literal;      /* made of numbers and consts alone, so it adapts to a narrow type */
-    bool is_cast;      /* as an initial value, it gives its state its type */
-    bool byte_product; /* of two 8-bit integers, so a sum of it is a contraction */
-    double real;       /* a float literal before it is rounded to f32 */
+    bool literal; /* made of numbers and consts alone, so it adapts to a narrow type */
+    bool is_cast; /* as an initial value, it gives its state its type */
+    double real;  /* a float literal before it is rounded to f32 */
 } Operand;
 
 typedef struct {

@@ -1,6 +1,7 @@
 /* Checks expressions: numbers, operators, and names with their subscripts. */
 #include "compiler/front/checker.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -204,8 +205,9 @@ static Operand read_builtin(Checker *checker, const char *name) {
         bool is_bool;
         double number;
     } builtins[] = {
-        {"inf", false, INFINITY}, {"lowest", false, -1e30}, {"nan", false, NAN}, {"true", true, 1},
-        {"True", true, 1},        {"false", true, 0},       {"False", true, 0},
+        {"inf", false, INFINITY}, {"lowest", false, -FLT_MAX}, {"nan", false, NAN},
+        {"true", true, 1},        {"True", true, 1},           {"false", true, 0},
+        {"False", true, 0},
     };
     for (size_t i = 0; i < COUNT_OF(builtins); i++)
         if (!strcmp(name, builtins[i].name))

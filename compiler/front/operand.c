@@ -1,6 +1,7 @@
 /* The rules of types: which casts an operation implies, and what literals fold to. */
 #include "compiler/front/checker.h"
 
+#include <float.h>
 #include <math.h>
 
 static bool is_float(Operand operand) {
@@ -33,6 +34,11 @@ const Value *operand_cast(Checker *checker, Type type, Operand operand) {
     if (operand.literal && is_float(operand) && type_is_integer(type) &&
         operand.real > (double)type_least(type) && operand.real < (double)type_greatest(type))
         return value_constant(checker->program, type, (Number){.integer = (int64_t)operand.real});
+    /* `lowest` stays finite in every float type, where rounding would make it -inf. */
+    if (operand.literal && is_float(operand) && type_is_float(type) &&
+        fabs(operand.real) == FLT_MAX)
+        return value_constant(checker->program, type,
+                              (Number){.real = copysignf(type_largest(type), (float)operand.real)});
     return value_cast(checker->program, type, operand.value);
 }
 
@@ -54,6 +60,24 @@ static const Value *build(Checker *checker, Op op, const Value *left, const Valu
 static const Value *apply_in(Checker *checker, Type type, Op op, Operand left, Operand right) {
     const Value *first = operand_cast(checker, type, left);
     return build(checker, op, first, operand_cast(checker, type, right));
+}
+
+/* c * a - c * b as c * (a - b), and the same for quotients. The argument of an exponential is
+ * written so: it is then 0 where a equals b, even if both are so large that c * a overflows. */
+static const Value *with_scale_outside(Program *program, const Value *value) {
+    if (value->op != OP_SUBTRACT)
+        return value;
+    const Value *left = value->operands[0], *right = value->operands[1];
+    int pairings = left->op != right->op ? 0 : left->op == OP_MULTIPLY ? 4 : left->op == OP_DIVIDE;
+    for (int pairing = 0; pairing < pairings; pairing++) {
+        int i = pairing & 1, k = pairing >> 1;
+        if (left->operands[!i] == right->operands[!k])
+            return value_binary(
+                program, left->op,
+                value_binary(program, OP_SUBTRACT, left->operands[i], right->operands[k]),
+                left->operands[!i]);
+    }
+    return value;
 }
 
 /* What a bitwise operator means between two bools. */
@@ -82,12 +106,13 @@ Operand operand_apply(Checker *checker, Op op, Operand left, Operand right) {
         result.value = build(checker, op, first, operand_condition(checker, right));
     } else if (!floats && domain != DOMAIN_REAL) {
         result.value = apply_in(checker, TYPE_I64, op, left, right);
-        result.byte_product = op == OP_MULTIPLY && alike && (type == TYPE_I8 || type == TYPE_U8);
     } else if (result.literal) {
         double real = op_evaluate_real(op, real_of(left), real_of(right));
         return op_is_comparison(op) ? bool_literal(checker, real != 0)
                                     : real_literal(checker, real);
     } else {
+        if ((op == OP_EXP || op == OP_EXP2) && type == TYPE_F32)
+            left.value = with_scale_outside(checker->program, left.value);
         result.value = apply_in(checker, TYPE_F32, op, left, right);
     }
     return result;
@@ -95,7 +120,7 @@ Operand operand_apply(Checker *checker, Op op, Operand left, Operand right) {
 
 /* Whether a literal is within the range of a type. It may still be rounded, by an eighth at
  * most, which is the coarsest type's half step. */
-static bool adapts_to(Operand literal, Type type) {
+static bool adapts_to(Checker *checker, Operand literal, Type type) {
     if (!literal.literal || type == TYPE_BOOL)
         return false;
     if (!type_is_float(type)) {
@@ -103,16 +128,16 @@ static bool adapts_to(Operand literal, Type type) {
         return !is_float(literal) && integer >= type_least(type) && integer <= type_greatest(type);
     }
     float real = (float)real_of(literal);
-    float narrow = type_cast(type, TYPE_F32, (Number){.real = real}).real;
+    float narrow = operand_cast(checker, type, literal)->constant.real;
     if (!isfinite(real))
         return isnan(real) || narrow == real;
     return fabsf(narrow - real) <= fabsf(real) / 8;
 }
 
-static Type common_type(Operand a, Operand b) {
-    if (a.value->type == b.value->type || (!a.literal && adapts_to(b, a.value->type)))
+static Type common_type(Checker *checker, Operand a, Operand b) {
+    if (a.value->type == b.value->type || (!a.literal && adapts_to(checker, b, a.value->type)))
         return a.value->type;
-    if (!b.literal && adapts_to(a, b.value->type))
+    if (!b.literal && adapts_to(checker, a, b.value->type))
         return b.value->type;
     return is_float(a) || is_float(b) ? TYPE_F32 : TYPE_I64;
 }
@@ -121,7 +146,7 @@ Operand operand_select(Checker *checker, Operand condition, Operand if_true, Ope
     const Value *truth = operand_condition(checker, condition);
     if (!truth || !if_true.value || !if_false.value)
         return (Operand){0};
-    Type type = common_type(if_true, if_false);
+    Type type = common_type(checker, if_true, if_false);
     bool literal = condition.literal && if_true.literal && if_false.literal;
     if (literal && type == TYPE_F32)
         return real_literal(checker, real_of(truth->constant.integer ? if_true : if_false));
@@ -202,8 +227,6 @@ Operand operand_reduce(Checker *checker, Op op, IndexSet axes, Operand operand) 
     if (uniform)
         value = reduce_uniform(checker, op, uniform, value);
 
-    if (op == OP_SUM && operand.byte_product)
-        value = value_cast(program, TYPE_I64, value_cast(program, TYPE_I32, value));
     if (operand.value->type == TYPE_BOOL && (op == OP_REDUCE_MAX || op == OP_REDUCE_MIN))
         value = value_binary(program, OP_LESS, value_integer(program, 0), value);
     return (Operand){.value = value};

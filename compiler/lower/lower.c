@@ -111,7 +111,7 @@ static void settle_tasks(Design *design) {
 static Emitter *lower_as_one(Design *design) {
     lead_with_longest_fold(design);
     introduce_fold(design);
-    move_scales(design->program);
+    shorten_exponentials(design->program);
     if (!program_verify(design->program, design->diagnostics))
         return NULL;
     analyze(&design->analysis, design->program);
@@ -248,6 +248,7 @@ bool lower(Lowered *lowered, const LowerInput *input, Arena *arena, Diagnostics 
     if (!options_parse(&design->options, &input->schedule, design->program, diagnostics))
         return false;
     estimate_extents(design, input);
+    mark_rough_values(design->program);
 
     const Emitter *emitter = lower_program(design);
     if (!emitter)

@@ -197,7 +197,12 @@ static Reg narrow_again(Builder *builder, Type type, Reg low, Reg high) {
     if (low == high && reg_is_constant(builder, low, &bits))
         return constant_pair(builder, type, real_of_bits(bits));
     Field fields[] = {widened_from(builder, type, low), widened_from(builder, type, high)};
-    return fields[0].word && fields[1].word ? fields_join(builder, fields, 2, 2) : 0;
+    if (!fields[0].word || !fields[1].word)
+        return 0;
+    Reg reals[] = {fields[0].offset ? 0 : narrowed_from(builder, type, fields[0].word),
+                   fields[1].offset ? 0 : narrowed_from(builder, type, fields[1].word)};
+    return reals[0] && reals[1] ? emit_narrow_pair(builder, type, reals[0], reals[1])
+                                : fields_join(builder, fields, 2, 2);
 }
 
 Reg pair_of_scaled_levels(Builder *builder, Type type, Reg low, Reg high) {
@@ -209,6 +214,8 @@ Reg pair_of_scaled_levels(Builder *builder, Type type, Reg low, Reg high) {
     for (int sides = 0; sides < 4; sides++) {
         int i = sides & 1, k = sides >> 1;
         Reg levels = pair_of_levels(builder, type, a->operands[i], b->operands[k]);
+        if (!levels && a->opcode == T_MULTIPLY && reg_is_constant(builder, a->operands[!i], NULL))
+            levels = narrow_again(builder, type, a->operands[i], b->operands[k]);
         if (levels)
             return fma_pair(builder, type, levels,
                             narrow_again(builder, type, a->operands[!i], b->operands[!k]),

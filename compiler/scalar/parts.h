@@ -87,16 +87,4 @@ Reg pair_of_scaled_levels(Builder *builder, Type type, Reg low, Reg high);
 Reg float8_pair_to_halves(Builder *builder, Type type, Field pair);
 Reg float8_encode(Builder *builder, Type type, Reg real);
 
-/* math.c and remainder.c: from f32 to f32. */
-
-typedef Reg RealFunction(Builder *builder, Reg x);
-RealFunction real_exp, real_log, real_log2, real_log1p, real_rsqrt, real_tanh, real_sigmoid,
-    real_erf, real_sin, real_cos;
-
-Reg real_pow(Builder *builder, Reg x, Reg y);
-Reg real_floor_divide(Builder *builder, Reg x, Reg y);
-Reg real_modulo(Builder *builder, Reg x, Reg y);
-/* `magnitude` must not be negative. */
-Reg real_with_sign(Builder *builder, Reg magnitude, Reg sign);
-
 #endif

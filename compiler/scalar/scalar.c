@@ -1,5 +1,5 @@
 /* Constants, storage and the elementwise operations. */
-#include "compiler/scalar/parts.h"
+#include "compiler/scalar/real.h"
 #include "ir/index/build.h"
 
 Reg scalar_constant(Builder *builder, Type type, Number number) {
@@ -82,9 +82,9 @@ static const Recipe real_recipes[OP_COUNT] = {
     [OP_MULTIPLY] = {.opcode = T_MULTIPLY}, [OP_NEGATE] = {.opcode = T_NEGATE},
     [OP_ABS] = {.opcode = T_ABS},           [OP_MAX] = {.opcode = T_MAX},
     [OP_MIN] = {.opcode = T_MIN},           [OP_FLOOR_DIVIDE] = {.binary = real_floor_divide},
-    [OP_MODULO] = {.binary = real_modulo},  [OP_DIVIDE] = {.opcode = T_DIVIDE},
+    [OP_MODULO] = {.binary = real_modulo},  [OP_DIVIDE] = {.binary = real_divide},
     [OP_POW] = {.binary = real_pow},        [OP_EXP] = {.unary = real_exp},
-    [OP_EXP2] = {.opcode = T_EXP2},         [OP_LOG] = {.unary = real_log},
+    [OP_EXP2] = {.unary = real_exp2},       [OP_LOG] = {.unary = real_log},
     [OP_LOG2] = {.unary = real_log2},       [OP_LOG1P] = {.unary = real_log1p},
     [OP_SQRT] = {.opcode = T_SQRT},         [OP_RSQRT] = {.unary = real_rsqrt},
     [OP_TANH] = {.unary = real_tanh},       [OP_SIGMOID] = {.unary = real_sigmoid},
@@ -92,6 +92,19 @@ static const Recipe real_recipes[OP_COUNT] = {
     [OP_COS] = {.unary = real_cos},         [OP_FLOOR] = {.opcode = T_FLOOR},
     [OP_CEIL] = {.opcode = T_CEIL},         [OP_ROUND] = {.opcode = T_ROUND},
 };
+
+static const Recipe rough_recipes[OP_COUNT] = {
+    [OP_DIVIDE] = {.binary = rough_divide},
+    [OP_EXP] = {.unary = rough_exp},
+    [OP_EXP2] = {.unary = rough_exp2},
+    [OP_SIGMOID] = {.unary = rough_sigmoid},
+};
+
+Reg scalar_apply_rough(Builder *builder, Op op, const Reg *operands) {
+    Recipe recipe = rough_recipes[op];
+    return recipe.unary ? recipe.unary(builder, operands[0])
+                        : recipe.binary(builder, operands[0], operands[1]);
+}
 
 static Reg bitcast(Builder *builder, Type to, Type from, Reg element) {
     Reg words[2];

@@ -12,6 +12,15 @@ Reg scalar_constant(Builder *builder, Type type, Number number);
 
 /* An elementwise operation that gives `type`. `operand_type` is that of its last operand. */
 Reg scalar_apply(Builder *builder, Op op, Type type, Type operand_type, const Reg *operands);
+/* The same for a value that is marked `rough`. */
+Reg scalar_apply_rough(Builder *builder, Op op, const Reg *operands);
+/* Correctly rounded quotients of f32, many of which have the same divisor. The GPU's own division
+ * has a branch for each; this has one for them all. */
+void scalar_divide_together(Builder *builder, const Reg *x, const Reg *y, int count,
+                            Reg *quotients);
+/* OP_SHIFTED_EXP, for elements of which many have the same scale and shift. */
+void scalar_shifted_exp(Builder *builder, const Reg *x, const Reg *scale, const Reg *shift,
+                        int doublings, int count, Reg *powers);
 
 /* The register type that holds any element of `type`, for variables and shuffles. */
 RegType scalar_storage(Type type);
@@ -29,8 +38,15 @@ void scalar_unpack(Builder *builder, Type type, const Reg *words, int count, Reg
 /* An i32 whose lowest `width` bits are those of the integer, and whose others may be anything. */
 Reg scalar_low_bits(Builder *builder, Reg integer, int width);
 
-/* Adds `element` to the `type` at a global address, atomically, where `condition` holds. A type
- * that the hardware cannot add takes a compare-and-swap loop on the word around it. */
-void scalar_add_atomically(Builder *builder, Type type, Reg condition, Reg address, Reg element);
+/* The addresses of a tensor's first byte, and of the one behind its last. */
+typedef struct {
+    Reg start, end;
+} Extent;
+
+/* Adds `element` to the `type` at a global address, atomically, where `condition` holds. A byte
+ * takes a compare-and-swap loop on the word around it, or on itself if that word leaves the tensor.
+ */
+void scalar_add_atomically(Builder *builder, Type type, Reg condition, Reg address, Reg element,
+                           Extent tensor);
 
 #endif

@@ -2,7 +2,6 @@
 
 #include "ir/eval/random.h"
 
-#include <float.h>
 #include <math.h>
 
 float type_tolerance(Type type) {
@@ -14,21 +13,21 @@ float type_tolerance(Type type) {
 static float tolerance_of(Type type, Number wanted, float error) {
     if (error == 0 || !type_is_float(type) || !isfinite(wanted.real))
         return error;
-    /* A GPU's approximate functions flush what is below the normal numbers of an f32. */
-    return error + type_tolerance(type) * fabsf(wanted.real) + FLT_MIN;
+    return error + type_tolerance(type) * fabsf(wanted.real);
 }
 
-static void judge_element(Verdict *verdict, const Ledger *reference, const HostTensor *got,
+static bool is_finite(Type type, Number number) {
+    return !type_is_float(type) || isfinite(number.real);
+}
+
+/* Returns whether the element could be judged. */
+static bool judge_element(Verdict *verdict, const Ledger *reference, const HostTensor *got,
                           int tensor, int64_t offset) {
     const HostTensor *wanted = &reference->results.tensors[tensor];
     const ElementRecord *record = &reference->tensors[tensor].elements[offset];
-    if (!isfinite(record->error) || reference->tensors[tensor].places_in_doubt) {
-        verdict->unjudged++;
-        return;
-    }
-    verdict->judged++;
+    bool in_doubt = !isfinite(record->error) || reference->tensors[tensor].places_in_doubt;
     if (host_tensor_bits(got, offset) == host_tensor_bits(wanted, offset))
-        return;
+        return !in_doubt;
 
     Difference difference = {
         .tensor = tensor,
@@ -37,27 +36,45 @@ static void judge_element(Verdict *verdict, const Ledger *reference, const HostT
         .got = host_tensor_get(got, offset),
         .wanted = host_tensor_get(wanted, offset),
     };
-    difference.tolerance = tolerance_of(got->type, difference.wanted, record->error);
+    difference.tolerance =
+        in_doubt ? INFINITY : tolerance_of(got->type, difference.wanted, record->error);
+    bool blew_up = is_finite(got->type, difference.wanted) && !is_finite(got->type, difference.got);
     float distance = number_distance(got->type, difference.got, difference.wanted);
-    if (record->writer != NOBODY && distance <= difference.tolerance) {
+    if (in_doubt && !blew_up)
+        return false;
+    if (!blew_up && record->writer != NOBODY && distance <= difference.tolerance) {
         if (distance > 0)
             verdict->worst = fmaxf(verdict->worst, distance / difference.tolerance);
-        return;
+        return true;
     }
     if (verdict->wrong < KEPT_DIFFERENCES)
         verdict->first[verdict->wrong] = difference;
     verdict->wrong++;
+    return true;
+}
+
+static void judge_tensor(Verdict *verdict, const Ledger *reference, const Arguments *results,
+                         int tensor, bool all_tasks) {
+    const ElementRecord *records = reference->tensors[tensor].elements;
+    int64_t span = records ? host_tensor_span(&results->tensors[tensor]) : 0;
+    int64_t stored = 0, stored_and_judged = 0;
+    for (int64_t offset = 0; offset < span; offset++) {
+        bool is_stored = records[offset].writer != NOBODY;
+        if (!all_tasks && !is_stored)
+            continue;
+        bool judged = judge_element(verdict, reference, &results->tensors[tensor], tensor, offset);
+        *(judged ? &verdict->judged : &verdict->unjudged) += 1;
+        stored += is_stored;
+        stored_and_judged += is_stored && judged;
+    }
+    if (2 * stored_and_judged < stored)
+        verdict->barely_judged = &results->program->tensors.items[tensor];
 }
 
 Verdict compare_results(const Ledger *reference, const Arguments *results, bool all_tasks) {
     Verdict verdict = {0};
-    for (int i = 0; i < (int)results->program->tensors.count; i++) {
-        const ElementRecord *records = reference->tensors[i].elements;
-        int64_t span = records ? host_tensor_span(&results->tensors[i]) : 0;
-        for (int64_t offset = 0; offset < span; offset++)
-            if (all_tasks || records[offset].writer != NOBODY)
-                judge_element(&verdict, reference, &results->tensors[i], i, offset);
-    }
+    for (int i = 0; i < (int)results->program->tensors.count; i++)
+        judge_tensor(&verdict, reference, results, i, all_tasks);
     return verdict;
 }
 

@@ -2,7 +2,8 @@
  *
  * An element that the reference computed exactly must be equal, and one that it did not store must
  * keep its bits. Any other may be off by the error that the reference carried along for it
- * (estimate.h), plus type_tolerance() of its own size. No element is excused by another's size. */
+ * (estimate.h), plus type_tolerance() of its own size. No element is excused by another's size,
+ * and no error excuses a NaN or an infinity in place of a finite number. */
 #ifndef DFC_IR_EVAL_COMPARE_H
 #define DFC_IR_EVAL_COMPARE_H
 
@@ -22,7 +23,8 @@ typedef struct {
     int64_t judged;
     int64_t unjudged; /* rounding alone could make anything of these */
     int64_t wrong;
-    float worst; /* the largest share of its tolerance that a right element took */
+    const Tensor *barely_judged; /* one most of whose stored elements are unjudged, or NULL */
+    float worst;                 /* the largest share of its tolerance that a right element took */
     Difference first[KEPT_DIFFERENCES];
 } Verdict;
 

@@ -10,31 +10,46 @@ enum { MAX_OPERANDS = 2 };
 /* A few units in the last place of an f32. */
 #define ROUNDING 0x1p-22F
 
-/* What a kernel's version of a function may add: relative to the result, absolute, and each of the
- * two again for every unit of the argument. */
+/* Below this, the few bits of subnormal numbers count for more than any relative error. */
+#define TINY 0x1p-120F
+
+/* What a kernel's version of an operation may add: a share of the result, and that again for every
+ * unit of the argument. */
 typedef struct {
-    float relative, absolute, relative_slope, absolute_slope;
+    float relative, slope;
+    /* It is exact for exact operands: always; if an f32 can hold the result; or if, besides, the
+     * argument is whole. */
+    enum { EXACT_NEVER, EXACT_IF_WHOLE, EXACT_IF_POSSIBLE, EXACT_ALWAYS } exact;
 } Accuracy;
 
+/* Each covers its row of the table in docs/language.md. */
 static const Accuracy accuracies[OP_COUNT] = {
-    [OP_ADD] = {.relative = ROUNDING},
-    [OP_SUBTRACT] = {.relative = ROUNDING},
-    [OP_MULTIPLY] = {.relative = ROUNDING},
-    [OP_MODULO] = {.relative = ROUNDING, .absolute_slope = ROUNDING},
-    [OP_DIVIDE] = {.relative = 2 * ROUNDING},
-    [OP_SQRT] = {.relative = 2 * ROUNDING},
-    [OP_RSQRT] = {.relative = 2 * ROUNDING},
-    [OP_POW] = {.relative = 32 * ROUNDING},
-    [OP_EXP] = {.relative = 4 * ROUNDING, .relative_slope = ROUNDING},
-    [OP_EXP2] = {.relative = 4 * ROUNDING, .relative_slope = ROUNDING},
-    [OP_SIGMOID] = {.relative = 4 * ROUNDING, .relative_slope = ROUNDING},
-    [OP_LOG] = {.relative = 4 * ROUNDING, .absolute = 2 * ROUNDING},
-    [OP_LOG2] = {.relative = 4 * ROUNDING, .absolute = 2 * ROUNDING},
-    [OP_LOG1P] = {.relative = 8 * ROUNDING},
-    [OP_TANH] = {.relative = 4 * ROUNDING, .absolute = 2 * ROUNDING},
-    [OP_ERF] = {.relative = 4 * ROUNDING, .absolute = 2 * ROUNDING},
-    [OP_SIN] = {.absolute = 4 * ROUNDING, .absolute_slope = ROUNDING / 2},
-    [OP_COS] = {.absolute = 4 * ROUNDING, .absolute_slope = ROUNDING / 2},
+    [OP_ADD] = {ROUNDING},
+    [OP_SUBTRACT] = {ROUNDING},
+    [OP_MULTIPLY] = {ROUNDING},
+    [OP_MODULO] = {ROUNDING, .exact = EXACT_ALWAYS},
+    [OP_FLOOR_DIVIDE] = {ROUNDING, .exact = EXACT_IF_POSSIBLE},
+    [OP_DIVIDE] = {ROUNDING, .exact = EXACT_ALWAYS},
+    [OP_SQRT] = {ROUNDING, .exact = EXACT_ALWAYS},
+    [OP_RSQRT] = {2 * ROUNDING},
+    [OP_POW] = {2 * ROUNDING, .exact = EXACT_IF_POSSIBLE},
+    [OP_EXP] = {2 * ROUNDING, .exact = EXACT_IF_WHOLE},
+    [OP_EXP2] = {2 * ROUNDING, .exact = EXACT_IF_WHOLE},
+    [OP_SIGMOID] = {4 * ROUNDING},
+    [OP_LOG] = {ROUNDING, .exact = EXACT_IF_POSSIBLE},
+    [OP_LOG2] = {ROUNDING, .exact = EXACT_IF_POSSIBLE},
+    [OP_LOG1P] = {ROUNDING},
+    [OP_TANH] = {2 * ROUNDING},
+    [OP_ERF] = {2 * ROUNDING},
+    [OP_SIN] = {2 * ROUNDING},
+    [OP_COS] = {2 * ROUNDING},
+};
+
+static const Accuracy rough_accuracies[OP_COUNT] = {
+    [OP_DIVIDE] = {2 * ROUNDING},
+    [OP_EXP] = {64 * ROUNDING, ROUNDING},
+    [OP_EXP2] = {4 * ROUNDING},
+    [OP_SIGMOID] = {8 * ROUNDING, ROUNDING},
 };
 
 float type_spacing(Type type, float magnitude) {
@@ -90,12 +105,15 @@ static float inherited_error(const Value *value, Number *numbers, int operand, E
     return error;
 }
 
-/* Numbers with one history, as in `x == max(t: x)`, compare the same way in a kernel. */
+/* Two such numbers, as in `x == max(t: x)`, are taken to be one number in a kernel too. */
+static bool have_one_history(Type type, Estimate a, Estimate b) {
+    return a.error == b.error && isfinite(a.error) &&
+           number_distance(type, a.number, b.number) == 0;
+}
+
 static bool comparison_in_doubt(Type type, Estimate a, Estimate b) {
-    float distance = number_distance(type, a.number, b.number);
-    if (a.error == b.error && (a.error == 0 || (distance == 0 && isfinite(a.error))))
-        return false;
-    return distance <= a.error + b.error;
+    return (a.error != 0 || b.error != 0) && !have_one_history(type, a, b) &&
+           number_distance(type, a.number, b.number) <= a.error + b.error;
 }
 
 static float cast_error(const Value *value, Estimate operand, Estimate result) {
@@ -110,33 +128,72 @@ static float cast_error(const Value *value, Estimate operand, Estimate result) {
     return error;
 }
 
-static float own_error(Op op, float argument, float result) {
-    const Accuracy *accuracy = &accuracies[op];
-    if (!isfinite(result) || !isfinite(argument))
+static float own_error(const Value *value, bool rough, const Number *operands, float result,
+                       bool from_exact) {
+    const Accuracy *accuracy = &(rough ? rough_accuracies : accuracies)[value->op];
+    if (accuracy->relative == 0 || !isfinite(result) || !isfinite(operands[0].real))
         return 0;
-    argument = fabsf(argument);
-    return fabsf(result) * (accuracy->relative + accuracy->relative_slope * argument) +
-           accuracy->absolute + accuracy->absolute_slope * argument;
+    /* Under other cuts of a fold, an exact operand may be another number. */
+    bool may_be_exact =
+        from_exact && !value->transient && accuracy->exact != EXACT_NEVER &&
+        (accuracy->exact != EXACT_IF_WHOLE || floorf(operands[0].real) == operands[0].real);
+    float error = fabsf(result) * (accuracy->relative + accuracy->slope * fabsf(operands[0].real));
+    if (!may_be_exact && fabsf(result) > TINY)
+        return error;
+    double real = op_evaluate_real(value->op, operands[0].real, operands[1].real);
+    if (may_be_exact && (accuracy->exact == EXACT_ALWAYS || real == result))
+        return 0;
+    return fabs(real) < (double)FLT_TRUE_MIN / 8 ? 0 : error + 4 * FLT_TRUE_MIN;
 }
 
-static Estimate apply(const Value *value, Estimate *const *operands, int point) {
+static bool is_extreme(const Value *value) {
+    return value->op == OP_MAX || value->op == OP_MIN || value->op == OP_REDUCE_MAX ||
+           value->op == OP_REDUCE_MIN || value->op == OP_STATE;
+}
+
+/* Whether `large` is exact, and adding `small` to it cannot move it. */
+static bool absorbs(Estimate large, Estimate small) {
+    return large.error == 0 && large.number.real != 0 &&
+           fabsf(small.number.real) + small.error < fabsf(large.number.real) * 0x1p-30F;
+}
+
+/* Whether a kernel's sum or difference is surely the reference's: a term that is lost beside a mask
+ * of `lowest`, or the x - max(x) of the largest x, however inexact that is. */
+static bool adds_exactly(const Value *value, Estimate a, Estimate b) {
+    return absorbs(a, b) || absorbs(b, a) ||
+           (value->op == OP_SUBTRACT && is_extreme(value->operands[1]) &&
+            have_one_history(TYPE_F32, a, b));
+}
+
+static Estimate greater_or_lesser(const Value *value, Estimate a, Estimate b, Number result) {
+    Extremum extremum = extremum_start(value);
+    extremum_add(&extremum, (Estimate[]){a, b}, 2, 0);
+    return (Estimate){result, extremum_result(&extremum, value->op).error};
+}
+
+static Estimate apply(const Value *value, bool rough, Estimate *const *operands, int point) {
     Number numbers[MAX_OPERANDS] = {0};
     for (int i = 0; i < value->operand_count; i++)
         numbers[i] = operands[i][point].number;
     Estimate result = {.number = op_evaluate(value, numbers)};
+    Estimate first = operands[0][point], last = operands[value->operand_count - 1][point];
+    bool is_real = value->type == TYPE_F32, from_exact = first.error == 0 && last.error == 0;
 
-    if (value->op >= OP_EQUAL && value->op <= OP_LESS_EQUAL) {
-        result.error =
-            comparison_in_doubt(value->operands[0]->type, operands[0][point], operands[1][point]);
+    if (op_is_comparison(value->op))
+        return (Estimate){result.number,
+                          comparison_in_doubt(value->operands[0]->type, first, last)};
+    if (is_real && (value->op == OP_ADD || value->op == OP_SUBTRACT) &&
+        adds_exactly(value, first, last))
         return result;
-    }
+    if (is_real && (value->op == OP_MAX || value->op == OP_MIN) && !from_exact)
+        return greater_or_lesser(value, first, last, result.number);
     for (int i = 0; i < value->operand_count; i++)
         if (operands[i][point].error != 0)
             result.error += inherited_error(value, numbers, i, operands[i][point], result.number);
     if (value->op == OP_CAST && type_is_float(value->type))
-        result.error = cast_error(value, operands[0][point], result);
-    else if (value->type == TYPE_F32 && value->op != OP_BITCAST)
-        result.error += own_error(value->op, numbers[0].real, result.number.real);
+        result.error = cast_error(value, first, result);
+    else if (is_real)
+        result.error += own_error(value, rough, numbers, result.number.real, from_exact);
     return result;
 }
 
@@ -150,19 +207,20 @@ static void multiply_reals(const Value *value, Estimate *const *operands, int co
         float product = (float)exact;
         float error = fabsf(a.number.real) * b.error + (fabsf(b.number.real) + b.error) * a.error;
         if (error != 0 || product != exact)
-            error += fabsf(product) * ROUNDING;
+            error += fabsf(product) * ROUNDING + (fabsf(product) < TINY ? FLT_TRUE_MIN : 0);
         out[i] = isfinite(error) ? (Estimate){.number.real = product, .error = error}
-                                 : apply(value, operands, i);
+                                 : apply(value, false, operands, i);
     }
 }
 
-void estimate_elementwise(const Value *value, Estimate *const *operands, int count, Estimate *out) {
+void estimate_elementwise(const Value *value, bool rough, Estimate *const *operands, int count,
+                          Estimate *out) {
     if (value->op == OP_MULTIPLY && value->type == TYPE_F32) {
         multiply_reals(value, operands, count, out);
         return;
     }
     for (int i = 0; i < count; i++)
-        out[i] = apply(value, operands, i);
+        out[i] = apply(value, rough, operands, i);
 }
 
 void sum_add(Sum *sum, Type type, const Estimate *terms, int count) {
@@ -223,7 +281,7 @@ double sum_rounding(const Value *value) {
 }
 
 Extremum extremum_start(const Value *value) {
-    bool greatest = value->op == OP_REDUCE_MAX || value->op == OP_ARGMAX;
+    bool greatest = value->op == OP_REDUCE_MAX || value->op == OP_ARGMAX || value->op == OP_MAX;
     Extremum extremum = {
         .type = value->operands[0]->type,
         .sign = greatest ? 1 : -1,
@@ -245,7 +303,8 @@ static bool beats_best(const Extremum *extremum, Number number) {
     Number best = extremum->best.number;
     if (extremum->type != TYPE_F32)
         return extremum->sign > 0 ? number.integer > best.integer : number.integer < best.integer;
-    return height(extremum, number) > height(extremum, best);
+    return height(extremum, number) > height(extremum, best) ||
+           (!extremum->has_number && !isnan(number.real));
 }
 
 void extremum_add(Extremum *extremum, const Estimate *terms, int count, int64_t first) {
@@ -259,8 +318,13 @@ void extremum_add(Extremum *extremum, const Estimate *terms, int count, int64_t 
             loser = extremum->best;
             extremum->best = terms[i];
             extremum->position = first + i;
+            extremum->has_number = true;
+            extremum->tied = false;
+        } else if (have_one_history(extremum->type, loser, extremum->best)) {
+            extremum->tied = true;
+            continue;
         }
-        double reach = height(extremum, loser.number) + loser.error;
+        double reach = isinf(loser.error) ? INFINITY : height(extremum, loser.number) + loser.error;
         if (reach > extremum->rival)
             extremum->rival = reach;
     }
@@ -270,9 +334,11 @@ Estimate extremum_result(const Extremum *extremum, Op op) {
     Estimate best = extremum->best;
     double lead = height(extremum, best.number) - extremum->rival;
     if (op == OP_ARGMAX || op == OP_ARGMIN) {
-        bool close = extremum->inexact && lead <= best.error;
+        bool close = extremum->inexact && (lead <= best.error || extremum->tied);
         return (Estimate){.number.integer = extremum->position, .error = close ? INFINITY : 0};
     }
-    best.error = fmaxf(best.error, (float)-lead);
+    /* If another term may win, the result must not pass for this one. */
+    if (lead < best.error)
+        best.error = nextafterf(fmaxf(best.error, (float)-lead), INFINITY);
     return best;
 }

@@ -19,8 +19,10 @@ float type_spacing(Type type, float magnitude);
 /* How far apart two numbers are: 0 for two NaNs, and infinite if only one is a NaN. */
 float number_distance(Type type, Number a, Number b);
 
-/* An elementwise value that reads all its operands, at `count` points. */
-void estimate_elementwise(const Value *value, Estimate *const *operands, int count, Estimate *out);
+/* An elementwise value that reads all its operands, at `count` points. A kernel may use its rough
+ * form if `rough`. */
+void estimate_elementwise(const Value *value, bool rough, Estimate *const *operands, int count,
+                          Estimate *out);
 
 /* Zeroed, it is the sum of nothing. */
 typedef struct {
@@ -49,7 +51,9 @@ typedef struct {
     Estimate best;
     int64_t position;
     bool found, inexact;
-    double rival; /* the most that rounding could make of any other term, times `sign` */
+    bool has_number; /* a term was not NaN */
+    bool tied;       /* another term is the same as the best */
+    double rival;    /* the most that rounding could make of any other term, times `sign` */
 } Extremum;
 
 Extremum extremum_start(const Value *value);

@@ -285,7 +285,7 @@ static void compute_elementwise(Evaluator *evaluator, const Value *value, Strip 
     Estimate *const *operands = operand_strips(evaluator, value);
     for (int i = 0; i < value->operand_count; i++)
         evaluate_strip(evaluator, value->operands[i], strip, operands[i]);
-    estimate_elementwise(value, operands, strip.count, out);
+    estimate_elementwise(value, evaluator->slots[value->id].rough, operands, strip.count, out);
     int64_t parts = most_rescalings(evaluator, value);
     for (int i = 0; i < strip.count && parts > 1; i++)
         out[i] = product_in_parts(out[i], parts);

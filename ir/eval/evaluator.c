@@ -1,6 +1,7 @@
 /* The evaluator's bookkeeping: positions, ranges, what to remember and for how long, and faults. */
 #include "ir/eval/slot.h"
 
+#include "ir/index/approximation.h"
 #include "ir/index/build.h"
 
 /* Notes a use of `value` at every point of `loop`. */
@@ -68,8 +69,11 @@ Evaluator *evaluator_create(const Arguments *arguments, Arena *arena, Diagnostic
         note_use(evaluator, state->next, state->axes);
         note_use(evaluator, state->merged, state->axes);
     }
-    for (size_t i = 0; i < program->values.count; i++)
+    const bool *rough = find_rough_values(program, arena);
+    for (size_t i = 0; i < program->values.count; i++) {
         evaluator->slots[i].remembered &= program->values.items[i]->op >= OP_LOAD;
+        evaluator->slots[i].rough = rough[i];
+    }
     return evaluator;
 }
 

@@ -1,5 +1,7 @@
 #include "ir/eval/ledger.h"
 
+#include <float.h>
+
 #include <math.h>
 
 static const char READ_AND_ADDED[] = "is read and also gets +=";
@@ -93,6 +95,10 @@ void ledger_close(Ledger *ledger) {
                 continue;
             Estimate total = sum_result(&entry->sums[offset], result->type, rounding);
             host_tensor_set(result, offset, total.number);
+            /* The GPU's atomic addition of f32 takes subnormal numbers for 0. */
+            const Sum *sum = &entry->sums[offset];
+            if (result->type == TYPE_F32 && sum->magnitude != 0)
+                total.error += 2 * FLT_MIN * (float)sum->count;
             entry->elements[offset].error += total.error;
         }
     }

@@ -8,6 +8,7 @@
 struct ValueSlot {
     Expiry expiry;
     int uses;
+    bool rough;      /* a kernel may use its rough form */
     bool remembered; /* its points may be asked for more than once */
     uint64_t
         checked; /* the time at which the memo was last known to be good; 0 before its first use */

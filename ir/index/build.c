@@ -30,7 +30,7 @@ static uint64_t hash_value(const Value *value) {
 static bool same_content(const Value *a, const Value *b) {
     if (a->op != b->op || a->type != b->type || a->ref != b->ref || a->version != b->version ||
         a->constant.integer != b->constant.integer || a->bound != b->bound ||
-        a->operand_count != b->operand_count)
+        a->rough != b->rough || a->operand_count != b->operand_count)
         return false;
     for (int i = 0; i < a->operand_count; i++)
         if (a->operands[i] != b->operands[i])
@@ -131,6 +131,7 @@ static Value content_of(const Value *model) {
                    .ref = model->ref,
                    .version = model->version,
                    .bound = model->bound,
+                   .rough = model->rough,
                    .operand_count = model->operand_count,
                    .operands = model->operands};
     if (model->op == OP_CONSTANT)

@@ -11,7 +11,8 @@ Program *program_create(Arena *arena, const char *name);
  * statements are shared. */
 Program *program_copy(const Program *program);
 
-/* The value with the content of `model`: op, type, ref, version, constant, bound and operands. */
+/* The value with the content of `model`: op, type, ref, version, constant, bound, rough and
+ * operands. */
 const Value *value_build(Program *program, const Value *model);
 
 const Value *value_constant(Program *program, Type type, Number number);

@@ -78,6 +78,7 @@ static const OpInfo operations[OP_COUNT] = {
     [OP_FLOOR] = MATH("floor", floor),
     [OP_CEIL] = MATH("ceil", ceil),
     [OP_ROUND] = MATH("round", nearbyint),
+    [OP_SHIFTED_EXP] = CALL("shifted_exp", NULL, 3, DOMAIN_REAL),
 };
 
 const OpInfo *op_info(Op op) {

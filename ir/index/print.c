@@ -178,7 +178,7 @@ static void define(Printer *printer, const Value *const *values, int count) {
         printer->numbers[value->id] = ++printer->count;
         text_format(printer->out, "    %%%u: %s", printer->count, type_name(value->type));
         print_indices(printer, "[", value->free, "]");
-        text_format(printer->out, " = %s ", op_name(value->op));
+        text_format(printer->out, " = %s%s ", value->rough ? "rough " : "", op_name(value->op));
         if (value->op == OP_LOAD)
             text_format(printer->out, "%s ", printer->program->tensors.items[value->ref].name);
         print_indices(printer, "", value->bound, ": ");

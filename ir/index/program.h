@@ -96,6 +96,8 @@ typedef enum {
     OP_FLOOR,
     OP_CEIL,
     OP_ROUND, /* halves to even */
+    /* Only the lowering makes it: 2^ref * exp(a * b - c), rough, and 0 if that is subnormal. */
+    OP_SHIFTED_EXP,
     OP_COUNT
 } Op;
 
@@ -115,6 +117,7 @@ struct Value {
     StateVersion version;
     Number constant;
     IndexSet bound;
+    bool rough; /* a kernel uses its cheaper form (approximation.h); only the lowering sets this */
     int operand_count;
     const Value *const *operands;
 

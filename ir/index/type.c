@@ -56,6 +56,10 @@ int64_t type_least(Type type) {
     return types[type].least;
 }
 
+float type_largest(Type type) {
+    return type_decode(type, types[type].largest).real;
+}
+
 int64_t type_greatest(Type type) {
     return types[type].greatest;
 }

@@ -35,6 +35,8 @@ bool type_is_integer(Type type);
 /* The range of bool or an integer type. */
 int64_t type_least(Type type);
 int64_t type_greatest(Type type);
+/* The greatest finite number of a float type. */
+float type_largest(Type type);
 
 /* The bits that hold `number` in memory, zero-extended. Floats round to nearest even and 8-bit
  * floats saturate; integers wrap. What was decoded encodes to the same bits, so an infinity stays

@@ -29,7 +29,7 @@ typedef enum {
     T_ADD,         /* integers wrap; floats round to nearest and are never fused */
     T_SUBTRACT,
     T_MULTIPLY,
-    T_DIVIDE,    /* unsigned, by a divisor that is not 0; for f32, within 2 ulp */
+    T_DIVIDE,    /* unsigned, by a divisor that is not 0; for f32, correctly rounded */
     T_REMAINDER, /* unsigned */
     T_MIN,       /* signed; f32 prefers a number to NaN */
     T_MAX,
@@ -63,7 +63,9 @@ typedef enum {
     T_FLOOR,
     T_CEIL,
     T_ROUND,
-    T_PERMUTE, /* (i32 low, i32 high) -> i32: prmt with the selector in `immediate` */
+    T_ROUGH_DIVIDE,  /* f32, within 2 ulp */
+    T_FMA_SATURATED, /* clamped to 0 .. 1, and 0 for NaN */
+    T_PERMUTE,       /* (i32 low, i32 high) -> i32: prmt with the selector in `immediate` */
     /* (f32 low, f32 high) -> i32 with two of `element`, a 16- or 8-bit float, from bit 0 up */
     T_NARROW_PAIR,
     /* (i32) -> two f32 from two of `element` (f16 or an 8-bit float) at bit 0; other bits are
@@ -102,6 +104,10 @@ typedef enum {
      * scope. `mode` is an AtomicMode; it acquires and releases if `immediate` is 1, else it is
      * relaxed. */
     T_ATOMIC,
+    /* (if, address, i32 wanted, i32 expected) -> the old byte: a compare-and-swap of one byte,
+     * which touches no other. It holds a lock of the whole cubin, so it is atomic only against its
+     * like. */
+    T_SWAP_BYTE,
 
     /* Warps: all 32 lanes take part. */
     T_SHUFFLE, /* (i32 or f32, i32 lane) -> that lane's value; `mode` is a ShuffleMode */

@@ -113,6 +113,7 @@ static float real_arithmetic(Opcode opcode, float a, float b, float c) {
     case T_MULTIPLY:
         return a * b;
     case T_DIVIDE:
+    case T_ROUGH_DIVIDE:
         return a / b;
     case T_MIN:
         return isnan(a) || b < a || (b == a && signbit(b)) ? b : a;
@@ -120,6 +121,8 @@ static float real_arithmetic(Opcode opcode, float a, float b, float c) {
         return isnan(a) || b > a || (b == a && signbit(a)) ? b : a;
     case T_FMA:
         return fmaf(a, b, c);
+    case T_FMA_SATURATED:
+        return fminf(fmaxf(fmaf(a, b, c), 0), 1);
     case T_NEGATE:
         return -a;
     case T_ABS:

@@ -60,6 +60,8 @@ static const OpcodeInfo opcodes[T_OPCODE_COUNT] = {
     [T_FLOOR] = PURE("floor", "f", "f", ""),
     [T_CEIL] = PURE("ceil", "f", "f", ""),
     [T_ROUND] = PURE("round", "f", "f", ""),
+    [T_ROUGH_DIVIDE] = PURE("rough_divide", "ff", "f", ""),
+    [T_FMA_SATURATED] = PURE("fma_saturated", "fff", "f", ""),
     [T_PERMUTE] = PURE("permute", "ww", "w", ""),
     [T_NARROW_PAIR] = PURE("narrow_pair", "ff", "w", ""),
     [T_WIDEN_PAIR] = PURE("widen_pair", "w", "ff", ""),
@@ -82,6 +84,7 @@ static const OpcodeInfo opcodes[T_OPCODE_COUNT] = {
     [T_PREFETCH] = ACTS_IF("prefetch", "l", "", ""),
     [T_DISCARD] = ACTS_IF("discard", "l", "", ""),
     [T_ATOMIC] = ACTS_IF("atomic", "lw+", "w", ""),
+    [T_SWAP_BYTE] = ACTS_IF("swap_byte", "lww", "w", ""),
 
     [T_SHUFFLE] = OBSERVES("shuffle", "tw", "t", "wf"),
     [T_BALLOT] = OBSERVES("ballot", "b", "w", ""),

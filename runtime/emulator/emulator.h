@@ -80,6 +80,9 @@ typedef struct {
 /* Why the driver would refuse to encode `map`, or NULL. */
 const char *emu_tensor_map_refusal(const EmuTensorMap *map);
 
+/* Seeds that differ by a multiple of this run in another order, but their arithmetic errs alike. */
+enum { EMU_ARITHMETIC_SEEDS = 1000 };
+
 typedef struct {
     const EmuKernel *kernel;
     const EmuValue *parameters; /* for a tensor map, the address of one of `maps` */

@@ -181,6 +181,16 @@ void emu_atomic_compare_swap(EmuThread *thread, const EmuSite *site, const EmuVa
     atomic(thread, site, operands, results, swapped);
 }
 
+void emu_swap_byte(EmuThread *thread, const EmuSite *site, const EmuValue *operands,
+                   EmuValue *results) {
+    results[0].word = 0;
+    if (!operands[0].word)
+        return;
+    uint8_t *byte = destination(thread, site, operands[1].wide, 1);
+    results[0].word = *byte;
+    *byte = (uint8_t)swapped(*byte, operands + 2);
+}
+
 static bool poll_word(const EmuThread *thread, const EmuSite *site, const EmuValue *operands,
                       uint32_t *word) {
     memcpy(word, emu_global_source(thread, site, operands[0].wide, sizeof *word, sizeof *word),

@@ -7,10 +7,12 @@
 
 /* scalar.c */
 EmuOperation emu_thread, emu_cta, emu_cta_count, emu_shared_base, emu_nothing, emu_time, emu_sm;
-EmuOperation emu_select, emu_min, emu_max;
+EmuOperation emu_select, emu_min, emu_max, emu_fma_saturated;
 EmuOperation emu_divide_32, emu_divide_64, emu_remainder_32, emu_remainder_64;
-EmuOperation emu_rsqrt, emu_exp2, emu_log2, emu_reciprocal;
 EmuOperation emu_permute, emu_mask_xor, emu_narrow_pair, emu_widen_pair, emu_fma_pair;
+
+/* approximate.c */
+EmuOperation emu_rsqrt, emu_exp2, emu_log2, emu_reciprocal, emu_rough_divide;
 
 /* fault.c */
 EmuOperation emu_trap;
@@ -18,6 +20,7 @@ EmuOperation emu_trap;
 /* global.c */
 EmuOperation emu_load_global, emu_load_read_only, emu_store_global, emu_reduce_add, emu_discard;
 EmuOperation emu_atomic_add, emu_atomic_increment, emu_atomic_compare_swap, emu_wait_global;
+EmuOperation emu_swap_byte;
 
 /* shared.c */
 EmuOperation emu_load_shared, emu_store_shared, emu_load_cluster, emu_store_cluster;

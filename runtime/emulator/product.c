@@ -63,9 +63,11 @@ static void read_fragment_of_a(Panel *a, const EmuThread *lanes, int first,
 }
 
 /* Sums of 32 products of bytes stay below 2^24, so floats serve for integers too. */
-static inline void accumulate(EmuValue *accumulators, Floats sums, bool is_float) {
-    for (int i = 0; is_float && i < QUAD; i++)
+static inline void accumulate(EmuValue *accumulators, Floats sums, bool is_float, uint32_t kept) {
+    for (int i = 0; is_float && i < QUAD; i++) {
         accumulators[i].real += sums[i];
+        accumulators[i].word &= kept;
+    }
     for (int i = 0; !is_float && i < QUAD; i++)
         accumulators[i].word += (uint32_t)(int32_t)sums[i];
 }
@@ -75,6 +77,8 @@ static void multiply(const Panel *a, const Panel *b, const EmuElement *element,
                      const EmuThread *lanes, int first) {
     int depth = DEPTH_BYTES / element->bytes;
     bool is_float = element->is_float;
+    /* Tensor cores cut a sum of 8-bit floats to 13 of the 23 bits of its fraction. */
+    uint32_t kept = element->bytes == 1 ? ~0x3ffU : ~0U;
     for (int row = 0; row < SIDE; row++, lanes += QUAD) {
         Floats top_left = {0}, top_right = {0}, bottom_left = {0}, bottom_right = {0};
         for (int k = 0; k < depth; k++) {
@@ -89,7 +93,7 @@ static void multiply(const Panel *a, const Panel *b, const EmuElement *element,
                              __builtin_shufflevector(top_right, bottom_right, 0, 1, 4, 5),
                              __builtin_shufflevector(top_right, bottom_right, 2, 3, 6, 7)};
         for (int place = 0; place < QUAD; place++)
-            accumulate(lanes[place].results + first, sums[place], is_float);
+            accumulate(lanes[place].results + first, sums[place], is_float, kept);
     }
 }
 

@@ -50,17 +50,14 @@ OPERATION(emu_sm, word, thread->cta->sm)
 OPERATION(emu_select, word, operands[operands[0].word ? 1 : 2].word)
 OPERATION(emu_min, real, least(operands[0].real, operands[1].real))
 OPERATION(emu_max, real, -least(-operands[0].real, -operands[1].real))
+OPERATION(emu_fma_saturated, real,
+          fminf(fmaxf(fmaf(operands[0].real, operands[1].real, operands[2].real), 0), 1))
 
 OPERATION(emu_divide_32, word, operands[0].word / (uint32_t)divisor(thread, site, operands[1].word))
 OPERATION(emu_divide_64, wide, operands[0].wide / divisor(thread, site, operands[1].wide))
 OPERATION(emu_remainder_32, word,
           operands[0].word % (uint32_t)divisor(thread, site, operands[1].word))
 OPERATION(emu_remainder_64, wide, operands[0].wide % divisor(thread, site, operands[1].wide))
-
-OPERATION(emu_rsqrt, real, (float)(1 / sqrt((double)emu_flush(operands[0].real))))
-OPERATION(emu_exp2, real, emu_flush(exp2f(operands[0].real)))
-OPERATION(emu_log2, real, log2f(emu_flush(operands[0].real)))
-OPERATION(emu_reciprocal, real, emu_flush(1 / emu_flush(operands[0].real)))
 
 OPERATION(emu_permute, word, permute(operands[0].word, operands[1].word, (uint32_t)site->immediate))
 OPERATION(emu_mask_xor, word, (operands[0].word & (uint32_t)site->immediate) ^ operands[1].word)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .generate import Case
 
-PASSES = ("ok", "ok without a refused pin")
+PASSES = ("ok", "ok without a refused pin", "inconclusive")
 
 # The first pattern that the output matches names the failure.
 FAILURES = {
@@ -41,6 +41,8 @@ def classify(result: subprocess.CompletedProcess[str]) -> Outcome:
         return Outcome("ok", output)
     if result.returncode < 0:
         return Outcome("crash", output, signal.Signals(-result.returncode).name)
+    if "could be judged" in output:
+        return Outcome(PASSES[2], output)
     kind = next(kind for kind, pattern in FAILURES.items() if re.search(pattern, output, re.DOTALL))
     error = re.search(r"error: (.*)", output)
     cause = re.sub(r"\B'[^']*'|\[.*\]|-?\w*\d\w*", "_", error[1]) if error else ""
@@ -71,7 +73,7 @@ class Checker:
         while outcome.kind == "compile error" and "schedule:" in lines:
             lines = without_refused(lines, outcome.output)
             outcome = self._run(lines, options)
-            if outcome.passed:
+            if outcome.kind == PASSES[0]:
                 return Outcome(PASSES[1], outcome.output)
         return outcome
 

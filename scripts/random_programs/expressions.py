@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from .accesses import load
 from .contractions import contraction
+from .extremes import extreme_function, stretched
 from .program import FLOATS, INTEGERS, Index, volume
 from .scope import Named, Scope
 
@@ -94,6 +95,7 @@ def shifted_sum(scope: Scope) -> str:
     axis = scope.another_axis(scope.program.spare)
     scope = scope.within(axis).deeper()
     score = load(scope.program, scope.draws.weighted(FLOATS), [*scope.some_indices()[:-1], axis])
+    score = stretched(scope, score)
     form = scope.draws.pick(["{}", "{} * R", "R * {} / (1 + abs(R))"])
     term = filled(scope, form).format(f"exp({score} - max({axis.name}: {score}))")
     return f"(sum({axis.name}: {term}) / {volume([axis])})"
@@ -128,6 +130,7 @@ def real(scope: Scope) -> str:
     with draws.part("real"):
         kinds = common_kinds(scope, True)
         kinds["lookup"] = 0.4 * (scope.depth > 0 and bool(scope.indices))
+        kinds["extreme"] = 0.4 * (scope.depth > 0)
         if program.multiplies and scope.depth > 1 and scope.has_room:
             kinds["contraction"] = 3
         match draws.weighted(kinds):
@@ -144,6 +147,8 @@ def real(scope: Scope) -> str:
                 return shifted_sum(scope) if draws.chance(0.15) else reduction(scope, real)
             case "scan":
                 return running_sum(scope, real)
+            case "extreme":
+                return f"max(min({extreme_function(scope)}, 2), -2)"
             case "lookup":
                 return looked_up(scope)
             case _:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from .accesses import in_memory
 from .contractions import NARROW_FLOATS, contraction, factor, sides
 from .expressions import exact, integer, leading_real, real, truth
+from .extremes import stretched
 from .indices import find_axis
 from .program import Index, volume
 from .scope import Named, Scope
@@ -108,7 +109,7 @@ def weighted(fold: Fold, scope: Scope) -> None:
     t, rows, draws = fold.over, scope.only([]), scope.draws
     top, mass, state = fold.state(rows, "lowest"), fold.state(rows, "0"), fold.state(scope, "0")
     fold.states.remove(top)  # it is too large to compute with
-    text = fold.term(rows)
+    text = stretched(rows, fold.term(rows))
     for _ in draws.several("mask", 0.25):
         text = f"where({fold.term(rows.deeper(), truth)}, {text}, -inf)"
     score = name(rows.within(t), text)

@@ -4,10 +4,12 @@ from collections.abc import Callable
 
 from .accesses import ANY_STYLE, ONE_TO_ONE, arrange
 from .expressions import integer, leading_real, read, readable, truth
-from .program import FLOATS, INTEGERS
+from .extremes import extreme_function, extreme_reduction, overflowing_sum
+from .program import FLOATS, INTEGERS, volume
 from .scope import Named, Scope
 
-ADDED_TYPES = {"f32": 3, "i32": 2, "i64": 1}
+ADDED_TYPES = {"f32": 3, "i32": 2, "i64": 1, "u8": 0.5}
+FEW_POINTS = 32
 
 
 def with_axes(scope: Scope, loaded: bool = True) -> Scope:
@@ -66,6 +68,20 @@ def store(scope: Scope) -> None:
     store_text(scope, value(scope, is_real), is_real)
 
 
+def store_extreme(scope: Scope) -> None:
+    """A result that may be huge, tiny or NaN, and so is used for nothing else."""
+    scope = with_axes(scope)
+    kinds = {"function": 4, "reduction": 2 * scope.has_room}
+    kinds["overflow"] = 4 * (volume(scope.indices) <= FEW_POINTS)
+    match scope.draws.weighted(kinds):
+        case "function":
+            store_text(scope, extreme_function(scope), is_real=True)
+        case "reduction":
+            store_text(scope, *extreme_reduction(scope))
+        case _:
+            store_text(scope, overflowing_sum(scope), is_real=False)
+
+
 def store_once(scope: Scope) -> None:
     """Of the tasks that name one element, only the first stores it."""
     tasks = scope.program.tasks
@@ -115,7 +131,7 @@ def compact(scope: Scope) -> None:
 
 
 WRITERS: dict[Callable[[Scope], None], float] = {store: 12, update: 3, add: 2, compact: 0.6}
-WRITERS |= {store_once: 0.8}
+WRITERS |= {store_once: 0.8, store_extreme: 2.5}
 
 
 def definitions(scope: Scope) -> None:

@@ -86,6 +86,14 @@ static Verdict judge(Fixture *fixture, const char *type, const char *wanted, con
                            &run(fixture, prepare(fixture, type, got), NULL)->results, true);
 }
 
+static void test_no_doubt_excuses_nan_or_infinity(void **state) {
+    static const char doubtful[] = "y[b, j] = x[b, i64(sum(t: x[b, t]) * 1e9) & 31]";
+    Verdict same = judge(*state, "f32", doubtful, doubtful);
+    assert_true(same.wrong == 0 && same.unjudged == 24 && same.barely_judged);
+    assert_int_equal(judge(*state, "f32", doubtful, "y[b, j] = inf").wrong, 32);
+    assert_int_equal(judge(*state, "f32", doubtful, "y[b, j] = nan").wrong, 32);
+}
+
 static void test_small_errors_show(void **state) {
     static const struct {
         const char *type, *wanted, *got;
@@ -100,6 +108,8 @@ static void test_small_errors_show(void **state) {
         {"f32", SUM, "y[b, j] = sum(t: x[b, t]) * (j + 1) + where(b == 0, inf - inf, 0)", 8},
         {"f32", "y[b, j] = x[b, j]", "y[b, j] = x[b, j] * 1.0000002", 32},
         {"f32", "y[b, j] = x[b, j] if j > 0", "y[b, j] = x[b, j]", 4},
+        {"f32", "y[b, j] = floor(j * 3 / 3)", "y[b, j] = j - 1", 32},
+        {"f32", "y[b, j] = exp(-100 - j / 8)", "y[b, j] = 0", 32},
         {"i32", "y[b, j] = argmax(t: x[b, t])", "y[b, j] = argmax(t: x[b, t]) + 1", 32},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -183,6 +193,7 @@ static void test_a_profile_knows_only_what_the_workload_says(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_small_errors_show),
+        cmocka_unit_test(test_no_doubt_excuses_nan_or_infinity),
         cmocka_unit_test(test_a_choice_that_rounding_makes_is_excused),
         cmocka_unit_test(test_unread_memory_is_spoiled),
         cmocka_unit_test(test_a_sample_has_the_longest_task),

@@ -92,14 +92,6 @@ static void a_float_contraction_shows_its_narrow_factors(void **state) {
     }
 }
 
-static void only_a_sum_of_byte_products_wraps(void **state) {
-    const Value *wrapped = value_of(*state, "sum(k: codes[i, k] * codes[j, k])");
-    assert_int_equal(wrapped->type, TYPE_I64);
-    assert_int_equal(wrapped->operands[0]->type, TYPE_I32);
-    assert_int_equal(wrapped->operands[0]->operands[0]->op, OP_SUM);
-    assert_int_equal(value_of(*state, "sum(k: i64(codes[i, k]) * codes[j, k])")->op, OP_SUM);
-}
-
 static void where_stays_narrow_if_the_literal_fits(void **state) {
     static const struct {
         const char *expression;
@@ -108,7 +100,8 @@ static void where_stays_narrow_if_the_literal_fits(void **state) {
         {"where(d, x[i, d], -inf)", TYPE_BF16},   {"where(d, SCALE, x[i, d])", TYPE_BF16},
         {"where(d, x[i, d], f32(0))", TYPE_F32},  {"where(d, f8e4m3(d), -inf)", TYPE_F32},
         {"where(d, f16(d), lowest)", TYPE_F32},   {"where(d, codes[i, d], -128)", TYPE_I8},
-        {"where(d, codes[i, d], 128)", TYPE_I64}, {"where(d, codes[i, d], 0.5)", TYPE_F32},
+        {"where(d, x[i, d], lowest)", TYPE_BF16}, {"where(d, codes[i, d], 128)", TYPE_I64},
+        {"where(d, codes[i, d], 0.5)", TYPE_F32},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_int_equal(value_of(*state, cases[i].expression)->type, cases[i].type);
@@ -273,7 +266,6 @@ static void every_change_of_meaning_shows_in_the_canonical_text(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(a_float_contraction_shows_its_narrow_factors),
-        TEST(only_a_sum_of_byte_products_wraps),
         TEST(where_stays_narrow_if_the_literal_fits),
         TEST(only_moved_axes_are_reindexed),
         TEST(a_fold_reads_earlier_temporaries_at_its_chunk),

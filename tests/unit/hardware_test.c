@@ -93,6 +93,7 @@ RIG_TEST(float_arithmetic) {
                           {T_TO_INTEGER, 1, REG_F32, REG_I32},
                           {T_TO_INTEGER, 1, REG_F32, REG_I64}};
     int count = 3;
+    cases[count++] = (PureCase){T_FMA_SATURATED, 3, REG_F32, REG_F32};
     for (Opcode opcode = T_ADD; opcode <= T_MAX; opcode++)
         if (opcode != T_REMAINDER)
             cases[count++] = (PureCase){opcode, 2, REG_F32, REG_F32};
@@ -104,23 +105,58 @@ RIG_TEST(float_arithmetic) {
     check_pure(rig, cases, count);
 }
 
-RIG_TEST(special_functions_flush_denormals) {
-    rig->emulator_only = true; /* the hardware is less exact */
+static const Opcode special_functions[] = {T_RSQRT, T_EXP2, T_LOG2, T_RECIPROCAL};
+
+RIG_TEST(special_functions_flush_subnormals) {
     static const struct {
-        float operand, results[4];
-    } cases[] = {{4, {0.5F, 16, 2, 0.25F}},
-                 {1e-40F, {INFINITY, 1, -INFINITY, INFINITY}},
-                 {0x1p127F, {0x1.6a09e6p-64F, INFINITY, 127, 0}},
-                 {-128, {NAN, 0, NAN, -0x1p-7F}}};
-    for (size_t i = 0; i < COUNT_OF(cases); i++)
-        rig->words[INPUT][i] = word_of(cases[i].operand);
-    for (Opcode opcode = T_RSQRT; opcode <= T_RECIPROCAL; opcode++)
-        rig_output(rig, (int)(opcode - T_RSQRT), 4,
-                   emit_unary(rig->builder, opcode, REG_F32, as_float(rig, rig_input(rig, 0, 1))));
+        float operand, results[COUNT_OF(special_functions)];
+    } cases[] = {{1e-40F, {INFINITY, 1, -INFINITY, INFINITY}},
+                 {-1e-40F, {-INFINITY, 1, -INFINITY, -INFINITY}},
+                 {INFINITY, {0, INFINITY, INFINITY, 0}},
+                 {-0x1p127F, {NAN, 0, NAN, 0}}};
+    for (size_t i = 0; i < WARP_SIZE; i++)
+        rig->words[INPUT][i] = word_of(cases[i % COUNT_OF(cases)].operand);
+    for (int i = 0; i < 4; i++)
+        rig_output(rig, i, 4,
+                   emit_unary(rig->builder, special_functions[i], REG_F32,
+                              as_float(rig, rig_input(rig, 0, 1))));
     rig_run(rig);
     for (size_t i = 0; i < 4 * COUNT_OF(cases); i++) {
         float got = real_of_bits(rig->words[OUTPUT][i]), expected = cases[i / 4].results[i % 4];
         assert_true(got == expected || (isnan(got) && isnan(expected)));
+    }
+}
+
+/* In units of the last place, for operands at which each result is a little below 1/2, 1 or 8. */
+RIG_TEST(approximate_instructions_err_to_both_sides_as_far_as_the_manual_allows) {
+    static const struct {
+        Opcode opcode;
+        float operand;
+        int most;
+    } cases[] = {{T_RSQRT, 4.25F, 2},
+                 {T_EXP2, 2.9F, 2},
+                 {T_LOG2, 250, 4},
+                 {T_RECIPROCAL, 2.1F, 1},
+                 {T_ROUGH_DIVIDE, 2.9F, 2}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        rig_restart(rig);
+        rig->words[INPUT][0] = word_of(cases[i].operand);
+        Instruction model = {
+            cases[i].opcode, .result_count = 1,
+            OPERANDS(as_float(rig, rig_input(rig, 0, 1)), emit_f32(rig->builder, 3))};
+        model.operand_count = cases[i].opcode == T_ROUGH_DIVIDE ? 2 : 1;
+        rig_output(rig, 0, 1, emit(rig->builder, REG_F32, &model));
+        int64_t exact[2], least = 0, greatest = 0;
+        instruction_evaluate(&model, REG_F32, REG_F32,
+                             (int64_t[]){word_of(cases[i].operand), word_of(3)}, exact);
+        for (uint64_t seed = 0; seed < 20; seed++) {
+            assert_true(rig_launch(rig, seed));
+            int64_t error = rig->words[OUTPUT][0] - exact[0];
+            least = error < least ? error : least;
+            greatest = error > greatest ? error : greatest;
+        }
+        assert_in_range(-least, (cases[i].most + 1) / 2, cases[i].most);
+        assert_in_range(greatest, (cases[i].most + 1) / 2, cases[i].most);
     }
 }
 
@@ -536,7 +572,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         RIG_CASE(integer_arithmetic),
         RIG_CASE(float_arithmetic),
-        RIG_CASE(special_functions_flush_denormals),
+        RIG_CASE(special_functions_flush_subnormals),
+        RIG_CASE(approximate_instructions_err_to_both_sides_as_far_as_the_manual_allows),
         RIG_CASE(selects_and_signed_zeros),
         RIG_CASE(permutes_bytes),
         RIG_CASE(narrows_and_widens_pairs),

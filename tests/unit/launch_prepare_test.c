@@ -276,7 +276,7 @@ static void test_every_operation_means_what_the_compiler_means(void **state) {
     }
     for (Op op = OP_SELECT; op <= OP_NOT; op++)
         compare_with_compiler(op, TYPE_BOOL, TYPE_BOOL, &random);
-    for (Op op = OP_EQUAL; op < OP_COUNT; op++) {
+    for (Op op = OP_EQUAL; op <= OP_ROUND; op++) {
         if (op < OP_DIVIDE)
             compare_with_compiler(op, op < OP_ADD ? TYPE_BOOL : TYPE_I64, TYPE_I64, &random);
         if (op < OP_SHIFT_LEFT || op >= OP_DIVIDE)

@@ -73,7 +73,7 @@ static bool same_number(Type type, uint64_t bits, Number expected) {
     return bits == type_encode(type, expected);
 }
 
-/* A tolerance is relative, and allows for the special function unit's flushing of denormals. */
+/* A tolerance is relative. tests/test_accuracy.py holds each function to its own. */
 static void circuit_check(Circuit *circuit, uint64_t left, uint64_t right, double tolerance) {
     Type from = circuit->operand.type, to = circuit->value.type;
     Number expected =
@@ -83,7 +83,7 @@ static void circuit_check(Circuit *circuit, uint64_t left, uint64_t right, doubl
         return;
     if (tolerance > 0 && isfinite(expected.real) && expected.real != 0 &&
         fabs((double)real_of_bits((int64_t)bits) - expected.real) <=
-            tolerance * fabsf(expected.real) + FLT_MIN)
+            tolerance * fabsf(expected.real) + 2 * FLT_TRUE_MIN)
         return;
     fail_msg("%s of %s %#" PRIx64 ", %#" PRIx64 " on %s: %s %#" PRIx64 ", not %#" PRIx64,
              op_name(circuit->value.op), type_name(from), left, right,
@@ -132,18 +132,17 @@ static void float_operations_match_the_reference(void **state) {
     static const struct {
         Op op;
         double tolerance;
-        float reach; /* beyond this magnitude the operation has a test of its own */
     } cases[] = {
-        {OP_EQUAL, 0, 0},      {OP_NOT_EQUAL, 0, 0}, {OP_LESS, 0, 0},
-        {OP_LESS_EQUAL, 0, 0}, {OP_ADD, 0, 0},       {OP_SUBTRACT, 0, 0},
-        {OP_MULTIPLY, 0, 0},   {OP_NEGATE, 0, 0},    {OP_ABS, 0, 0},
-        {OP_MAX, 0, 0},        {OP_MIN, 0, 0},       {OP_DIVIDE, 0, 0},
-        {OP_MODULO, 0, 0},     {OP_FLOOR, 0, 0},     {OP_CEIL, 0, 0},
-        {OP_ROUND, 0, 0},      {OP_SQRT, 0, 0},      {OP_RSQRT, 2e-7, 0},
-        {OP_EXP2, 2e-7, 0},    {OP_EXP, 6e-6, 0},    {OP_SIGMOID, 6e-6, 0},
-        {OP_LOG, 5e-7, 0},     {OP_LOG2, 5e-7, 0},   {OP_LOG1P, 5e-7, 0},
-        {OP_TANH, 5e-7, 0},    {OP_ERF, 3e-7, 0},    {OP_POW, 6e-7, 0},
-        {OP_SIN, 3e-7, 2e6F},  {OP_COS, 3e-7, 2e6F}, {OP_FLOOR_DIVIDE, 3e-7, 0},
+        {OP_EQUAL, 0},      {OP_NOT_EQUAL, 0}, {OP_LESS, 0},
+        {OP_LESS_EQUAL, 0}, {OP_ADD, 0},       {OP_SUBTRACT, 0},
+        {OP_MULTIPLY, 0},   {OP_NEGATE, 0},    {OP_ABS, 0},
+        {OP_MAX, 0},        {OP_MIN, 0},       {OP_DIVIDE, 0},
+        {OP_MODULO, 0},     {OP_FLOOR, 0},     {OP_CEIL, 0},
+        {OP_ROUND, 0},      {OP_SQRT, 0},      {OP_RSQRT, 2e-7},
+        {OP_EXP2, 2e-7},    {OP_EXP, 5e-7},    {OP_SIGMOID, 5e-7},
+        {OP_LOG, 5e-7},     {OP_LOG2, 5e-7},   {OP_LOG1P, 5e-7},
+        {OP_TANH, 5e-7},    {OP_ERF, 3e-7},    {OP_POW, 6e-7},
+        {OP_SIN, 3e-7},     {OP_COS, 3e-7},    {OP_FLOOR_DIVIDE, 3e-7},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         Circuit circuit;
@@ -161,8 +160,7 @@ static void float_operations_match_the_reference(void **state) {
                 x = ldexpf(uniform(&random, -2, 2), j % 4 == 1 ? 0 : (int)(j % 21));
                 y = uniform(&random, -8, 8) * (j % 4 == 1 ? 30.0F : 1.0F);
             }
-            if (cases[i].reach == 0 || !isfinite(x) || fabsf(x) < cases[i].reach)
-                check_reals(&circuit, x, y, cases[i].tolerance);
+            check_reals(&circuit, x, y, cases[i].tolerance);
         }
         bench_destroy(circuit.bench);
     }
@@ -178,31 +176,6 @@ static void floor_division_is_exact_where_a_float_can_be(void **state) {
         float quotient = roundf(ldexpf(uniform(&random, -1, 1), i % 24));
         check_reals(&circuit, quotient * y, y, 0);
     }
-    bench_destroy(circuit.bench);
-}
-
-static void sine_stays_sane_for_huge_angles(void **state) {
-    (void)state;
-    Circuit circuit;
-    circuit_build(&circuit, "sm_90a", OP_SIN, TYPE_F32, TYPE_F32);
-    uint64_t random = 0;
-    for (int i = 0; i < 10000; i++) {
-        float x = ldexpf(uniform(&random, -1, 1), 21 + i % 107);
-        float sine = real_of_bits((int64_t)circuit_run(&circuit, bits_of_real(x), 0));
-        assert_true(fabsf(sine) <= 1);
-        assert_true(fabs(sine - sin((double)x)) <= 2e-7 + 0x1p-45 * fabsf(x));
-    }
-    bench_destroy(circuit.bench);
-}
-
-static void exp_is_exact_where_a_softmax_needs_it(void **state) {
-    (void)state;
-    Circuit circuit;
-    circuit_build(&circuit, "sm_90a", OP_EXP, TYPE_F32, TYPE_F32);
-    check_reals(&circuit, 0, 0, 0);
-    check_reals(&circuit, -1e30F, 0, 0);
-    check_reals(&circuit, -INFINITY, 0, 0);
-    assert_int_equal(bench_cost(circuit.bench, circuit.words[0], T_OPCODE_COUNT), 4);
     bench_destroy(circuit.bench);
 }
 
@@ -326,7 +299,9 @@ static void bytes_are_added_inside_their_word(void **state) {
         Type type = types[i / 2];
         Bench *bench = bench_create(target_names[i % 2]);
         Reg condition = bench_input(bench, REG_BOOL), address = bench_input(bench, REG_I64);
-        scalar_add_atomically(bench->builder, type, condition, address, input_element(bench, type));
+        scalar_add_atomically(
+            bench->builder, type, condition, address, input_element(bench, type),
+            (Extent){int_constant(bench->builder, 0), int_constant(bench->builder, 1000)});
         for (int run = 0; run < 1000; run++) {
             uint32_t before = (uint32_t)next_random(&random), shift = 8 * (run % 4);
             bench->memory = (int32_t)before;
@@ -353,8 +328,6 @@ int main(void) {
         cmocka_unit_test(casts_are_exact),
         cmocka_unit_test(float_operations_match_the_reference),
         cmocka_unit_test(floor_division_is_exact_where_a_float_can_be),
-        cmocka_unit_test(sine_stays_sane_for_huge_angles),
-        cmocka_unit_test(exp_is_exact_where_a_softmax_needs_it),
         cmocka_unit_test(packing_keeps_every_element),
         cmocka_unit_test(conversions_of_words_are_short),
         cmocka_unit_test(halves_are_moved_and_masked_by_the_word),

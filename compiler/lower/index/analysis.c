@@ -81,6 +81,33 @@ bool contraction_match(Contraction *contraction, const Program *program, const V
     return true;
 }
 
+static bool uses_only_low_bits(const Program *program, const Value *sum) {
+    ValueList live = values_live(program), roots = {0};
+    for (size_t i = 0; i < program->stages.count; i++)
+        stage_roots(program, &program->stages.items[i], &roots);
+    bool whole = false;
+    for (size_t i = 0; i < roots.count; i++)
+        whole |= roots.items[i] == sum;
+    for (size_t i = 0; i < live.count; i++) {
+        const Value *user = live.items[i];
+        bool narrows = user->op == OP_CAST && type_is_integer(user->type);
+        for (int k = 0; k < user->operand_count; k++)
+            whole |= user->operands[k] == sum && !narrows;
+    }
+    return !whole;
+}
+
+bool sum_fits_i32(Program *program, const Value *value) {
+    Contraction contraction;
+    if (type_is_float(value->type) || !contraction_match(&contraction, program, value))
+        return false;
+    double most = pow(
+        fmax((double)-type_least(contraction.type), (double)type_greatest(contraction.type)), 2);
+    FOR_EACH_INDEX (axis, value->bound)
+        most *= (double)axis_longest(program, axis);
+    return most <= INT32_MAX || uses_only_low_bits(program, value);
+}
+
 enum { SHARED = -1, UNOWNED = -2 };
 
 static void derive_traits(Analysis *analysis, const Program *program) {
@@ -109,6 +136,7 @@ static void visit_value(Analysis *analysis, Program *program, const Value *value
         add_access(analysis, program,
                    (Access){.load = value, .tensor = value->ref, .subscripts = value->operands});
     }
+    analysis->traits[value->id].fits_i32 = sum_fits_i32(program, value);
     if (value->op == OP_REINDEX)
         analysis->traits[value->id].permutation = find_permutation(program, value);
     /* A tile that starts at a multiple of its size stays within one page of a paged subscript. */

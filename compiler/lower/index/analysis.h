@@ -28,6 +28,8 @@ bool is_known_at_launch(const Program *program, const Value *value);
 const Value *axis_extent_bound(Program *program, int axis);
 /* The same for one task, in which what both bounds have cancels. */
 const Value *axis_length_bound(Program *program, int axis);
+/* The most that one task's range of `axis` can hold in any launch that meets the assumptions. */
+int64_t axis_longest(Program *program, int axis);
 
 /* The operation that a reduction or scan repeats, and what it gives over nothing. */
 Op reduction_operation(Op op);
@@ -42,6 +44,10 @@ typedef struct {
 } Contraction;
 
 bool contraction_match(Contraction *contraction, const Program *program, const Value *value);
+
+/* Whether it is a contraction of integers that an i32 can accumulate: its terms are too few to
+ * overflow one, or only its low 32 bits are used. */
+bool sum_fits_i32(Program *program, const Value *value);
 
 /* A load, or a statement that stores or adds. */
 typedef struct Access {
@@ -79,6 +85,7 @@ typedef struct {
     uint32_t uses;
     bool loads;      /* it is or uses a load */
     bool collective; /* it is or uses a reduction, scan, reindexing or state */
+    bool fits_i32;   /* as sum_fits_i32 says */
     int access;      /* a load's place in Analysis.accesses */
     int fold;        /* the stage in each of whose chunks it is computed, or -1 */
     int owner;       /* the one state whose next value needs it; negative if there is no such one */

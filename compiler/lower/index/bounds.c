@@ -124,3 +124,27 @@ const Value *axis_length_bound(Program *program, int axis) {
                          extreme(program, terms.values[i], terms.added[i], 0));
     return length ? clamp(program, length, 0, EXTENT_LIMIT) : NULL;
 }
+
+/* The least constant that `condition` holds `value` to, or `most`. */
+static int64_t assumed_most(const Value *condition, const Value *value, int64_t most) {
+    if (condition->op == OP_AND)
+        return assumed_most(condition->operands[0], value,
+                            assumed_most(condition->operands[1], value, most));
+    int64_t limit;
+    bool limits =
+        (condition->op == OP_LESS || condition->op == OP_LESS_EQUAL || condition->op == OP_EQUAL) &&
+        condition->operands[0] == value && value_is_integer(condition->operands[1], &limit) &&
+        limit > 0 && limit <= most;
+    return limits ? limit - (condition->op == OP_LESS) : most;
+}
+
+int64_t axis_longest(Program *program, int axis) {
+    const Value *length = axis_length_bound(program, axis);
+    int64_t most = EXTENT_LIMIT;
+    if (!length || value_is_integer(length, &most))
+        return most;
+    const Value *unclamped = length->operands[0]->operands[0];
+    for (size_t i = 0; i < program->assumptions.count; i++)
+        most = assumed_most(program->assumptions.items[i].condition, unclamped, most);
+    return most;
+}

@@ -49,8 +49,7 @@ static void add_state(Program *program, Folding *folding, const Value *value, in
                       .type = value->type,
                       .tasks = value->free & program->tasks,
                       .axes = value->free & ~program->tasks,
-                      .fits_i32 = !type_is_float(value->type) &&
-                                  contraction_match(&(Contraction){0}, program, value)});
+                      .fits_i32 = sum_fits_i32(program, value)});
     Op combine = reduction_operation(value->op);
     State *state = &program->states.items[number];
     state->initial = value_constant(program, value->type, reduction_identity(value));

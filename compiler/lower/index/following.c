@@ -2,6 +2,8 @@
  * extreme so far, and what they have gathered is corrected whenever that moves. */
 #include "compiler/lower/index/passes.h"
 
+#include "ir/index/approximation.h"
+
 #include <math.h>
 
 bool reduces_along(const Program *program, const Value *value, IndexSet axes) {
@@ -73,13 +75,21 @@ static const Value *is_bottom(Program *program, const Value *maximum) {
     return value_binary(program, OP_EQUAL, maximum, value_real(program, -INFINITY));
 }
 
+/* The fold's terms and factors have no other uses, which might have forbidden the rough form. */
+static const Value *rough_if_weight(Program *program, const Value *value) {
+    Value model = *value;
+    model.rough = is_weight(value);
+    return value->op == OP_EXP || value->op == OP_EXP2 ? value_build(program, &model) : value;
+}
+
 /* Terms of -inf must give 0 while they wait for a finite maximum. */
 const Value *term_at_extreme(Program *program, const Value *reduction, const Value *term,
                              const Value *extreme) {
     if (reduction->op == OP_SUM)
         extreme =
             value_select(program, is_bottom(program, extreme), value_real(program, 0), extreme);
-    return value_replace(program, term, followed_extreme(program, reduction), extreme);
+    return rough_if_weight(
+        program, value_replace(program, term, followed_extreme(program, reduction), extreme));
 }
 
 const Value *move_to_extreme(Program *program, const Value *reduction, const Value *gathered,
@@ -91,8 +101,9 @@ const Value *move_to_extreme(Program *program, const Value *reduction, const Val
             value_constant(program, reduction->type, reduction_identity(reduction)));
     const Value *factor = value_replace(program, unweighted(program, reduction), difference,
                                         value_binary(program, OP_SUBTRACT, from, to));
-    return value_select(program, is_bottom(program, from), gathered,
-                        value_binary(program, OP_MULTIPLY, gathered, factor));
+    return value_select(
+        program, is_bottom(program, from), gathered,
+        value_binary(program, OP_MULTIPLY, gathered, rough_if_weight(program, factor)));
 }
 
 /* If no finite maximum came, each term was NaN after all. */

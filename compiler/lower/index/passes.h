@@ -4,6 +4,9 @@
 
 #include "compiler/lower/design.h"
 
+/* Marks the operations that may take their rough form. */
+void mark_rough_values(Program *program);
+
 /* Writes `argmax` and `argmin` as two plain reductions, and recomputes a temporary at the
  * subscripts that read it where that is cheaper than moving it between threads. */
 void simplify_values(Program *program);
@@ -35,7 +38,7 @@ void introduce_fold(Design *design);
 void fold_long_products(Design *design);
 
 /* After those passes, which would no longer know an extreme that a reduction can follow. */
-void move_scales(Program *program);
+void shorten_exponentials(Program *program);
 
 /* fold_order.c */
 

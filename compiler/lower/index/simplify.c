@@ -1,5 +1,7 @@
 #include "compiler/lower/index/passes.h"
 
+#include "ir/index/approximation.h"
+
 /* A read at other subscripts costs two barriers, which this many operations are still worth. */
 enum { MOST_RECOMPUTED = 48 };
 enum { MOST_RANGE_DEPTH = 8 };
@@ -108,4 +110,15 @@ static const Value *simplify(Program *program, const Value *value, const Value *
 
 void simplify_values(Program *program) {
     program_rewrite(program, simplify, NULL);
+}
+
+static const Value *mark_if_rough(Program *program, const Value *value, const Value *original,
+                                  void *rough) {
+    Value model = *value;
+    model.rough = true;
+    return ((const bool *)rough)[original->id] ? value_build(program, &model) : value;
+}
+
+void mark_rough_values(Program *program) {
+    program_rewrite(program, mark_if_rough, (void *)find_rough_values(program, program->arena));
 }

@@ -213,7 +213,7 @@ Phase phase_create(const StageGraph *graph, int number, Diagnostics *diagnostics
         make_tasks(design, whole->demoted & independent_axes(design->program));
     promote_axes(design);
     introduce_fold(design);
-    move_scales(design->program);
+    shorten_exponentials(design->program);
     Phase phase = {design, place_edges(&writer, design->program)};
     if (!program_verify(design->program, diagnostics))
         return (Phase){0};

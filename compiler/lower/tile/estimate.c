@@ -235,7 +235,8 @@ static void count_product(Counter *counter, const Value *value, const Product *p
         count_operand(counter, value, product, side, products);
     double own =
         in_state ? sums - elements_of(counter, &product->result, value->free) : 1.125 * sums;
-    hold_for(counter, value, own);
+    hold_for(counter, value,
+             own + (!in_state && sums_in_i64(design, counter->tiling, value) ? 2 * sums : 0));
 }
 
 static void count_reduction(Counter *counter, const Value *value) {
@@ -273,7 +274,8 @@ static void count_elementwise(Counter *counter, const Value *value) {
                           ? elements_of(counter, &tiling->natural[value->id], value->free)
                           : tile_elements(value->free, tiling->sizes) / tiling_threads(tiling);
     /* The special function unit takes eight cycles for a warp, beside the others' work. */
-    double instructions = value->op >= OP_DIVIDE                             ? 4
+    double instructions = value->op == OP_SHIFTED_EXP                        ? 5.5
+                          : value->op >= OP_DIVIDE                           ? 4
                           : value->op == OP_CAST || value->op == OP_MULTIPLY ? 0.5
                                                                              : 1;
     add_effort(counter, value, value->free,

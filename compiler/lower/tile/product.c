@@ -16,6 +16,11 @@ bool product_is_float8(const Product *product) {
     return type_is_float(product->contraction.type) && type_bytes(product->contraction.type) == 1;
 }
 
+bool sums_in_i64(const Design *design, const Tiling *tiling, const Value *value) {
+    return !type_is_float(value->type) && (value->bound & tiling->looped) &&
+           !design->analysis.traits[value->id].fits_i32;
+}
+
 Product *tensor_product(const Tiling *tiling, const Value *value) {
     Product *product = tiling->products[value->id];
     return product && product->multiplier != MULTIPLY_FMA ? product : NULL;

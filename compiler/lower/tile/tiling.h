@@ -174,6 +174,8 @@ Product *tensor_product(const Tiling *tiling, const Value *value);
 IndexSet product_operand_indices(const Product *product, const Value *value, int side);
 /* Whether the tensor cores' sums of it must move to f32 every so many terms. */
 bool product_is_float8(const Product *product);
+/* Whether a product of integers takes several tiles, whose total might overflow an i32. */
+bool sums_in_i64(const Design *design, const Tiling *tiling, const Value *value);
 
 /* feeds.c */
 

@@ -68,6 +68,20 @@ static Transfer store_to_cluster(Emitter *emitter, const Transfers *local, Reg *
     return transfer;
 }
 
+static Extent extent_of(Emitter *emitter, int number) {
+    Builder *builder = emitter->builder;
+    const Tensor *tensor = &emitter->program->tensors.items[number];
+    Reg span = int_constant(builder, 1);
+    for (int d = 0; d < tensor->rank; d++)
+        span = int_add(builder, span,
+                       int_multiply(builder,
+                                    int_offset(builder, emit_single(emitter, tensor->shape[d]), -1),
+                                    emit_single(emitter, tensor->strides[d])));
+    Reg start = emitter->tensors[number];
+    return (Extent){start,
+                    int_add(builder, start, int_scale(builder, span, type_bytes(tensor->type)))};
+}
+
 static void store_directly(Emitter *emitter, PreparedStore *store) {
     Transfers *transfers = &store->transfers;
     Transfer transfer = {.bytes = type_bytes(transfers->type)};
@@ -82,7 +96,8 @@ static void store_directly(Emitter *emitter, PreparedStore *store) {
     for (int i = 0; one_by_one && i < transfers->count; i++)
         scalar_add_atomically(emitter->builder, transfers->type, transfers->conditions[i],
                               int_as(emitter->builder, transfers->addresses[i], REG_I64),
-                              store->values.elements[i]);
+                              store->values.elements[i],
+                              extent_of(emitter, store->statement->tensor));
     record_transfer(emitter, access_of(emitter, store->statement), transfer,
                     &store->values.fragment.layout);
 }

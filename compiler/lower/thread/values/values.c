@@ -3,6 +3,8 @@
 
 /* A load kept across a loop may take this many registers. */
 enum { MOST_HOISTED_WORDS = 64 };
+/* So many quotients repay the reciprocal of their divisor. */
+enum { LEAST_SHARING = 4 };
 
 struct Memo {
     Memo *next;
@@ -189,13 +191,26 @@ static Tile emit_elementwise(Emitter *emitter, const Value *value, const Layout 
     for (int k = 0; k < value->operand_count; k++)
         operands[k] = emit_spread(emitter, value->operands[k], layout, value->free).elements;
     tile = tile_create(emitter, layout, value->free);
+    if (value->op == OP_SHIFTED_EXP) {
+        scalar_shifted_exp(emitter->builder, operands[0], operands[1], operands[2], value->ref,
+                           tile.fragment.count, tile.elements);
+        return tile;
+    }
+    if (value->op == OP_DIVIDE && !value->rough &&
+        tile.fragment.count >=
+            LEAST_SHARING * emit_tile(emitter, value->operands[1], layout).fragment.count) {
+        scalar_divide_together(emitter->builder, operands[0], operands[1], tile.fragment.count,
+                               tile.elements);
+        return tile;
+    }
     Type operand_type = value->operands[value->operand_count - 1]->type;
     for (int i = 0; i < tile.fragment.count; i++) {
         Reg elements[3];
         for (int k = 0; k < value->operand_count; k++)
             elements[k] = operands[k][i];
-        tile.elements[i] =
-            scalar_apply(emitter->builder, value->op, value->type, operand_type, elements);
+        tile.elements[i] = value->rough ? scalar_apply_rough(emitter->builder, value->op, elements)
+                                        : scalar_apply(emitter->builder, value->op, value->type,
+                                                       operand_type, elements);
     }
     return tile;
 }

@@ -1,7 +1,86 @@
-/* // and % of floats. Both go by the exact remainder, which a rounded quotient cannot give. */
-#include "compiler/scalar/parts.h"
+/* /, // and % of floats. The last two go by the exact remainder, which a rounded quotient cannot
+ * give. */
+#include "compiler/scalar/real.h"
 
-#include <math.h>
+static bool is_power_of_two(const Builder *builder, Reg y) {
+    int64_t bits;
+    int exponent;
+    return reg_is_constant(builder, y, &bits) && isnormal(1 / real_of_bits(bits)) &&
+           fabsf(frexpf(real_of_bits(bits), &exponent)) == 0.5F;
+}
+
+static Reg reciprocal(Builder *builder, Reg y) {
+    return emit_binary(builder, T_DIVIDE, emit_f32(builder, 1), y);
+}
+
+static Reg divide_by(Builder *builder, Opcode opcode, Reg x, Reg y) {
+    return is_power_of_two(builder, y) ? times(builder, x, reciprocal(builder, y))
+                                       : emit_binary(builder, opcode, x, y);
+}
+
+Reg real_divide(Builder *builder, Reg x, Reg y) {
+    return divide_by(builder, T_DIVIDE, x, y);
+}
+
+Reg rough_divide(Builder *builder, Reg x, Reg y) {
+    return divide_by(builder, T_ROUGH_DIVIDE, x, y);
+}
+
+/* An i32 that grows with the magnitude, but is greatest for zero. */
+static Reg rank_of(Builder *builder, Reg x) {
+    return with_integer(builder, T_ADD, with_integer(builder, T_MULTIPLY, as_bits(builder, x), 2),
+                        INT32_MAX);
+}
+
+/* Whether no step of `corrected_quotient` can overflow, underflow or lose the sign of a zero. */
+static Reg are_moderate(Builder *builder, const Reg *x, const Reg *y, int count) {
+    Reg least = rank_of(builder, x[0]), greatest = real_unary(builder, T_ABS, x[0]);
+    Reg moderate = emit_bool(builder, true);
+    for (int i = 0; i < count; i++) {
+        least = emit_binary(builder, T_MIN, least, rank_of(builder, x[i]));
+        greatest = emit_binary(builder, T_MAX, greatest, real_unary(builder, T_ABS, x[i]));
+        if (i > 0 && y[i] == y[i - 1])
+            continue;
+        moderate = emit_and(builder, moderate, with_real(builder, T_LESS, y[i], 0x1p32F));
+        moderate = emit_and(builder, moderate,
+                            emit_binary(builder, T_LESS, emit_f32(builder, 0x1p-32F), y[i]));
+    }
+    moderate = emit_and(builder, moderate, with_real(builder, T_LESS, greatest, 0x1p90F));
+    return emit_and(
+        builder, moderate,
+        emit_binary(builder, T_LESS, rank_of(builder, emit_f32(builder, 0x1p-90F)), least));
+}
+
+/* Markstein's method: with the correctly rounded reciprocal, one correction rounds correctly. */
+static Reg corrected_quotient(Builder *builder, Reg x, Reg y) {
+    Reg inverse = reciprocal(builder, y), guess = times(builder, x, inverse);
+    Reg excess = emit_fma(builder, guess, y, negated(builder, x));
+    return emit_fma(builder, negated(builder, excess), inverse, guess);
+}
+
+static Block *divide_each(Builder *builder, Reg (*divide)(Builder *, Reg, Reg), const Reg *x,
+                          const Reg *y, int count, const Reg *variables) {
+    block_open(builder);
+    for (int i = 0; i < count; i++)
+        emit_write(builder, variables[i], divide(builder, x[i], y[i]));
+    return block_close(builder);
+}
+
+void scalar_divide_together(Builder *builder, const Reg *x, const Reg *y, int count,
+                            Reg *quotients) {
+    bool is_scaling = is_power_of_two(builder, y[0]);
+    for (int i = 0; i < count; i++)
+        is_scaling &= y[i] == y[0];
+    for (int i = 0; i < count; i++)
+        quotients[i] = is_scaling ? real_divide(builder, x[i], y[i]) : emit_variable(builder, x[i]);
+    if (is_scaling)
+        return;
+    Reg extreme = emit_not(builder, are_moderate(builder, x, y, count));
+    Block *quick = divide_each(builder, corrected_quotient, x, y, count, quotients);
+    emit_if(builder, extreme, divide_each(builder, real_divide, x, y, count, quotients), quick);
+    for (int i = 0; i < count; i++)
+        quotients[i] = emit_read(builder, quotients[i]);
+}
 
 /* A significand shifted by this much still fits 64 bits. */
 enum { BITS_PER_STEP = 39 };
@@ -50,7 +129,7 @@ static Reg truncated_remainder(Builder *builder, Reg x, Reg y) {
     Reg dividend = real_unary(builder, T_ABS, x), divisor = real_unary(builder, T_ABS, y);
     Reg rest = magnitude_remainder(builder, dividend, divisor);
     rest = emit_select(builder, emit_binary(builder, T_LESS, dividend, divisor), dividend, rest);
-    rest = real_with_sign(builder, rest, x);
+    rest = with_sign(builder, rest, x);
     Reg exists = emit_binary(builder, T_LESS, emit_f32(builder, 0), divisor);
     exists = emit_and(builder, exists, with_real(builder, T_LESS, dividend, INFINITY));
     return emit_select(builder, exists, rest, emit_f32(builder, NAN));
@@ -73,7 +152,7 @@ Reg real_modulo(Builder *builder, Reg x, Reg y) {
     Reg rest = truncated_remainder(builder, x, y);
     Reg wrapped = emit_binary(builder, T_ADD, rest, y);
     rest = emit_select(builder, rounded_up(builder, rest, y), wrapped, rest);
-    return real_with_sign(builder, real_unary(builder, T_ABS, rest), y);
+    return with_sign(builder, real_unary(builder, T_ABS, rest), y);
 }
 
 /* round((x - rest) / y) */
@@ -94,7 +173,7 @@ Reg real_floor_divide(Builder *builder, Reg x, Reg y) {
     Reg lowered = with_real(builder, T_SUBTRACT, error, 1);
     error = emit_select(builder, rounded_up(builder, rest, y), lowered, error);
     quotient = real_unary(builder, T_ABS, emit_binary(builder, T_ADD, quotient, error));
-    quotient = real_with_sign(builder, quotient, product_sign(builder, x, y));
+    quotient = with_sign(builder, quotient, product_sign(builder, x, y));
 
     Reg unbounded = emit_binary(builder, T_DIVIDE, x, y);
     return emit_select(builder, with_real(builder, T_EQUAL, y, 0), unbounded, quotient);

@@ -1,0 +1,221 @@
+/* Finds the operations whose rough form no stored value can show.
+ *
+ * A rough form errs by less than 2^-15 of its result. A rounding to 16 bits or fewer hides 2^-11,
+ * so the error may be doubled four times on its way there. Each value gets a slack: the doublings
+ * that all its uses can still afford. An operation that could make more of a relative error, such
+ * as a difference or a logarithm, leaves its operands none. */
+#include "ir/index/approximation.h"
+
+#include <math.h>
+
+enum { EXACT = -1, ROUNDED = 4, UNUSED };
+
+typedef struct {
+    const Program *program;
+    bool *may_be_negative; /* by id, and then by state */
+    int *slack;            /* the same */
+    bool changed;          /* for some state, in the last sweep */
+} Search;
+
+static size_t state_slot(const Search *search, int state) {
+    return search->program->values.count + (size_t)state;
+}
+
+static bool may_be_negative(const Search *search, const Value *value) {
+    bool any = false;
+    for (int i = value->op == OP_SELECT; i < (value->bound ? 1 : value->operand_count); i++)
+        any |= search->may_be_negative[value->operands[i]->id];
+    if (!type_is_float(value->type))
+        return value->type != TYPE_BOOL && value->type != TYPE_U8;
+    switch (value->op) {
+    case OP_CONSTANT:
+        return value->constant.real < 0;
+    case OP_STATE:
+        return search->may_be_negative[state_slot(search, value->ref)];
+    case OP_ABS:
+    case OP_EXP:
+    case OP_EXP2:
+    case OP_SIGMOID:
+    case OP_SQRT:
+    case OP_RSQRT:
+        return false;
+    case OP_MULTIPLY:
+        return any && value->operands[0] != value->operands[1];
+    case OP_REINDEX:
+    case OP_SUM:
+    case OP_CUMSUM:
+    case OP_CAST:
+    case OP_SELECT:
+    case OP_ADD:
+    case OP_DIVIDE:
+    case OP_MAX:
+    case OP_MIN:
+        return any;
+    default:
+        return true;
+    }
+}
+
+static void sweep_signs(Search *search) {
+    const Program *program = search->program;
+    bool *negative = search->may_be_negative;
+    for (size_t id = 0; id < program->values.count; id++)
+        negative[id] = may_be_negative(search, program->values.items[id]);
+    for (int i = 0; i < (int)program->states.count; i++) {
+        const State *state = &program->states.items[i];
+        bool found = negative[state->initial->id] || negative[state->next->id] ||
+                     (state->merged && negative[state->merged->id]);
+        search->changed |= found != negative[state_slot(search, i)];
+        negative[state_slot(search, i)] = found;
+    }
+}
+
+static bool is_carried(const Value *value) {
+    return value->op == OP_STATE && value->version != STATE_FINAL;
+}
+
+static bool is_zero(const Value *value) {
+    return value->op == OP_CONSTANT && value->constant.real == 0;
+}
+
+/* Whether `top` is a maximum that has x among its terms, or is 0 in place of a maximum of -inf. */
+static bool is_at_least(const Value *top, const Value *x) {
+    if (top->op == OP_SELECT) {
+        const Value *test = top->operands[0];
+        return test->op == OP_EQUAL && test->operands[0] == top->operands[2] &&
+               test->operands[1]->op == OP_CONSTANT &&
+               test->operands[1]->constant.real == -INFINITY && is_zero(top->operands[1]) &&
+               is_at_least(top->operands[2], x);
+    }
+    for (int side = 0; side < 2 && top->op == OP_MAX; side++)
+        if (is_carried(top->operands[side]) &&
+            (top->operands[side] == x || is_at_least(top->operands[!side], x)))
+            return true;
+    return top == x || (top->op == OP_REDUCE_MAX && top->operands[0] == x);
+}
+
+bool is_weight(const Value *value) {
+    return (value->op == OP_EXP || value->op == OP_EXP2) && value->operands[0]->op == OP_SUBTRACT &&
+           is_at_least(value->operands[0]->operands[1], value->operands[0]->operands[0]);
+}
+
+bool sums_weights(const Value *sum) {
+    const Value *term = sum->op == OP_SUM ? sum->operands[0] : NULL;
+    return term && is_weight(term) &&
+           sum->bound == (term->free & ~term->operands[0]->operands[1]->free);
+}
+
+/* A factor of a fold's state is applied once for each chunk, so its errors would pile up. A weight
+ * is exactly 1 unless the maximum has moved, and then it shrinks the earlier errors too. */
+static int slack_of_factor(const Value *product, int side, int slack) {
+    if (is_carried(product->operands[!side]))
+        return product->op == OP_MULTIPLY && is_weight(product->operands[side]) ? 0 : EXACT;
+    return is_carried(product->operands[side]) ? slack : slack - 1;
+}
+
+/* What a value with this slack leaves to one of its operands. */
+static int slack_of_operand(const Search *search, const Value *value, int side, int slack) {
+    if (value->operands[side]->type != TYPE_F32)
+        return EXACT;
+    switch (value->op) {
+    case OP_CAST:
+        return type_is_float(value->type) ? ROUNDED : EXACT;
+    case OP_EQUAL:
+    case OP_NOT_EQUAL:
+    case OP_LESS:
+    case OP_LESS_EQUAL:
+        return is_zero(value->operands[!side]) ? ROUNDED : EXACT;
+    case OP_MULTIPLY:
+    case OP_DIVIDE:
+        return slack_of_factor(value, side, slack);
+    case OP_ADD:
+    case OP_SUM:
+    case OP_CUMSUM:
+        if (sums_weights(value))
+            return slack == EXACT ? 0 : slack;
+        return search->may_be_negative[value->id] ? EXACT : slack;
+    case OP_REINDEX:
+    case OP_REDUCE_MAX:
+    case OP_REDUCE_MIN:
+    case OP_SELECT:
+    case OP_NEGATE:
+    case OP_ABS:
+    case OP_MAX:
+    case OP_MIN:
+    case OP_SQRT:
+    case OP_RSQRT:
+        return slack;
+    default:
+        return EXACT;
+    }
+}
+
+static void limit(Search *search, const Value *value, int slack) {
+    if (value && slack < search->slack[value->id])
+        search->slack[value->id] = slack > EXACT ? slack : EXACT;
+}
+
+static void sweep_slack(Search *search) {
+    const Program *program = search->program;
+    for (int i = 0; i < (int)program->states.count; i++) {
+        const State *state = &program->states.items[i];
+        limit(search, state->initial, search->slack[state_slot(search, i)]);
+        limit(search, state->next, search->slack[state_slot(search, i)]);
+        limit(search, state->merged, search->slack[state_slot(search, i)]);
+    }
+    for (size_t id = program->values.count; id-- > 0;) {
+        const Value *value = program->values.items[id];
+        int slack = search->slack[id];
+        for (int side = 0; side < value->operand_count && slack != UNUSED; side++)
+            limit(search, value->operands[side], slack_of_operand(search, value, side, slack));
+        if (value->op == OP_STATE && slack < search->slack[state_slot(search, value->ref)]) {
+            search->slack[state_slot(search, value->ref)] = slack;
+            search->changed = true;
+        }
+    }
+}
+
+static void limit_effects(Search *search, const StatementList *body) {
+    for (size_t i = 0; i < body->count; i++) {
+        const Statement *statement = body->items[i];
+        if (statement->kind != STATEMENT_STORE && statement->kind != STATEMENT_ADD)
+            continue;
+        limit(search, statement->value, EXACT);
+        limit(search, statement->guard, EXACT);
+        for (int d = 0; d < MAX_RANK; d++)
+            limit(search, statement->subscripts[d], EXACT);
+    }
+}
+
+static void repeat(Search *search, void (*sweep)(Search *)) {
+    do {
+        search->changed = false;
+        sweep(search);
+    } while (search->changed);
+}
+
+static bool has_rough_form(Op op) {
+    return op == OP_DIVIDE || op == OP_EXP || op == OP_EXP2 || op == OP_SIGMOID;
+}
+
+const bool *find_rough_values(const Program *program, Arena *arena) {
+    size_t slots = program->values.count + program->states.count;
+    Search search = {program, ARENA_ARRAY(arena, bool, slots), ARENA_ARRAY(arena, int, slots),
+                     false};
+    repeat(&search, sweep_signs);
+    for (size_t i = 0; i < slots; i++)
+        search.slack[i] = UNUSED;
+    for (size_t i = 0; i < program->indices.count; i++) {
+        limit(&search, program->indices.items[i].low, EXACT);
+        limit(&search, program->indices.items[i].high, EXACT);
+    }
+    for (size_t i = 0; i < program->stages.count; i++)
+        limit_effects(&search, &program->stages.items[i].body);
+    repeat(&search, sweep_slack);
+
+    bool *rough = ARENA_ARRAY(arena, bool, program->values.count);
+    for (size_t id = 0; id < program->values.count; id++)
+        rough[id] = has_rough_form(program->values.items[id]->op) && search.slack[id] != EXACT &&
+                    search.slack[id] != UNUSED;
+    return rough;
+}

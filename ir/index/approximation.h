@@ -1,0 +1,21 @@
+/* Where a kernel may use the cheaper, rough form of `/`, `exp`, `exp2` or `sigmoid`. The compiler
+ * and the reference evaluator both ask here, so `dfc check` allows no more than the compiler takes.
+ */
+#ifndef DFC_IR_INDEX_APPROXIMATION_H
+#define DFC_IR_INDEX_APPROXIMATION_H
+
+#include "ir/index/program.h"
+
+/* Whether it is exp(x - top), or the same with exp2, where `top` is a maximum that includes x. The
+ * rough form's error grows with the distance from the top, but the weight shrinks faster: none errs
+ * by more than a few units in the last place of the largest, which is 1. */
+bool is_weight(const Value *value);
+/* Whether it is a sum of weights over the axes of their maximum. */
+bool sums_weights(const Value *sum);
+
+/* By id: whether the value may be rough. Its error then reaches a store only through a rounding to
+ * 16 bits or fewer, which it moves by one unit at most; or it is a weight that is summed, or that
+ * rescales a fold's state. */
+const bool *find_rough_values(const Program *program, Arena *arena);
+
+#endif
