@@ -426,6 +426,38 @@ def check_a_call_takes_the_kernel_of_the_nearest_workload():
     assert launch_shape(both, 3000) == launch_shape(many, 3000) != launch_shape(few, 3000)
 
 
+def check_a_step_without_tasks_keeps_its_counters():
+    """Otherwise the next stream's counters would move, into what was scratch. A causal product has
+    a counter for its tickets, and launches nothing for no tasks."""
+    Path("causal.yaml").write_text("""
+        dfc: 1
+        name: causal
+        inputs: {x: "f16[N, 4096]", w: "f16[4096, 4096]"}
+        outputs: {y: "f32[N, 4096]"}
+        tasks: {r: N, c: 4096}
+        axes: {t: r + 1}
+        stages: [map: "y[r, c] = sum(t: x[r, t] * w[c, t])"]
+        schedule: {policy: cyclic}
+    """)
+    both = compiled("""
+        dfc: 1
+        name: both
+        inputs: {a: "f16[A, 4096]", b: "f16[B, 4096]", w: "f16[4096, 4096]"}
+        outputs: {c: "f32[A, 4096]", d: "f32[B, 4096]"}
+        graph:
+          - {use: causal.yaml, bind: {x: a, y: c}}
+          - {use: causal.yaml, bind: {x: b, y: d}, on: gpu0.side}
+        workload: {A: 4096, B: 4096}
+    """)
+    workspace = dfc.Workspace()
+    record.parameter_count = 6
+    for count in (4, 0):
+        a, b, w = (Array(np.zeros((rows, 4096), np.float16)) for rows in (count, 4, 4096))
+        both(a, b, w, workspace=workspace)
+        assert workspace._block.address + 256 in record.parameters
+    assert record.launches == 3
+
+
 def check_a_graph_is_called_like_a_kernel():
     relay = dfc.compile(GRAPHS / "relay.yaml", target="sm_90a")
     before = record.launches
