@@ -211,21 +211,59 @@ static const bool *find_known_at_launch(const Program *program, Arena *arena) {
     return known;
 }
 
+static NodeIndex add_extent(Writer *writer, const Index *index) {
+    NodeIndex low = add_value(writer, index->low), high = add_value(writer, index->high);
+    return add_operation(writer, NODE_SUBTRACT, DFC_I64, high, low);
+}
+
 /* An index that runs over a scalar, or a product of sizes, is held by no tensor's limit. */
-static void add_extent_limits(Writer *writer) {
+static void add_extent_limits(Writer *writer, const bool *known) {
     const Program *program = writer->program;
-    const bool *known = find_known_at_launch(program, writer->arena);
     for (size_t i = 0; i < program->indices.count; i++) {
         const Index *index = &program->indices.items[i];
         if (index->kind == INDEX_CHUNK || !known[index->low->id] || !known[index->high->id] ||
             (index->low->op == OP_CONSTANT && index->high->op == OP_CONSTANT))
             continue;
-        NodeIndex low = add_value(writer, index->low), high = add_value(writer, index->high);
-        NodeIndex extent = add_operation(writer, NODE_SUBTRACT, DFC_I64, high, low);
+        NodeIndex extent = add_extent(writer, index);
         NodeIndex limit = add_integer(writer, EXTENT_LIMIT);
         add_assumption(writer, add_operation(writer, NODE_LESS, DFC_BOOL, extent, limit),
                        arena_format(writer->arena, "the extent of %s is below 2^30", index->name));
     }
+}
+
+/* The most values that the index can have in any launch. */
+static double extent_bound(const Index *index) {
+    int64_t low, high;
+    bool is_fixed = value_is_integer(index->low, &low) && value_is_integer(index->high, &high);
+    return is_fixed ? (double)high - (double)low : (double)EXTENT_LIMIT;
+}
+
+/* A kernel multiplies its tasks' extents in an i64. The check divides the limit by each extent in
+ * turn, which cannot overflow. It passes a call with an empty range. */
+static void add_task_limit(Writer *writer, const bool *known) {
+    const int64_t limit = (int64_t)1 << 62;
+    const Index *indices = writer->program->indices.items;
+    IndexSet tasks = 0;
+    double most = 1;
+    FOR_EACH_INDEX (task, writer->program->tasks) {
+        if (!known[indices[task].low->id] || !known[indices[task].high->id])
+            continue;
+        tasks |= INDEX_BIT(task);
+        most *= extent_bound(&indices[task]);
+    }
+    if (most <= (double)limit)
+        return;
+    NodeIndex zero = add_integer(writer, 0), quotient = add_integer(writer, limit);
+    NodeIndex least = quotient;
+    FOR_EACH_INDEX (task, tasks) {
+        NodeIndex extent = add_extent(writer, &indices[task]);
+        quotient = add_operation(writer, NODE_FLOOR_DIVIDE, DFC_I64, quotient, extent);
+        least = add_operation(writer, NODE_MIN, DFC_I64, least, extent);
+    }
+    NodeIndex fits = add_operation(writer, NODE_LESS, DFC_BOOL, zero, quotient);
+    NodeIndex is_empty = add_operation(writer, NODE_LESS_EQUAL, DFC_BOOL, least, zero);
+    add_assumption(writer, add_operation(writer, NODE_OR, DFC_BOOL, fits, is_empty),
+                   "a call has at most 2^62 tasks");
 }
 
 static void add_count_limit(Writer *writer, const Count *count) {
@@ -300,7 +338,9 @@ static void add_records(Writer *writer, const Kernel *kernel) {
     for (size_t i = 0; i < program->assumptions.count; i++)
         add_assumption(writer, add_value(writer, program->assumptions.items[i].condition),
                        program->assumptions.items[i].text);
-    add_extent_limits(writer);
+    const bool *known = find_known_at_launch(program, writer->arena);
+    add_extent_limits(writer, known);
+    add_task_limit(writer, known);
     for (size_t i = 0; i < kernel->counts.count; i++)
         add_count_limit(writer, &kernel->counts.items[i]);
     for (size_t i = 0; i < kernel->parameters.count; i++) {

@@ -145,3 +145,20 @@ def test_a_call_with_more_than_a_kernel_can_count_is_an_error(dfc, make, schedul
     errors = dfc("run", dfc.write(make(end)), "--device=emu", *call, status=1).stderr
     assert f"at most 2,000,000,000 {counted}" in errors
     assert ("does not hold for" in errors) == (end == "n")
+
+
+def test_a_call_whose_count_of_tasks_would_wrap_is_refused(dfc):
+    path = dfc.write("""
+        dfc: 1
+        name: count
+        inputs: {n: i32, m: i32}
+        inouts: {total: "i64[1]"}
+        tasks: {a: n, b: n, c: n, d: m}
+        stages:
+          - map: total[0] += 1 + 0 * (a + b + c + d)
+        workload: {n: 2, m: 3, total: 0}
+    """)
+    assert dfc.run(path, "--device=emu")["total"].values[0] == 24
+    huge = ["--device=emu", f"--arg=n={1 << 29}"]
+    assert "at most 2^62 tasks" in dfc("run", path, *huge, status=1).stderr
+    assert dfc.run(path, *huge, "--arg=m=0")["total"].values[0] == 0
