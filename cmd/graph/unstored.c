@@ -163,7 +163,7 @@ bool unstored_execute(Unstored *unstored, Call *step, uint32_t node) {
     const Program *program = step->arguments.program;
     for (size_t i = 0; i < program->tensors.count; i++) {
         Contents *contents = contents_of(unstored, node, i);
-        if (program_stores_all(program, (int)i))
+        if (program->tensors.items[i].fully_stored)
             *contents = (Contents){.whole = true};
         else if (!contents->whole && !contents->missing)
             contents->missing = list_elements(&step->arguments.tensors[i], arena);
