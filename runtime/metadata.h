@@ -244,7 +244,7 @@ typedef struct {
     uint32_t scalar_count; /* the symbols that the caller passes */
 } Metadata;
 
-/* They are always the first region. */
+/* A kernel's counters are always its first region. */
 static inline bool metadata_has_counters(const Metadata *metadata) {
     return metadata->region_count != 0 && metadata->regions[0].kind == SPACE_COUNTERS;
 }

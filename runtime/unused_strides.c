@@ -20,7 +20,7 @@ typedef struct {
     uint32_t least_penalty;
 } Search;
 
-/* Of the checks that depend on the size. */
+/* The checks that fail, among those that depend on the size. */
 typedef struct {
     uint32_t penalty;
     NodeIndex node; /* of the last extent or stride that differs, or METADATA_NONE */
@@ -63,7 +63,8 @@ static void set_size(const Search *search, int64_t value) {
             search->values[i] = dfcrt_evaluate_node(metadata, &metadata->nodes[i], search->values);
 }
 
-/* For failing the check of this node. One that another size could still mend weighs far less. */
+/* The cost of failing a check on this node. It is small if the node also depends on another free
+ * size, since changing that one may still pass the check. */
 static uint32_t penalty_of(const Search *search, NodeIndex node) {
     uint8_t depends = search->depends[node];
     return depends == ON_SIZE ? METADATA_MAX_NODES : depends & ON_SIZE;

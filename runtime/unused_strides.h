@@ -1,4 +1,4 @@
-/* Chooses the sizes that are bound from a stride that no element is reached by.
+/* Chooses the sizes that come from an unused stride: of extent 1, or of an empty tensor.
  *
  * With `strides: [PITCH, 1]` and `assume: PITCH % 8 == 0`, a tensor of one row may arrive with any
  * first stride: PyTorch's is often 1. Every PITCH addresses the same elements, so the call gets one

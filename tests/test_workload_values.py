@@ -33,7 +33,7 @@ workload: {k: 0, u: 0, n: 0, N: 3}
         (["u[j]=-j"], "`u[1]` would be -1, which u8"),
         (["k[j]=j / 2"], "`k[1]` would be 0.5, which i32"),
         (["k[j]=j * nan"], "which i32 cannot hold"),
-        (["k[j]=1e9 + j"], "f32 arithmetic is too coarse"),
+        (["k[j]=1e9 + j"], "f32 arithmetic skips values of i32"),
         (["k=[0, i64(3000000000)]"], "'k' is i32, which cannot hold"),
         (["n=N * 1000000000"], "`n` would be 3000000000, which i32"),
         (["n=3", "N=n / 2"], "`N` would be 1.5, which i64"),

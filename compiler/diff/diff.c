@@ -78,15 +78,15 @@ typedef struct {
     bool has_outlines; /* both have `program`, which 0.1.0 did not write */
 } Comparison;
 
-/* Whether it is of a hash that covers the meaning. Those hash the IR, so another build of dfc may
- * give another for the same program. */
+/* Whether the change is to the hash of the program or of the graph. Both hash the IR, so two builds
+ * of dfc may give different hashes for the same program. */
 static bool is_of_hash(const json_t *change, Arena *arena) {
     return change_is_under(change, "configuration.program", arena) ||
            change_is_under(change, "configuration.graph", arena);
 }
 
-/* Adds the consts that differ; and, if nothing names the change that a hash shows, that hash. False
- * if the hashes leave it in doubt whether the meaning is the same. */
+/* Adds the consts that differ. Adds a hash that differs only if no other change explains it and one
+ * build of dfc wrote both artifacts. Returns false if the meaning may have changed unseen. */
 static bool add_meaning(json_t *changes, const Comparison *comparison, const DiffOptions *options,
                         Arena *arena) {
     static const char *const meaning[] = {
@@ -144,7 +144,7 @@ static Comparison compare(json_t *const *sides, json_t **kernels, const DiffOpti
         kernels[side] = json_incref(json_object_get(sides[side], "kernels"));
         json_object_del(sides[side], "kernels");
         if (!options->strict && !json_object_get(sides[side], "cubin"))
-            json_object_del(sides[side], "name"); /* a member's is its key, or has its number */
+            json_object_del(sides[side], "name"); /* a kernel's name may hold a step's number */
     }
     comparison.all = changes_between(sides[OLD], sides[NEW], arena);
     return comparison;

@@ -170,7 +170,7 @@ static void pair_nodes(const Graph *graphs, Pair pair, Difference difference, Ar
 
 void pair_steps(json_t *const *artifacts, Arena *arena) {
     static const char *const derived[] = {"bays", "domains"};
-    bool with_bonds = keep_if_shared(artifacts, "host_programs"); /* came in the same release */
+    bool with_bonds = keep_if_shared(artifacts, "host_programs"); /* 0.1.0 wrote no `bind` either */
     Graph graphs[SIDES];
     LabelList labels[SIDES];
     for (int side = 0; side < SIDES; side++) {

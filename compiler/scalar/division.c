@@ -26,7 +26,7 @@ Reg rough_divide(Builder *builder, Reg x, Reg y) {
     return divide_by(builder, T_ROUGH_DIVIDE, x, y);
 }
 
-/* An i32 that grows with the magnitude, but is greatest for zero. */
+/* An i32 that orders floats by magnitude, except that zero comes last. */
 static Reg rank_of(Builder *builder, Reg x) {
     return with_integer(builder, T_ADD, with_integer(builder, T_MULTIPLY, as_bits(builder, x), 2),
                         INT32_MAX);

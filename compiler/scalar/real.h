@@ -68,7 +68,7 @@ static inline Reg add_scaled(Builder *builder, Reg x, float factor, Reg addend) 
     return emit_fma(builder, x, emit_f32(builder, factor), addend);
 }
 
-/* Whether the magnitude is; false for NaN. */
+/* |x| < limit, which is false for NaN. */
 static inline Reg is_below(Builder *builder, Reg x, float limit) {
     return with_real(builder, T_LESS, real_unary(builder, T_ABS, x), limit);
 }

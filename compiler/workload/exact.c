@@ -20,11 +20,11 @@ static bool refuse_number(const Resolver *resolver, Location location, const cha
     bool is_rounded =
         type_is_float(own) && fabsf(number.real) > WHOLE_FLOAT_LIMIT && isfinite(number.real);
     diagnose(resolver->diagnostics, SEVERITY_ERROR, location,
-             is_rounded ? "`%s` would be about %s, which f32 arithmetic is too coarse to give an %s"
+             is_rounded ? "`%s` would be about %s, where f32 arithmetic skips values of %s"
                         : "`%s` would be %s, which %s cannot hold",
              name, number_text(own, number, resolver->arena), type_name(type));
     return diagnose_hint(resolver->diagnostics,
-                         "compute it in integers within the type's range, or write %s(...) round "
+                         "compute it in integers within the type's range, or write %s(...) around "
                          "the formula to convert it",
                          type_name(type));
 }

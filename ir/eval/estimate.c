@@ -105,7 +105,8 @@ static float inherited_error(const Value *value, Number *numbers, int operand, E
     return error;
 }
 
-/* Two such numbers, as in `x == max(t: x)`, are taken to be one number in a kernel too. */
+/* Equal numbers with equal errors are taken to come from one computation, as in `x == max(t: x)`,
+ * and so to be equal in a kernel too. */
 static bool have_one_history(Type type, Estimate a, Estimate b) {
     return a.error == b.error && isfinite(a.error) &&
            number_distance(type, a.number, b.number) == 0;

@@ -1,7 +1,6 @@
 #include "ir/eval/ledger.h"
 
 #include <float.h>
-
 #include <math.h>
 
 static const char READ_AND_ADDED[] = "is read and also gets +=";

@@ -16,8 +16,7 @@ static double error_share(const EmuThread *thread, const EmuSite *site, const Em
     return shares[(hash >> 32) % (sizeof shares / sizeof *shares)];
 }
 
-/* `steps` floats further from 0. The manual's special cases, which give 0, infinity or NaN, stay.
- */
+/* Moves `rounded` by `steps` ulp away from 0. A result of 0, infinity or NaN stays exact. */
 static float stepped(float rounded, double steps) {
     EmuValue moved = {.real = rounded};
     moved.word += (uint32_t)(int32_t)steps;

@@ -153,7 +153,7 @@ static uint32_t checksum_of(const PlanRecord *plan, uint32_t number) {
     return checksum;
 }
 
-/* Returns the plan's bytes with them. */
+/* Returns the plan's length in bytes, checksums included. */
 static size_t append_checksums(PlanRecord *plan) {
     uint32_t records = plan->header.records;
     for (uint32_t i = 0; i < records; i++)

@@ -1,7 +1,7 @@
 /* Preloaded into dfc, it makes the $FAULT_STEP'th change to the file system go wrong: the process
  * is killed there, or that call and all later ones fail with the errno $FAULT_ERRNO. A negative
- * one is a signal to raise instead. A write gets
- * half way first. Programs that dfc starts are left alone. */
+ * one is a signal to raise instead. A write gets half way first. Programs that dfc starts are left
+ * alone. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>

@@ -9,7 +9,7 @@ typedef struct Allocation {
     struct Allocation *next;
 } Allocation;
 
-/* Those that have lost their owner, and are yet to be freed. Python's lock guards the list. */
+/* Allocations whose owner was garbage collected, yet to be freed. Python's lock guards the list. */
 static Allocation *retired;
 
 /* Python's lock guards it. */
@@ -63,8 +63,9 @@ static void retire(PyObject *capsule) {
     retired = allocation;
 }
 
-/* It runs before an allocation, which a capture forbids wherever it forbids this. cuMemFree waits
- * for the kernels that may still use the memory, and other threads may run meanwhile. */
+/* Called just before cuMemAlloc, so it disturbs no capture that the allocation would not. The CUDA
+ * programming guide says that such a free synchronizes all streams, so no kernel still uses the
+ * memory. cuCtxSynchronize would invalidate even a capture whose mode allows both calls. */
 static DfcStatus free_retired(Visit *visit, int device) {
     for (Allocation **link = &retired; *link;) {
         Allocation *allocation = *link;
