@@ -151,6 +151,10 @@ static bool check_launch(Check *check, const Ledger *reference, bool all_tasks, 
         return false;
     }
     Verdict verdict = compare_results(reference, &results, all_tasks);
+    if (!all_tasks && !verdict.judged && !verdict.unjudged)
+        return diagnose_error(check->invocation->diagnostics, NOWHERE,
+                              "check every task with --all, or give it a smaller call",
+                              "nothing could be judged: the sampled tasks store no element");
     if (!print_verdict(check, label, &verdict))
         return diagnose(check->invocation->diagnostics, SEVERITY_ERROR, NOWHERE,
                         "the kernel's results differ from the reference's");

@@ -180,6 +180,13 @@ def test_a_check_that_can_judge_too_little_does_not_pass(dfc):
     assert "too little of 'y' could be judged" in result.stderr
 
 
+def test_a_check_whose_sample_stores_nothing_does_not_pass(dfc):
+    body = "y[0] = sum(t: x[t] * r) if r == 123457"
+    text = program('x: "f32[256]"', 'y: "f32[1]"', "r: 400000", "t: 256", body)
+    result = dfc("check", dfc.write(text), status=1)
+    assert "the sampled tasks store no element" in result.stderr and "ok" not in result.stdout
+
+
 def test_the_policy_records_of_a_program_with_lowest_are_still_found(dfc):
     """The key is what 0.1.0 gave, where `lowest` was another number."""
     dfc("compile", SAMPLES / "lowest.yaml", "--target=sm_90a")
