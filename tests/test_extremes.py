@@ -41,6 +41,23 @@ def test_the_kernel_and_the_reference_give_the_right_values(dfc, device, name):
     dfc.check(SAMPLES / f"{name}.yaml", device=device)
 
 
+@pytest.mark.parametrize(
+    "exponent", ["x[t] * c + -c * m", "-(c * m) + c * x[t]", "x[t] * c + m * -c"]
+)
+def test_a_maximum_cancels_its_term_however_it_is_negated(dfc, device, exponent):
+    body = f"m = max(t: x[t]); y[t] = exp({exponent})"
+    workload = "workload: {c: 0.3, x: [1.1e9, 0]}"
+    text = program('x: "f32[2]", c: f32', 'y: "f32[2]"', "", "t: 2", body, workload)
+    assert dfc.run(dfc.write(text), device=device)["y"].values.tolist() == [1, 0]
+
+
+def test_a_subnormal_power_of_two_is_exact(dfc, device):
+    workload = "workload: {e: [-127, -129, -131, -133]}"
+    text = program('e: "f32[4]"', 'y: "bf16[4]"', "", "t: 4", "y[t] = exp2(e[t]) * 255", workload)
+    wanted = 255 * np.exp2([-127, -129, -131, -133])
+    np.testing.assert_array_equal(dfc.run(dfc.write(text), device=device)["y"].values, wanted)
+
+
 def test_a_division_is_rough_only_before_a_narrow_rounding(dfc):
     def instructions(result, expression):
         body = f"y[i] = {expression}"

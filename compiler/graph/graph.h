@@ -105,9 +105,6 @@ IndexRange graph_choose_integers(const void *context, const Arguments *arguments
 bool graph_check_consts(const Compilation *whole, const GraphStep *step, const Parsed *member,
                         SettingList declared);
 
-/* coverage.c: whether every call is proven to store every element of the tensor. */
-bool program_stores_all(const Program *program, int tensor);
-
 /* describe.c: the artifact's member "graph". The caller owns it. */
 json_t *graph_describe(const ScheduledGraph *graph, size_t retained_bytes);
 

@@ -151,8 +151,9 @@ static bool fetch_callers_output(Placer *placer, const Access *access, size_t ar
     if (access->role != ROLE_OUTPUT || !is_argument(graph, tensor) || access->buffer == home ||
         placer->holders.items[access->buffer] != STALE ||
         step_at(graph, placer->step)->kind != DFC_NODE_OPERATION ||
-        program_stores_all(graph->members.items[graph->calls[placer->step].member]->parsed.program,
-                           (int)argument))
+        graph->members.items[graph->calls[placer->step].member]
+            ->parsed.program->tensors.items[argument]
+            .fully_stored)
         return true;
     placer->holders.items[home] = AS_GIVEN;
     return refresh(placer, access->buffer, domain, access->bond->location) ||

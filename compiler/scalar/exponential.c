@@ -5,6 +5,9 @@
  * back as an exact factor. */
 #include "compiler/scalar/real.h"
 
+/* A branch takes as many instructions as it saves on this many exponents. */
+enum { BRANCH_REPAID = 16 };
+
 static Reg unit_exp2(Builder *builder, Reg x) {
     return real_unary(builder, T_EXP2, x);
 }
@@ -45,6 +48,13 @@ Reg rough_exp(Builder *builder, Reg x) {
  * large, that would part the two even if they are equal, so a branch subtracts them first. */
 void scalar_shifted_exp(Builder *builder, const Reg *x, const Reg *scale, const Reg *shift,
                         int doublings, int count, Reg *powers) {
+    if (count <= BRANCH_REPAID) {
+        for (int i = 0; i < count; i++) {
+            Reg exponent = minus(builder, times(builder, x[i], scale[i]), shift[i]);
+            powers[i] = unit_exp2(builder, POLYNOMIAL(builder, exponent, (float)doublings, LOG2_E));
+        }
+        return;
+    }
     Reg *fuses = ARENA_ARRAY(builder->arena, Reg, (size_t)count), all = emit_bool(builder, true);
     for (int i = 0; i < count; i++) {
         fuses[i] = is_below(builder, shift[i], 64);
@@ -68,12 +78,12 @@ void scalar_shifted_exp(Builder *builder, const Reg *x, const Reg *scale, const 
     }
 }
 
-/* A square would not be exact for odd whole numbers, which is how scales are made. */
+/* It is exact for whole numbers, which is how scales are made. */
 Reg rough_exp2(Builder *builder, Reg x) {
     Reg is_tiny = with_real(builder, T_LESS, x, FLT_MIN_EXP - 1);
-    Reg power = unit_exp2(
-        builder, emit_select(builder, is_tiny, with_real(builder, T_MULTIPLY, x, 0.5F), x));
-    return emit_select(builder, is_tiny, times(builder, power, power), power);
+    Reg power =
+        unit_exp2(builder, emit_select(builder, is_tiny, with_real(builder, T_ADD, x, 64), x));
+    return emit_select(builder, is_tiny, with_real(builder, T_MULTIPLY, power, 0x1p-64F), power);
 }
 
 /* With e = exp(-|x|) it is 1 / (1 + e) or e / (1 + e). One Newton step mends both the reciprocal

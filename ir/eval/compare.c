@@ -67,7 +67,7 @@ static void judge_tensor(Verdict *verdict, const Ledger *reference, const Argume
         stored += is_stored;
         stored_and_judged += is_stored && judged;
     }
-    if (2 * stored_and_judged < stored)
+    if (stored && 2 * stored_and_judged <= stored)
         verdict->barely_judged = &results->program->tensors.items[tensor];
 }
 

@@ -151,6 +151,16 @@ static bool is_used_once(const Emitter *emitter, const Value *value) {
     return emitter->design->analysis.traits[value->id].uses == 1;
 }
 
+/* A maximum that is taken off its own terms must cancel one exactly, so they are rounded as it was.
+ */
+static bool is_shift(const Program *program, const Value *addend, const Value *term) {
+    ValueList parts = values_under(program, &addend, (term->free & ~addend->free) != 0);
+    for (size_t i = 0; i < parts.count; i++)
+        if (parts.items[i]->op == OP_REDUCE_MAX || parts.items[i]->op == OP_REDUCE_MIN)
+            return true;
+    return false;
+}
+
 /* A sum may start a product's accumulators at the other, or be one FMA. */
 static bool emit_fused_sum(Emitter *emitter, const Value *value, const Layout *layout, Tile *tile) {
     for (int side = 1; side >= 0; side--) {
@@ -168,7 +178,9 @@ static bool emit_fused_sum(Emitter *emitter, const Value *value, const Layout *l
     }
     for (int side = 0; side < 2 && value->type == TYPE_F32; side++) {
         const Value *term = value->operands[side];
-        if (!is_used_once(emitter, term) || term->op != OP_MULTIPLY)
+        if (!is_used_once(emitter, term) || term->op != OP_MULTIPLY ||
+            is_shift(emitter->program, value->operands[!side], term) ||
+            is_shift(emitter->program, term, value->operands[!side]))
             continue;
         Tile a = emit_spread(emitter, term->operands[0], layout, value->free);
         Tile b = emit_spread(emitter, term->operands[1], layout, value->free);
