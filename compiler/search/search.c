@@ -6,7 +6,7 @@ const Schedule *schedule_search(const LowerInput *whole, Arena *arena, Diagnosti
     Schedule *schedule = ARENA_NEW(arena, Schedule);
     *schedule = (Schedule){whole->program, (int)whole->program->tensors.count,
                            .reason = "the program is one nest as it is written"};
-    LIST_PUSH(arena, schedule->nests, (Nest){whole->program, whole->profile});
+    LIST_PUSH(arena, schedule->nests, (Nest){whole->program, .profile = whole->profile});
     return schedule;
 }
 
