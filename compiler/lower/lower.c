@@ -5,9 +5,10 @@
 #include "compiler/lower/work/scheduler/selection.h"
 #include "runtime/metadata.h"
 
+#include <math.h>
 #include <string.h>
 
-enum { MOST_FRUGALITY = 9, GUESSED_EXTENT = 4096 };
+enum { MOST_FRUGALITY = 9 };
 
 static void estimate_extents(Design *design, const LowerInput *input) {
     for (int index = 0; index < (int)design->program->indices.count; index++) {
@@ -184,17 +185,6 @@ static bool might_gain_by_phases(const Design *design) {
            (design->work.split_stage < 0 || design->work.selection->problem->counted);
 }
 
-/* A product that waits for each of its loads takes about a third longer than estimated. After a
- * merge, it also runs while the other SMs have nothing left to do. */
-static double kernel_us(const Design *design) {
-    const Tiling *tiling = &design->tiling;
-    double tail_us = design->work.split_stage < 0 ? 0 : tiling->estimate.item_us;
-    for (size_t i = 0; i < design->analysis.live.count; i++)
-        if (lacks_pipeline(design, design->analysis.live.items[i]))
-            return 1.3 * (tiling->workload_us + tail_us);
-    return tiling->workload_us;
-}
-
 /* One kernel has one pipelined fold, and a stage graph has one in each phase. */
 static Emitter *lower_as_quicker(Design *design) {
     Design *apart = design_copy(design);
@@ -236,7 +226,7 @@ static Emitter *lower_program(Design *design) {
     return lower_as_one(design);
 }
 
-bool lower(Lowered *lowered, const LowerInput *input, Arena *arena, Diagnostics *diagnostics) {
+static const Emitter *lower_input(const LowerInput *input, Arena *arena, Diagnostics *diagnostics) {
     Design *design = ARENA_NEW(arena, Design);
     design->arena = arena;
     design->diagnostics = diagnostics;
@@ -246,11 +236,19 @@ bool lower(Lowered *lowered, const LowerInput *input, Arena *arena, Diagnostics 
     design->input = input;
     design->program = program_copy(input->program);
     if (!options_parse(&design->options, &input->schedule, design->program, diagnostics))
-        return false;
+        return NULL;
     estimate_extents(design, input);
     mark_rough_values(design->program);
+    return lower_program(design);
+}
 
-    const Emitter *emitter = lower_program(design);
+double lower_price(const LowerInput *input, Arena *arena) {
+    const Emitter *emitter = lower_input(input, arena, &(Diagnostics){.arena = arena});
+    return emitter ? design_us(emitter->design) : INFINITY;
+}
+
+bool lower(Lowered *lowered, const LowerInput *input, Arena *arena, Diagnostics *diagnostics) {
+    const Emitter *emitter = lower_input(input, arena, diagnostics);
     if (!emitter)
         return false;
     code_remove_dead(arena, &emitter->kernel->code);
@@ -261,7 +259,7 @@ bool lower(Lowered *lowered, const LowerInput *input, Arena *arena, Diagnostics 
         diagnose(
             diagnostics, SEVERITY_WARNING, NOWHERE,
             "%s has %zu instructions, and a cubin with more than %d in a kernel is optimised less",
-            design->program->name, lowered->kernel.code.length, LONG_CODE);
+            input->program->name, lowered->kernel.code.length, LONG_CODE);
         diagnose_hint(diagnostics, "pin smaller tiles, or split the program");
     }
 

@@ -9,6 +9,8 @@
 
 #include <jansson.h>
 
+enum { GUESSED_EXTENT = 4096 }; /* of what the workload leaves open */
+
 /* The lengths of one index's range in the workload, over its tasks. */
 typedef struct {
     bool known;
@@ -43,5 +45,7 @@ typedef struct {
 
 /* Leaves the input's program as it was. Remarks on speed are SEVERITY_PERFORMANCE diagnostics. */
 bool lower(Lowered *lowered, const LowerInput *input, Arena *arena, Diagnostics *diagnostics);
+/* The workload's time in microseconds, by the cost model; infinite if `lower` would fail. */
+double lower_price(const LowerInput *input, Arena *arena);
 
 #endif

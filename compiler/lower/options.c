@@ -12,6 +12,7 @@ const char *const pipeline_names[] = {"auto",  "basic", "prefetch",    "double",
 const char *const waves_names[] = {"auto", "intrawave", "interwave", NULL};
 const char *const orientation_names[] = {"auto", "plain", "swapped", NULL};
 static const char *const epilogue_names[] = {"auto", "direct", "shared", NULL};
+static const char *const nests_names[] = {"auto", "whole", "all", "random", NULL};
 static const char *const truth_names[] = {"false", "true", NULL};
 
 const char *const plan_names[] = {"auto", "device", "host", NULL};
@@ -50,6 +51,7 @@ static const Key keys[] = {
     {"exact_workload", offsetof(Options, exact_workload), .choices = truth_names},
     {"multicast", offsetof(Options, multicast), .most = 2},
     {"multiply", offsetof(Options, multiplier), .choices = multiplier_names},
+    {"nests", offsetof(Options, nests), .choices = nests_names},
     {"orient", offsetof(Options, orientation), .choices = orientation_names},
     {"pipeline", offsetof(Options, pipeline), .choices = pipeline_names},
     {"pdl", offsetof(Options, pdl), .choices = truth_names},
@@ -122,6 +124,18 @@ static bool parse_setting(Options *options, const Setting *setting, const Progra
     for (size_t i = 0; i < count; i++)
         text_format(&known, "%s%s", i ? ", " : "", names[i]);
     return diagnose_hint(diagnostics, "the keys are %s", text_string(&known));
+}
+
+bool pins_a_kernel(const SettingList *settings) {
+    static const char *const others[] = {"batch_invariant", "exact_workload", "nests", "pdl"};
+    for (size_t i = 0; i < settings->count; i++) {
+        bool pins = strcasecmp(settings->items[i].value, "auto") != 0;
+        for (size_t k = 0; k < COUNT_OF(others); k++)
+            pins &= strcmp(settings->items[i].key, others[k]) != 0;
+        if (pins)
+            return true;
+    }
+    return false;
 }
 
 bool options_parse(Options *options, const SettingList *settings, const Program *program,

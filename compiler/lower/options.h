@@ -28,6 +28,8 @@ typedef enum { TRANSPORT_AUTO, TRANSPORT_GLOBAL, TRANSPORT_CLUSTER } Transport;
 enum { POLICY_STAGE_GRAPH = POLICY_COUNT }; /* the one policy that no host plan has */
 typedef enum { WISH_AUTO, WISH_FALSE, WISH_TRUE } Wish;
 
+typedef enum { NESTS_AUTO, NESTS_WHOLE, NESTS_ALL, NESTS_RANDOM } NestsPin;
+
 extern const char *const plan_names[], *const reduce_names[], *const queue_order_names[];
 extern const char *const tree_shape_names[], *const consumer_names[], *const transport_names[];
 extern const char *const wish_names[];
@@ -46,6 +48,7 @@ typedef struct {
     Pin multicast;
     Pin warps, stages, ctas_per_sm;
     Pin pdl, batch_invariant, exact_workload;
+    Pin nests;
     Pin tile[MAX_INDICES]; /* a chunk takes its axis's */
 
     /* The scheduler's other keys. A `candidate` is 1, and its setting has the id. */
@@ -55,5 +58,7 @@ typedef struct {
 
 bool options_parse(Options *options, const SettingList *settings, const Program *program,
                    Diagnostics *diagnostics);
+/* Whether a setting is about one kernel's tiles, instructions or scheduler. */
+bool pins_a_kernel(const SettingList *settings);
 
 #endif

@@ -1,12 +1,187 @@
-/* Chooses a program's nests. */
-#include "compiler/search/schedule.h"
+/* Chooses a program's nests. The program as written is priced against the baseline, which is what a
+ * library would run: every edge cut. From the quicker, one edge changes at a time while that gains.
+ */
+#include "compiler/lower/options.h"
+#include "compiler/search/edges.h"
+#include "compiler/search/pricing.h"
+#include "compiler/search/rewrites.h"
+#include "ir/support/hash.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    MOST_PRICES = 24,          /* nests that are lowered only to improve on the baseline */
+    ALWAYS_AFFORDED = 1 << 30, /* bytes of temporaries */
+};
+
+/* An edge changes only for this gain, since more nests also take longer to compile. */
+static const double SMALL_GAIN = 1.03;
+
+typedef struct {
+    Schedule *schedule; /* or NULL */
+    double us;
+} Priced;
+
+typedef struct {
+    const LowerInput *input;
+    Arena *arena;
+    Prices prices;
+    double most_bytes; /* of all temporaries */
+} Search;
+
+static double bytes_of(const Draft *draft, bool temporaries) {
+    double bytes = 0;
+    for (int tensor = 0; tensor < (int)draft->program->tensors.count; tensor++)
+        bytes += is_temporary(draft, tensor) == temporaries ? workload_bytes(draft, tensor) : 0;
+    return bytes;
+}
+
+static Draft *with_cuts(const Draft *base, EdgeList edges) {
+    Draft *draft = draft_copy(base);
+    if (edges.count)
+        cut_edges(draft, edges);
+    return draft;
+}
+
+static Priced price_cuts(Search *search, const Draft *base, EdgeList edges, double limit) {
+    Draft *draft = with_cuts(base, edges);
+    bool fits = bytes_of(draft, true) - bytes_of(base, true) <= search->most_bytes;
+    Schedule *schedule = fits ? draft_finish(draft) : NULL;
+    Priced p = (Priced){schedule, schedule ? price_schedule(&search->prices, draft, schedule, limit)
+                                           : INFINITY};
+    return p;
+}
+
+static void cut_all(EdgeList edges, bool cut) {
+    for (size_t i = 0; i < edges.count; i++)
+        edges.items[i].cut = cut;
+}
+
+static Priced climb(Search *search, const Draft *base, EdgeList edges, Priced best) {
+    size_t most_prices = search->prices.known.count + MOST_PRICES;
+    for (size_t i = 0, idle = 0; idle < edges.count && search->prices.known.count < most_prices;
+         i = (i + 1) % edges.count) {
+        Edge *edge = &edges.items[i];
+        edge->cut = !edge->cut;
+        double limit = edge->cut ? best.us / SMALL_GAIN : best.us * SMALL_GAIN;
+        Priced next = price_cuts(search, base, edges, limit);
+        bool gains = next.us < limit || (!edge->cut && !best.schedule);
+        best = gains ? next : best;
+        edge->cut ^= !gains;
+        idle = gains ? 1 : idle + 1;
+    }
+    return best;
+}
+
+/* Also gives the baseline's time. */
+static Priced search_edges(Search *search, const Draft *base, double *baseline_us) {
+    EdgeList edges = find_edges(base);
+    Priced fused = price_cuts(search, base, edges, INFINITY);
+    cut_all(edges, true);
+    Priced baseline = price_cuts(search, base, edges, INFINITY);
+    *baseline_us = baseline.us;
+    bool from_baseline = baseline.us <= fused.us;
+    cut_all(edges, from_baseline);
+    return climb(search, base, edges, from_baseline ? baseline : fused);
+}
+
+/* NULL for a program with folds. */
+static Draft *loose_draft(const LowerInput *input) {
+    Draft *draft = draft_create(input);
+    if (!loosen(draft))
+        return NULL;
+    sum_additions(draft);
+    spread_additions(draft);
+    widen_additions(draft);
+    split_phases(draft);
+    return draft;
+}
+
+static void add_rival(Schedule *schedule, const char *name, double us) {
+    if (isfinite(us))
+        LIST_PUSH(schedule->program->arena, schedule->rivals, (Rival){name, us});
+}
+
+static Schedule *choose(Search *search, Draft *written, Schedule *plain, double roofline) {
+    Priced whole = price_cuts(search, written, (EdgeList){0}, INFINITY);
+    double baseline_us = INFINITY;
+    Priced best = whole;
+    if (whole.us > CLEAR_GAIN * roofline) {
+        Draft *loose = loose_draft(search->input);
+        best = search_edges(search, loose ? loose : written, &baseline_us);
+    }
+    bool gains = CLEAR_GAIN * best.us < whole.us;
+    Schedule *schedule = gains ? best.schedule : isfinite(whole.us) ? whole.schedule : plain;
+    schedule->reason = gains ? "these nests are clearly quicker than the program as it is written"
+                       : schedule_is_split(plain) ? plain->reason
+                       : schedule_is_split(schedule)
+                           ? "sizes that are multiples of a vector allow a quicker version"
+                           : "no other nests are clearly quicker";
+    add_rival(schedule, "as written", whole.us);
+    add_rival(schedule, "every edge cut", baseline_us);
+    add_rival(schedule, "the quickest found", best.us);
+    return schedule;
+}
+
+/* For tests. A draw that breaks a rule of the IR loses its cuts one by one. */
+static Schedule *cut_as_pinned(Draft *written, Schedule *plain, NestsPin pin) {
+    Text text = {.arena = written->program->arena};
+    program_print(written->program, &text);
+    uint64_t draw = 0;
+    for (size_t i = 0; i < text.length; i++)
+        draw = hash_mix(draw, (uint8_t)text.bytes[i]);
+    Draft *base = pin == NESTS_ALL || draw % 4 ? loose_draft(written->input) : NULL;
+    base = base ? base : written;
+    EdgeList edges = find_edges(base);
+    for (size_t i = 0; i < edges.count; i++)
+        edges.items[i].cut = pin == NESTS_ALL || hash_mix(draw, i) >> 32 & 1;
+    for (size_t i = 0; i <= edges.count; i++) {
+        Schedule *schedule = draft_finish(with_cuts(base, edges));
+        if (schedule) {
+            schedule->reason = "the schedule pins where it is cut";
+            return schedule;
+        }
+        if (i < edges.count)
+            edges.items[i].cut = false;
+    }
+    return plain;
+}
+
+/* What a pin, a record or a trace says of the program's tiles and tasks holds for one nest. */
+static const char *reason_to_stay_whole(const LowerInput *input, const Options *options) {
+    if (options->nests.value == NESTS_WHOLE || pins_a_kernel(&input->schedule))
+        return "the schedule is pinned";
+    if (input->record.status == RECORD_HIT)
+        return "a record has its schedule";
+    if (options->batch_invariant.value)
+        return "batch_invariant keeps it as it is written";
+    return input->trace ? "it is traced as it is written" : NULL;
+}
 
 const Schedule *schedule_search(const LowerInput *whole, Arena *arena, Diagnostics *diagnostics) {
-    (void)diagnostics;
-    Schedule *schedule = ARENA_NEW(arena, Schedule);
-    *schedule = (Schedule){whole->program, (int)whole->program->tensors.count,
-                           .reason = "the program is one nest as it is written"};
-    LIST_PUSH(arena, schedule->nests, (Nest){whole->program, .profile = whole->profile});
+    Options options;
+    if (!options_parse(&options, &whole->schedule, whole->program, diagnostics))
+        return NULL;
+    Draft *written = draft_create(whole);
+    double roofline = roofline_us(written);
+    Search search = {whole, arena,
+                     .most_bytes = fmax(ALWAYS_AFFORDED, 2 * bytes_of(written, false))};
+    widen_additions(written);
+    Schedule *schedule = draft_finish(draft_copy(written));
+    if (!schedule) {
+        diagnose_error(diagnostics, NOWHERE, "add to an f32 tensor, or split the program",
+                       "the program is too large to sum its narrow `+=` in f32");
+        return NULL;
+    }
+    const char *reason = reason_to_stay_whole(whole, &options);
+    schedule->reason = schedule_is_split(schedule) ? "`+=` on a narrow float sums in f32" : reason;
+    if (options.nests.value > NESTS_WHOLE)
+        schedule = cut_as_pinned(written, schedule, options.nests.value);
+    else if (!reason)
+        schedule = choose(&search, written, schedule, roofline);
+    schedule->reason = schedule->reason ? schedule->reason : "it has no edge to cut";
+    schedule->roofline_us = roofline;
     return schedule;
 }
 
@@ -14,5 +189,6 @@ LowerInput nest_input(const LowerInput *whole, const Schedule *schedule, int nes
     LowerInput input = *whole;
     input.program = schedule->nests.items[nest].program;
     input.profile = schedule->nests.items[nest].profile;
+    memset(input.listings, 0, sizeof input.listings);
     return input;
 }

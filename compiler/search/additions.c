@@ -1,0 +1,204 @@
+/* What becomes of `+=`, other than one atomic addition for each term. */
+#include "compiler/search/rewrites.h"
+
+#include <math.h>
+
+enum {
+    MOST_COPIES = 1024,
+    COPIES_BYTES = 4 << 20, /* so many stay in the L2 cache */
+    TERMS_PER_ELEMENT = 64, /* of the copies: these repay zeroing and summing them */
+};
+
+static IndexSet subscripted(const Program *program, const Statement *statement) {
+    IndexSet indices = 0;
+    for (int d = 0; d < program->tensors.items[statement->tensor].rank; d++)
+        indices |= statement->subscripts[d]->free;
+    return indices;
+}
+
+static const Value *zero_of(Program *program, Type type) {
+    return value_constant(program, type, (Number){0});
+}
+
+static const Value *widened(Program *program, const Value *value) {
+    return value_cast(program, type_is_float(value->type) ? TYPE_F32 : TYPE_I64, value);
+}
+
+static const Value *term_of(Program *program, const Statement *addition) {
+    return widened(program, addition_term(addition));
+}
+
+static int writers_of(const Program *program, int tensor) {
+    int count = 0;
+    for (size_t i = 0; i < program->stages.count; i++)
+        for (size_t j = 0; j < program->stages.items[i].body.count; j++) {
+            const Statement *statement = program->stages.items[i].body.items[j];
+            count += statement_writes(statement) && statement->tensor == tensor;
+        }
+    return count;
+}
+
+/* Whether each element gets one term at most, when the statement holds for these indices. */
+static bool adds_once(const Program *program, const Statement *addition, IndexSet indices) {
+    for (int d = 0; d < program->tensors.items[addition->tensor].rank; d++)
+        if (addition->subscripts[d]->op == OP_INDEX)
+            indices &= ~addition->subscripts[d]->free;
+    return !indices && writers_of(program, addition->tensor) == 1;
+}
+
+static const Value *plus_old(Program *program, const Statement *statement, const Value *term) {
+    const Value *old = value_load(program, statement->tensor, statement->subscripts);
+    return value_cast(program, old->type,
+                      value_binary(program, OP_ADD, widened(program, old), term));
+}
+
+static void add_in_place(Program *program, Statement *addition, const Value *term) {
+    addition->kind = STATEMENT_STORE;
+    addition->value = plus_old(program, addition, term);
+}
+
+static void attribute_to(Program *program, const Statement *statement) {
+    program->location = statement->location;
+    program->statement = statement;
+}
+
+bool sum_additions(Draft *draft) {
+    Program *program = draft->program;
+    StatementList *loose = loose_statements(draft);
+    bool changed = false;
+    for (size_t i = 0; i < loose->count; i++) {
+        const Statement *written = loose->items[i];
+        IndexSet summed = written->axes & ~subscripted(program, written);
+        summed &= ~bounds_indices(program, written->axes);
+        if (written->kind != STATEMENT_ADD || !summed)
+            continue;
+        attribute_to(program, written);
+        Statement *addition = edit_statement(draft, &loose->items[i]);
+        const Value *term = term_of(program, addition);
+        if (addition->guard && (addition->guard->free & summed)) {
+            term = value_select(program, addition->guard, term, zero_of(program, term->type));
+            addition->guard = NULL;
+        }
+        const Value *sum = value_reduce(program, OP_SUM, summed, term);
+        addition->axes &= ~summed;
+        addition->value = value_cast(program, addition->value->type, sum);
+        if (adds_once(program, addition, addition->axes))
+            add_in_place(program, addition, sum);
+        changed = true;
+    }
+    return changed;
+}
+
+static int add_zeroed(Draft *draft, const char *name, Type type, int rank,
+                      const Value *const *shape, const Value **points, IndexSet *axes) {
+    int temporary = add_temporary(draft, name, type, rank, shape);
+    if (!add_axes_of(draft, temporary, points, axes))
+        return -1;
+    add_store(draft, temporary, points, *axes, zero_of(draft->program, type));
+    return temporary;
+}
+
+static Type accumulator_type(Type type) {
+    return type_is_float(type) ? TYPE_F32 : type;
+}
+
+static bool spread(Draft *draft, size_t place, int64_t copies) {
+    Program *program = draft->program;
+    const Statement *written = loose_statements(draft)->items[place];
+    Tensor target = program->tensors.items[written->tensor];
+    const Value *shape[MAX_RANK] = {value_integer(program, copies)}, *points[MAX_RANK];
+    IndexSet axes = 0;
+    for (int d = 0; d < target.rank; d++)
+        shape[d + 1] = target.shape[d];
+    Type type = accumulator_type(target.type);
+    int temporary = add_zeroed(draft, arena_format(program->arena, "%s_copies", target.name), type,
+                               target.rank + 1, shape, points, &axes);
+    if (temporary < 0)
+        return false;
+    Statement *addition = edit_statement(draft, &loose_statements(draft)->items[place]);
+    int longest = index_after(written->axes, -1);
+    FOR_EACH_INDEX (index, written->axes)
+        if (workload_points(draft, INDEX_BIT(index)) > workload_points(draft, INDEX_BIT(longest)))
+            longest = index;
+    addition->tensor = temporary;
+    addition->value = value_cast(program, type, addition_term(written));
+    addition->subscripts[0] =
+        value_binary(program, OP_MODULO, value_index(program, longest), shape[0]);
+    for (int d = 0; d < target.rank; d++)
+        addition->subscripts[d + 1] = written->subscripts[d];
+    const Value *sum = value_reduce(program, OP_SUM, points[0]->free,
+                                    widened(program, value_load(program, temporary, points)));
+    Statement *total = add_store(draft, written->tensor, points + 1, axes & ~points[0]->free, sum);
+    add_in_place(program, total, sum);
+    return true;
+}
+
+bool spread_additions(Draft *draft) {
+    Program *program = draft->program;
+    bool changed = false;
+    for (size_t i = 0, count = loose_statements(draft)->count; i < count; i++) {
+        const Statement *addition = loose_statements(draft)->items[i];
+        const Tensor *target = &program->tensors.items[addition->tensor];
+        if (addition->kind != STATEMENT_ADD || target->rank == MAX_RANK ||
+            writers_of(program, addition->tensor) > 1)
+            continue;
+        double bytes = workload_bytes(draft, addition->tensor);
+        double terms = workload_points(draft, addition->axes) * type_bytes(target->type) / bytes;
+        double copies = fmin(fmin(COPIES_BYTES / bytes, terms / TERMS_PER_ELEMENT), MOST_COPIES);
+        attribute_to(program, addition);
+        changed |= copies >= 2 && spread(draft, i, (int64_t)exp2(floor(log2(copies))));
+    }
+    return changed;
+}
+
+/* An element that got nothing is not stored, since another statement may store it. */
+static int add_sums_of(Draft *draft, int tensor) {
+    Program *program = draft->program;
+    Tensor target = program->tensors.items[tensor];
+    const Value *points[MAX_RANK];
+    IndexSet axes = 0;
+    int sums = add_zeroed(draft, arena_format(program->arena, "%s_sums", target.name), TYPE_F32,
+                          target.rank, target.shape, points, &axes);
+    if (sums < 0)
+        return -1;
+    const Value *sum = value_load(program, sums, points);
+    Statement *total = add_store(draft, tensor, points, axes, sum);
+    add_in_place(program, total, sum);
+    total->guard = value_binary(program, OP_NOT_EQUAL, sum, zero_of(program, TYPE_F32));
+    return sums;
+}
+
+static void widen(Draft *draft, const Stage *stage, const Statement **place, int *sums) {
+    Program *program = draft->program;
+    attribute_to(program, *place);
+    Statement *addition = edit_statement(draft, place);
+    IndexSet indices = addition->axes;
+    if (&stage->body != loose_statements(draft))
+        indices |= program->tasks | (stage->kind == STAGE_FOLD ? INDEX_BIT(stage->over) : 0);
+    if (adds_once(program, addition, indices)) {
+        add_in_place(program, addition, term_of(program, addition));
+        return;
+    }
+    int *own = &sums[addition->tensor];
+    *own = *own ? *own : add_sums_of(draft, addition->tensor);
+    addition->value = term_of(program, addition);
+    addition->tensor = *own;
+    draft->is_full |= *own < 0;
+}
+
+bool widen_additions(Draft *draft) {
+    Program *program = draft->program;
+    int *sums = ARENA_ARRAY(program->arena, int, program->tensors.count);
+    bool changed = false;
+    for (const Stage *stage = program->stages.items;
+         stage < program->stages.items + program->stages.count; stage++)
+        for (size_t i = 0; i < stage->body.count; i++) {
+            const Statement *statement = stage->body.items[i];
+            if (statement->kind != STATEMENT_ADD ||
+                accumulator_type(statement->value->type) == statement->value->type)
+                continue;
+            widen(draft, stage, &stage->body.items[i], sums);
+            changed = true;
+        }
+    return changed;
+}

@@ -1,0 +1,52 @@
+/* A schedule in the making: a program with temporaries, whose statements are not yet in nests.
+ *
+ * Its last stage holds the loose statements. Each of those stands alone: its `axes` are all the
+ * indices that it holds for, tasks too. The stages before, if any are left, stay one nest as they
+ * were written. A temporary is read after all that is stored or added to it. */
+#ifndef DFC_COMPILER_SEARCH_DRAFT_H
+#define DFC_COMPILER_SEARCH_DRAFT_H
+
+#include "compiler/lower/index/analysis.h"
+#include "compiler/search/schedule.h"
+
+typedef struct {
+    const LowerInput *input;
+    Program *program;
+    IndexProfile profile[MAX_INDICES];
+    bool is_full;         /* it lacked room for an index that it cannot do without */
+    StatementList *added; /* where new statements wait during a rewrite, or NULL */
+} Draft;
+
+/* draft.c */
+
+Draft *draft_create(const LowerInput *input);
+Draft *draft_copy(const Draft *draft);
+
+StatementList *loose_statements(const Draft *draft);
+/* Makes all statements loose. False for a program with folds, which stays as it was. */
+bool loosen(Draft *draft);
+/* Adds a loose statement that stores `value`; it is attributed to the value's own statement. */
+Statement *add_store(Draft *draft, int tensor, const Value *const *subscripts, IndexSet axes,
+                     const Value *value);
+/* Replaces a statement by a copy, which the caller may change. */
+Statement *edit_statement(const Draft *draft, const Statement **place);
+/* As program_rewrite, but the rule may add loose statements, which stay as it makes them. */
+void rewrite_draft(Draft *draft, RewriteRule *rule, void *context);
+
+bool is_temporary(const Draft *draft, int tensor);
+/* Its rows start at multiples of a vector, and reads outside it give 0. The name is made unique. */
+int add_temporary(Draft *draft, const char *name, Type type, int rank, const Value *const *shape);
+/* An axis from 0 to `extent`, which a launch knows; -1 if the program has no room for one. */
+int add_axis(Draft *draft, const char *name, const Value *extent);
+/* One for each dimension of the tensor; false if there is no room. */
+bool add_axes_of(Draft *draft, int tensor, const Value **subscripts, IndexSet *axes);
+
+/* In the workload: a value that a launch knows, the points of some indices, a tensor's bytes. */
+double workload_value(const Draft *draft, const Value *value);
+double workload_points(const Draft *draft, IndexSet indices);
+double workload_bytes(const Draft *draft, int tensor);
+
+/* nests.c: groups and orders the statements. NULL if the result would break a rule of the IR. */
+Schedule *draft_finish(Draft *draft);
+
+#endif

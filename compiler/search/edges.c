@@ -1,0 +1,243 @@
+#include "compiler/search/edges.h"
+
+#include <math.h>
+
+enum { CHEAP_OPERATIONS = 8 };
+
+/* A ragged index takes the room of its longest range, once for each task that bounds it. */
+static IndexSet temporary_indices(const Program *program, const Value *value) {
+    IndexSet indices = value->free;
+    for (IndexSet before = 0; before != indices; indices |= bounds_indices(program, indices))
+        before = indices;
+    return indices;
+}
+
+static bool is_extent_of_tensor(const Program *program, const Value *value) {
+    for (size_t i = 0; i < program->tensors.count; i++)
+        for (int d = 0; d < program->tensors.items[i].rank; d++)
+            if (program->tensors.items[i].shape[d] == value)
+                return true;
+    return false;
+}
+
+static const Value *room_for(Program *program, int index) {
+    const Index *range = &program->indices.items[index];
+    int64_t low;
+    bool is_plain =
+        value_is_integer(range->low, &low) && low == 0 && is_extent_of_tensor(program, range->high);
+    return is_plain ? range->high : axis_length_bound(program, index);
+}
+
+bool can_materialise(const Draft *draft, const Value *value) {
+    IndexSet indices = temporary_indices(draft->program, value);
+    FOR_EACH_INDEX (index, indices)
+        if (!room_for(draft->program, index))
+            return false;
+    ValueList parts = values_under(draft->program, &value, 1);
+    for (size_t i = 0; i < parts.count; i++)
+        if (parts.items[i]->op == OP_STATE)
+            return false;
+    return !value->transient && __builtin_popcountll(indices) <= MAX_RANK;
+}
+
+/* The order of a temporary's dimensions follows the accesses that share the most points with it. */
+typedef struct {
+    IndexSet indices;
+    double shared[MAX_INDICES], stride[MAX_INDICES];
+} Order;
+
+static void follow_access(const Draft *draft, Order *order, int tensor,
+                          const Value *const *subscripts) {
+    const Tensor *accessed = &draft->program->tensors.items[tensor];
+    IndexSet indices = 0;
+    for (int d = 0; d < accessed->rank; d++)
+        indices |= subscripts[d]->free & order->indices;
+    double shared = workload_points(draft, indices);
+    FOR_EACH_INDEX (index, indices) {
+        double stride = 0;
+        for (int d = 0; d < accessed->rank; d++)
+            stride += fabs(value_slope(draft->program, subscripts[d], index, true).most) *
+                      workload_value(draft, accessed->strides[d]);
+        if (shared > order->shared[index] && isfinite(stride)) {
+            order->shared[index] = shared;
+            order->stride[index] = stride;
+        }
+    }
+}
+
+static Order order_of(const Draft *draft, IndexSet indices) {
+    const Program *program = draft->program;
+    Order order = {.indices = indices};
+    FOR_EACH_INDEX (index, indices)
+        order.stride[index] = INFINITY;
+    for (size_t i = 0; i < program->stages.count; i++)
+        for (size_t j = 0; j < program->stages.items[i].body.count; j++) {
+            const Statement *statement = program->stages.items[i].body.items[j];
+            if (statement_writes(statement) && !is_temporary(draft, statement->tensor))
+                follow_access(draft, &order, statement->tensor, statement->subscripts);
+        }
+    ValueList live = values_live(program);
+    for (size_t i = 0; i < live.count; i++)
+        if (live.items[i]->op == OP_LOAD)
+            follow_access(draft, &order, live.items[i]->ref, live.items[i]->operands);
+    return order;
+}
+
+/* Rows shorter than this would be mostly padding, and no whole sector. */
+enum { SHORTEST_ROW = 16 };
+
+static int innermost_of(const Draft *draft, const Order *order, IndexSet left) {
+    IndexSet candidates = 0;
+    FOR_EACH_INDEX (index, left == order->indices ? left : 0)
+        if (workload_points(draft, INDEX_BIT(index)) >= SHORTEST_ROW)
+            candidates |= INDEX_BIT(index);
+    int best = -1;
+    FOR_EACH_INDEX (index, candidates ? candidates : left)
+        if (best < 0 || order->stride[index] <= order->stride[best])
+            best = index;
+    return best;
+}
+
+const Value *materialise(Draft *draft, const Value *value, const char *name) {
+    Program *program = draft->program;
+    Order order = order_of(draft, temporary_indices(program, value));
+    const Value *shape[MAX_RANK], *subscripts[MAX_RANK];
+    int rank = __builtin_popcountll(order.indices);
+    IndexSet left = order.indices;
+    for (int d = rank - 1; d >= 0; d--) {
+        int index = innermost_of(draft, &order, left);
+        left &= ~INDEX_BIT(index);
+        shape[d] = room_for(program, index);
+        subscripts[d] = value_binary(program, OP_SUBTRACT, value_index(program, index),
+                                     program->indices.items[index].low);
+    }
+    int temporary = add_temporary(draft, name, value->type, rank, shape);
+    add_store(draft, temporary, subscripts, order.indices, value);
+    return value_load(program, temporary, subscripts);
+}
+
+typedef struct {
+    const Draft *draft;
+    ValueList live;
+    int *uses;    /* by id; a statement's use counts too */
+    bool *stored; /* by id: it is all that some statement stores, and no value uses it */
+    EdgeList edges;
+} Finder;
+
+static void count_uses(Finder *finder) {
+    const Program *program = finder->draft->program;
+    ValueList roots = {0};
+    for (size_t i = 0; i < finder->live.count; i++)
+        for (int k = 0; k < finder->live.items[i]->operand_count; k++)
+            finder->uses[finder->live.items[i]->operands[k]->id]++;
+    for (size_t i = 0; i < program->stages.count; i++)
+        stage_roots(program, &program->stages.items[i], &roots);
+    for (size_t i = 0; i < roots.count; i++)
+        finder->uses[roots.items[i]->id]++;
+    for (size_t i = 0; i < program->stages.count; i++)
+        for (size_t j = 0; j < program->stages.items[i].body.count; j++) {
+            const Statement *statement = program->stages.items[i].body.items[j];
+            if (statement_writes(statement))
+                finder->stored[statement->value->id] = finder->uses[statement->value->id] == 1;
+        }
+}
+
+/* The elementwise work that follows `value` at its own points is best done before the store. This
+ * is the last and narrowest result of such work through which all uses of `value` pass. */
+static const Value *end_of_epilogue(const Finder *finder, const Value *value) {
+    bool *within =
+        ARENA_ARRAY(finder->draft->program->arena, bool, finder->draft->program->values.count);
+    const Value *end = value;
+    int open_uses = finder->uses[value->id];
+    within[value->id] = true;
+    for (size_t i = 0; i < finder->live.count && open_uses > 0; i++) {
+        const Value *user = finder->live.items[i];
+        int taken = 0;
+        for (int k = 0; k < user->operand_count; k++)
+            taken += within[user->operands[k]->id];
+        if (!taken)
+            continue;
+        if (!op_is_elementwise(user->op) || user->free != value->free || user->transient)
+            break;
+        within[user->id] = true;
+        open_uses -= taken;
+        if (open_uses == 0 &&
+            (finder->stored[user->id] || type_bytes(user->type) <= type_bytes(end->type)))
+            end = user;
+        open_uses += finder->uses[user->id];
+    }
+    return end;
+}
+
+static bool is_cheap(const Program *program, const Value *value) {
+    ValueList parts = values_under(program, &value, 1);
+    int operations = 0;
+    for (size_t i = 0; i < parts.count; i++)
+        operations +=
+            parts.items[i]->bound ? CHEAP_OPERATIONS : parts.items[i]->free == value->free;
+    return operations < CHEAP_OPERATIONS;
+}
+
+static void add_edge(Finder *finder, const Value *value) {
+    for (size_t i = 0; i < finder->edges.count; i++)
+        if (finder->edges.items[i].value == value)
+            return;
+    if (value->op != OP_LOAD && can_materialise(finder->draft, value))
+        LIST_PUSH(finder->draft->program->arena, finder->edges, (Edge){value, .innermost = -1});
+}
+
+static void add_edges_at(Finder *finder, const Value *value) {
+    const Program *program = finder->draft->program;
+    Contraction contraction;
+    if (value->op == OP_REINDEX) {
+        if (!is_cheap(program, value->operands[0]))
+            add_edge(finder, value->operands[0]);
+        return;
+    }
+    /* A computed factor is computed again for each tile of the other. */
+    if (contraction_match(&contraction, program, value)) {
+        for (int side = 0; side < 2; side++)
+            if (contraction.own[!side])
+                add_edge(finder, contraction.factors[side]);
+        find_repacking(finder->draft, value, &finder->edges);
+    }
+    const Value *end = end_of_epilogue(finder, value);
+    if (!finder->stored[end->id])
+        add_edge(finder, end);
+}
+
+EdgeList find_edges(const Draft *draft) {
+    const Program *program = draft->program;
+    Finder finder = {draft, values_live(program),
+                     ARENA_ARRAY(program->arena, int, program->values.count),
+                     .stored = ARENA_ARRAY(program->arena, bool, program->values.count)};
+    count_uses(&finder);
+    for (size_t i = 0; i < finder.live.count; i++)
+        if (finder.live.items[i]->bound)
+            add_edges_at(&finder, finder.live.items[i]);
+    return finder.edges;
+}
+
+typedef struct {
+    Draft *draft;
+    EdgeList edges;
+} Cutter;
+
+static const Value *cut_if_chosen(Program *program, const Value *value, const Value *original,
+                                  void *context) {
+    const Cutter *cutter = context;
+    for (size_t i = 0; i < cutter->edges.count; i++) {
+        const Edge *edge = &cutter->edges.items[i];
+        if (edge->value != original || !edge->cut)
+            continue;
+        if (edge->innermost >= 0)
+            return repack(cutter->draft, value, edge->innermost);
+        const char *name = original->statement ? original->statement->name : "value";
+        return materialise(cutter->draft, value, arena_format(program->arena, "%s_%zu", name, i));
+    }
+    return value;
+}
+
+void cut_edges(Draft *draft, EdgeList edges) {
+    rewrite_draft(draft, cut_if_chosen, &(Cutter){draft, edges});
+}

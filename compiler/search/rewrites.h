@@ -1,0 +1,26 @@
+/* Rewrites of a draft that keep its meaning. Each returns whether it changed anything. */
+#ifndef DFC_COMPILER_SEARCH_REWRITES_H
+#define DFC_COMPILER_SEARCH_REWRITES_H
+
+#include "compiler/search/draft.h"
+
+/* additions.c */
+
+/* A loose `+=` whose subscripts lack an index adds one sum over that index. */
+bool sum_additions(Draft *draft);
+/* A loose `+=` that scatters many terms over few elements goes to many copies of them. */
+bool spread_additions(Draft *draft);
+/* `+=` on a narrow float sums in an f32, and rounds once. Every schedule needs this. */
+bool widen_additions(Draft *draft);
+
+/* phases.c: a sum that keeps only every nth term, as a transposed convolution does, takes just
+ * those. Its loose statement is split by the remainders that say which. */
+bool split_phases(Draft *draft);
+
+/* versions.c: the program, assuming that the sizes behind its products' strides are multiples of a
+ * vector, as in the workload; NULL if that says nothing new. */
+Program *aligned_version(const Draft *draft, const Program *program);
+/* That assumption, as a value of `interface`. */
+const Value *alignment_condition(const Draft *draft, const Program *program, Program *interface);
+
+#endif
