@@ -41,7 +41,8 @@ static DfcStatus measure(Bench *bench) {
     CudaSession *session = &bench->gpu.session;
     Arguments results = arguments_fork(&bench->call.arguments, bench->arena);
     bench->traffic = traffic_count(&bench->call.arguments, bench->arena);
-    bench->dependent_launch = bench->gpu.kernel->metadata.header->dependent_launch;
+    bench->dependent_launch =
+        dfcrt_kernel_lead(bench->gpu.kernel)->metadata.header->dependent_launch;
     bench->device_name = gpu_name(session, bench->arena);
     TRY(rotation_begin(&bench->rotation, &bench->gpu, &results, bench->traffic.read));
     Verdict verdict = sample_judge(&bench->sample, &results);

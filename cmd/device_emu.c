@@ -1,15 +1,21 @@
-/* --device emu: one launch on the emulator, checked and laid out by libdfcrt as for a GPU. */
+/* --device emu: one call on the emulator, checked and laid out by libdfcrt as for a GPU. */
 #include "cmd/device.h"
 #include "codegen/jit.h"
+#include "compiler/driver/nests.h"
+#include "runtime/failure.h"
+#include "runtime/nests.h"
 #include "runtime/plan/call.h"
 #include "runtime/trace.h"
 
 #include <string.h>
 
+/* One kernel's part of a call. */
 typedef struct {
     Arena *arena;
     Diagnostics *diagnostics;
     const Kernel *kernel;
+    const Split *split;
+    uint32_t nest;
     Metadata metadata;
     Launch *launch;
     LIST(EmuBuffer) buffers;
@@ -19,27 +25,77 @@ static void *host_address(uint64_t address) {
     return (void *)(uintptr_t)address;
 }
 
-static bool prepare(Call *call, const Text *blob, DfcArguments arguments, int sms,
-                    size_t trace_slices) {
+static bool open_metadata(Metadata *metadata, const void *blob, size_t bytes, Call *call) {
     DfcError error;
-    void *copy =
-        memcpy(device_allocate_aligned(call->arena, blob->length), blob->bytes, blob->length);
-    if (dfcrt_metadata_open(&call->metadata, copy, blob->length, &error) != DFC_OK ||
-        dfcrt_launch_measure(call->launch, &call->metadata, &arguments, sms, &error) != DFC_OK ||
-        dfcrt_trace_size(&arguments.trace_bytes, call->launch, &call->metadata, trace_slices,
-                         &error) != DFC_OK)
-        return device_report(call->diagnostics, &error);
-    size_t bytes = call->launch->workspace_bytes;
-    Span workspace = {(uintptr_t)device_allocate_aligned(call->arena, bytes), bytes};
-    arguments.trace = device_allocate_aligned(call->arena, arguments.trace_bytes);
-    arguments.plan_bytes = call->launch->plan.bytes;
-    void *plan = device_allocate_aligned(call->arena, arguments.plan_bytes);
-    arguments.plan = plan;
-    return (dfcrt_plan_call(&bytes, plan, arguments.plan_bytes, call->launch, &call->metadata,
-                            &arguments, &error) == DFC_OK &&
-            dfcrt_launch_prepare(call->launch, &call->metadata, &arguments, sms, workspace,
-                                 &error) == DFC_OK) ||
+    void *copy = memcpy(device_allocate_aligned(call->arena, bytes), blob, bytes);
+    return dfcrt_metadata_open(metadata, copy, bytes, &error) == DFC_OK ||
            device_report(call->diagnostics, &error);
+}
+
+static Span allocate_workspace(Arena *arena, size_t bytes) {
+    return (Span){(uintptr_t)device_allocate_aligned(arena, bytes), bytes};
+}
+
+/* Gives the arguments a trace buffer and a plan, for a launch that was measured. */
+static DfcStatus equip(DfcArguments *arguments, Call *call, const DeviceOptions *options,
+                       DfcError *error) {
+    TRY(dfcrt_trace_size(&arguments->trace_bytes, call->launch, &call->metadata,
+                         options->trace_slices, error));
+    arguments->trace = device_allocate_aligned(call->arena, arguments->trace_bytes);
+    arguments->plan_bytes = call->launch->plan.bytes;
+    void *plan = device_allocate_aligned(call->arena, arguments->plan_bytes);
+    arguments->plan = plan;
+    size_t used;
+    TRY(dfcrt_plan_call(&used, plan, arguments->plan_bytes, call->launch, &call->metadata,
+                        arguments, error));
+    if (options->alter_plan && call->launch->ctas != 0)
+        options->alter_plan(plan, arguments->plan_bytes);
+    return DFC_OK;
+}
+
+static DfcStatus prepare_kernel(Call *call, DfcArguments arguments, int sms,
+                                const DeviceOptions *options, DfcError *error) {
+    TRY(dfcrt_launch_measure(call->launch, &call->metadata, &arguments, sms, error));
+    TRY(equip(&arguments, call, options, error));
+    return dfcrt_launch_prepare(call->launch, &call->metadata, &arguments, sms,
+                                allocate_workspace(call->arena, call->launch->workspace_bytes),
+                                error);
+}
+
+static DfcStatus prepare_nests(Call *calls, const Metadata *entry, DfcArguments arguments, int sms,
+                               const DeviceOptions *options, DfcError *error) {
+    NestedCall nested = {entry, .arguments = &arguments, .whole = ARENA_NEW(calls->arena, Launch)};
+    for (uint32_t i = 0; i < entry->nest_count; i++) {
+        nested.nests[i] = &calls[i].metadata;
+        nested.sms[i] = sms;
+    }
+    TRY(dfcrt_nests_measure(&nested, error));
+    TRY(dfcrt_nest_measure(calls[entry->lead].launch, &nested, entry->lead, error));
+    TRY(equip(&arguments, &calls[entry->lead], options, error));
+    TRY(dfcrt_nests_prepare(
+        &nested, allocate_workspace(calls->arena, nested.whole->workspace_bytes), error));
+    for (uint32_t i = 0; i < entry->nest_count; i++) {
+        TRY(dfcrt_nest_prepare(calls[i].launch, &nested, i, error));
+        /* A skipped nest may begin a temporary's life too. */
+        memcpy(calls[i].launch->tensors, nested.whole->tensors, sizeof nested.whole->tensors);
+    }
+    return DFC_OK;
+}
+
+/* NULL for an argument. */
+static const Temporary *temporary_at(const Call *call, size_t tensor) {
+    size_t first = call->kernel->program->tensors.count - call->split->temporaries.count;
+    return tensor < first ? NULL : &call->split->temporaries.items[tensor - first];
+}
+
+/* An element that no nest stores reads as NaN, or as -1. */
+static void poison_new_temporaries(const Call *call) {
+    for (size_t i = 0; i < call->kernel->program->tensors.count; i++) {
+        const Temporary *temporary = temporary_at(call, i);
+        Span span = call->launch->tensors[i];
+        if (temporary && span.bytes && (uint32_t)__builtin_ctzll(temporary->nests) == call->nest)
+            memset(host_address(span.address), 0xff, span.bytes);
+    }
 }
 
 static void add_buffer(Call *call, const char *name, EmuBufferKind kind, Span span) {
@@ -54,6 +110,9 @@ static void add_tensors_and_regions(Call *call) {
     const Program *program = call->kernel->program;
     for (size_t i = 0; i < program->tensors.count; i++) {
         const Tensor *tensor = &program->tensors.items[i];
+        const Temporary *temporary = temporary_at(call, i);
+        if (temporary && !(temporary->nests >> call->nest & 1))
+            continue;
         add_buffer(call, arena_format(call->arena, "'%s'", tensor->name),
                    tensor->role == ROLE_INPUT ? EMU_BUFFER_INPUT : EMU_BUFFER_OUTPUT,
                    call->launch->tensors[i]);
@@ -132,27 +191,54 @@ static bool decode_trace(const Call *call, DfcTrace **trace) {
            device_report(call->diagnostics, &error);
 }
 
-bool device_run_emu(Compilation *compilation, const DfcArguments *arguments,
-                    const DeviceOptions *options) {
-    Call call = {compilation->arena, compilation->diagnostics, &compilation->kernel,
-                 .launch = ARENA_NEW(compilation->arena, Launch)};
+static bool run(Call *call, int sms, uint64_t seed) {
     HostKernel host;
-    EmuLaunch launch = {&host.kernel, .sms = options->sms ? options->sms : EMULATED_SMS,
-                        .seed = options->seed};
-    if (!driver_lower(compilation) ||
-        !prepare(&call, &compilation->metadata, *arguments, launch.sms, options->trace_slices))
-        return false;
-    if (call.launch->ctas == 0)
-        return decode_trace(&call, options->trace);
-    if (options->alter_plan)
-        options->alter_plan(host_address(call.launch->plan.address), call.launch->plan.bytes);
-    if (!jit_compile(call.kernel, &host, call.diagnostics))
+    EmuLaunch launch = {&host.kernel, .sms = sms, .seed = seed};
+    poison_new_temporaries(call);
+    if (call->launch->ctas == 0)
+        return true;
+    if (!jit_compile(call->kernel, &host, call->diagnostics))
         return false;
     EmuFault fault;
     bool finished = true;
-    for (; finished && call.launch->round < call.launch->rounds; call.launch->round++)
-        finished = describe(&call, &launch) &&
-                   (emu_launch(&launch, &fault) || jit_report_fault(&fault, call.diagnostics));
+    for (; finished && call->launch->round < call->launch->rounds; call->launch->round++)
+        finished = describe(call, &launch) &&
+                   (emu_launch(&launch, &fault) || jit_report_fault(&fault, call->diagnostics));
     jit_free(&host);
-    return finished && decode_trace(&call, options->trace);
+    return finished;
+}
+
+/* One for each nest. NULL after an error. */
+static Call *begin_calls(const Compilation *compilation) {
+    const Nesting *nesting = compilation->nesting;
+    Arena *arena = compilation->arena;
+    Call *calls = ARENA_ARRAY(arena, Call, nesting->schedule->nests.count);
+    for (uint32_t i = 0; i < nesting->schedule->nests.count; i++) {
+        MetadataBlob blob;
+        calls[i] = (Call){
+            arena, compilation->diagnostics,          &nesting->nests[i].kernel, &nesting->split,
+            i,     .launch = ARENA_NEW(arena, Launch)};
+        if (!metadata_write(&blob, calls[i].kernel, "", arena, compilation->diagnostics) ||
+            !open_metadata(&calls[i].metadata, blob.bytes, blob.size, &calls[i]))
+            return NULL;
+    }
+    return calls;
+}
+
+bool device_run_emu(Compilation *compilation, const DfcArguments *arguments,
+                    const DeviceOptions *options) {
+    int sms = options->sms ? options->sms : EMULATED_SMS;
+    Call *calls = driver_lower(compilation) ? begin_calls(compilation) : NULL;
+    Metadata entry;
+    if (!calls ||
+        !open_metadata(&entry, compilation->metadata.bytes, compilation->metadata.length, calls))
+        return false;
+    DfcError error;
+    if ((entry.nest_count ? prepare_nests(calls, &entry, *arguments, sms, options, &error)
+                          : prepare_kernel(calls, *arguments, sms, options, &error)) != DFC_OK)
+        return device_report(compilation->diagnostics, &error);
+    for (size_t i = 0; i < compilation->nesting->schedule->nests.count; i++)
+        if (!run(&calls[i], sms, options->seed))
+            return false;
+    return decode_trace(&calls[entry.lead], options->trace);
 }

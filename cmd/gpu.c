@@ -1,8 +1,8 @@
 #include "cmd/gpu.h"
 
 #include "cmd/graph/hardware.h"
+#include "runtime/call.h"
 #include "runtime/dfcrt_graph.h"
-#include "runtime/kernel.h"
 #include "runtime/trace.h"
 
 bool gpu_open(Gpu *gpu, Compilation *compilation) {
@@ -81,17 +81,18 @@ static DfcStatus move_tensors(Gpu *gpu, GpuCall *call, bool from_host) {
     return DFC_OK;
 }
 
-static DfcStatus add_trace_buffer(Gpu *gpu, DfcArguments *arguments, const Launch *launch) {
+static DfcStatus add_trace_buffer(Gpu *gpu, DfcArguments *arguments, const DfcArguments *host) {
     CUdeviceptr address;
-    TRY(dfcrt_trace_size(&arguments->trace_bytes, launch, &gpu->kernel->metadata, gpu->trace_slices,
-                         &gpu->session.error));
+    TRY(dfc_trace_size(&arguments->trace_bytes, gpu->kernel, host, gpu->trace_slices,
+                       &gpu->session.error));
     TRY(gpu_allocate(gpu, &address, arguments->trace_bytes, sizeof(SliceSlot)));
     arguments->trace = (void *)address;
     return DFC_OK;
 }
 
-static DfcStatus add_plan(Gpu *gpu, DfcArguments *arguments, const DfcArguments *host,
-                          size_t bytes) {
+static DfcStatus add_plan(Gpu *gpu, DfcArguments *arguments, const DfcArguments *host) {
+    size_t bytes;
+    TRY(dfc_plan_size(&bytes, gpu->kernel, host, &gpu->session.error));
     void *plan = arena_allocate(gpu->compilation->arena, bytes, 1);
     CUdeviceptr address;
     size_t used;
@@ -105,9 +106,7 @@ static DfcStatus add_plan(Gpu *gpu, DfcArguments *arguments, const DfcArguments 
 DfcStatus gpu_equip(Gpu *gpu, GpuCall *call, const DfcArguments *host) {
     Arena *arena = gpu->compilation->arena;
     Launch *launch = ARENA_NEW(arena, Launch);
-    int sms;
-    TRY(dfcrt_kernel_sms(&sms, gpu->kernel, &gpu->session.error));
-    TRY(dfcrt_launch_measure(launch, &gpu->kernel->metadata, host, sms, &gpu->session.error));
+    TRY(dfcrt_call_measure(launch, gpu->kernel, host, &gpu->session.error));
     size_t *bytes = ARENA_ARRAY(arena, size_t, host->tensor_count);
     for (size_t i = 0; i < host->tensor_count; i++)
         bytes[i] = launch->tensors[i].bytes;
@@ -115,8 +114,8 @@ DfcStatus gpu_equip(Gpu *gpu, GpuCall *call, const DfcArguments *host) {
     CUdeviceptr workspace;
     TRY(gpu_allocate(gpu, &workspace, launch->workspace_bytes, WORKSPACE_ALIGN));
     *call = (GpuCall){call->arguments, bytes, (void *)workspace, launch->workspace_bytes};
-    TRY(add_trace_buffer(gpu, &call->arguments, launch));
-    TRY(add_plan(gpu, &call->arguments, host, launch->plan.bytes));
+    TRY(add_trace_buffer(gpu, &call->arguments, host));
+    TRY(add_plan(gpu, &call->arguments, host));
     return dfc_workspace_reset(gpu->kernel, call->workspace, call->workspace_bytes,
                                gpu->session.stream, &gpu->session.error);
 }

@@ -177,7 +177,7 @@ static void add_symbol(Writer *writer, const Symbol *symbol) {
     add_node(writer, (NodeRecord){.op = NODE_SYMBOL, .type = metadata_type(symbol->type)}, NULL);
 }
 
-static void add_tensor(Writer *writer, const Tensor *tensor) {
+static TensorRecord describe_tensor(Writer *writer, const Program *program, const Tensor *tensor) {
     TensorRecord record = {.name = add_string(writer, tensor->name),
                            .type = metadata_type(tensor->type),
                            .role = tensor->role + DFC_INPUT,
@@ -185,12 +185,33 @@ static void add_tensor(Writer *writer, const Tensor *tensor) {
                            .align = (uint32_t)tensor->align,
                            .strided = tensor->strided,
                            .fully_stored = tensor->fully_stored};
-    record.declaration = add_string(writer, metadata_declaration(writer->program, tensor));
+    record.declaration = add_string(writer, metadata_declaration(program, tensor));
     for (int i = 0; i < tensor->rank; i++) {
         record.shape[i] = add_value(writer, tensor->shape[i]);
         record.strides[i] = tensor->strided ? add_value(writer, tensor->strides[i]) : 0;
     }
+    return record;
+}
+
+static void add_tensor(Writer *writer, const Tensor *tensor) {
+    TensorRecord record = describe_tensor(writer, writer->program, tensor);
     add_record(writer, SECTION_TENSORS, &record, sizeof record);
+}
+
+static void add_split(Writer *writer, const Split *split) {
+    for (size_t i = 0; i < split->temporaries.count; i++) {
+        const Temporary *temporary = &split->temporaries.items[i];
+        TemporaryRecord record = {temporary->nests,
+                                  describe_tensor(writer, split->program, temporary->tensor),
+                                  (uint32_t)temporary->buffer};
+        add_record(writer, SECTION_TEMPORARIES, &record, sizeof record);
+    }
+    for (size_t i = 0; i < split->conditions.count; i++) {
+        const Value *condition = split->conditions.items[i];
+        NestRecord record = {condition ? add_value(writer, condition) : add_integer(writer, 1),
+                             (int)i == split->lead};
+        add_record(writer, SECTION_NESTS, &record, sizeof record);
+    }
 }
 
 static void add_assumption(Writer *writer, NodeIndex condition, const char *text) {
@@ -370,17 +391,14 @@ static const void *assemble(const Writer *writer, MetadataHeader *header) {
     return bytes;
 }
 
-bool metadata_write(MetadataBlob *blob, const Kernel *kernel, const char *fingerprint, Arena *arena,
-                    Diagnostics *diagnostics) {
-    return metadata_write_with(blob, kernel, fingerprint, (Expressions){0}, arena, diagnostics);
-}
-
-bool metadata_write_with(MetadataBlob *blob, const Kernel *kernel, const char *fingerprint,
-                         Expressions further, Arena *arena, Diagnostics *diagnostics) {
+static bool write_blob(MetadataBlob *blob, const Kernel *kernel, const Split *split,
+                       const char *fingerprint, Expressions further, Arena *arena,
+                       Diagnostics *diagnostics) {
     Writer writer = {.program = kernel->program, .arena = arena};
     for (int kind = 0; kind < SECTION_COUNT; kind++)
         writer.sections[kind].arena = arena;
     add_records(&writer, kernel);
+    add_split(&writer, split);
     for (size_t i = 0; i < further.count; i++)
         further.items[i].node = add_value(&writer, further.items[i].value);
     MetadataHeader header = {.magic = METADATA_MAGIC,
@@ -415,4 +433,19 @@ bool metadata_write_with(MetadataBlob *blob, const Kernel *kernel, const char *f
     DfcError error;
     return dfcrt_metadata_open(&metadata, blob->bytes, blob->size, &error) == DFC_OK ||
            diagnose(diagnostics, SEVERITY_ERROR, NOWHERE, "%s", error.message);
+}
+
+bool metadata_write(MetadataBlob *blob, const Kernel *kernel, const char *fingerprint, Arena *arena,
+                    Diagnostics *diagnostics) {
+    return metadata_write_with(blob, kernel, fingerprint, (Expressions){0}, arena, diagnostics);
+}
+
+bool metadata_write_with(MetadataBlob *blob, const Kernel *kernel, const char *fingerprint,
+                         Expressions further, Arena *arena, Diagnostics *diagnostics) {
+    return write_blob(blob, kernel, &(Split){0}, fingerprint, further, arena, diagnostics);
+}
+
+bool metadata_write_entry(MetadataBlob *blob, const Kernel *kernel, const Split *split,
+                          const char *fingerprint, Arena *arena, Diagnostics *diagnostics) {
+    return write_blob(blob, kernel, split, fingerprint, (Expressions){0}, arena, diagnostics);
 }

@@ -30,6 +30,32 @@ typedef LIST(Expression) Expressions;
 bool metadata_write_with(MetadataBlob *blob, const Kernel *kernel, const char *fingerprint,
                          Expressions further, Arena *arena, Diagnostics *diagnostics);
 
+/* A tensor that the nests of a split program pass on through the workspace. */
+typedef struct {
+    const Tensor *tensor;
+    uint64_t nests; /* a bit for each that uses it */
+    int buffer;     /* the first temporary that lies in the same bytes */
+} Temporary;
+
+/* A bit for each nest from the first that uses it to the last. */
+static inline uint64_t temporary_lifetime(const Temporary *temporary) {
+    uint64_t nests = temporary->nests;
+    return nests ? (UINT64_MAX >> __builtin_clzll(nests)) & (UINT64_MAX << __builtin_ctzll(nests))
+                 : 0;
+}
+
+/* What the entry of a split program holds beside the arguments. */
+typedef struct {
+    const Program *program; /* that the values below belong to; it has the entry's symbols */
+    LIST(Temporary) temporaries;
+    LIST(const Value *) conditions; /* of each nest; NULL for always */
+    int lead;
+} Split;
+
+/* As metadata_write, for such an entry. An empty `split` adds nothing. */
+bool metadata_write_entry(MetadataBlob *blob, const Kernel *kernel, const Split *split,
+                          const char *fingerprint, Arena *arena, Diagnostics *diagnostics);
+
 /* Covers the arguments' order, names, roles, types, shapes and strides. Never 0. */
 uint64_t metadata_interface_hash(const Program *program);
 

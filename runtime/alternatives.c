@@ -1,6 +1,7 @@
 #include "runtime/alternatives.h"
 
 #include "runtime/arguments.h"
+#include "runtime/call.h"
 #include "runtime/failure.h"
 
 #include <stdio.h>
@@ -51,7 +52,7 @@ DfcStatus dfcrt_alternatives_choose(const DfcKernel **kernel, Launch *launch,
 bool dfcrt_alternatives_keep_counters(const DfcKernel *kernel) {
     bool any = false;
     for (uint32_t number = 0; number <= count_of(kernel); number++)
-        any |= metadata_has_counters(&numbered(kernel, number)->metadata);
+        any |= dfcrt_call_keeps_counters(numbered(kernel, number));
     return any;
 }
 
@@ -60,10 +61,8 @@ DfcStatus dfcrt_alternatives_spare_counters(Launch *launch, const DfcKernel *ker
     if (count_of(kernel) == 0 || launch->workspace_bytes == 0)
         return DFC_OK;
     for (uint32_t number = 0; number <= count_of(kernel); number++) {
-        const DfcKernel *one = numbered(kernel, number);
-        int sms;
-        TRY(dfcrt_kernel_sms(&sms, one, error));
-        uint64_t bytes = dfcrt_fixed_counter_bytes(&one->metadata, sms);
+        uint64_t bytes;
+        TRY(dfcrt_call_fixed_counters(&bytes, numbered(kernel, number), error));
         if (bytes > launch->counter_bytes) {
             launch->workspace_bytes += bytes - launch->counter_bytes;
             launch->counter_bytes = bytes;
@@ -76,15 +75,11 @@ DfcStatus dfcrt_alternatives_workspace(size_t *bytes, const DfcKernel *kernel,
                                        const DfcArguments *arguments, DfcError *error) {
     uint64_t most_counters = 0, most_others = 0;
     for (uint32_t number = 0; number <= count_of(kernel); number++) {
-        const DfcKernel *one = numbered(kernel, number);
         Launch launch;
-        int sms;
-        TRY(dfcrt_kernel_sms(&sms, one, error));
-        TRY(dfcrt_launch_measure(&launch, &one->metadata, arguments, sms, error));
+        TRY(dfcrt_call_measure(&launch, numbered(kernel, number), arguments, error));
         TRY(dfcrt_alternatives_spare_counters(&launch, kernel, error));
-        uint64_t counters = launch.counter_bytes, others = launch.workspace_bytes - counters;
-        most_counters = counters > most_counters ? counters : most_counters;
-        most_others = others > most_others ? others : most_others;
+        raise_to(&most_counters, launch.counter_bytes);
+        raise_to(&most_others, launch.workspace_bytes - launch.counter_bytes);
     }
     *bytes = most_counters + most_others;
     return DFC_OK;

@@ -91,6 +91,27 @@ static int64_t span_bytes(const DfcTensor *tensor) {
                                                   : elements * dfcrt_type_bytes(tensor->type);
 }
 
+bool dfcrt_declared_bytes(uint64_t *bytes, const TensorRecord *record, const DfcScalar *values) {
+    int64_t strides[DFC_MAX_RANK];
+    DfcTensor tensor = {
+        NULL, record->type, (int)record->rank, {0}, record->strided ? strides : NULL};
+    bool within = true;
+    for (int i = 0; i < tensor.rank; i++) {
+        int64_t extent = values[record->shape[i]].integer;
+        tensor.shape[i] = extent > 0 ? extent : 0;
+        strides[i] = record->strided ? values[record->strides[i]].integer : 0;
+    }
+    for (int i = 0; i < tensor.rank; i++)
+        within &=
+            fits(tensor.shape[i], EXTENT_BITS) &&
+            (fits(dfcrt_tensor_stride(&tensor, i), SIZE_BITS) || !dfcrt_stride_is_used(&tensor, i));
+    int64_t span = span_bytes(&tensor);
+    if (!within || !fits(span, SPAN_BITS))
+        return false;
+    *bytes = (uint64_t)span;
+    return true;
+}
+
 /* What can be checked before any size is known. */
 static DfcStatus check_form(const Binding *binding, uint32_t index) {
     const TensorRecord *record = &binding->metadata->tensors[index];
@@ -264,6 +285,13 @@ static DfcStatus check_assumption(const Binding *binding, const AssumptionRecord
     return DFC_ERROR_ASSUMPTION;
 }
 
+DfcStatus dfcrt_assumptions_check(Launch *launch, const Metadata *metadata, DfcError *error) {
+    Binding binding = {launch, metadata, .error = error};
+    for (uint32_t i = 0; i < metadata->assumption_count; i++)
+        TRY(check_assumption(&binding, &metadata->assumptions[i]));
+    return DFC_OK;
+}
+
 static DfcStatus check_values(const Binding *binding) {
     const Metadata *metadata = binding->metadata;
     for (uint32_t i = 0; i < metadata->tensor_count; i++) {
@@ -272,9 +300,7 @@ static DfcStatus check_values(const Binding *binding) {
         TRY(check_shape(binding, i));
         TRY(check_strides(binding, i));
     }
-    for (uint32_t i = 0; i < metadata->assumption_count; i++)
-        TRY(check_assumption(binding, &metadata->assumptions[i]));
-    return DFC_OK;
+    return dfcrt_assumptions_check(binding->launch, metadata, binding->error);
 }
 
 static DfcStatus bind(const Binding *binding) {

@@ -15,6 +15,13 @@ DfcStatus dfcrt_arguments_bind(Launch *launch, const Metadata *metadata,
 DfcStatus dfcrt_arguments_bind_open(Launch *launch, const Metadata *metadata,
                                     const DfcArguments *arguments, DfcError *error);
 
+/* The part of binding that holds `values` to the assumptions. */
+DfcStatus dfcrt_assumptions_check(Launch *launch, const Metadata *metadata, DfcError *error);
+
+/* The bytes that a tensor of the declared shape and strides spans; a negative extent is empty.
+ * False, leaving `bytes` as it was, if that tensor would be over a limit. */
+bool dfcrt_declared_bytes(uint64_t *bytes, const TensorRecord *record, const DfcScalar *values);
+
 static inline bool dfcrt_tensor_is_open(const DfcTensor *tensor) {
     return tensor->type == 0;
 }

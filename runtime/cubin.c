@@ -57,7 +57,7 @@ static bool read_symbol(EmbeddedMetadata *out, const Image *image, const Elf64_S
     return true;
 }
 
-/* An alternative is found only by its name. */
+/* An alternative or a nest is found only by its name. */
 static bool is_match(const char *symbol, const char *name) {
     return name ? strcmp(symbol, name) == 0 : !strstr(symbol, ALTERNATIVE_MARK);
 }
@@ -135,8 +135,8 @@ uint32_t dfcrt_cubin_shared_bytes(const void *cubin, size_t bytes) {
         return 0;
     for (Cursor cursor = {0}; next_symbol(&found, &cursor, &image, METADATA_PREFIX);) {
         MetadataHeader header = {0};
-        if (found.size >= sizeof header)
-            memcpy(&header, found.bytes, sizeof header);
+        if (found.size >= offsetof(MetadataHeader, sections))
+            memcpy(&header, found.bytes, offsetof(MetadataHeader, sections));
         if (header.version <= DFC_ABI_VERSION && header.shared_bytes > most)
             most = header.shared_bytes;
     }

@@ -6,10 +6,12 @@
 #include "runtime/cubin.h"
 #include "runtime/failure.h"
 #include "runtime/graph/graph.h"
+#include "runtime/nests.h"
 #include "runtime/target.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -153,13 +155,9 @@ static DfcStatus set_up_devices(DfcKernel *kernel, DfcError *error) {
     return any ? DFC_OK : FAIL(error, refusal.status, "%s", refusal.message);
 }
 
-static DfcStatus load_code(DfcKernel *kernel, DfcError *error) {
+static DfcStatus find_code(DfcKernel *kernel, DfcError *error) {
     const CudaDriver *driver = &kernel->driver;
-    CUlibrary library;
-    TRY(CUDA_CALL(driver, error, cuLibraryLoadData, &library, kernel->cubin, NULL, NULL, 0, NULL,
-                  NULL, 0));
-    kernel->library = library;
-    TRY(CUDA_CALL(driver, error, cuLibraryGetKernel, &kernel->entry, library,
+    TRY(CUDA_CALL(driver, error, cuLibraryGetKernel, &kernel->entry, kernel->library,
                   dfc_kernel_name(kernel)));
     TRY(set_up_devices(kernel, error));
     /* The driver would put off loading into a context until the first launch, which may wait. */
@@ -171,6 +169,46 @@ static DfcStatus load_code(DfcKernel *kernel, DfcError *error) {
     return DFC_OK;
 }
 
+static DfcStatus load_nest(DfcKernel *nest, const DfcKernel *entry, size_t cubin_bytes,
+                           const char *name, DfcError *error) {
+    EmbeddedMetadata found;
+    *nest = (DfcKernel){
+        .driver = entry->driver, .library = entry->library, .device_count = entry->device_count};
+    memcpy(nest->devices, entry->devices, sizeof nest->devices);
+    memcpy(nest->unusable, entry->unusable, sizeof nest->unusable);
+    TRY(dfcrt_cubin_find(&found, entry->cubin, cubin_bytes, name, error));
+    nest->symbol = found.symbol;
+    TRY(duplicate(&nest->blob, found.bytes, found.size, error));
+    TRY(dfcrt_metadata_open(&nest->metadata, nest->blob, found.size, error));
+    if (!dfcrt_nest_fits(&nest->metadata, &entry->metadata))
+        return FAIL(error, DFC_ERROR_FORMAT, "the kernel's metadata is damaged (nests)");
+    TRY(require_usable_device(nest, error));
+    return find_code(nest, error);
+}
+
+static DfcStatus load_nests(DfcKernel *kernel, size_t cubin_bytes, DfcError *error) {
+    const char *own = dfc_kernel_name(kernel);
+    size_t room = strlen(own) + sizeof "$nest4294967295";
+    char *name = malloc(room);
+    kernel->nests = calloc(kernel->metadata.nest_count, sizeof *kernel->nests);
+    DfcStatus status = name && kernel->nests ? DFC_OK : out_of_memory(error);
+    for (uint32_t i = 0; status == DFC_OK && i < kernel->metadata.nest_count; i++) {
+        (void)snprintf(name, room, NEST_FORMAT, own, i);
+        status = load_nest(&kernel->nests[i], kernel, cubin_bytes, name, error);
+    }
+    free(name);
+    return status;
+}
+
+static DfcStatus load_code(DfcKernel *kernel, size_t cubin_bytes, DfcError *error) {
+    CUlibrary library;
+    TRY(CUDA_CALL(&kernel->driver, error, cuLibraryLoadData, &library, kernel->cubin, NULL, NULL, 0,
+                  NULL, NULL, 0));
+    kernel->library = library;
+    return kernel->metadata.nest_count ? load_nests(kernel, cubin_bytes, error)
+                                       : find_code(kernel, error);
+}
+
 static DfcStatus load(DfcKernel *kernel, const void *cubin, size_t bytes,
                       const DfcLoadOptions *options, DfcError *error) {
     TRY(read_metadata(kernel, cubin, bytes, options, error));
@@ -179,7 +217,7 @@ static DfcStatus load(DfcKernel *kernel, const void *cubin, size_t bytes,
     TRY(dfcrt_graph_load(kernel, cubin, bytes, error));
     if (kernel->graph)
         return DFC_OK;
-    TRY(load_code(kernel, error));
+    TRY(load_code(kernel, bytes, error));
     return dfcrt_alternatives_load(kernel, bytes, error);
 }
 
@@ -248,6 +286,9 @@ void dfc_kernel_free(DfcKernel *kernel) {
     dfcrt_graph_close(kernel->graph);
     if (kernel->library)
         kernel->driver.cuLibraryUnload(kernel->library);
+    for (uint32_t i = 0; kernel->nests && i < kernel->metadata.nest_count; i++)
+        free(kernel->nests[i].blob);
+    free(kernel->nests);
     free(kernel->arguments);
     free(kernel->blob);
     free(kernel->cubin);

@@ -14,6 +14,7 @@ struct DfcKernel {
     const char *symbol;         /* of the blob, in the cubin */
     DfcArgumentInfo *arguments; /* the tensors, then the scalars */
     DfcKernel *alternatives[METADATA_MAX_ALTERNATIVES];
+    DfcKernel *nests; /* of a split program, in place of code; they borrow its cubin and library */
     struct Graph *graph; /* if it is one, it has this in place of code */
 
     CudaDriver driver;
@@ -24,6 +25,11 @@ struct DfcKernel {
     int device_count;
     _Atomic int cluster_sms[MAX_DEVICES]; /* what dfcrt_kernel_sms found; 0 before */
 };
+
+/* The kernel that takes the plan and the trace buffer. */
+static inline const DfcKernel *dfcrt_kernel_lead(const DfcKernel *kernel) {
+    return kernel->nests ? &kernel->nests[kernel->metadata.lead] : kernel;
+}
 
 /* Refuses a device that cannot run the kernel. */
 DfcStatus dfcrt_kernel_check_device(const DfcKernel *kernel, CUdevice device, DfcError *error);

@@ -1,5 +1,6 @@
 /* The half of a launch that talks to the CUDA driver. */
 #include "runtime/alternatives.h"
+#include "runtime/call.h"
 #include "runtime/failure.h"
 #include "runtime/graph/graph.h"
 #include "runtime/plan/call.h"
@@ -45,14 +46,19 @@ static DfcStatus begin_query(const size_t *bytes, const DfcKernel *kernel, DfcEr
     return find_context(&context, kernel, true, error);
 }
 
-/* `*kernel` becomes the alternative that the arguments would launch. */
+/* `*kernel` becomes the alternative that the arguments would launch, or its lead nest. */
 static DfcStatus measure(Launch *launch, const size_t *bytes, const DfcKernel **kernel,
                          const DfcArguments *arguments, DfcError *error) {
-    int sms;
     TRY(begin_query(bytes, *kernel, error));
     TRY(dfcrt_alternatives_choose(kernel, launch, arguments, error));
-    TRY(dfcrt_kernel_sms(&sms, *kernel, error));
-    return dfcrt_launch_measure(launch, &(*kernel)->metadata, arguments, sms, error);
+    if (!(*kernel)->nests)
+        return dfcrt_call_measure(launch, *kernel, arguments, error);
+    NestedCall call;
+    Launch whole;
+    TRY(dfcrt_call_begin(&call, &whole, *kernel, arguments, error));
+    TRY(dfcrt_nests_measure(&call, error));
+    *kernel = dfcrt_kernel_lead(*kernel);
+    return dfcrt_nest_measure(launch, &call, call.entry->lead, error);
 }
 
 DfcStatus dfc_workspace_size(size_t *bytes, const DfcKernel *kernel, const DfcArguments *arguments,
@@ -87,7 +93,7 @@ DfcStatus dfc_plan(size_t *bytes, const DfcKernel *kernel, const DfcArguments *a
 
 int dfc_plan_reads(const DfcKernel *kernel, size_t tensor) {
     return dfc_kernel_tensor(kernel, tensor) &&
-           dfcrt_plan_reads(&kernel->metadata, (uint32_t)tensor);
+           dfcrt_plan_reads(&dfcrt_kernel_lead(kernel)->metadata, (uint32_t)tensor);
 }
 
 static DfcStatus reset(const Request *request) {
@@ -153,32 +159,56 @@ static DfcStatus enqueue(Launch *launch, void **parameters, const Request *reque
     return DFC_OK;
 }
 
-static DfcStatus prepare_and_enqueue(const Request *asked) {
-    Request chosen = *asked;
-    Launch launch;
-    TRY(dfcrt_alternatives_choose(&chosen.kernel, &launch, asked->arguments, asked->error));
-    const Request *request = &chosen;
+static DfcStatus encode_and_enqueue(Launch *launch, const Request *request) {
     const Metadata *metadata = &request->kernel->metadata;
-    int sms;
-    TRY(dfcrt_kernel_sms(&sms, request->kernel, request->error));
-    TRY(dfcrt_launch_prepare(&launch, metadata, request->arguments, sms, request->workspace,
-                             request->error));
-    if (launch.ctas == 0)
-        return DFC_OK;
-    uint64_t own_bytes = launch.workspace_bytes;
-    TRY(dfcrt_alternatives_spare_counters(&launch, asked->kernel, request->error));
-    if (launch.workspace_bytes > own_bytes)
-        TRY(dfcrt_workspace_check(&launch, metadata, request->workspace, request->error));
     _Alignas(128) CUtensorMap maps[METADATA_MAX_MAPS];
     for (uint32_t i = 0; i < metadata->map_count; i++)
-        TRY(encode_map(&maps[i], &launch.maps[i], request));
+        TRY(encode_map(&maps[i], &launch->maps[i], request));
     void *parameters[METADATA_MAX_PARAMETERS];
     for (uint32_t i = 0; i < metadata->parameter_count; i++) {
         const ParameterRecord *parameter = &metadata->parameters[i];
         parameters[i] = parameter->kind == PASS_MAP ? &maps[parameter->ref]
-                                                    : dfcrt_launch_parameter(&launch, parameter);
+                                                    : dfcrt_launch_parameter(launch, parameter);
     }
-    return enqueue(&launch, parameters, request);
+    return enqueue(launch, parameters, request);
+}
+
+/* The workspace must also keep what `chosen` puts there off its alternatives' counters. */
+static DfcStatus spare_counters(Launch *launch, const DfcKernel *chosen, const Request *asked) {
+    uint64_t own_bytes = launch->workspace_bytes;
+    TRY(dfcrt_alternatives_spare_counters(launch, asked->kernel, asked->error));
+    if (launch->workspace_bytes == own_bytes)
+        return DFC_OK;
+    return dfcrt_workspace_check(launch, &chosen->metadata, asked->workspace, asked->error);
+}
+
+static DfcStatus enqueue_nests(Launch *whole, const DfcKernel *chosen, const Request *asked) {
+    NestedCall call;
+    TRY(dfcrt_call_begin(&call, whole, chosen, asked->arguments, asked->error));
+    TRY(dfcrt_nests_prepare(&call, asked->workspace, asked->error));
+    TRY(spare_counters(whole, chosen, asked));
+    Request request = *asked;
+    for (uint32_t i = 0; i < chosen->metadata.nest_count; i++) {
+        Launch launch;
+        request.kernel = &chosen->nests[i];
+        TRY(dfcrt_nest_prepare(&launch, &call, i, asked->error));
+        if (launch.ctas != 0)
+            TRY(encode_and_enqueue(&launch, &request));
+    }
+    return DFC_OK;
+}
+
+static DfcStatus prepare_and_enqueue(const Request *asked) {
+    Request chosen = *asked;
+    Launch launch;
+    TRY(dfcrt_alternatives_choose(&chosen.kernel, &launch, asked->arguments, asked->error));
+    if (chosen.kernel->nests)
+        return enqueue_nests(&launch, chosen.kernel, asked);
+    TRY(dfcrt_call_check(&launch, chosen.kernel, asked->arguments, asked->workspace, asked->error));
+    if (launch.ctas == 0)
+        return DFC_OK;
+    TRY(spare_counters(&launch, chosen.kernel, asked));
+    return encode_and_enqueue(&launch, &chosen);
 }
 
 DfcStatus dfc_launch(const DfcKernel *kernel, const DfcArguments *arguments, void *workspace,

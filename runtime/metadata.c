@@ -3,10 +3,10 @@
 
 #include "runtime/failure.h"
 
-_Static_assert(sizeof(MetadataHeader) == 200 && sizeof(NodeRecord) == 24 &&
+_Static_assert(sizeof(MetadataHeader) == 216 && sizeof(NodeRecord) == 24 &&
                    sizeof(SymbolRecord) == 24 && sizeof(TensorRecord) == 92 &&
                    sizeof(MapRecord) == 76 && sizeof(RegionRecord) == 16 &&
-                   sizeof(PlanningRecord) == 88,
+                   sizeof(PlanningRecord) == 88 && sizeof(TemporaryRecord) == 104,
                "a change to a record needs a new DFC_ABI_VERSION");
 
 static bool is_string(const Metadata *metadata, StringOffset offset) {
@@ -50,13 +50,26 @@ static bool check_symbol(const Metadata *metadata, uint32_t index) {
             symbol->dimension < metadata->tensors[symbol->tensor].rank);
 }
 
-static bool check_tensor(const Metadata *metadata, uint32_t index) {
-    const TensorRecord *tensor = &metadata->tensors[index];
+static bool is_sound_tensor(const Metadata *metadata, const TensorRecord *tensor) {
     return is_string(metadata, tensor->name) && is_string(metadata, tensor->declaration) &&
            dfc_type_name(tensor->type) && tensor->role >= DFC_INPUT && tensor->role <= DFC_INOUT &&
            tensor->align != 0 && tensor->rank <= DFC_MAX_RANK &&
            are_nodes(metadata, tensor->shape, tensor->rank) &&
            (!tensor->strided || are_nodes(metadata, tensor->strides, tensor->rank));
+}
+
+static bool check_tensor(const Metadata *metadata, uint32_t index) {
+    return is_sound_tensor(metadata, &metadata->tensors[index]);
+}
+
+static bool check_temporary(const Metadata *metadata, uint32_t index) {
+    const TemporaryRecord *temporary = &metadata->temporaries[index];
+    return is_sound_tensor(metadata, &temporary->tensor) && temporary->buffer <= index &&
+           metadata->temporaries[temporary->buffer].buffer == temporary->buffer;
+}
+
+static bool check_nest(const Metadata *metadata, uint32_t index) {
+    return metadata->nests[index].condition < metadata->node_count;
 }
 
 static bool check_assumption(const Metadata *metadata, uint32_t index) {
@@ -132,7 +145,17 @@ static const struct {
     {"planning rules", sizeof(PlanningRecord), 1, check_planning},
     {"task indices", sizeof(RangeRecord), GRID_MOST_TASKS, check_task},
     {"strings", 1, UINT32_MAX, NULL},
+    {"temporaries", sizeof(TemporaryRecord), METADATA_MAX_TENSORS, check_temporary},
+    {"nests", sizeof(NestRecord), METADATA_MAX_NESTS, check_nest},
 };
+
+static int count_sections(const MetadataHeader *header) {
+    return header->version == 1 ? SECTION_TEMPORARIES : SECTION_COUNT;
+}
+
+static Section section_of(const MetadataHeader *header, int kind) {
+    return kind < count_sections(header) ? header->sections[kind] : (Section){0};
+}
 
 static DfcStatus damaged(const char *part, DfcError *error) {
     return FAIL(error, DFC_ERROR_FORMAT, "the kernel's metadata is damaged (%s)", part);
@@ -145,10 +168,12 @@ static DfcStatus check_bounds(const MetadataHeader *header, size_t bytes, DfcErr
         return FAIL(error, DFC_ERROR_VERSION,
                     "the kernel has ABI version %u, and this libdfcrt reads up to %d: upgrade it",
                     header->version, DFC_ABI_VERSION);
-    if (header->version == 0 || bytes < sizeof *header || header->bytes > bytes)
+    size_t header_bytes =
+        offsetof(MetadataHeader, sections) + count_sections(header) * sizeof(Section);
+    if (header->version == 0 || bytes < header_bytes || header->bytes > bytes)
         return damaged("header", error);
     for (int kind = 0; kind < SECTION_COUNT; kind++) {
-        Section section = header->sections[kind];
+        Section section = section_of(header, kind);
         if (section.offset % 8 != 0 ||
             section.offset + section.count * formats[kind].record_bytes > header->bytes)
             return damaged(formats[kind].name, error);
@@ -160,8 +185,9 @@ static DfcStatus check_bounds(const MetadataHeader *header, size_t bytes, DfcErr
 }
 
 static const void *locate(const MetadataHeader *header, SectionKind kind, uint32_t *count) {
-    *count = header->sections[kind].count;
-    return (const char *)header + header->sections[kind].offset;
+    Section section = section_of(header, (int)kind);
+    *count = section.count;
+    return (const char *)header + section.offset;
 }
 
 static bool check_header(const Metadata *metadata) {
@@ -170,6 +196,7 @@ static bool check_header(const Metadata *metadata) {
            is_string(metadata, header->fingerprint) && header->cluster != 0 &&
            metadata->strings[metadata->string_bytes - 1] == '\0' &&
            header->trace_writers <= header->threads &&
+           metadata->tensor_count + metadata->temporary_count <= METADATA_MAX_TENSORS &&
            header->alternative_count <= METADATA_MAX_ALTERNATIVES &&
            (header->alternative_count == 0 || header->choice < metadata->node_count) &&
            (header->cta_limit == METADATA_NONE || header->cta_limit < metadata->node_count);
@@ -192,13 +219,18 @@ DfcStatus dfcrt_metadata_open(Metadata *metadata, const void *blob, size_t bytes
     metadata->planning = planned ? planning : NULL;
     metadata->tasks = locate(header, SECTION_TASKS, &metadata->task_count);
     metadata->strings = locate(header, SECTION_STRINGS, &metadata->string_bytes);
+    metadata->temporaries = locate(header, SECTION_TEMPORARIES, &metadata->temporary_count);
+    metadata->nests = locate(header, SECTION_NESTS, &metadata->nest_count);
     if (!check_header(metadata))
         return damaged("header", error);
-    for (int kind = 0; kind < SECTION_STRINGS; kind++)
-        for (uint32_t i = 0; i < header->sections[kind].count; i++)
+    for (int kind = 0; kind < SECTION_COUNT; kind++)
+        for (uint32_t i = 0; formats[kind].check && i < section_of(header, kind).count; i++)
             if (!formats[kind].check(metadata, i))
                 return damaged(formats[kind].name, error);
     for (uint32_t i = 0; i < metadata->symbol_count; i++)
         metadata->scalar_count += metadata->symbols[i].source < SOURCE_EXTENT;
+    for (uint32_t i = 0; i < metadata->nest_count; i++)
+        if (metadata->nests[i].leads)
+            metadata->lead = i;
     return DFC_OK;
 }

@@ -18,6 +18,8 @@
 /* A kernel's alternatives are NAME$1, NAME$2 and so on, which no program can be called. */
 #define ALTERNATIVE_MARK "$"
 #define ALTERNATIVE_FORMAT "%s" ALTERNATIVE_MARK "%u"
+/* The nests of a split program are NAME$nest0, NAME$nest1 and so on. NAME itself has no code. */
+#define NEST_FORMAT "%s" ALTERNATIVE_MARK "nest%u"
 
 /* A launch keeps its working state on the stack, so these are limited. */
 enum {
@@ -28,6 +30,7 @@ enum {
     METADATA_MAX_MAPS = 30,
     METADATA_MAX_REGIONS = 128,
     METADATA_MAX_ALTERNATIVES = 31,
+    METADATA_MAX_NESTS = 64,
     METADATA_MAP_RANK = 5,
     METADATA_ALIGN = 16, /* of the blob in device memory */
 };
@@ -182,6 +185,18 @@ typedef struct {
     PlanRules rules;
 } PlanningRecord;
 
+/* A tensor in the workspace. The nests take the arguments' tensors, and then these. */
+typedef struct {
+    uint64_t nests; /* a bit for each that uses it */
+    TensorRecord tensor;
+    uint32_t buffer; /* the first temporary that lies in the same bytes */
+} TemporaryRecord;
+
+typedef struct {
+    NodeIndex condition; /* a call runs it only if this holds */
+    uint32_t leads;      /* it takes the plan and the trace buffer */
+} NestRecord;
+
 typedef enum {
     SECTION_NODES,
     SECTION_SYMBOLS,
@@ -194,6 +209,9 @@ typedef enum {
     SECTION_PLANNING,
     SECTION_TASKS, /* a RangeRecord for each task index, for planning */
     SECTION_STRINGS,
+    /* The header of version 1 ends here. */
+    SECTION_TEMPORARIES,
+    SECTION_NESTS,
     SECTION_COUNT
 } SectionKind;
 
@@ -238,9 +256,12 @@ typedef struct {
     const PlanningRecord *planning; /* or NULL */
     const RangeRecord *tasks;
     const char *strings;
+    const TemporaryRecord *temporaries;
+    const NestRecord *nests;
     uint32_t node_count, symbol_count, tensor_count, assumption_count;
     uint32_t parameter_count, map_count, region_count, string_bytes;
-    uint32_t trace_range_count, task_count;
+    uint32_t trace_range_count, task_count, temporary_count, nest_count;
+    uint32_t lead;         /* among the nests */
     uint32_t scalar_count; /* the symbols that the caller passes */
 } Metadata;
 

@@ -76,10 +76,14 @@ static bool measure_region(const Launch *launch, const RegionRecord *region, uin
 DfcStatus dfcrt_launch_measure(Launch *launch, const Metadata *metadata,
                                const DfcArguments *arguments, int sms, DfcError *error) {
     TRY(dfcrt_arguments_bind(launch, metadata, arguments, error));
+    return dfcrt_launch_size(launch, metadata, sms, error);
+}
+
+DfcStatus dfcrt_launch_size(Launch *launch, const Metadata *metadata, int sms, DfcError *error) {
     NodeIndex limit = metadata->header->cta_limit;
     launch->ctas = count_ctas(metadata->header, sms,
                               limit == METADATA_NONE ? INT64_MAX : launch->values[limit].integer);
-    launch->workspace_bytes = 0;
+    launch->workspace_bytes = launch->temporary_bytes = 0;
     for (uint32_t i = 0; i < metadata->region_count; i++) {
         uint64_t bytes = 0;
         if (launch->ctas != 0 && !measure_region(launch, &metadata->regions[i], &bytes))
@@ -149,7 +153,7 @@ DfcStatus dfcrt_workspace_check(const Launch *launch, const Metadata *metadata, 
 /* The counters start the workspace and all else ends it, so that what lies between may hold the
  * counters of the kernel's alternatives, or of a graph's other kernels. */
 static void place_regions(Launch *launch, const Metadata *metadata, Span workspace) {
-    uint64_t end = workspace.address + workspace.bytes / WORKSPACE_ALIGN * WORKSPACE_ALIGN;
+    uint64_t end = workspace_end(workspace) - launch->temporary_bytes;
     for (uint32_t i = metadata->region_count; i-- > 0;) {
         end -= workspace_padded(launch->regions[i].bytes);
         bool counters = metadata->regions[i].kind == SPACE_COUNTERS;
@@ -196,22 +200,32 @@ static DfcStatus describe_map(Launch *launch, const Metadata *metadata, uint32_t
     return DFC_OK;
 }
 
-DfcStatus dfcrt_launch_prepare(Launch *launch, const Metadata *metadata,
-                               const DfcArguments *arguments, int sms, Span workspace,
-                               DfcError *error) {
-    TRY(dfcrt_launch_measure(launch, metadata, arguments, sms, error));
+DfcStatus dfcrt_addresses_check(Launch *launch, const Metadata *metadata,
+                                const DfcArguments *arguments, Span workspace, DfcError *error) {
     TRY(place_tensors(launch, metadata, arguments->tensors, error));
     for (uint32_t i = 0; i < metadata->tensor_count; i++)
         if (metadata->tensors[i].role != DFC_INPUT)
             TRY(check_written(launch, metadata, arguments->tensors, i, error));
-    if (launch->workspace_bytes != 0)
-        TRY(dfcrt_workspace_check(launch, metadata, workspace, error));
+    return launch->workspace_bytes ? dfcrt_workspace_check(launch, metadata, workspace, error)
+                                   : DFC_OK;
+}
+
+DfcStatus dfcrt_launch_place(Launch *launch, const Metadata *metadata,
+                             const DfcArguments *arguments, Span workspace, DfcError *error) {
     place_regions(launch, metadata, workspace);
     TRY(dfcrt_trace_place(launch, metadata, arguments, workspace, error));
     TRY(dfcrt_plan_place(launch, metadata, arguments, workspace, error));
     for (uint32_t i = 0; i < metadata->map_count; i++)
         TRY(describe_map(launch, metadata, i, error));
     return DFC_OK;
+}
+
+DfcStatus dfcrt_launch_prepare(Launch *launch, const Metadata *metadata,
+                               const DfcArguments *arguments, int sms, Span workspace,
+                               DfcError *error) {
+    TRY(dfcrt_launch_measure(launch, metadata, arguments, sms, error));
+    TRY(dfcrt_addresses_check(launch, metadata, arguments, workspace, error));
+    return dfcrt_launch_place(launch, metadata, arguments, workspace, error);
 }
 
 void *dfcrt_launch_parameter(Launch *launch, const ParameterRecord *parameter) {

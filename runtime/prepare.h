@@ -11,6 +11,11 @@ static inline uint64_t workspace_padded(uint64_t bytes) {
     return (bytes + WORKSPACE_ALIGN - 1) / WORKSPACE_ALIGN * WORKSPACE_ALIGN;
 }
 
+static inline void raise_to(uint64_t *bytes, uint64_t least) {
+    if (*bytes < least)
+        *bytes = least;
+}
+
 /* What cuTensorMapEncodeTiled takes, innermost dimension first. */
 typedef struct {
     uint64_t address;
@@ -28,6 +33,10 @@ typedef struct {
     uint64_t address, bytes;
 } Span;
 
+static inline uint64_t workspace_end(Span workspace) {
+    return workspace.address + workspace.bytes / WORKSPACE_ALIGN * WORKSPACE_ALIGN;
+}
+
 static inline bool spans_meet(Span a, Span b) {
     return a.bytes != 0 && b.bytes != 0 &&
            (a.address - b.address < b.bytes || b.address - a.address < a.bytes);
@@ -37,6 +46,7 @@ typedef struct {
     uint32_t ctas;            /* if 0, there is nothing to do */
     uint64_t workspace_bytes; /* `counter_bytes` at its start, and the other regions at its end */
     uint64_t counter_bytes;
+    uint64_t temporary_bytes; /* of a split program: they come last, after the regions */
     DfcScalar values[METADATA_MAX_NODES];
     Span tensors[METADATA_MAX_TENSORS]; /* from the first element to the end of the last */
     /* Before the kernel starts, a SPACE_COUNTERS region is zero, and a SPACE_SNAPSHOT one gets a
@@ -64,12 +74,21 @@ uint64_t dfcrt_fixed_counter_bytes(const Metadata *metadata, int sms);
 DfcStatus dfcrt_launch_measure(Launch *launch, const Metadata *metadata,
                                const DfcArguments *arguments, int sms, DfcError *error);
 
+/* The part of that which follows the binding of `values` and of the tensors' lengths. */
+DfcStatus dfcrt_launch_size(Launch *launch, const Metadata *metadata, int sms, DfcError *error);
+
 /* Measures, checks the addresses and the workspace, and fills in the rest. */
 DfcStatus dfcrt_launch_prepare(Launch *launch, const Metadata *metadata,
                                const DfcArguments *arguments, int sms, Span workspace,
                                DfcError *error);
 
-/* The part of that which holds a workspace to `workspace_bytes` and keeps it off the tensors. */
+/* Its last two steps: the checks of the tensors' addresses and of the workspace, and the rest. */
+DfcStatus dfcrt_addresses_check(Launch *launch, const Metadata *metadata,
+                                const DfcArguments *arguments, Span workspace, DfcError *error);
+DfcStatus dfcrt_launch_place(Launch *launch, const Metadata *metadata,
+                             const DfcArguments *arguments, Span workspace, DfcError *error);
+
+/* The check that holds a workspace to `workspace_bytes` and keeps it off the tensors. */
 DfcStatus dfcrt_workspace_check(const Launch *launch, const Metadata *metadata, Span workspace,
                                 DfcError *error);
 

@@ -216,7 +216,7 @@ DfcStatus dfc_trace_decode(DfcTrace **trace, const DfcKernel *kernel, const void
     if (!trace || !kernel || (!slots && bytes))
         return FAIL(error, DFC_ERROR_ARGUMENT,
                     "the kernel, the slots or the place for the trace is NULL");
-    return dfcrt_trace_decode(trace, &kernel->metadata, slots, bytes, error);
+    return dfcrt_trace_decode(trace, &dfcrt_kernel_lead(kernel)->metadata, slots, bytes, error);
 }
 
 void dfc_trace_free(DfcTrace *trace) {

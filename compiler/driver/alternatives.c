@@ -1,7 +1,7 @@
 #include "compiler/driver/alternatives.h"
 
-#include "codegen/metadata.h"
 #include "compiler/driver/choices.h"
+#include "compiler/driver/nests.h"
 #include "compiler/workload/workload.h"
 #include "ir/index/build.h"
 
@@ -58,12 +58,17 @@ static LandmarkList find_landmarks(const Compilation *first) {
 static Text *identity_of(const Compilation *compilation) {
     Text *identity = ARENA_NEW(compilation->arena, Text);
     MetadataBlob blob;
-    if (!metadata_write(&blob, &compilation->kernel, NULL, compilation->arena,
-                        compilation->diagnostics))
+    if (!nests_write_metadata(&blob, compilation, NULL))
         return NULL;
     identity->arena = compilation->arena;
-    kernel_print(&compilation->kernel, identity);
     text_append(identity, blob.bytes, blob.size);
+    for (size_t i = 0; i < compilation->nesting->schedule->nests.count; i++) {
+        const Kernel *kernel = &compilation->nesting->nests[i].kernel;
+        if (!metadata_write(&blob, kernel, NULL, compilation->arena, compilation->diagnostics))
+            return NULL;
+        kernel_print(kernel, identity);
+        text_append(identity, blob.bytes, blob.size);
+    }
     return identity;
 }
 
@@ -93,9 +98,7 @@ static bool number_kernels(Compilation *first) {
         if (one->repeats)
             continue;
         LIST_PUSH(first->arena, identities, identity);
-        Program *renamed = program_copy(one->kernel.program);
-        renamed->name = kernel_name(one, one->kernel_number);
-        one->kernel.program = renamed;
+        nests_rename(one, kernel_name(one, one->kernel_number));
     }
     first->kernel.alternative_count = (int)identities.count - 1;
     return true;
@@ -105,7 +108,7 @@ static bool can_share_a_launcher(const Landmark *one, const Landmark *other) {
     const Compilation *left = one->compilation, *right = other->compilation;
     const char *paths[] = {left->options.workload_path, right->options.workload_path};
     size_t bytes = left->parsed.program->symbols.count * sizeof *one->sizes;
-    if (!left->kernel.planning != !right->kernel.planning)
+    if (!nests_lead(left)->planning != !nests_lead(right)->planning)
         return diagnose_error(left->diagnostics, NOWHERE, "pin `plan`",
                               "only one of the workloads '%s' and '%s' is planned on the host",
                               paths[0], paths[1]);

@@ -5,6 +5,7 @@
 #include "compiler/driver/alternatives.h"
 #include "compiler/driver/digest.h"
 #include "compiler/driver/json.h"
+#include "compiler/driver/nests.h"
 #include "compiler/driver/outline.h"
 #include "ir/index/build.h"
 
@@ -152,18 +153,48 @@ void artifact_add_interface(json_t *artifact, const Compilation *compilation) {
     artifact_add_program(artifact, compilation->parsed.program);
 }
 
-void artifact_add_kernel(json_t *artifact, const Compilation *compilation) {
-    const Kernel *kernel = &compilation->kernel;
-    artifact_add_interface(artifact, compilation);
-    json_object_set_new(artifact, "code", json_string(compilation->code_digest));
+static void raise_resource(json_t *artifact, const char *key, int least) {
+    json_t *resources = json_object_get(artifact, "resources");
+    if (json_integer_value(json_object_get(resources, key)) <= least)
+        json_object_set_new(resources, key, json_integer(least));
+}
+
+static void add_code(json_t *artifact, const Kernel *kernel, const char *digest,
+                     const Text *decided) {
+    json_object_set_new(artifact, "code", json_string(digest));
     json_object_set_new(artifact, "launch", describe_launch(kernel));
     json_object_set_new(artifact, "resources", describe_resources(kernel));
     if (kernel->trace_writers)
         json_object_set_new(artifact, "trace", describe_trace(kernel));
 
-    json_t *decisions = json_read(&compilation->decisions);
+    json_t *decisions = json_read(decided);
     json_object_update_recursive(artifact, decisions);
     json_decref(decisions);
+}
+
+static void add_nests(json_t *artifact, const Nesting *nesting) {
+    json_t *kernels = json_array();
+    for (size_t i = 0; i < nesting->schedule->nests.count; i++) {
+        const LoweredNest *nest = &nesting->nests[i];
+        json_t *own = json_pack("{s:s}", "name", nest->kernel.program->name);
+        add_code(own, &nest->kernel, nest->code_digest, &nest->decisions);
+        json_array_append_new(kernels, own);
+    }
+    json_object_set_new(
+        artifact, "nests",
+        json_pack("{s:i, s:o}", "lead", nesting->schedule->lead, "kernels", kernels));
+}
+
+const json_t *artifact_split_nests(const json_t *artifact) {
+    const json_t *kernels = json_object_get(json_object_get(artifact, "nests"), "kernels");
+    return json_array_size(kernels) > 1 ? kernels : NULL;
+}
+
+void artifact_add_kernel(json_t *artifact, const Compilation *compilation) {
+    artifact_add_interface(artifact, compilation);
+    add_code(artifact, nests_lead(compilation), compilation->code_digest, &compilation->decisions);
+    if (schedule_is_split(compilation->nesting->schedule))
+        add_nests(artifact, compilation->nesting);
     if (compilation->others.count)
         add_alternatives(artifact, compilation);
 }
@@ -176,10 +207,9 @@ json_t *artifact_add_member(json_t *artifact, const Compilation *member) {
 }
 
 void artifact_add_usage(json_t *artifact, const EntryUsage *usage) {
-    json_object_update_new(json_object_get(artifact, "resources"),
-                           json_pack("{s:i, s:i, s:i}", "registers", usage->registers,
-                                     "spill_bytes", usage->spill_bytes, "stack_bytes",
-                                     usage->stack_bytes));
+    raise_resource(artifact, "registers", usage->registers);
+    raise_resource(artifact, "spill_bytes", usage->spill_bytes);
+    raise_resource(artifact, "stack_bytes", usage->stack_bytes);
 }
 
 void artifact_finish(json_t *artifact, Compilation *compilation) {

@@ -24,6 +24,10 @@ void artifact_add_kernel(json_t *artifact, const Compilation *compilation);
 /* Adds the artifact of a unit's member to the unit's, and returns it, borrowed. */
 json_t *artifact_add_member(json_t *artifact, const Compilation *member);
 
+/* The array that describes the nests of a split program; NULL for a plain kernel. */
+const json_t *artifact_split_nests(const json_t *artifact);
+
+/* Where it has the figures of another kernel already, it keeps the greater. */
 void artifact_add_usage(json_t *artifact, const EntryUsage *usage);
 
 /* Adds the cubin's hash, if there is a cubin, and turns `artifact` into the output. */

@@ -13,6 +13,7 @@
 #include "compiler/driver/fingerprint.h"
 #include "compiler/driver/graph_outputs.h"
 #include "compiler/driver/json.h"
+#include "compiler/driver/nests.h"
 #include "compiler/driver/tools.h"
 #include "compiler/workload/workload.h"
 
@@ -120,19 +121,7 @@ static bool lower_under(Compilation *compilation, SettingList schedule, Diagnost
     };
     for (Level level = 0; level < LEVEL_COUNT; level++)
         input.listings[level] = begin_listing(compilation, (Output)level);
-
-    Lowered lowered = {0};
-    if (!lower(&lowered, &input, arena, diagnostics)) {
-        json_decref(lowered.decisions);
-        return false;
-    }
-    compilation->kernel = lowered.kernel;
-    compilation->selection = lowered.selection;
-    compilation->kernel.source = compilation->source;
-    compilation->kernel.source_path = compilation->source_path;
-    compilation->decisions = (Text){.arena = arena};
-    json_write(lowered.decisions, JSON_COMPACT, &compilation->decisions);
-    return true;
+    return nests_lower(compilation, &input, diagnostics);
 }
 
 /* The user's pins go over the record's. A record whose pins cannot be had is a miss. */
@@ -162,8 +151,7 @@ static bool run_lowering(Compilation *compilation) {
 
 static bool write_metadata(Compilation *compilation, MetadataBlob *blob) {
     const char *fingerprint = compilation->fingerprint ? compilation->fingerprint : "";
-    if (!metadata_write(blob, &compilation->kernel, fingerprint, compilation->arena,
-                        compilation->diagnostics))
+    if (!nests_write_metadata(blob, compilation, fingerprint))
         return false;
     compilation->metadata = (Text){.arena = compilation->arena};
     text_append(&compilation->metadata, blob->bytes, blob->size);
@@ -184,28 +172,44 @@ bool driver_lower(Compilation *compilation) {
            run_lowering(compilation) && write_metadata(compilation, &blob);
 }
 
-/* Of the PTX and of how it is launched. It leaves out the fingerprint, which changes with any edit
- * to dfc. */
-static bool digest_code(Compilation *compilation, const Text *ptx) {
-    MetadataBlob blob;
-    if (!metadata_write(&blob, &compilation->kernel, "", compilation->arena,
-                        compilation->diagnostics))
-        return false;
-    Text code = {.arena = compilation->arena};
+/* Of the PTX and of how it is launched. `blob` has no fingerprint, which changes with any edit to
+ * dfc. */
+static const char *digest_code(const Text *ptx, const MetadataBlob *blob) {
+    Text code = {.arena = ptx->arena};
     text_append(&code, ptx->bytes, ptx->length);
-    text_append(&code, blob.bytes, blob.size);
-    compilation->code_digest = digest_bytes(compilation->arena, code.bytes, code.length);
+    text_append(&code, blob->bytes, blob->size);
+    return digest_bytes(ptx->arena, code.bytes, code.length);
+}
+
+/* Adds its code and its metadata to the compilation's PTX. */
+static bool generate_nest(Compilation *compilation, LoweredNest *nest, Text *llvm) {
+    Text module = {.arena = compilation->arena};
+    MetadataBlob blob;
+    if (!metadata_write(&blob, &nest->kernel, "", compilation->arena, compilation->diagnostics) ||
+        !ptx_generate(&nest->kernel, nest->kernel.program->name, &module, llvm,
+                      compilation->diagnostics))
+        return false;
+    nest->code_digest = digest_code(&module, &blob);
+    ptx_embed(&module, blob.symbol, blob.bytes, blob.size);
+    ptx_join(&compilation->outputs[OUTPUT_PTX], text_string(&module));
     return true;
 }
 
 static bool generate_ptx(Compilation *compilation) {
-    MetadataBlob blob;
-    Text *ptx = begin_output(compilation, OUTPUT_PTX);
-    if (!write_metadata(compilation, &blob) ||
-        !ptx_generate(&compilation->kernel, compilation->kernel.program->name, ptx,
-                      begin_listing(compilation, OUTPUT_LLVM), compilation->diagnostics) ||
-        !digest_code(compilation, ptx))
+    const Nesting *nesting = compilation->nesting;
+    const Kernel *kernel = &compilation->kernel;
+    MetadataBlob blob, bare;
+    Text *ptx = begin_output(compilation, OUTPUT_PTX),
+         *llvm = begin_listing(compilation, OUTPUT_LLVM);
+    if (!write_metadata(compilation, &blob) || !nests_write_metadata(&bare, compilation, ""))
         return false;
+    if (!schedule_is_split(nesting->schedule) &&
+        !ptx_generate(kernel, kernel->program->name, ptx, llvm, compilation->diagnostics))
+        return false;
+    for (size_t i = 0; i < nesting->split.conditions.count; i++)
+        if (!generate_nest(compilation, &nesting->nests[i], llvm))
+            return false;
+    compilation->code_digest = digest_code(ptx, &bare);
     ptx_embed(ptx, blob.symbol, blob.bytes, blob.size);
     for (size_t i = 0; i < compilation->others.count; i++) {
         Compilation *other = &compilation->others.items[i];
@@ -241,13 +245,26 @@ static bool assemble(Compilation *compilation, const Ptxas *ptxas, Cubin *cubin)
     return true;
 }
 
-static bool record_usage(const Compilation *compilation, const Cubin *cubin, json_t *artifact) {
-    const char *name = json_string_value(json_object_get(artifact, "name"));
+/* `part` describes one kernel of `artifact`, or is the same. */
+static bool add_usage(const Compilation *compilation, const Cubin *cubin, json_t *artifact,
+                      json_t *part) {
+    const char *name = json_string_value(json_object_get(part, "name"));
     const EntryUsage *usage = cubin_usage(cubin, name);
     if (!usage)
         return diagnose(compilation->diagnostics, SEVERITY_INTERNAL, NOWHERE,
                         "ptxas reported no resources for '%s'", name);
+    artifact_add_usage(part, usage);
     artifact_add_usage(artifact, usage);
+    return true;
+}
+
+static bool record_usage(const Compilation *compilation, const Cubin *cubin, json_t *artifact) {
+    const json_t *nests = artifact_split_nests(artifact);
+    if (!nests && !add_usage(compilation, cubin, artifact, artifact))
+        return false;
+    for (size_t i = 0; i < json_array_size(nests); i++)
+        if (!add_usage(compilation, cubin, artifact, json_array_get(nests, i)))
+            return false;
     json_t *alternatives = json_object_get(artifact, "alternatives");
     for (size_t i = 0; i < json_array_size(alternatives); i++)
         if (!record_usage(compilation, cubin, json_array_get(alternatives, i)))
@@ -274,8 +291,9 @@ static bool make_kernel(Compilation *compilation, const Recipe *recipe, json_t *
         return true;
 
     Cubin cubin = {0};
-    header_write(&compilation->kernel, compilation->fingerprint,
-                 begin_output(compilation, OUTPUT_HEADER));
+    Kernel called = *nests_lead(compilation);
+    called.program = compilation->kernel.program;
+    header_write(&called, compilation->fingerprint, begin_output(compilation, OUTPUT_HEADER));
     return assemble(compilation, &recipe->ptxas, &cubin) &&
            record_usage(compilation, &cubin, artifact);
 }

@@ -79,7 +79,8 @@ typedef struct Compilation {
     const char *workload_fingerprint;
 
     /* After driver_lower; a cache hit leaves them empty. */
-    Kernel kernel;
+    struct Nesting *nesting;
+    Kernel kernel; /* of a split program, its entry: see nests.h */
     Text metadata; /* what the runtime must know to launch it; the cubin holds a copy */
     Text decisions;
     const struct Selection *selection;

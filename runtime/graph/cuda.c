@@ -74,10 +74,8 @@ void dfcrt_cuda_engine_end(CudaEngine *engine) {
     engine->contexts[0] = engine->entered = NULL;
 }
 
-DfcStatus dfcrt_cuda_engine_sms(int *sms, CudaEngine *engine, int device, const DfcKernel *kernel,
-                                DfcError *error) {
-    TRY(enter(engine, device, error));
-    return dfcrt_kernel_sms(sms, kernel, error);
+DfcStatus dfcrt_cuda_engine_enter(CudaEngine *engine, int device, DfcError *error) {
+    return enter(engine, device, error);
 }
 
 /* Domains */

@@ -64,8 +64,8 @@ void dfcrt_cuda_engine_stop(CudaEngine *engine);
 void dfcrt_cuda_engine_begin(CudaEngine *engine, void *stream);
 void dfcrt_cuda_engine_end(CudaEngine *engine);
 
-DfcStatus dfcrt_cuda_engine_sms(int *sms, CudaEngine *engine, int device, const DfcKernel *kernel,
-                                DfcError *error);
+/* Makes that GPU's context current, until the end. */
+DfcStatus dfcrt_cuda_engine_enter(CudaEngine *engine, int device, DfcError *error);
 
 /* For the host's driver: whether the call's stream is being captured, and pinned memory. */
 DfcStatus dfcrt_cuda_engine_is_capturing(bool *capturing, CudaEngine *engine, DfcError *error);

@@ -1,16 +1,11 @@
 #include "runtime/graph/layout.h"
 
 #include "runtime/arguments.h"
+#include "runtime/call.h"
 #include "runtime/failure.h"
-#include "runtime/kernel.h"
 #include "runtime/number.h"
 
 enum { BUFFER_BITS = 46 };
-
-static void raise_to(uint64_t *bytes, uint64_t least) {
-    if (*bytes < least)
-        *bytes = least;
-}
 
 /* UINT64_MAX if that is too much, or an extent is negative. */
 static uint64_t dense_bytes(const Layout *layout, DfcType type, uint32_t rank,
@@ -68,17 +63,10 @@ DfcOperation dfcrt_layout_operation(Layout *layout, uint32_t node) {
                           .workspace_bytes = workspace.bytes};
 }
 
-/* The kernel's own metadata and its GPU's SMs; for a program without a kernel, its interface. */
-static DfcStatus find_code(const Metadata **metadata, int *sms, const Layout *layout,
-                           const ScheduledNode *node) {
+static DfcStatus enter_device(const Layout *layout, const ScheduledNode *node) {
     Graph *graph = layout->graph;
-    const DfcKernel *kernel = graph->code[node->member].kernel;
-    *metadata = kernel ? &kernel->metadata : &graph->members[node->member];
-    *sms = 1;
-    return kernel
-               ? dfcrt_cuda_engine_sms(sms, &graph->cuda, graph->queues[node->source].domain.device,
-                                       kernel, layout->error)
-               : DFC_OK;
+    return dfcrt_cuda_engine_enter(&graph->cuda, graph->queues[node->source].domain.device,
+                                   layout->error);
 }
 
 static DfcStatus check_reshapes(const Layout *layout, const ScheduledNode *node) {
@@ -98,28 +86,35 @@ static DfcStatus check_reshapes(const Layout *layout, const ScheduledNode *node)
 static DfcStatus measure_operation(Layout *layout, uint32_t index) {
     const ScheduledNode *node = &layout->graph->schedule.nodes[index];
     DfcOperation operation = dfcrt_layout_operation(layout, index);
-    const Metadata *metadata;
-    int sms;
-    TRY(check_reshapes(layout, node));
-    TRY(find_code(&metadata, &sms, layout, node));
-    TRY(dfcrt_launch_measure(&layout->member, metadata, &operation.arguments, sms, layout->error));
-    const Launch *member = &layout->member;
+    Launch *member = &layout->member;
     Queue *queue = &layout->graph->queues[node->source];
-    /* Also for a step that this call leaves without tasks. */
-    raise_to(&queue->counter_bytes, dfcrt_fixed_counter_bytes(metadata, sms));
+    uint64_t fixed_counters = 0; /* also of a step that this call leaves without tasks */
+    TRY(check_reshapes(layout, node));
+    if (operation.kernel) {
+        TRY(enter_device(layout, node));
+        TRY(dfcrt_call_measure(member, operation.kernel, &operation.arguments, layout->error));
+        TRY(dfcrt_call_fixed_counters(&fixed_counters, operation.kernel, layout->error));
+    } else {
+        TRY(dfcrt_launch_measure(member, &layout->graph->members[node->member],
+                                 &operation.arguments, 1, layout->error));
+    }
+    raise_to(&queue->counter_bytes, fixed_counters);
     raise_to(&queue->counter_bytes, member->counter_bytes);
     raise_to(&queue->scratch_bytes, member->workspace_bytes - member->counter_bytes);
     return DFC_OK;
 }
 
+/* A program without a kernel is held to its interface. */
 static DfcStatus check_operation(Layout *layout, uint32_t index) {
+    const ScheduledNode *node = &layout->graph->schedule.nodes[index];
     DfcOperation operation = dfcrt_layout_operation(layout, index);
     Span workspace = {(uintptr_t)operation.workspace, operation.workspace_bytes};
-    const Metadata *metadata;
-    int sms;
-    TRY(find_code(&metadata, &sms, layout, &layout->graph->schedule.nodes[index]));
-    return dfcrt_launch_prepare(&layout->member, metadata, &operation.arguments, sms, workspace,
-                                layout->error);
+    if (!operation.kernel)
+        return dfcrt_launch_prepare(&layout->member, &layout->graph->members[node->member],
+                                    &operation.arguments, 1, workspace, layout->error);
+    TRY(enter_device(layout, node));
+    return dfcrt_call_check(&layout->member, operation.kernel, &operation.arguments, workspace,
+                            layout->error);
 }
 
 static DfcStatus visit_operations(Layout *layout, DfcStatus (*visit)(Layout *, uint32_t)) {
@@ -172,7 +167,7 @@ DfcStatus dfcrt_layout_measure(Layout *layout) {
 static void place_storage(Graph *graph, int device) {
     const Schedule *schedule = &graph->schedule;
     Span memory = graph_storage(graph, device)->memory;
-    uint64_t start = memory.address, end = start + memory.bytes / WORKSPACE_ALIGN * WORKSPACE_ALIGN;
+    uint64_t start = memory.address, end = workspace_end(memory);
     for (uint32_t i = 0; i < schedule->counts[PART_BAYS]; i++)
         if (schedule->bays[i] == device)
             graph->bays[i].address = end -= graph->bays[i].bytes;

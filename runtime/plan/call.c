@@ -121,8 +121,8 @@ static DfcStatus check_buffer(Span given, const Launch *launch, const Metadata *
 static DfcStatus check_readable(const Reader *reader, DfcError *error) {
     const Metadata *metadata = reader->metadata;
     for (uint32_t i = 0; i < metadata->tensor_count; i++)
-        if (!reader->tensors[i].data && reader->launch->tensors[i].bytes != 0 &&
-            dfcrt_plan_reads(metadata, i))
+        if (dfcrt_plan_reads(metadata, i) && !reader->tensors[i].data &&
+            reader->launch->tensors[i].bytes != 0)
             return FAIL(error, DFC_ERROR_ARGUMENT,
                         "planning reads '%s' in host memory, but its address is NULL",
                         metadata->strings + metadata->tensors[i].name);

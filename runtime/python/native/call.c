@@ -137,7 +137,7 @@ static DfcStatus measure(Needs *needs, const Call *call, Visit *visit) {
     TRY(visit_begin(visit, call->device));
     TRY(dfc_workspace_size(&needs->workspace_bytes, call->kernel, &call->arguments, &visit->error));
     TRY(dfc_trace_size(&needs->trace_bytes, call->kernel, &call->arguments, 0, &visit->error));
-    if (call->kernel->metadata.planning)
+    if (dfcrt_kernel_lead(call->kernel)->metadata.planning)
         TRY(dfc_plan_size(&needs->plan_bytes, call->kernel, &call->arguments, &visit->error));
     if (!needs->workspace_bytes && !needs->trace_bytes && !needs->plan_bytes)
         return DFC_OK;

@@ -90,7 +90,7 @@ static PyObject *native_describe(PyObject *Py_UNUSED(module), PyObject *argument
     if (!PyArg_ParseTuple(arguments, "O&", parse_kernel, &kernel))
         return NULL;
     return Py_BuildValue("sNNN", dfc_kernel_fingerprint(kernel),
-                         PyBool_FromLong(kernel->metadata.header->trace_writers),
+                         PyBool_FromLong(dfcrt_kernel_lead(kernel)->metadata.header->trace_writers),
                          list_arguments(kernel, dfc_kernel_tensor),
                          list_arguments(kernel, dfc_kernel_scalar));
 }

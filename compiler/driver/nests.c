@@ -1,0 +1,234 @@
+#include "compiler/driver/nests.h"
+
+#include "compiler/driver/json.h"
+#include "ir/index/build.h"
+#include "runtime/plan/call.h"
+
+#include <string.h>
+
+_Static_assert((int)MOST_NESTS == (int)METADATA_MAX_NESTS, "a launch can run every schedule");
+
+/* These say what a caller may rely on, so they hold for every nest. */
+static SettingList promises_among(SettingList pins, Arena *arena) {
+    static const char *const keys[] = {"batch_invariant", "exact_workload", "pdl"};
+    SettingList kept = {0};
+    for (size_t i = 0; i < pins.count; i++)
+        for (size_t key = 0; key < COUNT_OF(keys); key++)
+            if (strcmp(pins.items[i].key, keys[key]) == 0)
+                LIST_PUSH(arena, kept, pins.items[i]);
+    return kept;
+}
+
+static LowerInput input_of(const LowerInput *whole, const Schedule *schedule, int nest,
+                           Arena *arena) {
+    LowerInput input = nest_input(whole, schedule, nest);
+    memcpy(input.listings, whole->listings, sizeof input.listings);
+    if (nest != schedule->lead) {
+        input.schedule = promises_among(input.schedule, arena);
+        input.record = (RecordLookup){.status = RECORD_DISABLED};
+        input.trace = false;
+    }
+    return input;
+}
+
+static bool are_alike(const Diagnostic *one, const Diagnostic *other) {
+    return one->location.file == other->location.file &&
+           one->location.line == other->location.line &&
+           one->location.column == other->location.column && one->severity == other->severity &&
+           strcmp(one->message, other->message) == 0;
+}
+
+/* Drops those from `own` on that repeat one between `first` and `own`. */
+static void drop_repeats(Diagnostics *diagnostics, size_t first, size_t own) {
+    Diagnostic *items = diagnostics->list.items;
+    size_t kept = own;
+    for (size_t i = own; i < diagnostics->list.count; i++) {
+        bool repeats = false;
+        for (size_t earlier = first; earlier < own; earlier++)
+            repeats |= are_alike(&items[earlier], &items[i]);
+        if (!repeats)
+            items[kept++] = items[i];
+    }
+    diagnostics->list.count = kept;
+}
+
+static const Program *renamed(const Program *program, const char *name) {
+    Program *copy = program_copy(program);
+    copy->name = name;
+    return copy;
+}
+
+static const Program *as_nest(const Program *program, const char *entry, size_t nest) {
+    return renamed(program, arena_format(program->arena, NEST_FORMAT, entry, (unsigned)nest));
+}
+
+static bool lower_nest(Compilation *compilation, const LowerInput *whole, int number,
+                       Diagnostics *diagnostics) {
+    Arena *arena = compilation->arena;
+    const Schedule *schedule = compilation->nesting->schedule;
+    LowerInput input = input_of(whole, schedule, number, arena);
+    if (schedule_is_split(schedule))
+        input.program = as_nest(input.program, whole->program->name, (size_t)number);
+    Lowered lowered = {0};
+    if (!lower(&lowered, &input, arena, diagnostics)) {
+        json_decref(lowered.decisions);
+        return false;
+    }
+    LoweredNest *nest = &compilation->nesting->nests[number];
+    *nest = (LoweredNest){lowered.kernel, .decisions.arena = arena};
+    nest->kernel.source = compilation->source;
+    nest->kernel.source_path = compilation->source_path;
+    json_write(lowered.decisions, JSON_COMPACT, &nest->decisions);
+    if (number == schedule->lead) {
+        compilation->decisions = nest->decisions;
+        compilation->selection = lowered.selection;
+    }
+    return true;
+}
+
+static void mark_live(bool *live, const Value *value) {
+    if (value)
+        live[value->id] = true;
+}
+
+static void mark_statements(bool *live, StatementList statements) {
+    for (size_t i = 0; i < statements.count; i++) {
+        const Statement *statement = statements.items[i];
+        if (statement->kind == STATEMENT_DEFINE)
+            continue;
+        mark_live(live, statement->value);
+        mark_live(live, statement->guard);
+        for (int dimension = 0; dimension < MAX_RANK; dimension++)
+            mark_live(live, statement->subscripts[dimension]);
+    }
+}
+
+/* By tensor, whether the program may read or write it. */
+static const bool *find_used_tensors(const Program *program, Arena *arena) {
+    bool *used = ARENA_ARRAY(arena, bool, program->tensors.count);
+    bool *live = ARENA_ARRAY(arena, bool, program->values.count);
+    for (size_t i = 0; i < program->tensors.count; i++)
+        used[i] = program->tensors.items[i].role != ROLE_INPUT;
+    for (size_t i = 0; i < program->indices.count; i++) {
+        mark_live(live, program->indices.items[i].low);
+        mark_live(live, program->indices.items[i].high);
+    }
+    for (size_t i = 0; i < program->states.count; i++) {
+        mark_live(live, program->states.items[i].initial);
+        mark_live(live, program->states.items[i].next);
+        mark_live(live, program->states.items[i].merged);
+    }
+    for (size_t i = 0; i < program->stages.count; i++)
+        mark_statements(live, program->stages.items[i].body);
+    for (size_t id = program->values.count; id-- > 0;) {
+        const Value *value = program->values.items[id];
+        for (int i = 0; live[id] && i < value->operand_count; i++)
+            mark_live(live, value->operands[i]);
+        if (live[id] && value->op == OP_LOAD)
+            used[value->ref] = true;
+    }
+    return used;
+}
+
+/* Each takes the first buffer that holds nothing in any nest of its lifetime. */
+static void share_buffers(Split *split, Arena *arena) {
+    uint64_t *busy = ARENA_ARRAY(arena, uint64_t, split->temporaries.count);
+    for (size_t i = 0; i < split->temporaries.count; i++) {
+        Temporary *temporary = &split->temporaries.items[i];
+        uint64_t life = temporary_lifetime(temporary);
+        int buffer = 0;
+        while ((size_t)buffer < i &&
+               (split->temporaries.items[buffer].buffer != buffer || (busy[buffer] & life)))
+            buffer++;
+        temporary->buffer = buffer;
+        busy[buffer] |= life;
+    }
+}
+
+static Split describe_split(const Schedule *schedule, Arena *arena) {
+    Split split = {.program = schedule->program, .lead = schedule->lead};
+    size_t first = (size_t)schedule->first_temporary;
+    for (size_t i = first; i < schedule->program->tensors.count; i++)
+        LIST_PUSH(arena, split.temporaries,
+                  (Temporary){.tensor = &schedule->program->tensors.items[i]});
+    for (size_t nest = 0; nest < schedule->nests.count; nest++) {
+        LIST_PUSH(arena, split.conditions, schedule->nests.items[nest].condition);
+        const bool *used = find_used_tensors(schedule->nests.items[nest].program, arena);
+        for (size_t i = 0; i < split.temporaries.count; i++)
+            split.temporaries.items[i].nests |= (uint64_t)used[first + i] << nest;
+    }
+    share_buffers(&split, arena);
+    return split;
+}
+
+/* The host plans before any nest has run. */
+static bool check_planning(const Kernel *lead, int first_temporary, Diagnostics *diagnostics) {
+    MetadataBlob blob;
+    Metadata metadata;
+    if (!lead->planning)
+        return true;
+    if (!metadata_write(&blob, lead, "", diagnostics->arena, diagnostics))
+        return false;
+    dfcrt_metadata_open(&metadata, blob.bytes, blob.size, NULL);
+    for (uint32_t i = (uint32_t)first_temporary; i < metadata.tensor_count; i++)
+        if (dfcrt_plan_reads(&metadata, i))
+            return diagnose_error(diagnostics, lead->program->tensors.items[i].location,
+                                  "set plan=device",
+                                  "the host cannot plan from '%s', which the GPU computes",
+                                  lead->program->tensors.items[i].name);
+    return true;
+}
+
+static Kernel entry_of(const Nesting *nesting, const LowerInput *whole) {
+    Kernel entry = {.program = whole->program, .target = whole->target};
+    for (size_t i = 0; i < nesting->schedule->nests.count; i++)
+        if (entry.shared_bytes < nesting->nests[i].kernel.shared_bytes)
+            entry.shared_bytes = nesting->nests[i].kernel.shared_bytes;
+    return entry;
+}
+
+bool nests_lower(Compilation *compilation, const LowerInput *whole, Diagnostics *diagnostics) {
+    Arena *arena = compilation->arena;
+    const Schedule *schedule = schedule_search(whole, arena, diagnostics);
+    if (!schedule)
+        return false;
+    Nesting *nesting = compilation->nesting = ARENA_NEW(arena, Nesting);
+    *nesting = (Nesting){schedule, .nests = ARENA_ARRAY(arena, LoweredNest, schedule->nests.count)};
+    size_t first = diagnostics->list.count;
+    for (int nest = 0; nest < (int)schedule->nests.count; nest++) {
+        size_t own = diagnostics->list.count;
+        bool lowered = lower_nest(compilation, whole, nest, diagnostics);
+        drop_repeats(diagnostics, first, own);
+        if (!lowered)
+            return false;
+    }
+    if (!schedule_is_split(schedule)) {
+        compilation->kernel = nesting->nests->kernel;
+        return true;
+    }
+    if (!check_planning(&nesting->nests[schedule->lead].kernel, schedule->first_temporary,
+                        diagnostics))
+        return false;
+    nesting->split = describe_split(schedule, arena);
+    compilation->kernel = entry_of(nesting, whole);
+    return true;
+}
+
+void nests_rename(Compilation *compilation, const char *name) {
+    const Nesting *nesting = compilation->nesting;
+    compilation->kernel.program = renamed(compilation->kernel.program, name);
+    for (size_t i = 0; i < nesting->split.conditions.count; i++)
+        nesting->nests[i].kernel.program = as_nest(nesting->nests[i].kernel.program, name, i);
+}
+
+const Kernel *nests_lead(const Compilation *compilation) {
+    const Nesting *nesting = compilation->nesting;
+    return schedule_is_split(nesting->schedule) ? &nesting->nests[nesting->schedule->lead].kernel
+                                                : &compilation->kernel;
+}
+
+bool nests_write_metadata(MetadataBlob *blob, const Compilation *compilation,
+                          const char *fingerprint) {
+    return metadata_write_entry(blob, &compilation->kernel, &compilation->nesting->split,
+                                fingerprint, compilation->arena, compilation->diagnostics);
+}

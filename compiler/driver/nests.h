@@ -1,0 +1,36 @@
+/* Lowers the nests of a program's Schedule. One nest is the compilation's kernel. Several are a
+ * kernel each, and the compilation's is only their entry: the arguments, and no code. */
+#ifndef DFC_COMPILER_DRIVER_NESTS_H
+#define DFC_COMPILER_DRIVER_NESTS_H
+
+#include "codegen/metadata.h"
+#include "compiler/driver/driver.h"
+#include "compiler/search/schedule.h"
+
+typedef struct {
+    Kernel kernel;
+    Text decisions;          /* as Lowered has them */
+    const char *code_digest; /* once it has PTX */
+} LoweredNest;
+
+typedef struct Nesting {
+    const Schedule *schedule;
+    LoweredNest *nests;
+    Split split; /* empty for one nest */
+} Nesting;
+
+/* Fills in the compilation's `nesting`, `kernel`, `decisions` and `selection`. The last two are the
+ * lead nest's. */
+bool nests_lower(Compilation *compilation, const LowerInput *whole, Diagnostics *diagnostics);
+
+/* Names a lowered compilation's kernel, and its nests after it. */
+void nests_rename(Compilation *compilation, const char *name);
+
+/* The kernel that takes the pins, the plan and the trace. */
+const Kernel *nests_lead(const Compilation *compilation);
+
+/* The metadata of a lowered compilation's kernel, or of its entry. */
+bool nests_write_metadata(MetadataBlob *blob, const Compilation *compilation,
+                          const char *fingerprint);
+
+#endif
