@@ -9,8 +9,6 @@
 
 #include <jansson.h>
 
-enum { GUESSED_EXTENT = 4096 }; /* of what the workload leaves open */
-
 /* The lengths of one index's range in the workload, over its tasks. */
 typedef struct {
     bool known;

@@ -3,6 +3,16 @@
 #include "compiler/lower/work/scheduler/selection.h"
 
 #include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+    ELEMENTS_PER_CYCLE =
+        8, /* that an SM loads one by one and puts where the tensor cores need them */
+    ADDITIONS_PER_SECTOR = 8,
+    ADDITION_CYCLES = 3,
+    LINES_AT_ONCE = 192,
+};
 
 /* A product that waits for each of its loads takes about a third longer than estimated. After a
  * merge, it also runs while the other SMs have nothing left to do. */
@@ -15,6 +25,102 @@ double kernel_us(const Design *design) {
     return tiling->workload_us;
 }
 
+/* The tiles were chosen as if every factor came through the ring. For one that does not, each tile
+ * is a round trip to memory, and an instruction or two for each element. */
+static double unbuffered_us(const Design *design, const Value *product) {
+    const Tiling *tiling = &design->tiling;
+    const CostModel *model = design->model;
+    ValueList parts = values_under(design->program, product->operands, 1);
+    double each_us = 0;
+    for (size_t i = 0; i < parts.count; i++) {
+        const Value *load = parts.items[i];
+        if (load->op != OP_LOAD || !(load->transient || (load->free & tiling->looped)) ||
+            design->pipeline.sources[design->analysis.traits[load->id].access].buffer >= 0)
+            continue;
+        double elements = access_elements(access_of_load(&design->analysis, load), tiling->sizes);
+        if (elements >= tiling_threads(tiling))
+            each_us +=
+                model->round_trip_us + elements / ELEMENTS_PER_CYCLE / model->clock_ghz / 1e3;
+    }
+    IndexSet indices = product->free | product->bound | design->program->tasks;
+    return each_us * tiles_along(design, tiling, indices) / design->target->typical_sms;
+}
+
+/* The L2 cache takes the additions to one line in turn, and only so many lines at once. */
+static double contention_us(const Design *design, const Access *access) {
+    const Tensor *tensor = &design->program->tensors.items[access->tensor];
+    double additions = points_along(design, statement_indices(design->program, access->store));
+    double requests = access->contiguous < 0 ? additions : additions / ADDITIONS_PER_SECTOR;
+    double lines = ceil(tensor_bytes(tensor, design->input->sizes) / SWIZZLE_LINE);
+    return requests * ADDITION_CYCLES / fmin(fmax(lines, 1), LINES_AT_ONCE) /
+           design->model->clock_ghz / 1e3;
+}
+
+/* Those that follow a merge, or wait for one, have few loads in flight. */
+static bool loops_outside_split_fold(const Design *design) {
+    for (size_t i = 0; i < design->analysis.accesses.count && design->work.split_stage >= 0; i++) {
+        const Access *access = &design->analysis.accesses.items[i];
+        if (access->load && !access->load->transient && (access->free & design->tiling.looped))
+            return true;
+    }
+    return false;
+}
+
+/* The scheduler knows how many CTAs share an SM, and the tiles what limits a pipeline. */
+static double scheduled_us(const Design *design) {
+    const WorkCandidate *selected = design->graph ? NULL : design->work.selection->selected;
+    if (!selected)
+        return kernel_us(design) - design->model->launch_us;
+    double us = selected->cost_us - selected->imbalance_us;
+    return design->tiling.on_tensor_cores     ? fmax(us, kernel_us(design))
+           : loops_outside_split_fold(design) ? 2 * us
+                                              : us;
+}
+
+static double phase_us(const Design *design) {
+    const Analysis *analysis = &design->analysis;
+    double us = scheduled_us(design);
+    for (size_t i = 0; i < analysis->live.count; i++)
+        if (tensor_product(&design->tiling, analysis->live.items[i]))
+            us += unbuffered_us(design, analysis->live.items[i]);
+    for (size_t i = 0; i < analysis->accesses.count; i++) {
+        const Access *access = &analysis->accesses.items[i];
+        if (access->store && access->store->kind == STATEMENT_ADD)
+            us = fmax(us, contention_us(design, access));
+    }
+    return us;
+}
+
+static double snapshots_us(const Design *design) {
+    double bytes = 0;
+    for (size_t i = 0; i < design->input->program->tensors.count && design->work.hazards; i++)
+        if (design->work.hazards[i] == HAZARD_SNAPSHOT)
+            bytes += 2 * tensor_bytes(&design->program->tensors.items[i], design->input->sizes);
+    return bytes / design->model->memory_gb_per_s / 1e3;
+}
+
 double design_us(const Design *design) {
-    return design->graph ? graph_us(design->graph) : kernel_us(design);
+    if (getenv("DFC_DEBUG2") && !design->graph) { // DEBUG
+        fprintf(stderr, "    kernel %.0f sel %.0f tc %d pipe %d bound %s;", kernel_us(design),
+                design->work.selection && design->work.selection->selected
+                    ? design->work.selection->selected->cost_us
+                    : -1,
+                design->tiling.on_tensor_cores, design->tiling.pipeline,
+                design->tiling.bound); // DEBUG
+        FOR_EACH_INDEX (i, design->analysis.used)
+            fprintf(stderr, " %s=%d", design->program->indices.items[i].name,
+                    design->tiling.sizes[i]); // DEBUG
+        for (size_t i = 0; i < design->pipeline.buffers.count; i++)
+            fprintf(
+                stderr, " [%s %d/%d]",
+                design->program->tensors.items[design->pipeline.buffers.items[i].load->ref].name,
+                design->pipeline.buffers.items[i].method,
+                design->pipeline.buffers.items[i].vector_bytes); // DEBUG
+        fprintf(stderr, "\n");                                   // DEBUG
+    }                                                            // DEBUG
+    double us =
+        snapshots_us(design) + (design->graph ? design->model->launch_us : phase_us(design));
+    for (size_t i = 0; design->graph && i < design->graph->phases.count; i++)
+        us += phase_us(design->graph->phases.items[i].design);
+    return us;
 }

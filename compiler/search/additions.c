@@ -142,7 +142,8 @@ bool spread_additions(Draft *draft) {
         if (addition->kind != STATEMENT_ADD || target->rank == MAX_RANK ||
             writers_of(program, addition->tensor) > 1)
             continue;
-        double bytes = workload_bytes(draft, addition->tensor);
+        double bytes =
+            tensor_bytes(&draft->program->tensors.items[addition->tensor], draft->input->sizes);
         double terms = workload_points(draft, addition->axes) * type_bytes(target->type) / bytes;
         double copies = fmin(fmin(COPIES_BYTES / bytes, terms / TERMS_PER_ELEMENT), MOST_COPIES);
         attribute_to(program, addition);

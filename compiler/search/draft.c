@@ -142,22 +142,8 @@ bool add_axes_of(Draft *draft, int tensor, const Value **subscripts, IndexSet *a
     return true;
 }
 
-static Number workload_number(const Draft *draft, const Value *value) {
-    if (value->op == OP_CONSTANT)
-        return value->constant;
-    if (value->op == OP_SYMBOL && draft->input->sizes[value->ref] >= 0)
-        return (Number){.integer = draft->input->sizes[value->ref]};
-    if (!op_is_elementwise(value->op))
-        return type_is_float(value->type) ? (Number){.real = GUESSED_EXTENT}
-                                          : (Number){.integer = GUESSED_EXTENT};
-    Number operands[3] = {0};
-    for (int i = 0; i < value->operand_count; i++)
-        operands[i] = workload_number(draft, value->operands[i]);
-    return op_evaluate(value, operands);
-}
-
 double workload_value(const Draft *draft, const Value *value) {
-    return (double)workload_number(draft, value).integer;
+    return (double)value_at_sizes(value, draft->input->sizes).integer;
 }
 
 double workload_points(const Draft *draft, IndexSet indices) {
@@ -169,12 +155,4 @@ double workload_points(const Draft *draft, IndexSet indices) {
                                                 : GUESSED_EXTENT;
     }
     return points;
-}
-
-double workload_bytes(const Draft *draft, int tensor) {
-    const Tensor *source = &draft->program->tensors.items[tensor];
-    double bytes = type_bytes(source->type);
-    for (int d = 0; d < source->rank; d++)
-        bytes *= workload_value(draft, source->shape[d]);
-    return bytes;
 }

@@ -41,10 +41,9 @@ int add_axis(Draft *draft, const char *name, const Value *extent);
 /* One for each dimension of the tensor; false if there is no room. */
 bool add_axes_of(Draft *draft, int tensor, const Value **subscripts, IndexSet *axes);
 
-/* In the workload: a value that a launch knows, the points of some indices, a tensor's bytes. */
+/* In the workload: a value that a launch knows, and the points of some indices. */
 double workload_value(const Draft *draft, const Value *value);
 double workload_points(const Draft *draft, IndexSet indices);
-double workload_bytes(const Draft *draft, int tensor);
 
 /* nests.c: groups and orders the statements. NULL if the result would break a rule of the IR. */
 Schedule *draft_finish(Draft *draft);

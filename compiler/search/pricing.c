@@ -72,7 +72,7 @@ static double access_bytes(const Draft *draft, int tensor, const Value *const *s
         indices |= subscripts[d]->free;
     indices |= bounds_indices(draft->program, indices);
     return fmin(workload_points(draft, indices) * type_bytes(accessed->type),
-                workload_bytes(draft, tensor));
+                tensor_bytes(&draft->program->tensors.items[tensor], draft->input->sizes));
 }
 
 static double memory_us(const Draft *draft, const ValueList *live) {

@@ -8,6 +8,8 @@
 #include "ir/support/hash.h"
 
 #include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -33,7 +35,9 @@ typedef struct {
 static double bytes_of(const Draft *draft, bool temporaries) {
     double bytes = 0;
     for (int tensor = 0; tensor < (int)draft->program->tensors.count; tensor++)
-        bytes += is_temporary(draft, tensor) == temporaries ? workload_bytes(draft, tensor) : 0;
+        bytes += is_temporary(draft, tensor) == temporaries
+                     ? tensor_bytes(&draft->program->tensors.items[tensor], draft->input->sizes)
+                     : 0;
     return bytes;
 }
 
@@ -48,9 +52,21 @@ static Priced price_cuts(Search *search, const Draft *base, EdgeList edges, doub
     Draft *draft = with_cuts(base, edges);
     bool fits = bytes_of(draft, true) - bytes_of(base, true) <= search->most_bytes;
     Schedule *schedule = fits ? draft_finish(draft) : NULL;
-    Priced p = (Priced){schedule, schedule ? price_schedule(&search->prices, draft, schedule, limit)
-                                           : INFINITY};
-    return p;
+    Priced priced = {schedule,
+                     schedule ? price_schedule(&search->prices, draft, schedule, limit) : INFINITY};
+    if (getenv("DFC_DEBUG")) {                                                 // DEBUG
+        fprintf(stderr, "  %s ", base->program->stages.count > 1 ? "W" : "L"); // DEBUG
+        for (size_t i = 0; i < edges.count; i++)
+            fprintf(stderr, "%c",
+                    !edges.items[i].cut            ? '.'
+                    : edges.items[i].innermost < 0 ? 'x'
+                                                   : 'p'); // DEBUG
+        fprintf(stderr, " %.0f:", p.us);                   // DEBUG
+        for (size_t i = 0; schedule && i < schedule->nests.count; i++)
+            fprintf(stderr, " %.0f", schedule->nests.items[i].us); // DEBUG
+        fprintf(stderr, "\n");                                     // DEBUG
+    }                                                              // DEBUG
+    return priced;
 }
 
 static void cut_all(EdgeList edges, bool cut) {

@@ -6,8 +6,9 @@
 #include "compiler/lower/index/rewrite.h"
 
 enum {
-    VECTOR_BYTES = 16, /* the widest access of one thread */
-    NARROW_BYTES = 4,  /* bytes: where no more can be proved, the kernel tests for a vector */
+    VECTOR_BYTES = 16,     /* the widest access of one thread */
+    GUESSED_EXTENT = 4096, /* of what the workload leaves open */
+    NARROW_BYTES = 4,      /* bytes: where no more can be proved, the kernel tests for a vector */
 };
 
 /* The least and the greatest change of an integer value when an index grows by one. */
@@ -23,6 +24,10 @@ int64_t index_fixed_extent(const Program *program, int index);
 
 /* Whether it is made of constants, sizes and scalars alone. */
 bool is_known_at_launch(const Program *program, const Value *value);
+/* Such a value, and a tensor's bytes, when the symbols have these sizes; a negative one is guessed.
+ */
+Number value_at_sizes(const Value *value, const int64_t *sizes);
+double tensor_bytes(const Tensor *tensor, const int64_t *sizes);
 /* The most that the ranges of `axis` can span over all tasks, from sizes and scalars alone; or
  * NULL. */
 const Value *axis_extent_bound(Program *program, int axis);
