@@ -3,8 +3,6 @@
 #include "compiler/lower/work/scheduler/selection.h"
 
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 enum {
     ELEMENTS_PER_CYCLE =
@@ -100,24 +98,6 @@ static double snapshots_us(const Design *design) {
 }
 
 double design_us(const Design *design) {
-    if (getenv("DFC_DEBUG2") && !design->graph) { // DEBUG
-        fprintf(stderr, "    kernel %.0f sel %.0f tc %d pipe %d bound %s;", kernel_us(design),
-                design->work.selection && design->work.selection->selected
-                    ? design->work.selection->selected->cost_us
-                    : -1,
-                design->tiling.on_tensor_cores, design->tiling.pipeline,
-                design->tiling.bound); // DEBUG
-        FOR_EACH_INDEX (i, design->analysis.used)
-            fprintf(stderr, " %s=%d", design->program->indices.items[i].name,
-                    design->tiling.sizes[i]); // DEBUG
-        for (size_t i = 0; i < design->pipeline.buffers.count; i++)
-            fprintf(
-                stderr, " [%s %d/%d]",
-                design->program->tensors.items[design->pipeline.buffers.items[i].load->ref].name,
-                design->pipeline.buffers.items[i].method,
-                design->pipeline.buffers.items[i].vector_bytes); // DEBUG
-        fprintf(stderr, "\n");                                   // DEBUG
-    }                                                            // DEBUG
     double us =
         snapshots_us(design) + (design->graph ? design->model->launch_us : phase_us(design));
     for (size_t i = 0; design->graph && i < design->graph->phases.count; i++)

@@ -8,8 +8,6 @@
 #include "ir/support/hash.h"
 
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -54,18 +52,6 @@ static Priced price_cuts(Search *search, const Draft *base, EdgeList edges, doub
     Schedule *schedule = fits ? draft_finish(draft) : NULL;
     Priced priced = {schedule,
                      schedule ? price_schedule(&search->prices, draft, schedule, limit) : INFINITY};
-    if (getenv("DFC_DEBUG")) {                                                 // DEBUG
-        fprintf(stderr, "  %s ", base->program->stages.count > 1 ? "W" : "L"); // DEBUG
-        for (size_t i = 0; i < edges.count; i++)
-            fprintf(stderr, "%c",
-                    !edges.items[i].cut            ? '.'
-                    : edges.items[i].innermost < 0 ? 'x'
-                                                   : 'p'); // DEBUG
-        fprintf(stderr, " %.0f:", p.us);                   // DEBUG
-        for (size_t i = 0; schedule && i < schedule->nests.count; i++)
-            fprintf(stderr, " %.0f", schedule->nests.items[i].us); // DEBUG
-        fprintf(stderr, "\n");                                     // DEBUG
-    }                                                              // DEBUG
     return priced;
 }
 
