@@ -62,6 +62,7 @@ bool check_header_name(const char *name, Diagnostics *diagnostics) {
 static const struct {
     const char *inside, *starts[4];
 } marks[OUTPUT_COUNT] = {
+    [OUTPUT_SCHEDULE] = {.starts = {"nests of "}},
     [OUTPUT_INDEX] = {.starts = {"program "}},
     [OUTPUT_WORK] = {.starts = {"scheduler:\n"}},
     [OUTPUT_TILE] = {.starts = {"schedule:", "states:", "operations:"}},

@@ -188,7 +188,7 @@ static DfcStatus load_nest(DfcKernel *nest, const DfcKernel *entry, size_t cubin
 
 static DfcStatus load_nests(DfcKernel *kernel, size_t cubin_bytes, DfcError *error) {
     const char *own = dfc_kernel_name(kernel);
-    size_t room = strlen(own) + sizeof "$nest4294967295";
+    size_t room = strlen(own) + sizeof NEST_MARK "4294967295";
     char *name = malloc(room);
     kernel->nests = calloc(kernel->metadata.nest_count, sizeof *kernel->nests);
     DfcStatus status = name && kernel->nests ? DFC_OK : out_of_memory(error);

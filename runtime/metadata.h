@@ -19,7 +19,8 @@
 #define ALTERNATIVE_MARK "$"
 #define ALTERNATIVE_FORMAT "%s" ALTERNATIVE_MARK "%u"
 /* The nests of a split program are NAME$nest0, NAME$nest1 and so on. NAME itself has no code. */
-#define NEST_FORMAT "%s" ALTERNATIVE_MARK "nest%u"
+#define NEST_MARK ALTERNATIVE_MARK "nest"
+#define NEST_FORMAT "%s" NEST_MARK "%u"
 
 /* A launch keeps its working state on the stack, so these are limited. */
 enum {

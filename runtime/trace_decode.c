@@ -174,6 +174,9 @@ static DfcStatus fill(DfcTrace *trace, Stay *stays, const Buffer *buffer, DfcErr
     const char *strings =
         memcpy(slices + trace->slice_count, metadata->strings, metadata->string_bytes);
     trace->kernel = strings + metadata->header->name;
+    char *nest = strstr(trace->kernel, NEST_MARK);
+    if (nest)
+        *nest = '\0'; /* a split program's trace goes by the program's name */
     trace->slices = slices;
     trace->ctas = buffer->ctas;
     for (uint32_t cta = 0; cta < buffer->ctas; cta++) {

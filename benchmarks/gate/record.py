@@ -38,13 +38,25 @@ def decisions_of(artifact: Any) -> str:
     return f"{schedule['selected']} {words(more | schedule['order'])}"
 
 
+def functions_of(artifact: Any) -> dict[str, Any]:
+    """The part of an artifact that describes each function of its cubin."""
+    if "kernels" in artifact:
+        parts, own = artifact["kernels"].values(), []
+    else:
+        nests = artifact.get("nests", {}).get("kernels", [])
+        parts, own = artifact.get("alternatives", []), nests if len(nests) > 1 else [artifact]
+    functions = {function["name"]: function for function in own}
+    for part in parts:
+        functions |= functions_of(part)
+    return functions
+
+
 def describe(compiled: toolchain.Compiled) -> Kernels:
     """All but the loops, which take longer."""
-    whole = compiled.artifact()
-    artifacts = whole.get("kernels", {whole["name"]: whole})
+    artifacts = functions_of(compiled.artifact())
     kernels = {}
     for function, digest in sass.hashes(compiled.cubin).items():
-        artifact = artifacts[max(filter(function.startswith, artifacts), key=len)]
+        artifact = artifacts[function]
         resources = {name: artifact["resources"][name] for name in RESOURCES} | artifact["launch"]
         kernels[function] = Kernel(digest, words(resources), decisions_of(artifact))
     return kernels

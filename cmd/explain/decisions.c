@@ -1,6 +1,8 @@
 #include "cmd/explain/decisions.h"
 
+#include "cmd/explain/nests.h"
 #include "cmd/explain/pictures.h"
+#include "compiler/driver/artifact.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -229,8 +231,7 @@ static void add_by_stage(Document *document, const Subject *subject, const char 
     }
 }
 
-void explain_kernel(Document *document, const Subject *subject) {
-    add_overview(document, subject);
+static void add_decisions(Document *document, const Subject *subject) {
     add_work(document, subject);
     add_by_stage(document, subject, "Tiles", add_tiles);
     add_instructions(document, subject);
@@ -241,4 +242,28 @@ void explain_kernel(Document *document, const Subject *subject) {
     members_tabulate(document, part(subject, "resources"), "");
     document_section(document, "Launch", false);
     members_tabulate(document, part(subject, "launch"), "");
+}
+
+/* A nest is told as a kernel is, for the whole's target. The trace is the lead nest's. */
+static void add_nest(Document *document, const Subject *whole, size_t number) {
+    json_t *nest = json_array_get(artifact_split_nests(whole->artifact), number);
+    bool leads = (double)number == member_number(part(whole, "nests"), "lead");
+    Subject subject = {nest, whole->program, leads ? whole->trace : NULL};
+    json_object_set(nest, "target", part(whole, "target"));
+    add_overview(document, &subject);
+    add_decisions(document, &subject);
+}
+
+void explain_kernel(Document *document, const Subject *subject) {
+    const json_t *nests = artifact_split_nests(subject->artifact);
+    add_overview(document, subject);
+    explain_nests(document, subject->artifact);
+    if (!nests) {
+        add_decisions(document, subject);
+        return;
+    }
+    document_section(document, "Resources", false);
+    members_tabulate(document, part(subject, "resources"), "");
+    for (size_t i = 0; i < json_array_size(nests); i++)
+        add_nest(document, subject, i);
 }

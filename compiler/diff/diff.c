@@ -2,6 +2,7 @@
 
 #include "compiler/diff/pairing.h"
 #include "compiler/diff/wording.h"
+#include "compiler/driver/artifact.h"
 #include "compiler/driver/json.h"
 
 #include <stdlib.h>
@@ -23,10 +24,10 @@ static const char *const not_decisions[] = {
     "graph.retained_bytes",
 };
 
-static const char *const code[] = {"code", "alternatives.*.code"};
+static const char *const code[] = {"code", "alternatives.*.code", "nests.kernels.*.code"};
 
 /* What a new assembler or LLVM may change by itself. A new spill is still worth a failure. */
-static const char *const figures_of_tools[] = {"resources.registers", "resources.stack_bytes"};
+static const char *const figures_of_tools[] = {"*resources.registers", "*resources.stack_bytes"};
 static const char *const tools[] = {"configuration.tools.ptxas", "configuration.tools.llvm"};
 
 static bool is_under_any(const json_t *change, const char *const *patterns, size_t count,
@@ -131,6 +132,29 @@ static json_t *add_entry(json_t *entries, json_t *name, const char *status, json
     return entry;
 }
 
+/* Says each thing once. One nest adds nothing to the other members, and 0.1.0 did not write it. Of
+ * several, the lead's decisions are at the top too, and the names only repeat the kernel's. */
+static void drop_repeats(json_t *const *sides) {
+    static const char *const of_lead[] = {"launch",   "operations", "pipeline", "plan",
+                                          "schedule", "scheduler",  "stages",   "states"};
+    bool both_split = artifact_split_nests(sides[OLD]) && artifact_split_nests(sides[NEW]);
+    for (int side = 0; side < SIDES; side++) {
+        const json_t *nests = artifact_split_nests(sides[side]);
+        const json_t *alternatives = json_object_get(sides[side], "alternatives");
+        for (size_t i = 0; i < json_array_size(nests); i++)
+            json_object_set_new(json_array_get(nests, i), "name", json_sprintf("%zu", i));
+        for (size_t i = 0; both_split && i < COUNT_OF(of_lead); i++)
+            json_object_del(sides[side], of_lead[i]);
+        for (size_t i = 0; i < json_array_size(alternatives); i++)
+            if (!artifact_split_nests(json_array_get(alternatives, i)))
+                json_object_del(json_array_get(alternatives, i), "nests");
+        json_object_set_new(sides[side], "nest_count",
+                            json_integer(nests ? (json_int_t)json_array_size(nests) : 1));
+        if (!both_split)
+            json_object_del(sides[side], "nests");
+    }
+}
+
 /* `sides` are copies. Their kernels are left in `kernels`, which the caller owns. */
 static Comparison compare(json_t *const *sides, json_t **kernels, const DiffOptions *options,
                           Arena *arena) {
@@ -140,6 +164,8 @@ static Comparison compare(json_t *const *sides, json_t **kernels, const DiffOpti
     if (!options->strict && json_is_object(json_object_get(sides[OLD], "graph")) &&
         json_is_object(json_object_get(sides[NEW], "graph")))
         pair_steps(sides, arena);
+    if (!options->strict)
+        drop_repeats(sides);
     for (int side = 0; side < SIDES; side++) {
         kernels[side] = json_incref(json_object_get(sides[side], "kernels"));
         json_object_del(sides[side], "kernels");
@@ -157,7 +183,7 @@ void diff_artifacts(json_t *entries, const char *name, json_t *old, json_t *new,
                   json_array());
         return;
     }
-    json_t *sides[] = {json_copy(old), json_copy(new)}, *kernels[SIDES];
+    json_t *sides[] = {json_deep_copy(old), json_deep_copy(new)}, *kernels[SIDES];
     Comparison comparison = compare(sides, kernels, options, arena);
     json_t *changes = changes_that_count(comparison.all, options, arena);
     bool is_certain = options->strict || add_meaning(changes, &comparison, options, arena);

@@ -5,7 +5,7 @@
 #include "compiler/driver/alternatives.h"
 #include "compiler/driver/digest.h"
 #include "compiler/driver/json.h"
-#include "compiler/driver/nests.h"
+#include "compiler/driver/nests_report.h"
 #include "compiler/driver/outline.h"
 #include "ir/index/build.h"
 
@@ -16,9 +16,7 @@ static json_t *describe_value(const Program *program, const Value *value) {
         return json_null();
     if (value_is_integer(value, &integer))
         return json_integer(integer);
-    Text text = {.arena = program->arena};
-    value_print(program, value, &text);
-    return json_string(text_string(&text));
+    return json_string(outline_value(program, value));
 }
 
 static json_t *describe_values(const Program *program, const Value *const *values, int count) {
@@ -172,17 +170,28 @@ static void add_code(json_t *artifact, const Kernel *kernel, const char *digest,
     json_decref(decisions);
 }
 
-static void add_nests(json_t *artifact, const Nesting *nesting) {
-    json_t *kernels = json_array();
+/* Gives each nest its decisions, and makes the artifact's resources those of the whole call. */
+static void add_split(json_t *artifact, const Nesting *nesting) {
+    json_t *workspace = json_array();
     for (size_t i = 0; i < nesting->schedule->nests.count; i++) {
         const LoweredNest *nest = &nesting->nests[i];
-        json_t *own = json_pack("{s:s}", "name", nest->kernel.program->name);
-        add_code(own, &nest->kernel, nest->code_digest, &nest->decisions);
-        json_array_append_new(kernels, own);
+        add_code(json_array_get(artifact_split_nests(artifact), i), &nest->kernel,
+                 nest->code_digest, &nest->decisions);
+        raise_resource(artifact, "threads", nest->kernel.threads);
+        raise_resource(artifact, "shared_bytes", nest->kernel.shared_bytes);
+        for (size_t n = 0; n < nest->kernel.regions.count; n++) {
+            json_t *region = describe_region(nest->kernel.program, &nest->kernel.regions.items[n]);
+            json_object_set_new(region, "nest", json_integer((json_int_t)i));
+            json_array_append_new(workspace, region);
+        }
     }
-    json_object_set_new(
-        artifact, "nests",
-        json_pack("{s:i, s:o}", "lead", nesting->schedule->lead, "kernels", kernels));
+    for (size_t i = 0; i < nesting->split.temporaries.count; i++) {
+        const Temporary *temporary = &nesting->split.temporaries.items[i];
+        if (temporary->nests)
+            json_array_append_new(workspace, json_pack("{s:s, s:s}", "kind", "temporary", "tensor",
+                                                       temporary->tensor->name));
+    }
+    json_object_set_new(json_object_get(artifact, "resources"), "workspace", workspace);
 }
 
 const json_t *artifact_split_nests(const json_t *artifact) {
@@ -193,8 +202,9 @@ const json_t *artifact_split_nests(const json_t *artifact) {
 void artifact_add_kernel(json_t *artifact, const Compilation *compilation) {
     artifact_add_interface(artifact, compilation);
     add_code(artifact, nests_lead(compilation), compilation->code_digest, &compilation->decisions);
+    json_object_set_new(artifact, "nests", nests_describe(compilation));
     if (schedule_is_split(compilation->nesting->schedule))
-        add_nests(artifact, compilation->nesting);
+        add_split(artifact, compilation->nesting);
     if (compilation->others.count)
         add_alternatives(artifact, compilation);
 }

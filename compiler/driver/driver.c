@@ -13,22 +13,27 @@
 #include "compiler/driver/fingerprint.h"
 #include "compiler/driver/graph_outputs.h"
 #include "compiler/driver/json.h"
-#include "compiler/driver/nests.h"
+#include "compiler/driver/nests_report.h"
 #include "compiler/driver/tools.h"
 #include "compiler/workload/workload.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-_Static_assert((int)OUTPUT_THREAD == (int)LEVEL_THREAD && (int)OUTPUT_LLVM == (int)LEVEL_COUNT,
-               "the first outputs are the levels");
+_Static_assert(OUTPUT_LLVM - OUTPUT_INDEX == LEVEL_COUNT, "each level is an output");
 
 const OutputKind output_kinds[OUTPUT_COUNT] = {
-    [OUTPUT_INDEX] = {"index", "index"},    [OUTPUT_WORK] = {"work", "work"},
-    [OUTPUT_TILE] = {"tile", "tile"},       [OUTPUT_ASYNC] = {"async", "async"},
-    [OUTPUT_THREAD] = {"thread", "thread"}, [OUTPUT_LLVM] = {"llvm", "ll"},
-    [OUTPUT_PTX] = {"ptx", "ptx"},          [OUTPUT_CUBIN] = {"cubin", "cubin"},
-    [OUTPUT_HEADER] = {"header", "h"},      [OUTPUT_ARTIFACT] = {"artifact", "json"},
+    [OUTPUT_SCHEDULE] = {"schedule", "schedule"},
+    [OUTPUT_INDEX] = {"index", "index"},
+    [OUTPUT_WORK] = {"work", "work"},
+    [OUTPUT_TILE] = {"tile", "tile"},
+    [OUTPUT_ASYNC] = {"async", "async"},
+    [OUTPUT_THREAD] = {"thread", "thread"},
+    [OUTPUT_LLVM] = {"llvm", "ll"},
+    [OUTPUT_PTX] = {"ptx", "ptx"},
+    [OUTPUT_CUBIN] = {"cubin", "cubin"},
+    [OUTPUT_HEADER] = {"header", "h"},
+    [OUTPUT_ARTIFACT] = {"artifact", "json"},
     [OUTPUT_LIBRARY] = {"library", "so"},
 };
 
@@ -120,8 +125,12 @@ static bool lower_under(Compilation *compilation, SettingList schedule, Diagnost
         .trace = compilation->options.trace,
     };
     for (Level level = 0; level < LEVEL_COUNT; level++)
-        input.listings[level] = begin_listing(compilation, (Output)level);
-    return nests_lower(compilation, &input, diagnostics);
+        input.listings[level] = begin_listing(compilation, OUTPUT_INDEX + level);
+    if (!nests_lower(compilation, &input, diagnostics))
+        return false;
+    if (compilation->options.emit[OUTPUT_SCHEDULE])
+        nests_print(compilation, begin_output(compilation, OUTPUT_SCHEDULE));
+    return true;
 }
 
 /* The user's pins go over the record's. A record whose pins cannot be had is a miss. */

@@ -12,8 +12,9 @@
 
 #define DEFAULT_TARGET "sm_90a"
 
-/* What a compile can write. The listings are in the order of Level. */
+/* What a compile can write. The listings from OUTPUT_INDEX on are in the order of Level. */
 typedef enum {
+    OUTPUT_SCHEDULE,
     OUTPUT_INDEX,
     OUTPUT_WORK,
     OUTPUT_TILE,

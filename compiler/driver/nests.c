@@ -86,48 +86,22 @@ static bool lower_nest(Compilation *compilation, const LowerInput *whole, int nu
     return true;
 }
 
-static void mark_live(bool *live, const Value *value) {
-    if (value)
-        live[value->id] = true;
-}
-
-static void mark_statements(bool *live, StatementList statements) {
-    for (size_t i = 0; i < statements.count; i++) {
-        const Statement *statement = statements.items[i];
-        if (statement->kind == STATEMENT_DEFINE)
-            continue;
-        mark_live(live, statement->value);
-        mark_live(live, statement->guard);
-        for (int dimension = 0; dimension < MAX_RANK; dimension++)
-            mark_live(live, statement->subscripts[dimension]);
-    }
-}
-
-/* By tensor, whether the program may read or write it. */
-static const bool *find_used_tensors(const Program *program, Arena *arena) {
-    bool *used = ARENA_ARRAY(arena, bool, program->tensors.count);
-    bool *live = ARENA_ARRAY(arena, bool, program->values.count);
-    for (size_t i = 0; i < program->tensors.count; i++)
-        used[i] = program->tensors.items[i].role != ROLE_INPUT;
+ValueList nest_values(const Program *program) {
+    ValueList roots = {0};
     for (size_t i = 0; i < program->indices.count; i++) {
-        mark_live(live, program->indices.items[i].low);
-        mark_live(live, program->indices.items[i].high);
-    }
-    for (size_t i = 0; i < program->states.count; i++) {
-        mark_live(live, program->states.items[i].initial);
-        mark_live(live, program->states.items[i].next);
-        mark_live(live, program->states.items[i].merged);
+        LIST_PUSH(program->arena, roots, program->indices.items[i].low);
+        LIST_PUSH(program->arena, roots, program->indices.items[i].high);
     }
     for (size_t i = 0; i < program->stages.count; i++)
-        mark_statements(live, program->stages.items[i].body);
-    for (size_t id = program->values.count; id-- > 0;) {
-        const Value *value = program->values.items[id];
-        for (int i = 0; live[id] && i < value->operand_count; i++)
-            mark_live(live, value->operands[i]);
-        if (live[id] && value->op == OP_LOAD)
-            used[value->ref] = true;
-    }
-    return used;
+        stage_roots(program, &program->stages.items[i], &roots);
+    return values_under(program, roots.items, roots.count);
+}
+
+bool nest_reads(ValueList values, int tensor) {
+    for (size_t i = 0; i < values.count; i++)
+        if (values.items[i]->op == OP_LOAD && values.items[i]->ref == tensor)
+            return true;
+    return false;
 }
 
 /* Each takes the first buffer that holds nothing in any nest of its lifetime. */
@@ -136,9 +110,8 @@ static void share_buffers(Split *split, Arena *arena) {
     for (size_t i = 0; i < split->temporaries.count; i++) {
         Temporary *temporary = &split->temporaries.items[i];
         uint64_t life = temporary_lifetime(temporary);
-        int buffer = 0;
-        while ((size_t)buffer < i &&
-               (split->temporaries.items[buffer].buffer != buffer || (busy[buffer] & life)))
+        int buffer = life ? 0 : (int)i;
+        while ((size_t)buffer < i && (!busy[buffer] || (busy[buffer] & life)))
             buffer++;
         temporary->buffer = buffer;
         busy[buffer] |= life;
@@ -153,9 +126,11 @@ static Split describe_split(const Schedule *schedule, Arena *arena) {
                   (Temporary){.tensor = &schedule->program->tensors.items[i]});
     for (size_t nest = 0; nest < schedule->nests.count; nest++) {
         LIST_PUSH(arena, split.conditions, schedule->nests.items[nest].condition);
-        const bool *used = find_used_tensors(schedule->nests.items[nest].program, arena);
-        for (size_t i = 0; i < split.temporaries.count; i++)
-            split.temporaries.items[i].nests |= (uint64_t)used[first + i] << nest;
+        const Program *program = schedule->nests.items[nest].program;
+        ValueList values = nest_values(program);
+        for (size_t i = first; i < program->tensors.count; i++)
+            if (program->tensors.items[i].role != ROLE_INPUT || nest_reads(values, (int)i))
+                split.temporaries.items[i - first].nests |= (uint64_t)1 << nest;
     }
     share_buffers(&split, arena);
     return split;

@@ -5,6 +5,7 @@
 
 #include "codegen/metadata.h"
 #include "compiler/driver/driver.h"
+#include "compiler/lower/index/rewrite.h"
 #include "compiler/search/schedule.h"
 
 typedef struct {
@@ -22,6 +23,10 @@ typedef struct Nesting {
 /* Fills in the compilation's `nesting`, `kernel`, `decisions` and `selection`. The last two are the
  * lead nest's. */
 bool nests_lower(Compilation *compilation, const LowerInput *whole, Diagnostics *diagnostics);
+
+/* The values that a nest's program computes, and whether one of those loads from a tensor. */
+ValueList nest_values(const Program *program);
+bool nest_reads(ValueList values, int tensor);
 
 /* Names a lowered compilation's kernel, and its nests after it. */
 void nests_rename(Compilation *compilation, const char *name);

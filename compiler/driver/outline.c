@@ -2,7 +2,7 @@
 
 #include "ir/index/build.h"
 
-static const char *value_text(const Program *program, const Value *value) {
+const char *outline_value(const Program *program, const Value *value) {
     Text text = {.arena = program->arena};
     value_print(program, value, &text);
     return text_string(&text);
@@ -21,7 +21,7 @@ static json_t *describe_state(const Program *program, const State *state) {
     FOR_EACH_INDEX (axis, state->axes)
         text_format(&axes, "%s%s", axes.length ? ", " : "[", program->indices.items[axis].name);
     return json_sprintf("state %s%s%s: %s", state->name, text_string(&axes), axes.length ? "]" : "",
-                        value_text(program, state->initial));
+                        outline_value(program, state->initial));
 }
 
 static void add_stage(json_t *lines, const Program *program, const Stage *stage) {
@@ -45,10 +45,10 @@ json_t *outline_program(const Program *program) {
     for (size_t i = 0; i < program->indices.count; i++) {
         const Index *index = &program->indices.items[i];
         if (index->kind != INDEX_CHUNK)
-            json_array_append_new(lines, json_sprintf("%s %s: %s .. %s",
-                                                      index->kind == INDEX_TASK ? "task" : "axis",
-                                                      index->name, value_text(program, index->low),
-                                                      value_text(program, index->high)));
+            json_array_append_new(
+                lines, json_sprintf("%s %s: %s .. %s", index->kind == INDEX_TASK ? "task" : "axis",
+                                    index->name, outline_value(program, index->low),
+                                    outline_value(program, index->high)));
     }
     for (size_t i = 0; i < program->stages.count; i++)
         add_stage(lines, program, &program->stages.items[i]);

@@ -10,4 +10,7 @@
 /* Its indices, stages, states and statements, less the trace lines. The caller owns the array. */
 json_t *outline_program(const Program *program);
 
+/* As an expression of the language. */
+const char *outline_value(const Program *program, const Value *value);
+
 #endif
