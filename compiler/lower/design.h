@@ -47,7 +47,7 @@ struct Design {
 /* The workload's time by the tiles alone, which is what a stage graph is held against. */
 double kernel_us(const Design *design);
 /* With all that the later levels found. */
-double design_us(const Design *design);
+double design_us(const Design *design, const Kernel *kernel);
 
 /* Whether the tensor is a temporary that one phase of a stage graph passes to another. */
 static inline bool is_passed(const Design *design, int tensor) {

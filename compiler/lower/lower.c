@@ -244,7 +244,10 @@ static const Emitter *lower_input(const LowerInput *input, Arena *arena, Diagnos
 
 double lower_price(const LowerInput *input, Arena *arena) {
     const Emitter *emitter = lower_input(input, arena, &(Diagnostics){.arena = arena});
-    return emitter ? design_us(emitter->design) : INFINITY;
+    if (!emitter)
+        return INFINITY;
+    code_remove_dead(arena, &emitter->kernel->code);
+    return design_us(emitter->design, emitter->kernel);
 }
 
 bool lower(Lowered *lowered, const LowerInput *input, Arena *arena, Diagnostics *diagnostics) {

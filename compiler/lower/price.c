@@ -10,6 +10,7 @@ enum {
     ADDITIONS_PER_SECTOR = 8,
     ADDITION_CYCLES = 3,
     LINES_AT_ONCE = 192,
+    CACHED_INSTRUCTIONS = 8192,
 };
 
 /* A product that waits for each of its loads takes about a third longer than estimated. After a
@@ -89,18 +90,22 @@ static double phase_us(const Design *design) {
     return us;
 }
 
-static double snapshots_us(const Design *design) {
+/* A copy of a whole tensor is also charged the kernel's own time, however small the workload has
+ * the tensor: a pool of states grows without the call's work. */
+static double snapshots_us(const Design *design, double kernel_time) {
     double bytes = 0;
     for (size_t i = 0; i < design->input->program->tensors.count && design->work.hazards; i++)
         if (design->work.hazards[i] == HAZARD_SNAPSHOT)
             bytes += 2 * tensor_bytes(&design->program->tensors.items[i], design->input->sizes);
-    return bytes / design->model->memory_gb_per_s / 1e3;
+    return bytes ? kernel_time + bytes / design->model->memory_gb_per_s / 1e3 : 0;
 }
 
-double design_us(const Design *design) {
-    double us =
-        snapshots_us(design) + (design->graph ? design->model->launch_us : phase_us(design));
+double design_us(const Design *design, const Kernel *kernel) {
+    double us = design->graph ? design->model->launch_us : phase_us(design);
     for (size_t i = 0; design->graph && i < design->graph->phases.count; i++)
         us += phase_us(design->graph->phases.items[i].design);
-    return us;
+    /* Long code without tensor cores waits for its instructions. */
+    if (!design->graph && !design->tiling.on_tensor_cores)
+        us *= fmax((double)kernel->code.length / CACHED_INSTRUCTIONS, 1);
+    return us + snapshots_us(design, us);
 }

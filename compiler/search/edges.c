@@ -1,8 +1,13 @@
 #include "compiler/search/edges.h"
 
+#include "compiler/lower/index/passes.h"
+
 #include <math.h>
 
-enum { CHEAP_OPERATIONS = 8 };
+enum {
+    CHEAP_OPERATIONS = 8,
+    LONGEST_CHAIN = 6, /* of reductions, scans and reindexings that one nest takes in a row */
+};
 
 /* A ragged index takes the room of its longest range, once for each task that bounds it. */
 static IndexSet temporary_indices(const Program *program, const Value *value) {
@@ -44,9 +49,9 @@ bool can_materialise(const Draft *draft, const Value *value) {
 typedef struct {
     IndexSet indices;
     double shared[MAX_INDICES], stride[MAX_INDICES];
-} Order;
+} Strides;
 
-static void follow_access(const Draft *draft, Order *order, int tensor,
+static void follow_access(const Draft *draft, Strides *order, int tensor,
                           const Value *const *subscripts) {
     const Tensor *accessed = &draft->program->tensors.items[tensor];
     IndexSet indices = 0;
@@ -65,9 +70,9 @@ static void follow_access(const Draft *draft, Order *order, int tensor,
     }
 }
 
-static Order order_of(const Draft *draft, IndexSet indices) {
+static Strides order_of(const Draft *draft, IndexSet indices) {
     const Program *program = draft->program;
-    Order order = {.indices = indices};
+    Strides order = {.indices = indices};
     FOR_EACH_INDEX (index, indices)
         order.stride[index] = INFINITY;
     for (size_t i = 0; i < program->stages.count; i++)
@@ -86,7 +91,7 @@ static Order order_of(const Draft *draft, IndexSet indices) {
 /* Rows shorter than this would be mostly padding, and no whole sector. */
 enum { SHORTEST_ROW = 16 };
 
-static int innermost_of(const Draft *draft, const Order *order, IndexSet left) {
+static int innermost_of(const Draft *draft, const Strides *order, IndexSet left) {
     IndexSet candidates = 0;
     FOR_EACH_INDEX (index, left == order->indices ? left : 0)
         if (workload_points(draft, INDEX_BIT(index)) >= SHORTEST_ROW)
@@ -100,7 +105,7 @@ static int innermost_of(const Draft *draft, const Order *order, IndexSet left) {
 
 const Value *materialise(Draft *draft, const Value *value, const char *name) {
     Program *program = draft->program;
-    Order order = order_of(draft, temporary_indices(program, value));
+    Strides order = order_of(draft, temporary_indices(program, value));
     const Value *shape[MAX_RANK], *subscripts[MAX_RANK];
     int rank = __builtin_popcountll(order.indices);
     IndexSet left = order.indices;
@@ -206,16 +211,55 @@ static void add_edges_at(Finder *finder, const Value *value) {
         add_edge(finder, end);
 }
 
-EdgeList find_edges(const Draft *draft) {
+/* What a store may overwrite can be saved before it, in place of a copy of the whole tensor. */
+static void add_edge_if_stored(Finder *finder, const Value *load) {
+    const Draft *draft = finder->draft;
+    const Tensor *tensor = &draft->program->tensors.items[load->ref];
+    if (tensor->role == ROLE_INOUT &&
+        is_stored_before(draft->program, load->ref, (int)draft->program->stages.count) &&
+        2 * workload_points(draft, load->free) * type_bytes(load->type) <
+            tensor_bytes(tensor, draft->input->sizes) &&
+        can_materialise(draft, load))
+        LIST_PUSH(draft->program->arena, finder->edges, (Edge){load, .innermost = -1});
+}
+
+static Finder finder_for(const Draft *draft) {
     const Program *program = draft->program;
     Finder finder = {draft, values_live(program),
                      ARENA_ARRAY(program->arena, int, program->values.count),
                      .stored = ARENA_ARRAY(program->arena, bool, program->values.count)};
     count_uses(&finder);
+    return finder;
+}
+
+EdgeList find_edges(const Draft *draft) {
+    Finder finder = finder_for(draft);
     for (size_t i = 0; i < finder.live.count; i++)
         if (finder.live.items[i]->bound)
             add_edges_at(&finder, finder.live.items[i]);
+        else if (finder.live.items[i]->op == OP_LOAD)
+            add_edge_if_stored(&finder, finder.live.items[i]);
     return finder.edges;
+}
+
+size_t cut_long_chains(Draft *draft) {
+    Finder finder = finder_for(draft);
+    int *chains = ARENA_ARRAY(draft->program->arena, int, draft->program->values.count);
+    IndexSet bound = 0;
+    for (size_t i = 0; i < finder.live.count; i++) {
+        const Value *value = finder.live.items[i];
+        int *chain = &chains[value->id];
+        for (int k = 0; k < value->operand_count; k++)
+            *chain = greatest(*chain, chains[value->operands[k]->id] + (value->bound != 0));
+        bound |= value->bound;
+        if (*chain < LONGEST_CHAIN || finder.uses[value->id] < 2 || !(value->free & bound) ||
+            !can_materialise(draft, value))
+            continue;
+        LIST_PUSH(draft->program->arena, finder.edges, (Edge){value, -1, .cut = true});
+        *chain = 0;
+    }
+    cut_edges(draft, finder.edges);
+    return finder.edges.count;
 }
 
 typedef struct {
@@ -239,5 +283,6 @@ static const Value *cut_if_chosen(Program *program, const Value *value, const Va
 }
 
 void cut_edges(Draft *draft, EdgeList edges) {
-    rewrite_draft(draft, cut_if_chosen, &(Cutter){draft, edges});
+    if (edges.count)
+        rewrite_draft(draft, cut_if_chosen, &(Cutter){draft, edges});
 }

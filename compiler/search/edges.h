@@ -18,6 +18,9 @@ typedef LIST(Edge) EdgeList;
 EdgeList find_edges(const Draft *draft);
 /* The draft is the one in which they were found, or a copy. */
 void cut_edges(Draft *draft, EdgeList edges);
+/* Each loop of a nest computes again all that it needs, so the code for a chain of loops grows with
+ * its square. This cuts such chains short, and returns how often. */
+size_t cut_long_chains(Draft *draft);
 
 /* Whether a temporary could hold the value: no fold changes it, and a launch can size it. */
 bool can_materialise(const Draft *draft, const Value *value);

@@ -2,12 +2,16 @@
  * gives each group tasks of its own. */
 #include "compiler/lower/index/passes.h"
 #include "compiler/search/edges.h"
+#include "runtime/metadata.h"
+
+/* With more, a nest would run out of registers, and its code out of the instruction cache. */
+enum { MOST_ACCESSES = 48, MOST_LOOPS = 8 };
 
 /* Statements that become one nest. */
 typedef struct {
     StatementList statements; /* none, for the stages that stay as written */
     IndexSet axes, reduced;
-    ValueList loads;
+    ValueList roots, loads;
     bool *writes; /* by tensor */
     int level;    /* it follows all groups of a lower level */
 } Group;
@@ -34,11 +38,11 @@ static Group group_of(const Draft *draft, const Statement *statement) {
     const Program *program = draft->program;
     Group group = {.axes = statement->axes,
                    .writes = ARENA_ARRAY(program->arena, bool, program->tensors.count)};
-    ValueList roots = {0}, bounds = {0};
+    ValueList bounds = {0};
     LIST_PUSH(program->arena, group.statements, statement);
     group.writes[statement->tensor] = true;
-    statement_roots(program, statement, &roots);
-    add_roots(draft, &group, roots);
+    statement_roots(program, statement, &group.roots);
+    add_roots(draft, &group, group.roots);
     add_bounds(program, group.axes | group.reduced, &bounds);
     add_roots(draft, &group, bounds);
     return group;
@@ -76,20 +80,24 @@ static bool stores_own(const Statement *store, const Value *load) {
     return !store->guard || plain == store->axes;
 }
 
-/* Whether `reader` loads something that `writer` stores over, other than at the same point. */
+/* Whether `writer` stores over what `load` reads; `in_step`, other than at the same point. */
+static bool overwrites(const Draft *draft, const Group *writer, const Value *load, bool in_step) {
+    if (!is_inout(draft, load->ref) || !writer->writes[load->ref])
+        return false;
+    for (size_t i = 0; i < writer->statements.count; i++) {
+        const Statement *store = writer->statements.items[i];
+        if (store->tensor == load->ref && store->kind == STATEMENT_STORE &&
+            !(in_step && stores_own(store, load)))
+            return true;
+    }
+    return !writer->statements.count && !in_step;
+}
+
 static bool is_overwritten(const Draft *draft, const Group *reader, const Group *writer,
                            bool in_step) {
-    for (size_t i = 0; i < reader->loads.count; i++) {
-        const Value *load = reader->loads.items[i];
-        if (!is_inout(draft, load->ref) || !writer->writes[load->ref])
-            continue;
-        for (size_t j = 0; j < writer->statements.count; j++) {
-            const Statement *store = writer->statements.items[j];
-            if (store->tensor == load->ref && store->kind == STATEMENT_STORE &&
-                !(in_step && stores_own(store, load)))
-                return true;
-        }
-    }
+    for (size_t i = 0; i < reader->loads.count; i++)
+        if (overwrites(draft, writer, reader->loads.items[i], in_step))
+            return true;
     return false;
 }
 
@@ -112,32 +120,28 @@ static bool adds_to(const Draft *draft, const Group *adder, int tensor) {
 }
 
 /* By how many levels `later` must follow `earlier`; negative if it need not. */
-static int lag_of(const Draft *draft, const Group *earlier, const Group *later) {
+static int lag_of(const Draft *draft, const Group *earlier, const Group *later,
+                  bool orders_inouts) {
     const Statement *store = earlier->statements.count ? earlier->statements.items[0] : NULL;
     if (feeds(draft, earlier, later) ||
         (store && store->kind == STATEMENT_STORE && adds_to(draft, later, store->tensor)))
         return 1;
-    if (!later->statements.count) {
-        for (size_t i = 0; i < earlier->loads.count; i++)
-            if (store && is_temporary(draft, store->tensor) &&
-                is_inout(draft, earlier->loads.items[i]->ref) &&
-                later->writes[earlier->loads.items[i]->ref])
-                return 1;
-        return -1;
-    }
-    if (!is_overwritten(draft, earlier, later, false))
+    if (!orders_inouts || !is_overwritten(draft, earlier, later, false))
         return -1;
     return !can_share_loops(earlier, later) || is_overwritten(draft, earlier, later, true);
 }
 
-/* False if some statement would have to follow itself. */
-static bool assign_levels(const Draft *draft, GroupList groups) {
+/* Without `orders_inouts`, only temporaries count. False if a statement would have to follow
+ * itself. */
+static bool assign_levels(const Draft *draft, GroupList groups, bool orders_inouts) {
     size_t count = groups.count;
     int *lags = ARENA_ARRAY(draft->program->arena, int, count *count);
-    for (size_t i = 0; i < count * count; i++)
-        lags[i] = i / count == i % count && !groups.items[i / count].statements.count
-                      ? -1
-                      : lag_of(draft, &groups.items[i / count], &groups.items[i % count]);
+    for (size_t i = 0; i < count * count; i++) {
+        groups.items[i % count].level = 0;
+        lags[i] = i / count == i % count ? -1
+                                         : lag_of(draft, &groups.items[i / count],
+                                                  &groups.items[i % count], orders_inouts);
+    }
     for (bool changed = true; changed;) {
         changed = false;
         for (size_t i = 0; i < count * count; i++) {
@@ -160,6 +164,18 @@ static void merge(const Draft *draft, Group *into, const Group *group) {
     into->reduced |= group->reduced;
     for (size_t i = 0; i < group->loads.count; i++)
         LIST_PUSH(arena, into->loads, group->loads.items[i]);
+    for (size_t i = 0; i < group->roots.count; i++)
+        LIST_PUSH(arena, into->roots, group->roots.items[i]);
+}
+
+static bool has_room(const Draft *draft, const Group *group) {
+    ValueList parts = values_under(draft->program, group->roots.items, group->roots.count);
+    size_t accesses = group->statements.count, loops = 0;
+    for (size_t i = 0; i < parts.count; i++) {
+        accesses += parts.items[i]->op == OP_LOAD;
+        loops += parts.items[i]->bound != 0;
+    }
+    return accesses < MOST_ACCESSES && loops < MOST_LOOPS;
 }
 
 static GroupList merge_levels(const Draft *draft, GroupList single) {
@@ -171,7 +187,8 @@ static GroupList merge_levels(const Draft *draft, GroupList single) {
             if (group->level != level)
                 continue;
             size_t home = first;
-            while (home < merged.count && !can_share_loops(&merged.items[home], group))
+            while (home < merged.count && !(can_share_loops(&merged.items[home], group) &&
+                                            has_room(draft, &merged.items[home])))
                 home++;
             if (home < merged.count)
                 merge(draft, &merged.items[home], group);
@@ -182,16 +199,7 @@ static GroupList merge_levels(const Draft *draft, GroupList single) {
     return merged;
 }
 
-/* Statements that read and store in step may have been parted by a third. */
-static bool reads_before_stores(const Draft *draft, GroupList groups) {
-    for (size_t i = 0; i < groups.count; i++)
-        for (size_t before = 0; before <= i; before++)
-            if (is_overwritten(draft, &groups.items[i], &groups.items[before], before == i))
-                return false;
-    return true;
-}
-
-/* Empty if the statements have no order. */
+/* Empty if there would be too many levels. */
 static GroupList group_statements(const Draft *draft) {
     const StatementList *loose = loose_statements(draft);
     GroupList groups = {0};
@@ -199,22 +207,40 @@ static GroupList group_statements(const Draft *draft) {
         LIST_PUSH(draft->program->arena, groups, written_group(draft));
     for (size_t i = 0; i < loose->count; i++)
         LIST_PUSH(draft->program->arena, groups, group_of(draft, loose->items[i]));
-    if (!assign_levels(draft, groups))
-        return (GroupList){0};
-    groups = merge_levels(draft, groups);
-    return reads_before_stores(draft, groups) ? groups : (GroupList){0};
+    return assign_levels(draft, groups, true) || assign_levels(draft, groups, false)
+               ? merge_levels(draft, groups)
+               : (GroupList){0};
 }
 
-static const Value *save_if_stored(Program *program, const Value *value, const Value *original,
-                                   void *context) {
-    Draft *draft = context;
-    const StatementList *loose = loose_statements(draft);
-    for (size_t i = 0; i < loose->count && value->op == OP_LOAD; i++)
-        if (loose->items[i]->tensor == value->ref && loose->items[i]->kind == STATEMENT_STORE &&
-            is_inout(draft, value->ref) && can_materialise(draft, original))
-            return materialise(draft, value,
-                               arena_format(program->arena, "%s_before", loose->items[i]->name));
-    return value;
+/* Edges for the loads that would see the call's own stores. */
+static EdgeList find_late_loads(const Draft *draft, GroupList groups) {
+    EdgeList edges = {0};
+    for (size_t i = 0; i < groups.count; i++)
+        for (size_t k = 0; k < groups.items[i].loads.count; k++) {
+            const Value *load = groups.items[i].loads.items[k];
+            bool is_late = false;
+            for (size_t before = 0; before <= i; before++)
+                is_late |= overwrites(draft, &groups.items[before], load, before == i);
+            if (is_late)
+                LIST_PUSH(draft->program->arena, edges, (Edge){load, -1, .cut = true});
+        }
+    return edges;
+}
+
+/* Every nest reads an inout as it was before the call. Empty if that cannot be had. */
+static GroupList group_safely(Draft *draft) {
+    enum { ATTEMPTS = 3 };
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        GroupList groups = group_statements(draft);
+        EdgeList late = find_late_loads(draft, groups);
+        if (!late.count)
+            return groups;
+        for (size_t i = 0; i < late.count; i++)
+            if (!can_materialise(draft, late.items[i].value))
+                return (GroupList){0};
+        cut_edges(draft, late);
+    }
+    return (GroupList){0};
 }
 
 /* An axis becomes a task unless that would repeat a reduction, or it is ragged: such a task would
@@ -287,12 +313,9 @@ Schedule *draft_finish(Draft *draft) {
     Arena *arena = draft->program->arena;
     if (draft->is_full)
         return NULL;
-    GroupList groups = group_statements(draft);
-    if (!groups.count) {
-        rewrite_draft(draft, save_if_stored, draft);
-        groups = group_statements(draft);
-    }
-    if (!groups.count || groups.count > MOST_NESTS)
+    GroupList groups = group_safely(draft);
+    if (!groups.count || groups.count > MOST_NESTS ||
+        draft->program->tensors.count > METADATA_MAX_TENSORS)
         return NULL;
     Schedule *schedule = ARENA_NEW(arena, Schedule);
     *schedule = (Schedule){interface_of(draft),

@@ -13,6 +13,10 @@ bool spread_additions(Draft *draft);
 /* `+=` on a narrow float sums in an f32, and rounds once. Every schedule needs this. */
 bool widen_additions(Draft *draft);
 
+/* products.c: a sum of products of two narrow loads is written as just that. Factors that are
+ * constant along it move out, and masks that only keep a load inside its tensor go. */
+bool simplify_products(Draft *draft);
+
 /* phases.c: a sum that keeps only every nth term, as a transposed convolution does, takes just
  * those. Its loose statement is split by the remainders that say which. */
 bool split_phases(Draft *draft);

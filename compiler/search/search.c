@@ -12,6 +12,7 @@
 
 enum {
     MOST_PRICES = 24,          /* nests that are lowered only to improve on the baseline */
+    MOST_CHAINS_PRICED = 2,    /* with more to cut, even to price the whole would take long */
     ALWAYS_AFFORDED = 1 << 30, /* bytes of temporaries */
 };
 
@@ -41,8 +42,7 @@ static double bytes_of(const Draft *draft, bool temporaries) {
 
 static Draft *with_cuts(const Draft *base, EdgeList edges) {
     Draft *draft = draft_copy(base);
-    if (edges.count)
-        cut_edges(draft, edges);
+    cut_edges(draft, edges);
     return draft;
 }
 
@@ -60,11 +60,12 @@ static void cut_all(EdgeList edges, bool cut) {
         edges.items[i].cut = cut;
 }
 
+/* The last edges come first: a value is worth keeping only for those that are computed from it. */
 static Priced climb(Search *search, const Draft *base, EdgeList edges, Priced best) {
     size_t most_prices = search->prices.known.count + MOST_PRICES;
     for (size_t i = 0, idle = 0; idle < edges.count && search->prices.known.count < most_prices;
          i = (i + 1) % edges.count) {
-        Edge *edge = &edges.items[i];
+        Edge *edge = &edges.items[edges.count - 1 - i];
         edge->cut = !edge->cut;
         double limit = edge->cut ? best.us / SMALL_GAIN : best.us * SMALL_GAIN;
         Priced next = price_cuts(search, base, edges, limit);
@@ -96,7 +97,9 @@ static Draft *loose_draft(const LowerInput *input) {
     sum_additions(draft);
     spread_additions(draft);
     widen_additions(draft);
+    simplify_products(draft);
     split_phases(draft);
+    cut_long_chains(draft);
     return draft;
 }
 
@@ -106,11 +109,14 @@ static void add_rival(Schedule *schedule, const char *name, double us) {
 }
 
 static Schedule *choose(Search *search, Draft *written, Schedule *plain, double roofline) {
-    Priced whole = price_cuts(search, written, (EdgeList){0}, INFINITY);
+    Draft *loose = loose_draft(search->input);
+    bool is_long = loose && cut_long_chains(draft_copy(written)) > MOST_CHAINS_PRICED;
+    Priced whole =
+        is_long ? (Priced){plain, INFINITY} : price_cuts(search, written, (EdgeList){0}, INFINITY);
     double baseline_us = INFINITY;
     Priced best = whole;
     if (whole.us > CLEAR_GAIN * roofline) {
-        Draft *loose = loose_draft(search->input);
+        simplify_products(written);
         best = search_edges(search, loose ? loose : written, &baseline_us);
     }
     bool gains = CLEAR_GAIN * best.us < whole.us;

@@ -268,6 +268,11 @@ static void count_reindexing(Counter *counter, const Value *value) {
                         .exchanges = 1});
 }
 
+/* Such a one is a polynomial or a Newton step around the special function unit's result. */
+static bool is_long_function(const Value *value) {
+    return value->op >= OP_POW && value->op <= OP_COS && value->op != OP_RSQRT && !value->rough;
+}
+
 static void count_elementwise(Counter *counter, const Value *value) {
     const Tiling *tiling = counter->tiling;
     double elements = tiling->anchored[value->id]
@@ -275,6 +280,7 @@ static void count_elementwise(Counter *counter, const Value *value) {
                           : tile_elements(value->free, tiling->sizes) / tiling_threads(tiling);
     /* The special function unit takes eight cycles for a warp, beside the others' work. */
     double instructions = value->op == OP_SHIFTED_EXP                        ? 5.5
+                          : is_long_function(value)                          ? 16
                           : value->op >= OP_DIVIDE                           ? 4
                           : value->op == OP_CAST || value->op == OP_MULTIPLY ? 0.5
                                                                              : 1;
