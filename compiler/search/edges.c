@@ -6,7 +6,9 @@
 
 enum {
     CHEAP_OPERATIONS = 8,
-    LONGEST_CHAIN = 6, /* of reductions, scans and reindexings that one nest takes in a row */
+    /* Of the loops that one nest takes in a row. A reindexing counts twice, since a stencil has
+     * several, and each computes its operand again. */
+    LONGEST_CHAIN = 6,
 };
 
 /* A ragged index takes the room of its longest range, once for each task that bounds it. */
@@ -250,7 +252,8 @@ size_t cut_long_chains(Draft *draft) {
         const Value *value = finder.live.items[i];
         int *chain = &chains[value->id];
         for (int k = 0; k < value->operand_count; k++)
-            *chain = greatest(*chain, chains[value->operands[k]->id] + (value->bound != 0));
+            *chain = greatest(*chain, chains[value->operands[k]->id] + (value->bound != 0) +
+                                          (value->op == OP_REINDEX));
         bound |= value->bound;
         if (*chain < LONGEST_CHAIN || finder.uses[value->id] < 2 || !(value->free & bound) ||
             !can_materialise(draft, value))

@@ -128,7 +128,8 @@ static int lag_of(const Draft *draft, const Group *earlier, const Group *later,
         return 1;
     if (!orders_inouts || !is_overwritten(draft, earlier, later, false))
         return -1;
-    return !can_share_loops(earlier, later) || is_overwritten(draft, earlier, later, true);
+    return !can_share_loops(earlier, later) || is_temporary(draft, store->tensor) ||
+           is_overwritten(draft, earlier, later, true);
 }
 
 /* Without `orders_inouts`, only temporaries count. False if a statement would have to follow

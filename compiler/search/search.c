@@ -12,6 +12,7 @@
 
 enum {
     MOST_PRICES = 24,          /* nests that are lowered only to improve on the baseline */
+    MOST_EDGES = 12,           /* that are tried one by one */
     MOST_CHAINS_PRICED = 2,    /* with more to cut, even to price the whole would take long */
     ALWAYS_AFFORDED = 1 << 30, /* bytes of temporaries */
 };
@@ -86,7 +87,8 @@ static Priced search_edges(Search *search, const Draft *base, double *baseline_u
     *baseline_us = baseline.us;
     bool from_baseline = baseline.us <= fused.us;
     cut_all(edges, from_baseline);
-    return climb(search, base, edges, from_baseline ? baseline : fused);
+    Priced start = from_baseline ? baseline : fused;
+    return edges.count > MOST_EDGES ? start : climb(search, base, edges, start);
 }
 
 /* NULL for a program with folds. */
