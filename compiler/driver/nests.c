@@ -164,7 +164,7 @@ static Kernel entry_of(const Nesting *nesting, const LowerInput *whole) {
 
 bool nests_lower(Compilation *compilation, const LowerInput *whole, Diagnostics *diagnostics) {
     Arena *arena = compilation->arena;
-    const Schedule *schedule = schedule_search(whole, arena, diagnostics);
+    const Schedule *schedule = schedule_search(whole, diagnostics);
     if (!schedule)
         return false;
     Nesting *nesting = compilation->nesting = ARENA_NEW(arena, Nesting);

@@ -108,7 +108,7 @@ static json_t *describe_nest(const Nesting *nesting, size_t number, const char *
         "{s:s, s:s?, s:o, s:o, s:o, s:o}", "name",
         schedule_is_split(schedule) ? lowered->kernel.program->name : entry_name, "condition",
         nest->condition ? outline_value(schedule->program, nest->condition) : NULL, "cost_us",
-        describe_time(nest->us), "parallel", describe_parallel(lowered), "reduces",
+        describe_time(nest->price.us), "parallel", describe_parallel(lowered), "reduces",
         names_of_indices(program, reduced_indices(program, parts)), "statements",
         describe_statements(program, schedule));
     add_tensors(object, program, parts);

@@ -49,6 +49,13 @@ double kernel_us(const Design *design);
 /* With all that the later levels found. */
 double design_us(const Design *design, const Kernel *kernel);
 
+/* The parts of that for one product's factors that no pipeline copies, and for one `+=`. */
+double unbuffered_us(const Design *design, const Value *product);
+double contention_us(const Design *design, const Access *access);
+
+/* bottleneck.c: fills in all but the time. */
+void find_bottleneck(Quote *price, const Design *design);
+
 /* Whether the tensor is a temporary that one phase of a stage graph passes to another. */
 static inline bool is_passed(const Design *design, int tensor) {
     return design->graph && tensor >= design->first_passed;

@@ -242,12 +242,14 @@ static const Emitter *lower_input(const LowerInput *input, Arena *arena, Diagnos
     return lower_program(design);
 }
 
-double lower_price(const LowerInput *input, Arena *arena) {
+Quote lower_price(const LowerInput *input, Arena *arena) {
     const Emitter *emitter = lower_input(input, arena, &(Diagnostics){.arena = arena});
     if (!emitter)
-        return INFINITY;
+        return (Quote){.us = INFINITY};
     code_remove_dead(arena, &emitter->kernel->code);
-    return design_us(emitter->design, emitter->kernel);
+    Quote price = {.us = design_us(emitter->design, emitter->kernel)};
+    find_bottleneck(&price, emitter->design);
+    return price;
 }
 
 bool lower(Lowered *lowered, const LowerInput *input, Arena *arena, Diagnostics *diagnostics) {

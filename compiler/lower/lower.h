@@ -43,7 +43,13 @@ typedef struct {
 
 /* Leaves the input's program as it was. Remarks on speed are SEVERITY_PERFORMANCE diagnostics. */
 bool lower(Lowered *lowered, const LowerInput *input, Arena *arena, Diagnostics *diagnostics);
-/* The workload's time in microseconds, by the cost model; infinite if `lower` would fail. */
-double lower_price(const LowerInput *input, Arena *arena);
+/* The workload's time by the cost model, and what costs the most. */
+typedef struct {
+    double us; /* infinite if `lower` would fail */
+    Location location;
+    const char *cause, *remedy;
+} Quote;
+
+Quote lower_price(const LowerInput *input, Arena *arena);
 
 #endif

@@ -26,7 +26,7 @@ double kernel_us(const Design *design) {
 
 /* The tiles were chosen as if every factor came through the ring. For one that does not, each tile
  * is a round trip to memory, and an instruction or two for each element. */
-static double unbuffered_us(const Design *design, const Value *product) {
+double unbuffered_us(const Design *design, const Value *product) {
     const Tiling *tiling = &design->tiling;
     const CostModel *model = design->model;
     ValueList parts = values_under(design->program, product->operands, 1);
@@ -46,7 +46,7 @@ static double unbuffered_us(const Design *design, const Value *product) {
 }
 
 /* The L2 cache takes the additions to one line in turn, and only so many lines at once. */
-static double contention_us(const Design *design, const Access *access) {
+double contention_us(const Design *design, const Access *access) {
     const Tensor *tensor = &design->program->tensors.items[access->tensor];
     double additions = points_along(design, statement_indices(design->program, access->store));
     double requests = access->contiguous < 0 ? additions : additions / ADDITIONS_PER_SECTOR;

@@ -9,12 +9,12 @@
 
 typedef struct {
     const char *key;
-    double us;
-} Price;
+    Quote price;
+} KnownPrice;
 
 /* Many drafts share a nest, and each nest is lowered once. */
 typedef struct {
-    LIST(Price) known;
+    LIST(KnownPrice) known;
 } Prices;
 
 /* Gives a finished draft's nests their times, and those that gain by it an aligned version. Returns

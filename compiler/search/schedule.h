@@ -14,7 +14,7 @@ typedef struct {
     /* A call runs it only if this holds, and its program may assume so. It is a value of
      * Schedule.program, of constants and symbols; NULL for always. */
     const Value *condition;
-    double us; /* by the cost model; 0 if it was not priced */
+    Quote price; /* zero if it was not priced */
 } Nest;
 
 /* Something else that the search priced. */
@@ -42,7 +42,7 @@ static inline bool schedule_is_split(const Schedule *schedule) {
 }
 
 /* search.c. NULL after an error. Leaves the input's program as it was. */
-const Schedule *schedule_search(const LowerInput *whole, Arena *arena, Diagnostics *diagnostics);
+const Schedule *schedule_search(const LowerInput *whole, Diagnostics *diagnostics);
 
 /* What `lower` takes for one nest. It has no listings. */
 LowerInput nest_input(const LowerInput *whole, const Schedule *schedule, int nest);

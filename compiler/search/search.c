@@ -11,9 +11,12 @@
 #include <string.h>
 
 enum {
-    MOST_PRICES = 24,          /* nests that are lowered only to improve on the baseline */
-    MOST_EDGES = 12,           /* that are tried one by one */
-    MOST_CHAINS_PRICED = 2,    /* with more to cut, even to price the whole would take long */
+    MOST_PRICES = 24,       /* nests that are lowered only to improve on the baseline */
+    MOST_EDGES = 12,        /* that are tried one by one */
+    MOST_CHAINS_PRICED = 2, /* with more to cut, even to price the whole would take long */
+    SLOW_RATIO = 3,         /* to the roofline, beyond which the user is warned */
+    NOTICEABLE_US =
+        20, /* below this, a call's time is mostly latencies, which no roofline counts */
     ALWAYS_AFFORDED = 1 << 30, /* bytes of temporaries */
 };
 
@@ -27,7 +30,7 @@ typedef struct {
 
 typedef struct {
     const LowerInput *input;
-    Arena *arena;
+    Diagnostics *diagnostics;
     Prices prices;
     double most_bytes; /* of all temporaries */
 } Search;
@@ -110,6 +113,21 @@ static void add_rival(Schedule *schedule, const char *name, double us) {
         LIST_PUSH(schedule->program->arena, schedule->rivals, (Rival){name, us});
 }
 
+/* Lengths that the workload leaves open are only guessed, and so would the ratio be. */
+static void warn_if_slow(const Search *search, const Schedule *schedule, double us,
+                         double roofline) {
+    const Quote *lead = &schedule->nests.items[schedule->lead].price;
+    bool is_known = true;
+    for (size_t i = 0; i < search->input->program->indices.count; i++)
+        is_known &= search->input->profile[i].known;
+    if (!is_known || !isfinite(us) || us <= SLOW_RATIO * roofline || us < roofline + NOTICEABLE_US)
+        return;
+    diagnose(search->diagnostics, SEVERITY_WARNING, lead->location,
+             "this takes about %.0f times as long as its bytes and arithmetic need: %s",
+             us / roofline, lead->cause);
+    diagnose_hint(search->diagnostics, "%s", lead->remedy);
+}
+
 static Schedule *choose(Search *search, Draft *written, Schedule *plain, double roofline) {
     Draft *loose = loose_draft(search->input);
     bool is_long = loose && cut_long_chains(draft_copy(written)) > MOST_CHAINS_PRICED;
@@ -128,6 +146,7 @@ static Schedule *choose(Search *search, Draft *written, Schedule *plain, double 
                        : schedule_is_split(schedule)
                            ? "sizes that are multiples of a vector allow a quicker version"
                            : "no other nests are clearly quicker";
+    warn_if_slow(search, schedule, gains ? best.us : whole.us, roofline);
     add_rival(schedule, "as written", whole.us);
     add_rival(schedule, "every edge cut", baseline_us);
     add_rival(schedule, "the quickest found", best.us);
@@ -169,13 +188,13 @@ static const char *reason_to_stay_whole(const LowerInput *input, const Options *
     return input->trace ? "it is traced as it is written" : NULL;
 }
 
-const Schedule *schedule_search(const LowerInput *whole, Arena *arena, Diagnostics *diagnostics) {
+const Schedule *schedule_search(const LowerInput *whole, Diagnostics *diagnostics) {
     Options options;
     if (!options_parse(&options, &whole->schedule, whole->program, diagnostics))
         return NULL;
     Draft *written = draft_create(whole);
     double roofline = roofline_us(written);
-    Search search = {whole, arena,
+    Search search = {whole, diagnostics,
                      .most_bytes = fmax(ALWAYS_AFFORDED, 2 * bytes_of(written, false))};
     widen_additions(written);
     Schedule *schedule = draft_finish(draft_copy(written));
