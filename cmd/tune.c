@@ -97,7 +97,9 @@ static void record_winner(Tuning *tuning, const Trial *fastest) {
     record->id = arena_format(invocation->arena, "%s-%.12s", compilation->parsed.program->name,
                               record->workload_fingerprint);
     record->candidate = scheduler_member(&fastest->artifact, "selected", invocation->arena);
-    if (fastest->schedule.count && !schedule_is_a_candidate(&fastest->schedule))
+    if (!fastest->schedule.count)
+        record->schedule = "nests=auto"; /* or the record would keep the program as written */
+    else if (!schedule_is_a_candidate(&fastest->schedule))
         record->schedule = fastest->label;
     record->feature_schema_version = FEATURE_SCHEMA_VERSION;
     record->cost_model_version = compilation->model->version;

@@ -43,6 +43,25 @@ def test_random_programs_on_the_gpu(first):
     check_seeds(first, 100, "--device=cuda", "--jobs=2")
 
 
+CHAINS = ["--family=chains", "--nests=auto,all,random"]
+
+
+@pytest.mark.parametrize("first", range(0, 60, 15))
+def test_random_chains_on_the_emulator(first):
+    check_seeds(first, 15, *CHAINS)
+
+
+def test_random_programs_cut_into_nests():
+    check_seeds(60, 10, "--nests=all,random")
+
+
+@pytest.mark.gpu
+@pytest.mark.timeout(500)
+@pytest.mark.parametrize("first", range(0, 80, 40))
+def test_random_chains_on_the_gpu(first):
+    check_seeds(first, 40, *CHAINS, "--device=cuda", "--jobs=2")
+
+
 @pytest.mark.parametrize("program", REGRESSIONS, ids=lambda path: path.stem)
 def test_a_program_that_once_failed(dfc, device, program):
     options = re.search(r"# On the emulator: (.*)", program.read_text())[1].split()

@@ -4,6 +4,7 @@
 
 #include "cmd/parallel.h"
 #include "cmd/tune/build.h"
+#include "compiler/driver/artifact.h"
 #include "compiler/driver/choices.h"
 #include "compiler/driver/digest.h"
 #include "compiler/driver/json.h"
@@ -128,11 +129,19 @@ void lineup_make(Trials *trials, const Compilation *own, ScheduleList space, boo
     /* Half of the time that is left is for the trials themselves. */
     Lineup lineup = {own, .deadline = (trials_clock() + trials->deadline) / 2};
     LIST_PUSH(arena, lineup.schedules, (SettingList){0});
-    if (!given)
+    /* A candidate of the lead nest would be pinned on the program as it is written. */
+    bool is_split = artifact_split_nests(artifact), has_candidates = !given && !is_split;
+    if (!given && is_split &&
+        !json_object_get(json_object_get(json_object_get(artifact, "configuration"), "schedule"),
+                         "nests")) {
+        LIST_PUSH(arena, lineup.schedules, choices_read_pins("nests=whole", arena));
+        LIST_PUSH(arena, lineup.schedules, choices_read_pins("nests=all", arena));
+    }
+    if (has_candidates)
         add_candidates(&lineup, artifact, "scheduler", "candidate=");
     for (size_t i = 0; i < space.count; i++)
         LIST_PUSH(arena, lineup.schedules, space.items[i]);
-    if (!given)
+    if (has_candidates)
         add_candidates(&lineup, artifact, "schedule", "");
 
     size_t count = lineup.schedules.count;

@@ -162,9 +162,17 @@ static Kernel entry_of(const Nesting *nesting, const LowerInput *whole) {
     return entry;
 }
 
+/* A record that pins `nests` was timed with the nests that the search gives without a record. */
+static const Schedule *search(const LowerInput *whole, Arena *arena, Diagnostics *diagnostics) {
+    LowerInput *input = arena_copy(arena, whole, 1, sizeof *whole);
+    if (whole->record.schedule && strstr(whole->record.schedule, "nests="))
+        input->record = (RecordLookup){.status = RECORD_DISABLED};
+    return schedule_search(input, diagnostics);
+}
+
 bool nests_lower(Compilation *compilation, const LowerInput *whole, Diagnostics *diagnostics) {
     Arena *arena = compilation->arena;
-    const Schedule *schedule = schedule_search(whole, diagnostics);
+    const Schedule *schedule = search(whole, arena, diagnostics);
     if (!schedule)
         return false;
     Nesting *nesting = compilation->nesting = ARENA_NEW(arena, Nesting);

@@ -13,16 +13,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from .check import PASSES, Checker
-from .generate import generate
+from .generate import FAMILIES, generate
 from .shrink import shrink
 
 LISTED_SEEDS = 12
 
 
-def run(check: Checker, seeds: range, jobs: int) -> int:
+def run(check: Checker, family: str, seeds: range, jobs: int) -> int:
     groups = defaultdict(list)
     with ThreadPoolExecutor(jobs) as pool:
-        outcomes = pool.map(lambda seed: check(generate(seed)), seeds)
+        outcomes = pool.map(lambda seed: check(generate(seed, family)), seeds)
         for seed, outcome in zip(seeds, outcomes, strict=True):
             groups[str(outcome)].append(seed)
             if not outcome.passed:
@@ -33,8 +33,8 @@ def run(check: Checker, seeds: range, jobs: int) -> int:
     return int(any(group not in PASSES for group in groups))
 
 
-def shrink_seed(check: Checker, seed: int, seconds: float) -> int:
-    case = generate(seed)
+def shrink_seed(check: Checker, family: str, seed: int, seconds: float) -> int:
+    case = generate(seed, family)
     failure = check(case)
     if failure.passed:
         print(f"seed {seed} does not fail", file=sys.stderr)
@@ -46,7 +46,10 @@ def shrink_seed(check: Checker, seed: int, seconds: float) -> int:
 
 
 def parse_arguments() -> argparse.Namespace:
-    checking = argparse.ArgumentParser(add_help=False)
+    drawing = argparse.ArgumentParser(add_help=False)
+    drawing.add_argument("--family", choices=FAMILIES, default="general")
+    checking = argparse.ArgumentParser(add_help=False, parents=[drawing])
+    checking.add_argument("--nests", default="auto", help="values of that pin, as auto,all,random")
     checking.add_argument("--dfc", type=Path, default=os.environ.get("DFC", "build/dfc"))
     checking.add_argument("--device", choices=["emu", "cuda", "ref"], default="emu")
     checking.add_argument("--timeout", type=float, default=120, help="seconds for one program")
@@ -58,7 +61,7 @@ def parse_arguments() -> argparse.Namespace:
     runner.add_argument("first", type=int)
     runner.add_argument("end", type=int)
     runner.add_argument("-j", "--jobs", type=int, default=1)
-    commands.add_parser("show").add_argument("seed", type=int)
+    commands.add_parser("show", parents=[drawing]).add_argument("seed", type=int)
     shrinker = commands.add_parser("shrink", parents=[checking])
     shrinker.add_argument("seed", type=int)
     shrinker.add_argument("--seconds", type=float, default=120, help="when to stop trying")
@@ -73,12 +76,14 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     arguments = parse_arguments()
     if arguments.command == "show":
-        print(generate(arguments.seed), end="")
+        print(generate(arguments.seed, arguments.family), end="")
         return 0
-    check = Checker(arguments.dfc.resolve(), arguments.device, arguments.timeout)
+    check = Checker(
+        arguments.dfc.resolve(), arguments.device, arguments.timeout, arguments.nests.split(",")
+    )
     if arguments.command == "run":
-        return run(check, range(arguments.first, arguments.end), arguments.jobs)
-    return shrink_seed(check, arguments.seed, arguments.seconds)
+        return run(check, arguments.family, range(arguments.first, arguments.end), arguments.jobs)
+    return shrink_seed(check, arguments.family, arguments.seed, arguments.seconds)
 
 
 sys.exit(main())

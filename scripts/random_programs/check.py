@@ -4,7 +4,8 @@ import re
 import signal
 import subprocess
 import tempfile
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .generate import Case
@@ -64,10 +65,19 @@ class Checker:
     dfc: Path
     device: str
     seconds: float
+    nests: Sequence[str] = ("auto",)
 
     def __call__(self, case: Case) -> Outcome:
-        """A schedule may be refused. A program may not."""
+        """Under each value of the pin `nests`, up to the first failure."""
         options = case.emulator_options if self.device == "emu" else []
+        for nests in self.nests:
+            outcome = self._try_pins(case, [*options, f"--schedule=nests={nests}"])
+            if not outcome.passed:
+                return replace(outcome, output=f"with nests={nests}:\n{outcome.output}")
+        return outcome
+
+    def _try_pins(self, case: Case, options: list[str]) -> Outcome:
+        """A schedule may be refused. A program may not."""
         lines = case.text.splitlines()
         outcome = self._run(lines, options)
         while outcome.kind == "compile error" and "schedule:" in lines:

@@ -28,8 +28,9 @@ class Record:
 
 
 class Draws:
-    def __init__(self, source: int | Record) -> None:
-        self.record = Record("program")
+    def __init__(self, source: int | Record, family: str) -> None:
+        """A replay keeps its record's family."""
+        self.record = Record(source.label if isinstance(source, Record) else family)
         self._random = Random(source) if isinstance(source, int) else None
         self._replayed = source if isinstance(source, Record) else Record("program")
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from .chains import add_chain, add_indices
 from .draws import Draws, Record
 from .folds import add_fold
 from .indices import add_matrix_tasks, add_tasks
@@ -15,6 +16,7 @@ from .statements import definitions, store_text, with_axes, writers
 STREAMING_BUDGETS = {2_000: 3, 20_000: 3, 70_000: 1}
 MATRIX_BUDGETS = {400_000: 5, 2_000_000: 1}
 LARGE_BUDGETS = {3_000_000: 3, 6_000_000: 1}
+CHAIN_BUDGETS = {500: 3, 4_000: 4, 30_000: 1}
 
 
 @dataclass(frozen=True)
@@ -80,9 +82,19 @@ def fold_stages(outer: Scope) -> None:
     close_map(body, "finalize")
 
 
-def generate(source: int | Record) -> Case:
-    """From a seed, or from a record of decisions."""
-    draws = Draws(source)
+def chain_program(draws: Draws) -> Program:
+    program = Program(draws, False, False, 0.3, draws.weighted(CHAIN_BUDGETS))
+    add_indices(program)
+    outer = Scope(program)
+    for _ in draws.several("fold", 0.1):
+        fold_stages(outer)
+    body = outer.body(None)
+    add_chain(body)
+    close_map(body)
+    return program
+
+
+def general_program(draws: Draws) -> Program:
     multiplies = draws.chance(0.7)
     large = draws.chance(0.7 * multiplies)
     oddness = draws.weighted({1: 1, 0.1: 2 * multiplies or 0.3, 0.01: 6 * large})
@@ -96,5 +108,15 @@ def generate(source: int | Record) -> Case:
     for _ in draws.several("stage", 1, 0.25, 0.06):
         draws.weighted(kinds)(scope)
     add_schedule(program)
+    return program
+
+
+FAMILIES = {"general": general_program, "chains": chain_program}
+
+
+def generate(source: int | Record, family: str = "general") -> Case:
+    """From a seed, or from a record of decisions."""
+    draws = Draws(source, family)
+    program = FAMILIES[draws.record.label](draws)
     options = emulator_options(program)
     return Case(draws.record, program.text(), options)

@@ -26,10 +26,16 @@ enum { COMPILED_KERNEL_MICROSECONDS = 30, OTHER_MICROSECONDS = 20 };
 struct CUctx_st {
     int device, compute_capability, sms;
 };
-struct CUlib_st {
+struct CUkern_st {
+    CUkernel next;
     bool from_ptx;
     int shared_limits[DEVICES];
     bool large_clusters;
+    char name[];
+};
+struct CUlib_st {
+    bool from_ptx;
+    CUkernel kernels;
 };
 struct CUstream_st {
     CUcontext context;
@@ -258,7 +264,7 @@ CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char byte, size_t bytes, CUstr
     return CUDA_SUCCESS;
 }
 
-/* Code. A library stands for each of its kernels too. */
+/* Code. A kernel stands for its function too. */
 
 CUresult cuLibraryLoadData(CUlibrary *library, const void *code, CUjit_option *options,
                            void **values, unsigned count, CUlibraryOption *library_options,
@@ -272,11 +278,18 @@ CUresult cuLibraryLoadData(CUlibrary *library, const void *code, CUjit_option *o
 }
 
 CUresult cuLibraryUnload(CUlibrary library) {
+    for (CUkernel next; library && library->kernels; library->kernels = next) {
+        next = library->kernels->next;
+        free(library->kernels);
+    }
     return release(library);
 }
 
 CUresult cuLibraryGetKernel(CUkernel *kernel, CUlibrary library, const char *name) {
-    *kernel = (CUkernel)library;
+    *kernel = calloc(1, sizeof **kernel + strlen(name) + 1);
+    **kernel = (struct CUkern_st){library->kernels, .from_ptx = library->from_ptx};
+    memcpy((*kernel)->name, name, strlen(name) + 1);
+    library->kernels = *kernel;
     return CUDA_SUCCESS;
 }
 
@@ -296,13 +309,13 @@ CUresult cuKernelGetFunction(CUfunction *function, CUkernel kernel) {
 CUresult cuKernelSetAttribute(CUfunction_attribute attribute, int value, CUkernel kernel,
                               CUdevice device) {
     if (attribute == CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED) {
-        ((CUlibrary)kernel)->large_clusters = value;
+        kernel->large_clusters = value;
         return CUDA_SUCCESS;
     }
     REQUIRE(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES &&
                 value <= shared_limit_of(device),
             INVALID_VALUE);
-    ((CUlibrary)kernel)->shared_limits[device] = value;
+    kernel->shared_limits[device] = value;
     return CUDA_SUCCESS;
 }
 
@@ -310,7 +323,7 @@ CUresult cuKernelSetAttribute(CUfunction_attribute attribute, int value, CUkerne
 CUresult cuOccupancyMaxActiveClusters(int *clusters, CUfunction function,
                                       const CUlaunchConfig *launch) {
     IN_CONTEXT();
-    REQUIRE(launch->gridDimX <= (((CUlibrary)function)->large_clusters ? 16 : 8),
+    REQUIRE(launch->gridDimX <= (((CUkernel)function)->large_clusters ? 16 : 8),
             INVALID_CLUSTER_SIZE);
     record.occupancy_queries++;
     *clusters = current->sms / GROUP_SMS * (2 * GROUP_SMS / (int)launch->gridDimX);
@@ -345,11 +358,11 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *encoded, CUtensorMapDataType type, 
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig *launch, CUfunction function, void **parameters,
                           void **extra) {
-    CUlibrary library = (CUlibrary)function;
+    CUkernel kernel = (CUkernel)function;
     IN_CONTEXT();
     REQUIRE(launch->gridDimX - 1 < INT32_MAX && launch->blockDimX - 1 < 1024, INVALID_VALUE);
     REQUIRE(launch->sharedMemBytes <= DEFAULT_SHARED_LIMIT ||
-                (int)launch->sharedMemBytes <= library->shared_limits[current->device],
+                (int)launch->sharedMemBytes <= kernel->shared_limits[current->device],
             INVALID_VALUE);
     if (record.launch_result != CUDA_SUCCESS)
         return record.launch_result;
@@ -364,9 +377,11 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *launch, CUfunction function, voi
     record.dependent_launches += record.dependent;
     for (int i = 0; i < record.parameter_count; i++)
         memcpy(&record.parameters[i], parameters[i], sizeof record.parameters[i]);
+    if (record.on_launch)
+        record.on_launch(kernel->name, parameters);
     const char *fast = getenv("MOCK_CUDA_FAST_THREADS");
     int speed = fast && strtoul(fast, NULL, 10) == launch->blockDimX ? 2 : 1;
-    return spend(library->from_ptx ? OTHER_MICROSECONDS : COMPILED_KERNEL_MICROSECONDS / speed);
+    return spend(kernel->from_ptx ? OTHER_MICROSECONDS : COMPILED_KERNEL_MICROSECONDS / speed);
 }
 
 /* Streams, graphs and events */

@@ -33,6 +33,7 @@ typedef struct {
     uint64_t map_word;          /* its second word at that launch; encoding sets all those bits */
     int dependent_launches, event_records, stream_waits, event_waits, pinned_allocations;
     int live; /* memory, libraries, streams, graphs and events that were made and not freed */
+    void (*on_launch)(const char *kernel, void **parameters); /* a test may set it */
 } MockRecord;
 
 /* The calling thread's. tests/package_checks.py mirrors its layout. */
