@@ -52,7 +52,7 @@ $(BUILD)/obj/%.o: %.c $(BUILD)/compile-options
 	$(CC) $(LANGUAGE) $(WARNINGS) $(POSITION) $(CFLAGS) -MMD -MP -c $< -o $@
 
 $(call objects_of,$(runtime_SOURCES)): POSITION := -fPIC
-$(BUILD)/obj/compiler/cost/builtin.o: policy-records/cost-model.json policy-records/records.json
+$(BUILD)/obj/compiler/cost/builtin.o: $(wildcard policy-records/*.json)
 
 # Each of these is rewritten only when its text changes, which no other timestamp would show.
 record = mkdir -p $(@D) && echo '$(1)' >$@.new && if cmp -s $@.new $@; then rm $@.new; else $(2) mv $@.new $@; fi

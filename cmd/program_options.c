@@ -1,6 +1,7 @@
 /* The options of every subcommand that reads a program. */
 #include "cmd/cache_options.h"
 #include "cmd/device.h"
+#include "compiler/cost/builtin.h"
 #include "runtime/metadata.h"
 
 #include <string.h>
@@ -75,6 +76,8 @@ bool command_parse(Invocation *invocation, const Option *options, size_t count) 
         {"records", 0, "FILE", "take the best known schedules from these policy records",
          .text = &compile->records_path},
         {"no-records", 0, NULL, "choose by the cost model alone", .flag = &compile->no_records},
+        {"card", 0, BUILTIN_CARDS, "choose for this GPU's speeds (default: h100)",
+         .text = &compile->card},
         {"cost-model", 0, "FILE", "take the cost model's constants from here",
          .text = &compile->cost_model_path},
         {"trace", 0, NULL, "make the kernel record its trace ranges", .flag = &compile->trace},
@@ -90,6 +93,11 @@ bool command_parse(Invocation *invocation, const Option *options, size_t count) 
         return false;
     if (compile->no_records && compile->records_path)
         return command_usage_error(invocation, "--records and --no-records exclude each other");
+    if (compile->card && compile->cost_model_path)
+        return command_usage_error(invocation, "--card and --cost-model exclude each other");
+    if (!builtin_cost_model(invocation->arena, compile->card))
+        return command_usage_error(invocation, "--card is one of " BUILTIN_CARDS ", not '%s'",
+                                   compile->card);
     compile->path = invocation->operands.items[0];
     invocation->performance_warnings = warnings;
     return choose_workloads(invocation, &workloads) && choose_cache(invocation, no_cache) &&

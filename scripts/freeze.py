@@ -58,7 +58,7 @@ def main() -> None:
         run("compile", *words)
     run("plan", "pool.yaml", "--schedule=sms=2", "-o", "plan.json")
     run("trace", "pool.yaml", "--sms=1", "--slices=3", "-o", "trace.json")
-    shutil.copy(ROOT / "policy-records/cost-model.json", folder)
+    shutil.copy(ROOT / "policy-records/h100.json", folder / "cost-model.json")
     for header in ROOT.glob("runtime/dfcrt*.h"):
         shutil.copy(header, folder)
     write_records(folder)

@@ -16,7 +16,7 @@ from schedules import DECODE, ORDERED, batch, pins, plan_of
 
 from benchmarks import toolchain
 
-MODEL = json.loads((ROOT / "policy-records/cost-model.json").read_text())
+MODEL = json.loads((ROOT / "policy-records/h100.json").read_text())
 LENGTHS = [2040, 37, 0, 512, 1, 777]
 
 

@@ -4,7 +4,10 @@
 
 #include "ir/support/diagnostics.h"
 
-const SourceFile *builtin_cost_model(Arena *arena);
+#define BUILTIN_CARDS "h100|h200"
+
+/* Without a card, the first's. NULL for one that is not built in. */
+const SourceFile *builtin_cost_model(Arena *arena, const char *card);
 const SourceFile *builtin_records(Arena *arena);
 
 #endif

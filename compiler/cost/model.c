@@ -70,7 +70,7 @@ json_t *cost_model_write(const CostModel *model) {
 }
 
 const CostModel *cost_model_load(const SourceFile *source, Diagnostics *diagnostics) {
-    JsonFile file = {source ? source : builtin_cost_model(diagnostics->arena), diagnostics};
+    JsonFile file = {source ? source : builtin_cost_model(diagnostics->arena, NULL), diagnostics};
     CostModel *model = ARENA_NEW(diagnostics->arena, CostModel);
     json_t *json = json_file_parse(&file);
     bool read = json && cost_model_read(model, json, &file);

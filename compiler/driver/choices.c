@@ -1,5 +1,6 @@
 #include "compiler/driver/choices.h"
 
+#include "compiler/cost/builtin.h"
 #include "compiler/driver/digest.h"
 #include "compiler/workload/workload.h"
 
@@ -63,8 +64,10 @@ bool choices_load(Compilation *compilation) {
     if (compilation->model)
         return true;
     const char *path = compilation->options.cost_model_path;
-    const SourceFile *file = path ? read_input(compilation, path) : NULL;
-    compilation->model = path && !file ? NULL : cost_model_load(file, compilation->diagnostics);
+    const SourceFile *file =
+        path ? read_input(compilation, path)
+             : builtin_cost_model(compilation->arena, compilation->options.card);
+    compilation->model = file ? cost_model_load(file, compilation->diagnostics) : NULL;
     compilation->record = (RecordLookup){.status = RECORD_DISABLED};
     return compilation->model && (compilation->options.no_records || find_record(compilation));
 }

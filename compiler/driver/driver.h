@@ -51,6 +51,7 @@ typedef struct {
     bool trace, lineinfo;
     bool in_graph, on_host; /* it is the program of a step; that step runs on the CPU */
     const char *cost_model_path, *records_path; /* NULL for what is built in */
+    const char *card;                           /* whose built-in cost model to take; or NULL */
     bool no_records;
 } CompileOptions;
 

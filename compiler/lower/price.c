@@ -51,6 +51,12 @@ double contention_us(const Design *design, const Access *access) {
     double additions = points_along(design, statement_indices(design->program, access->store));
     double requests = access->contiguous < 0 ? additions : additions / ADDITIONS_PER_SECTOR;
     double lines = ceil(tensor_bytes(tensor, design->input->sizes) / SWIZZLE_LINE);
+    /* The tiles that run together are neighbours, so they seldom differ in the outermost task. */
+    int outermost = index_after(design->program->tasks, -1);
+    for (int d = 0; d < tensor->rank && design->program->tasks != INDEX_BIT(greatest(outermost, 0));
+         d++)
+        if (access->subscripts[d]->op == OP_INDEX && access->subscripts[d]->ref == outermost)
+            lines /= tiles_along(design, &design->tiling, INDEX_BIT(outermost));
     return requests * ADDITION_CYCLES / fmin(fmax(lines, 1), LINES_AT_ONCE) /
            design->model->clock_ghz / 1e3;
 }

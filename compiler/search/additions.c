@@ -62,10 +62,9 @@ static void attribute_to(Program *program, const Statement *statement) {
     program->statement = statement;
 }
 
-bool sum_additions(Draft *draft) {
+void sum_additions(Draft *draft) {
     Program *program = draft->program;
     StatementList *loose = loose_statements(draft);
-    bool changed = false;
     for (size_t i = 0; i < loose->count; i++) {
         const Statement *written = loose->items[i];
         IndexSet summed = written->axes & ~subscripted(program, written);
@@ -84,9 +83,7 @@ bool sum_additions(Draft *draft) {
         addition->value = value_cast(program, addition->value->type, sum);
         if (adds_once(program, addition, addition->axes))
             add_in_place(program, addition, sum);
-        changed = true;
     }
-    return changed;
 }
 
 static int add_zeroed(Draft *draft, const char *name, Type type, int rank,
@@ -102,7 +99,7 @@ static Type accumulator_type(Type type) {
     return type_is_float(type) ? TYPE_F32 : type;
 }
 
-static bool spread(Draft *draft, size_t place, int64_t copies) {
+static void spread(Draft *draft, size_t place, int64_t copies) {
     Program *program = draft->program;
     const Statement *written = loose_statements(draft)->items[place];
     Tensor target = program->tensors.items[written->tensor];
@@ -114,7 +111,7 @@ static bool spread(Draft *draft, size_t place, int64_t copies) {
     int temporary = add_zeroed(draft, arena_format(program->arena, "%s_copies", target.name), type,
                                target.rank + 1, shape, points, &axes);
     if (temporary < 0)
-        return false;
+        return;
     Statement *addition = edit_statement(draft, &loose_statements(draft)->items[place]);
     int longest = index_after(written->axes, -1);
     FOR_EACH_INDEX (index, written->axes)
@@ -130,12 +127,10 @@ static bool spread(Draft *draft, size_t place, int64_t copies) {
                                     widened(program, value_load(program, temporary, points)));
     Statement *total = add_store(draft, written->tensor, points + 1, axes & ~points[0]->free, sum);
     add_in_place(program, total, sum);
-    return true;
 }
 
-bool spread_additions(Draft *draft) {
+void spread_additions(Draft *draft) {
     Program *program = draft->program;
-    bool changed = false;
     for (size_t i = 0, count = loose_statements(draft)->count; i < count; i++) {
         const Statement *addition = loose_statements(draft)->items[i];
         const Tensor *target = &program->tensors.items[addition->tensor];
@@ -147,9 +142,9 @@ bool spread_additions(Draft *draft) {
         double terms = workload_points(draft, addition->axes) * type_bytes(target->type) / bytes;
         double copies = fmin(fmin(COPIES_BYTES / bytes, terms / TERMS_PER_ELEMENT), MOST_COPIES);
         attribute_to(program, addition);
-        changed |= copies >= 2 && spread(draft, i, (int64_t)exp2(floor(log2(copies))));
+        if (copies >= 2)
+            spread(draft, i, (int64_t)exp2(floor(log2(copies))));
     }
-    return changed;
 }
 
 /* An element that got nothing is not stored, since another statement may store it. */
@@ -187,10 +182,9 @@ static void widen(Draft *draft, const Stage *stage, const Statement **place, int
     draft->is_full |= *own < 0;
 }
 
-bool widen_additions(Draft *draft) {
+void widen_additions(Draft *draft) {
     Program *program = draft->program;
     int *sums = ARENA_ARRAY(program->arena, int, program->tensors.count);
-    bool changed = false;
     for (const Stage *stage = program->stages.items;
          stage < program->stages.items + program->stages.count; stage++)
         for (size_t i = 0; i < stage->body.count; i++) {
@@ -199,7 +193,5 @@ bool widen_additions(Draft *draft) {
                 accumulator_type(statement->value->type) == statement->value->type)
                 continue;
             widen(draft, stage, &stage->body.items[i], sums);
-            changed = true;
         }
-    return changed;
 }

@@ -1,8 +1,9 @@
 /* A sum over r whose term is 0 unless (e - r) % n == 0 becomes one over r = n * q + e % n. An index
- * in e is then split into its quotient and its remainder, the phase, so that the factor which has r
- * no longer varies with the quotient: each phase is a plain product. */
+ * that a product's subscripts divide by n is then split into its quotient and its remainder, the
+ * phase: each phase is a plain product. */
 #include "compiler/search/rewrites.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 enum { MOST_TERMS = 16, MOST_PHASES = 8 };
@@ -119,11 +120,6 @@ static bool match_sieve(Sieve *sieve, Program *program, const Value *sum, const 
     return is_zero(program, value_replace(program, sum->operands[0], test, truth(program, false)));
 }
 
-typedef struct {
-    Draft *draft;
-    int64_t steps[MAX_INDICES]; /* by which the indices in the phases are to be split, or 0 */
-} Splitter;
-
 static const Value *ceiling(Program *program, const Value *extent, int64_t step) {
     return value_binary(program, OP_FLOOR_DIVIDE,
                         value_binary(program, OP_ADD, extent, value_integer(program, step - 1)),
@@ -144,9 +140,9 @@ static const Value *is_within(Program *program, int index, int64_t step, const V
                : value_binary(program, OP_LESS, position, program->indices.items[index].high);
 }
 
-static const Value *skip_zeros(Splitter *splitter, const Value *sum, const Sieve *sieve) {
-    Program *program = splitter->draft->program;
-    int quotient = add_quotient(splitter->draft, sieve->axis, sieve->step);
+static const Value *skip_zeros(Draft *draft, const Value *sum, const Sieve *sieve) {
+    Program *program = draft->program;
+    int quotient = add_quotient(draft, sieve->axis, sieve->step);
     if (quotient < 0)
         return sum;
     const Value *within =
@@ -156,68 +152,115 @@ static const Value *skip_zeros(Splitter *splitter, const Value *sum, const Sieve
         plus_multiple(program, sieve->phase, value_index(program, quotient), sieve->step));
     if (!term)
         return sum;
-    FOR_EACH_INDEX (index, sieve->phase->free)
-        splitter->steps[index] = sieve->step;
     return value_reduce(program, OP_SUM,
                         (sum->bound & ~INDEX_BIT(sieve->axis)) | INDEX_BIT(quotient), term);
 }
 
-static const Value *sift(Program *program, const Value *value, const Value *original,
-                         void *splitter) {
+static const Value *sift(Program *program, const Value *value, const Value *original, void *draft) {
     (void)original;
     ValueList parts = values_under(program, value->operands, value->op == OP_SUM);
     for (size_t i = 0; i < parts.count; i++) {
         Sieve sieve;
         const Value *shorter = match_sieve(&sieve, program, value, parts.items[i])
-                                   ? skip_zeros(splitter, value, &sieve)
+                                   ? skip_zeros(draft, value, &sieve)
                                    : value;
         if (shorter != value)
-            return sift(program, shorter, original, splitter);
+            return sift(program, shorter, original, draft);
     }
     return value;
 }
 
-static void split_index(Draft *draft, const Statement **place, int index, int64_t step) {
-    Program *program = draft->program;
-    const char *name = program->indices.items[index].name;
-    int quotient = add_quotient(draft, index, step);
-    int phase = add_axis(draft, arena_format(program->arena, "%s_phase", name),
-                         value_integer(program, step));
-    if (phase < 0)
-        return;
-    const Value *position =
-        plus_multiple(program, value_index(program, phase), value_index(program, quotient), step);
-    Statement split = **place;
-    const Value **parts[MAX_RANK + 2] = {&split.value, &split.guard};
-    int count = 2 + program->tensors.items[split.tensor].rank;
-    for (int i = 2; i < count; i++)
-        parts[i] = &split.subscripts[i - 2];
-    split.guard = split.guard ? split.guard : truth(program, true);
-    for (int i = 0; i < count; i++)
-        if (!(*parts[i] = value_replace_index(program, *parts[i], index, position)))
-            return;
-    split.guard =
-        value_binary(program, OP_AND, is_within(program, index, step, position), split.guard);
-    split.guard = split.guard == truth(program, true) ? NULL : split.guard;
-    split.axes = (split.axes & ~INDEX_BIT(index)) | INDEX_BIT(quotient) | INDEX_BIT(phase);
-    *edit_statement(draft, place) = split;
+/* The constant that the subscripts of a product's factors divide one of its free indices by, or 0.
+ */
+static int64_t find_step(const Program *program, const ValueList *live, int index) {
+    for (size_t i = 0; i < live->count; i++) {
+        const Value *product = live->items[i];
+        if (!(product->free & INDEX_BIT(index)) ||
+            !contraction_match(&(Contraction){0}, program, product))
+            continue;
+        ValueList parts = values_under(program, &product, 1);
+        for (size_t k = 0; k < parts.count; k++) {
+            const Value *part = parts.items[k];
+            int64_t step;
+            if ((part->op == OP_FLOOR_DIVIDE || part->op == OP_MODULO) &&
+                value_is_integer(part->operands[1], &step) && step >= 2 && step <= MOST_PHASES &&
+                fabs(value_slope(program, part->operands[0], index, false).most) == 1)
+                return step;
+        }
+    }
+    return 0;
 }
 
-bool split_phases(Draft *draft) {
+/* A statement's guard can leave out the points beyond the last whole step, and a reduction cannot.
+ */
+static bool can_split(const Draft *draft, const ValueList *live, int index, int64_t step) {
+    const Program *program = draft->program;
+    int64_t extent = index_fixed_extent(program, index);
+    bool can = starts_at_zero(program, index) &&
+               is_known_at_launch(program, program->indices.items[index].high) &&
+               workload_points(draft, INDEX_BIT(index)) > (double)step;
+    for (int other = 0; other < (int)program->indices.count; other++)
+        can &= !(bounds_indices(program, INDEX_BIT(other)) & INDEX_BIT(index));
+    for (size_t i = 0; i < live->count; i++)
+        if (live->items[i]->bound & INDEX_BIT(index))
+            can &= live->items[i]->op >= OP_SUM && live->items[i]->op <= OP_REDUCE_MIN &&
+                   extent >= 0 && extent % step == 0;
+    return can;
+}
+
+typedef struct {
+    IndexSet whole, parts;
+    const Value *position;
+} Digits;
+
+static IndexSet in_digits(const Digits *digits, IndexSet indices) {
+    return indices & digits->whole ? (indices & ~digits->whole) | digits->parts : indices;
+}
+
+static const Value *use_digits(Program *program, const Value *value, const Value *original,
+                               void *context) {
+    (void)original;
+    const Digits *digits = context;
+    if (value->op == OP_INDEX && value->free == digits->whole)
+        return digits->position;
+    return value->bound & digits->whole
+               ? value_reduce(program, value->op, in_digits(digits, value->bound),
+                              value->operands[0])
+               : value;
+}
+
+static void split_index(Draft *draft, int index, int64_t step) {
     Program *program = draft->program;
-    Splitter splitter = {.draft = draft};
-    size_t indices = program->indices.count;
-    program_rewrite(program, sift, &splitter);
-    if (program->indices.count == indices)
-        return false;
+    const char *name = arena_format(program->arena, "%s_phase", program->indices.items[index].name);
+    int quotient = add_quotient(draft, index, step),
+        phase = add_axis(draft, name, value_integer(program, step));
+    if (phase < 0)
+        return;
+    Digits digits = {
+        INDEX_BIT(index), INDEX_BIT(quotient) | INDEX_BIT(phase),
+        plus_multiple(program, value_index(program, phase), value_index(program, quotient), step)};
+    program_rewrite(program, use_digits, &digits);
+    const Value *within = is_within(program, index, step, digits.position);
     StatementList *loose = loose_statements(draft);
-    for (size_t i = 0; i < loose->count; i++)
-        FOR_EACH_INDEX (index,
-                        loose->items[i]->axes & ~bounds_indices(program, loose->items[i]->axes))
-            if (splitter.steps[index] && starts_at_zero(program, index) &&
-                is_known_at_launch(program, program->indices.items[index].high) &&
-                workload_points(draft, INDEX_BIT(index)) > (double)splitter.steps[index])
-                split_index(draft, &loose->items[i], index, splitter.steps[index]);
-    program_rewrite(program, take_out_multiples, NULL);
-    return true;
+    for (size_t i = 0; i < loose->count; i++) {
+        Statement *statement = edit_statement(draft, &loose->items[i]);
+        if ((statement->axes & digits.whole) && within != truth(program, true))
+            statement->guard =
+                statement->guard ? value_binary(program, OP_AND, within, statement->guard) : within;
+        statement->axes = in_digits(&digits, statement->axes);
+    }
+}
+
+void split_phases(Draft *draft) {
+    Program *program = draft->program;
+    int count = (int)program->indices.count;
+    program_rewrite(program, sift, draft);
+    for (int index = 0; index < count; index++) {
+        ValueList live = values_live(program);
+        int64_t step = find_step(program, &live, index);
+        if (step && can_split(draft, &live, index, step))
+            split_index(draft, index, step);
+    }
+    if ((int)program->indices.count > count)
+        program_rewrite(program, take_out_multiples, NULL);
 }

@@ -74,8 +74,8 @@ static const Value *without_padding(Program *program, const Value *value) {
 }
 
 static const Value *simplify_product(Program *program, const Value *value, const Value *original,
-                                     void *changed) {
-    (void)original;
+                                     void *context) {
+    (void)original, (void)context;
     Factors factors = {0};
     if (value->op != OP_SUM || value->transient)
         return value;
@@ -87,7 +87,6 @@ static const Value *simplify_product(Program *program, const Value *value, const
                                           without_padding(program, factors.varying[1])));
     if (sum == value || !contraction_match(&(Contraction){0}, program, sum))
         return value;
-    *(bool *)changed = true;
     sum = times(program, factors.scale, sum);
     sum = factors.divisor ? value_binary(program, OP_DIVIDE, sum, factors.divisor) : sum;
     /* A sum of nothing is 0, even where its divisor is. */
@@ -97,8 +96,6 @@ static const Value *simplify_product(Program *program, const Value *value, const
     return sum;
 }
 
-bool simplify_products(Draft *draft) {
-    bool changed = false;
-    program_rewrite(draft->program, simplify_product, &changed);
-    return changed;
+void simplify_products(Draft *draft) {
+    program_rewrite(draft->program, simplify_product, NULL);
 }

@@ -2,10 +2,27 @@
  * of a vector, along an index that is neither shifted nor short. */
 #include "compiler/search/edges.h"
 
-enum { SHORTEST_ROW_BYTES = 32 };
+#include <math.h>
 
-static bool is_plain(const Value *subscript) {
-    return subscript->op == OP_INDEX;
+enum {
+    SECTOR_BYTES = 32,
+    FULL_DEPTH = 64, /* elements that fill a tile's row */
+};
+
+/* How many neighbours one index walks through in this dimension, from multiples of a vector; or 0.
+ */
+static double row_length(const Draft *draft, const Value *load, int dimension) {
+    int64_t offset, vector = VECTOR_BYTES / type_bytes(load->type);
+    const Value *subscript = value_less_offset(load->operands[dimension], &offset);
+    double length = 0;
+    FOR_EACH_INDEX (index, offset % vector ? 0 : subscript->free) {
+        Slope slope = value_slope(draft->program, subscript, index, false);
+        if (slope.least == 1 && slope.most == 1 && length == 0)
+            length = workload_points(draft, INDEX_BIT(index));
+        else if (isfinite(slope.most) && fmod(slope.most, (double)vector) != 0)
+            return 0;
+    }
+    return length;
 }
 
 static bool has_aligned_rows(const Draft *draft, const Tensor *tensor) {
@@ -17,28 +34,37 @@ static bool has_aligned_rows(const Draft *draft, const Tensor *tensor) {
     return aligned && workload_value(draft, tensor->strides[tensor->rank - 1]) == 1;
 }
 
-/* The longest dimension that a summed axis walks by itself, or -1. */
-static int deepest_dimension(const Draft *draft, const Value *product, const Value *load) {
+/* The dimension with the longest rows, of those that have one of the indices; or -1. */
+static int longest_dimension(const Draft *draft, const Value *load, IndexSet indices) {
     int best = -1;
     for (int d = 0; d < load->operand_count; d++)
-        if (is_plain(load->operands[d]) && (load->operands[d]->free & product->bound) &&
-            (best < 0 || workload_points(draft, load->operands[d]->free) >
-                             workload_points(draft, load->operands[best]->free)))
+        if ((load->operands[d]->free & indices) &&
+            row_length(draft, load, d) > (best < 0 ? 0 : row_length(draft, load, best)))
             best = d;
     return best;
+}
+
+/* Rows are best along the sum. Those of 16-bit factors may also run across it, which is better
+ * where other axes give the sum its depth. */
+static int best_innermost(const Draft *draft, const Value *product, const Value *load) {
+    int deepest = longest_dimension(draft, load, product->bound);
+    double depth = deepest < 0 ? 1 : row_length(draft, load, deepest);
+    bool may_cross = type_bytes(load->type) == 2 && depth < FULL_DEPTH &&
+                     workload_points(draft, product->bound) >= FULL_DEPTH * depth;
+    return may_cross ? longest_dimension(draft, load, load->free) : deepest;
 }
 
 /* The dimension that should be innermost, or -1 if the tensor is best as it is. */
 static int better_innermost(const Draft *draft, const Value *product, const Value *load) {
     const Tensor *tensor = &draft->program->tensors.items[load->ref];
-    int last = tensor->rank - 1, deepest = deepest_dimension(draft, product, load);
-    bool is_long = workload_points(draft, load->operands[last]->free) * type_bytes(load->type) >=
-                   SHORTEST_ROW_BYTES;
-    /* Only 16-bit factors can be transposed on their way to the tensor cores. */
-    bool is_readable = type_bytes(load->type) == 2 || deepest < 0 || deepest == last;
-    if (is_plain(load->operands[last]) && is_long && is_readable)
-        return has_aligned_rows(draft, tensor) ? -1 : last;
-    return deepest == last && has_aligned_rows(draft, tensor) ? -1 : deepest;
+    int last = tensor->rank - 1, best = best_innermost(draft, product, load);
+    bool is_aligned = has_aligned_rows(draft, tensor);
+    double length = row_length(draft, load, last);
+    bool will_do =
+        type_bytes(load->type) == 2 &&
+        (is_aligned ? length * type_bytes(load->type) >= SECTOR_BYTES : length >= FULL_DEPTH);
+    best = will_do ? last : best;
+    return best == last && is_aligned ? -1 : best;
 }
 
 void find_repacking(const Draft *draft, const Value *product, EdgeList *edges) {

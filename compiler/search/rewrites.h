@@ -1,4 +1,4 @@
-/* Rewrites of a draft that keep its meaning. Each returns whether it changed anything. */
+/* Rewrites of a draft that keep its meaning. */
 #ifndef DFC_COMPILER_SEARCH_REWRITES_H
 #define DFC_COMPILER_SEARCH_REWRITES_H
 
@@ -7,19 +7,19 @@
 /* additions.c */
 
 /* A loose `+=` whose subscripts lack an index adds one sum over that index. */
-bool sum_additions(Draft *draft);
+void sum_additions(Draft *draft);
 /* A loose `+=` that scatters many terms over few elements goes to many copies of them. */
-bool spread_additions(Draft *draft);
+void spread_additions(Draft *draft);
 /* `+=` on a narrow float sums in an f32, and rounds once. Every schedule needs this. */
-bool widen_additions(Draft *draft);
+void widen_additions(Draft *draft);
 
 /* products.c: a sum of products of two narrow loads is written as just that. Factors that are
  * constant along it move out, and masks that only keep a load inside its tensor go. */
-bool simplify_products(Draft *draft);
+void simplify_products(Draft *draft);
 
 /* phases.c: a sum that keeps only every nth term, as a transposed convolution does, takes just
  * those. Its loose statement is split by the remainders that say which. */
-bool split_phases(Draft *draft);
+void split_phases(Draft *draft);
 
 /* versions.c: the program, assuming that the sizes behind its products' strides are multiples of a
  * vector, as in the workload; NULL if that says nothing new. */
