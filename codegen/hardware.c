@@ -117,28 +117,6 @@ static const HardwareOperation operations[] = {
      emu_reduce_add, .elements = ONLY(TYPE_F32)},
     {T_REDUCE_ADD, GUARDED, "<if>red.relaxed.gpu.global.add.u64 <[1]>, <2>;",
      emu_reduce_add, .elements = ONLY(TYPE_I64)},
-#define REDUCE_HALF                                                                                \
-     ".reg .b16 term;\n"                                                                           \
-     "cvt.u16.u32 term, <2>;\n"                                                                    \
-     "<if>red.relaxed.gpu.global.add.noftz.<element> <[1]>, term;"
-    {T_REDUCE_ADD, GUARDED, REDUCE_HALF, emu_reduce_add, .elements = ONLY(TYPE_F16)},
-    {T_REDUCE_ADD, GUARDED, REDUCE_HALF, emu_reduce_add, .elements = ONLY(TYPE_BF16),
-     .needs = NEEDS_SM_90},
-    {T_REDUCE_ADD, GUARDED,
-     ".reg .b16 term, one, seen, sum, found;\n"
-     ".reg .pred lost;\n"
-     "@!<0> bra done;\n"
-     "cvt.u16.u32 term, <2>;\n"
-     "mov.b16 one, 0x3F80;\n"
-     "ld.relaxed.gpu.global.b16 seen, <[1]>;\n"
-     "again:\n"
-     "fma.rn.bf16 sum, seen, one, term;\n"
-     "atom.relaxed.gpu.global.cas.b16 found, <[1]>, seen, sum;\n"
-     "setp.ne.b16 lost, found, seen;\n"
-     "mov.b16 seen, found;\n"
-     "@lost bra again;\n"
-     "done:",
-     emu_reduce_add, .elements = ONLY(TYPE_BF16)},
     ATOMIC(ATOMIC_ADD, "add.u32 <out>, <[1]>, <2>;", emu_atomic_add),
     ATOMIC(ATOMIC_INCREMENT, "inc.u32 <out>, <[1]>, <2>;", emu_atomic_increment),
     ATOMIC(ATOMIC_COMPARE_SWAP, "cas.b32 <out>, <[1]>, <3>, <2>;", emu_atomic_compare_swap),

@@ -121,6 +121,11 @@ LLVMValueRef host_cell(const HostWriter *writer, uint32_t table, IndexSet axes) 
             LLVMBuildSub(builder, frame_get(writer, FRAME_POSITIONS + axis), low, "");
         key = LLVMBuildAdd(builder, LLVMBuildMul(builder, key, extent, ""), place, "");
     }
+    return host_cell_at(writer, table, key);
+}
+
+LLVMValueRef host_cell_at(const HostWriter *writer, uint32_t table, LLVMValueRef key) {
+    LLVMBuilderRef builder = writer->builder;
     LLVMTypeRef word = LLVMInt32TypeInContext(LLVMGetModuleContext(writer->module));
     LLVMTypeRef types[] = {writer->pointer, word, writer->integer};
     LLVMValueRef arguments[] = {call_member(writer, offsetof(HostCall, tables)),

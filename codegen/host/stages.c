@@ -18,6 +18,28 @@ static void set_range(HostWriter *writer, int index) {
     frame_set(writer, FRAME_HIGHS + index, LLVMBuildSelect(writer->builder, empty, low, high, ""));
 }
 
+/* A narrow float's sum so far is kept in a table, unrounded. */
+static LLVMValueRef add_unrounded(HostWriter *writer, int tensor, LLVMValueRef address,
+                                  LLVMValueRef term) {
+    LLVMBuilderRef builder = writer->builder;
+    const Program *program = writer->program;
+    Type type = program->tensors.items[tensor].type;
+    LLVMValueRef offset =
+        LLVMBuildSub(builder, LLVMBuildPtrToInt(builder, address, writer->integer, ""),
+                     call_element(writer, offsetof(HostCall, targets), tensor), "");
+    uint32_t table = state_table((int)program->states.count, false) +
+                     (uint32_t)program->values.count + (uint32_t)tensor;
+    LLVMValueRef cell = host_cell_at(
+        writer, table, LLVMBuildUDiv(builder, offset, host_integer(writer, type_bytes(type)), ""));
+    LLVMValueRef before = LLVMBuildSelect(builder, host_is_true(writer, host_read(writer, cell)),
+                                          host_read(writer, cell_number(writer, cell)),
+                                          host_load(writer, type, address), "");
+    LLVMValueRef sum = host_apply(writer, OP_ADD, TYPE_F32, TYPE_F32, before, term);
+    LLVMBuildStore(builder, host_integer(writer, 1), cell);
+    LLVMBuildStore(builder, sum, cell_number(writer, cell));
+    return sum;
+}
+
 static void write_store(HostWriter *writer, const Statement *statement) {
     Type type = writer->program->tensors.items[statement->tensor].type;
     const Nest *nest = host_nest_open(writer, statement->axes);
@@ -31,7 +53,10 @@ static void write_store(HostWriter *writer, const Statement *statement) {
     LLVMValueRef number = host_value(writer, statement->value);
     if (statement->kind == STATEMENT_ADD) {
         Type wide = type_is_float(type) ? TYPE_F32 : TYPE_I64;
-        number = host_apply(writer, OP_ADD, wide, wide, host_load(writer, type, address), number);
+        number =
+            type_added_as(type) != type
+                ? add_unrounded(writer, statement->tensor, address, number)
+                : host_apply(writer, OP_ADD, wide, wide, host_load(writer, type, address), number);
         number = host_apply(writer, OP_CAST, type, wide, number, number);
     }
     host_store(writer, type, address, number);

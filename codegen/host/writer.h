@@ -69,9 +69,11 @@ void host_nest_close(HostWriter *writer, const Nest *nest);
 
 /* The address of a table's cell for the point that `axes` are at, and of the number in a cell. */
 LLVMValueRef host_cell(const HostWriter *writer, uint32_t table, IndexSet axes);
+LLVMValueRef host_cell_at(const HostWriter *writer, uint32_t table, LLVMValueRef key);
 LLVMValueRef cell_number(const HostWriter *writer, LLVMValueRef cell);
 
-/* Each state has two tables, for its value and its next one. Those of values come after. */
+/* Each state has two tables, for its value and its next one. Those of values come after, and
+ * then those of tensors. */
 static inline uint32_t state_table(int state, bool next) {
     return 2 * (uint32_t)state + next;
 }

@@ -120,7 +120,8 @@ static bool check_store(Checker *checker, const Line *line, int number, Statemen
 
     /* Without its subscripts there is no telling which axes the statement has. */
     IndexSet axes = sound ? statement->axes : ~(IndexSet)0;
-    statement->value = operand_cast(checker, tensor->type, check_over(checker, line->value, axes));
+    Type type = line->kind == LINE_ADD ? type_added_as(tensor->type) : tensor->type;
+    statement->value = operand_cast(checker, type, check_over(checker, line->value, axes));
     if (line->guard)
         statement->guard = operand_condition(checker, check_over(checker, line->guard, axes));
     return sound && statement->value && (!line->guard || statement->guard);

@@ -1,14 +1,14 @@
-/* Atomic addition of any type. */
+/* Atomic addition of an integer or an f32. */
 #include "compiler/scalar/parts.h"
 
 /* `word` with `element` added to the byte that starts at bit `shift`. */
 static Reg add_to_byte(Builder *builder, Type type, Reg word, Reg shift, Reg element) {
-    Type wide = type_is_float(type) ? TYPE_F32 : TYPE_I64;
     Reg lowered = emit_binary(builder, T_SHIFT_RIGHT, word, shift), old, bits;
     scalar_unpack(builder, type, &lowered, 1, &old);
-    old = cast_element(builder, wide, type, old);
-    Reg addends[] = {old, cast_element(builder, wide, type, element)};
-    Reg sum = cast_element(builder, type, wide, scalar_apply(builder, OP_ADD, wide, wide, addends));
+    old = cast_element(builder, TYPE_I64, type, old);
+    Reg addends[] = {old, cast_element(builder, TYPE_I64, type, element)};
+    Reg sum = cast_element(builder, type, TYPE_I64,
+                           scalar_apply(builder, OP_ADD, TYPE_I64, TYPE_I64, addends));
     scalar_pack(builder, type, &sum, 1, &bits);
 
     Reg changed = with_integer(builder, T_AND, emit_binary(builder, T_XOR, bits, lowered), 0xff);

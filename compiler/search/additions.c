@@ -1,5 +1,5 @@
 /* What becomes of `+=`, other than one atomic addition for each term. */
-#include "compiler/search/rewrites.h"
+#include "compiler/search/additions.h"
 
 #include <math.h>
 
@@ -16,19 +16,15 @@ static IndexSet subscripted(const Program *program, const Statement *statement) 
     return indices;
 }
 
-static const Value *zero_of(Program *program, Type type) {
+const Value *zero_of(Program *program, Type type) {
     return value_constant(program, type, (Number){0});
 }
 
-static const Value *widened(Program *program, const Value *value) {
+const Value *widened(Program *program, const Value *value) {
     return value_cast(program, type_is_float(value->type) ? TYPE_F32 : TYPE_I64, value);
 }
 
-static const Value *term_of(Program *program, const Statement *addition) {
-    return widened(program, addition_term(addition));
-}
-
-static int writers_of(const Program *program, int tensor) {
+int writers_of(const Program *program, int tensor) {
     int count = 0;
     for (size_t i = 0; i < program->stages.count; i++)
         for (size_t j = 0; j < program->stages.items[i].body.count; j++) {
@@ -38,8 +34,7 @@ static int writers_of(const Program *program, int tensor) {
     return count;
 }
 
-/* Whether each element gets one term at most, when the statement holds for these indices. */
-static bool adds_once(const Program *program, const Statement *addition, IndexSet indices) {
+bool adds_once(const Program *program, const Statement *addition, IndexSet indices) {
     for (int d = 0; d < program->tensors.items[addition->tensor].rank; d++)
         if (addition->subscripts[d]->op == OP_INDEX)
             indices &= ~addition->subscripts[d]->free;
@@ -52,12 +47,12 @@ static const Value *plus_old(Program *program, const Statement *statement, const
                       value_binary(program, OP_ADD, widened(program, old), term));
 }
 
-static void add_in_place(Program *program, Statement *addition, const Value *term) {
+void add_in_place(Program *program, Statement *addition, const Value *term) {
     addition->kind = STATEMENT_STORE;
     addition->value = plus_old(program, addition, term);
 }
 
-static void attribute_to(Program *program, const Statement *statement) {
+void attribute_to(Program *program, const Statement *statement) {
     program->location = statement->location;
     program->statement = statement;
 }
@@ -73,7 +68,7 @@ void sum_additions(Draft *draft) {
             continue;
         attribute_to(program, written);
         Statement *addition = edit_statement(draft, &loose->items[i]);
-        const Value *term = term_of(program, addition);
+        const Value *term = widened(program, addition->value);
         if (addition->guard && (addition->guard->free & summed)) {
             term = value_select(program, addition->guard, term, zero_of(program, term->type));
             addition->guard = NULL;
@@ -86,17 +81,13 @@ void sum_additions(Draft *draft) {
     }
 }
 
-static int add_zeroed(Draft *draft, const char *name, Type type, int rank,
-                      const Value *const *shape, const Value **points, IndexSet *axes) {
+int add_zeroed(Draft *draft, const char *name, Type type, int rank, const Value *const *shape,
+               const Value **points, IndexSet *axes) {
     int temporary = add_temporary(draft, name, type, rank, shape);
     if (!add_axes_of(draft, temporary, points, axes))
         return -1;
     add_store(draft, temporary, points, *axes, zero_of(draft->program, type));
     return temporary;
-}
-
-static Type accumulator_type(Type type) {
-    return type_is_float(type) ? TYPE_F32 : type;
 }
 
 static void spread(Draft *draft, size_t place, int64_t copies) {
@@ -107,7 +98,7 @@ static void spread(Draft *draft, size_t place, int64_t copies) {
     IndexSet axes = 0;
     for (int d = 0; d < target.rank; d++)
         shape[d + 1] = target.shape[d];
-    Type type = accumulator_type(target.type);
+    Type type = type_added_as(target.type);
     int temporary = add_zeroed(draft, arena_format(program->arena, "%s_copies", target.name), type,
                                target.rank + 1, shape, points, &axes);
     if (temporary < 0)
@@ -118,7 +109,6 @@ static void spread(Draft *draft, size_t place, int64_t copies) {
         if (workload_points(draft, INDEX_BIT(index)) > workload_points(draft, INDEX_BIT(longest)))
             longest = index;
     addition->tensor = temporary;
-    addition->value = value_cast(program, type, addition_term(written));
     addition->subscripts[0] =
         value_binary(program, OP_MODULO, value_index(program, longest), shape[0]);
     for (int d = 0; d < target.rank; d++)
@@ -145,53 +135,4 @@ void spread_additions(Draft *draft) {
         if (copies >= 2)
             spread(draft, i, (int64_t)exp2(floor(log2(copies))));
     }
-}
-
-/* An element that got nothing is not stored, since another statement may store it. */
-static int add_sums_of(Draft *draft, int tensor) {
-    Program *program = draft->program;
-    Tensor target = program->tensors.items[tensor];
-    const Value *points[MAX_RANK];
-    IndexSet axes = 0;
-    int sums = add_zeroed(draft, arena_format(program->arena, "%s_sums", target.name), TYPE_F32,
-                          target.rank, target.shape, points, &axes);
-    if (sums < 0)
-        return -1;
-    const Value *sum = value_load(program, sums, points);
-    Statement *total = add_store(draft, tensor, points, axes, sum);
-    add_in_place(program, total, sum);
-    total->guard = value_binary(program, OP_NOT_EQUAL, sum, zero_of(program, TYPE_F32));
-    return sums;
-}
-
-static void widen(Draft *draft, const Stage *stage, const Statement **place, int *sums) {
-    Program *program = draft->program;
-    attribute_to(program, *place);
-    Statement *addition = edit_statement(draft, place);
-    IndexSet indices = addition->axes;
-    if (&stage->body != loose_statements(draft))
-        indices |= program->tasks | (stage->kind == STAGE_FOLD ? INDEX_BIT(stage->over) : 0);
-    if (adds_once(program, addition, indices)) {
-        add_in_place(program, addition, term_of(program, addition));
-        return;
-    }
-    int *own = &sums[addition->tensor];
-    *own = *own ? *own : add_sums_of(draft, addition->tensor);
-    addition->value = term_of(program, addition);
-    addition->tensor = *own;
-    draft->is_full |= *own < 0;
-}
-
-void widen_additions(Draft *draft) {
-    Program *program = draft->program;
-    int *sums = ARENA_ARRAY(program->arena, int, program->tensors.count);
-    for (const Stage *stage = program->stages.items;
-         stage < program->stages.items + program->stages.count; stage++)
-        for (size_t i = 0; i < stage->body.count; i++) {
-            const Statement *statement = stage->body.items[i];
-            if (statement->kind != STATEMENT_ADD ||
-                accumulator_type(statement->value->type) == statement->value->type)
-                continue;
-            widen(draft, stage, &stage->body.items[i], sums);
-        }
 }

@@ -10,7 +10,8 @@
 void sum_additions(Draft *draft);
 /* A loose `+=` that scatters many terms over few elements goes to many copies of them. */
 void spread_additions(Draft *draft);
-/* `+=` on a narrow float sums in an f32, and rounds once. Every schedule needs this. */
+
+/* widening.c: `+=` on a narrow float sums in an f32, and rounds once. Every schedule needs this. */
 void widen_additions(Draft *draft);
 
 /* products.c: a sum of products of two narrow loads is written as just that. Factors that are

@@ -87,16 +87,18 @@ void ledger_close(Ledger *ledger) {
         const HostTensor *result = &ledger->results.tensors[i];
         if (!entry->sums)
             continue;
-        /* A kernel rounds to the tensor's type after every addition. */
-        double rounding = type_is_float(result->type) ? type_spacing(result->type, 1) / 2 : 0;
+        double rounding = type_is_float(result->type) ? type_spacing(TYPE_F32, 1) / 2 : 0;
         for (int64_t offset = host_tensor_span(result) - 1; offset >= 0; offset--) {
             if (!entry->elements[offset].added)
                 continue;
             Estimate total = sum_result(&entry->sums[offset], result->type, rounding);
+            /* A narrow float is rounded once, to either neighbour if the sum is in doubt. */
+            if (type_added_as(result->type) != result->type)
+                total.error += (float)type_spacing(result->type, total.number.real);
             host_tensor_set(result, offset, total.number);
             /* The GPU's atomic addition of f32 takes subnormal numbers for 0. */
             const Sum *sum = &entry->sums[offset];
-            if (result->type == TYPE_F32 && sum->magnitude != 0)
+            if (type_is_float(result->type) && sum->magnitude != 0)
                 total.error += 2 * FLT_MIN * (float)sum->count;
             entry->elements[offset].error += total.error;
         }

@@ -323,12 +323,6 @@ bool value_is_integer(const Value *value, int64_t *integer) {
     return true;
 }
 
-const Value *addition_term(const Statement *addition) {
-    const Value *value = addition->value;
-    bool narrows = value->op == OP_CAST && type_is_float(value->type) && value->type != TYPE_F32;
-    return narrows ? value->operands[0] : value;
-}
-
 const Value *value_less_offset(const Value *value, int64_t *offset) {
     uint64_t sum = 0;
     int64_t constant;

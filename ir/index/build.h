@@ -36,9 +36,6 @@ void program_rederive(Program *program, size_t first);
 /* Whether `value` is an integer or bool constant, and which. */
 bool value_is_integer(const Value *value, int64_t *integer);
 
-/* What a `+=` adds. A narrow float gets it unrounded. */
-const Value *addition_term(const Statement *addition);
-
 /* Strips the integer constants that are added to or subtracted from a value, and sums them up. */
 const Value *value_less_offset(const Value *value, int64_t *offset);
 

@@ -210,7 +210,8 @@ struct Statement {
     const char *name;  /* of what is defined or stored to, or of the trace range */
     const char *lane;  /* of a trace range */
     IndexSet axes;     /* the statement holds for every point of these, in every task */
-    /* What is defined; what is stored or added, in the tensor's type; a payload or NULL. */
+    /* What is defined; what is stored, in the tensor's type; what is added, as type_added_as says;
+     * a payload or NULL. */
     const Value *value;
     int tensor;
     const Value *subscripts[MAX_RANK];

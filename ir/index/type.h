@@ -47,4 +47,9 @@ Number type_decode(Type type, uint64_t bits);
 /* The language's cast. An integer becomes a narrow float by way of f32. */
 Number type_cast(Type to, Type from, Number number);
 
+/* The type in which `+=` sums its terms for a tensor of this one. */
+static inline Type type_added_as(Type type) {
+    return type_is_float(type) ? TYPE_F32 : type;
+}
+
 #endif

@@ -133,7 +133,8 @@ static void verify_statement(Verifier *verifier, const Statement *statement, Ind
                      statement->location, statement->text, "stores to no tensor"))
             return;
         const Tensor *tensor = &program->tensors.items[statement->tensor];
-        sound = tensor->role != ROLE_INPUT && fits(statement->value, tensor->type, scope) &&
+        Type type = statement->kind == STATEMENT_ADD ? type_added_as(tensor->type) : tensor->type;
+        sound = tensor->role != ROLE_INPUT && fits(statement->value, type, scope) &&
                 (!statement->guard || fits(statement->guard, TYPE_BOOL, scope));
         for (int i = 0; i < tensor->rank; i++)
             sound = sound && fits(statement->subscripts[i], TYPE_I64, scope);

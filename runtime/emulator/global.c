@@ -117,11 +117,8 @@ static void add_to(uint8_t *memory, const EmuElement *element, EmuValue term) {
     memcpy(&sum, memory, bytes);
     if (!element->is_float)
         sum.wide += bytes == sizeof sum.wide ? term.wide : term.word;
-    else if (bytes == sizeof sum.real)
-        sum.real = emu_flush(emu_flush(sum.real) + emu_flush(term.real));
     else
-        sum.word =
-            emu_narrow(element, element->values[sum.word] + element->values[(uint16_t)term.word]);
+        sum.real = emu_flush(emu_flush(sum.real) + emu_flush(term.real));
     memcpy(memory, &sum, bytes);
 }
 

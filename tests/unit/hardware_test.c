@@ -294,18 +294,14 @@ RIG_TEST(adds_atomically) {
     } cases[] = {{TYPE_I64, emit_constant(rig->builder, REG_I64, 1 << 30), 0},
                  {TYPE_I32, I32(-1), 8},
                  {TYPE_F32, emit_f32(rig->builder, 0.5F), 12},
-                 {TYPE_F16, I32(0x3c00), 16},
-                 {TYPE_BF16, I32(0x3f80), 18},
-                 {TYPE_F32, emit_f32(rig->builder, 1e-39F), 20}};
+                 {TYPE_F32, emit_f32(rig->builder, 1e-39F), 16}};
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         DO(T_REDUCE_ADD, cases[i].type,
            OPERANDS(i % 2 ? ALWAYS : THREAD_BELOW(16),
                     rig_global(rig, OUTPUT, I32(0), 0, cases[i].offset), cases[i].term));
-    DO(T_REDUCE_ADD, TYPE_BF16,
-       OPERANDS(ALWAYS, rig_global(rig, OUTPUT, I32(0), 0, 24), I32(0x3f80)));
     rig->ctas = 2;
     rig_run(rig);
-    uint32_t expected[] = {0, 8, (uint32_t)-64, word_of(16), 0x42005400, 0, 0x4280};
+    uint32_t expected[] = {0, 8, (uint32_t)-64, word_of(16), 0};
     assert_memory_equal(rig->words[OUTPUT], expected, sizeof expected);
 }
 
@@ -321,10 +317,8 @@ RIG_TEST(forms_for_older_targets_and_overlapping_launches) {
                     OPERANDS(ALWAYS, rig_global(rig, INPUT, I32(0), 0, 0)));
     DO(T_STORE_GLOBAL, .immediate = 4,
        OPERANDS(EMIT(REG_BOOL, 1, T_ELECT), rig_global(rig, OUTPUT, I32(0), 0, 0), word));
-    DO(T_REDUCE_ADD, TYPE_BF16,
-       OPERANDS(THREAD_BELOW(16), rig_global(rig, OUTPUT, I32(0), 0, 4), I32(0x3f80)));
     rig_run(rig);
-    uint32_t expected[] = {rig->words[INPUT][0], 0x4180};
+    uint32_t expected[] = {rig->words[INPUT][0]};
     assert_memory_equal(rig->words[OUTPUT], expected, sizeof expected);
 }
 

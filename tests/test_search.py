@@ -1,0 +1,243 @@
+"""Which nests the search makes of a program, and that each of its rewrites keeps the results."""
+
+import json
+
+import numpy as np
+import pytest
+from harness import Tensor
+
+
+def program(head, *lines):
+    body = "".join(f"      {line}\n" for line in lines)
+    return f"dfc: 1\nname: sample\n{head.replace('; ', chr(10))}\nstages:\n  - map: |\n{body}"
+
+
+def defines(sizes):
+    return [f"-D{size}" for size in sizes.split()]
+
+
+def nests_of(dfc, text, *options):
+    dfc("compile", dfc.write(text), "-o", "out", *options)
+    return json.loads((dfc.folder / "out" / "sample.json").read_text())["nests"]
+
+
+CONVOLUTION = (
+    'inputs: {x: {type: "bf16[N, C, H, H]"%s}, w: "bf16[C, C, R, R]"}; '
+    'outputs: {y: "bf16[N, C, OUT, OUT]"}; '
+    "tasks: {n: N, k: C, i: OUT, j: OUT}; axes: {c: C, r: R, s: R}"
+)
+PADDED = CONVOLUTION % ", outside: 0"
+PRODUCT = (
+    'inputs: {a: "f16[M, K]", b: "f16[K, N]"}; outputs: {c: "f16[M, N]"}; '
+    "tasks: {i: M, j: N}; axes: {k: K}"
+)
+SCATTER = 'inputs: {x: "f32[T, D]", row: "i32[T]"}; inouts: {y: "bf16[V, D]"}; tasks: {t: T}; axes: {d: D}'
+
+# Each has its program, sizes to check it at, sizes to choose for, and how many nests it then has.
+CASES = {
+    "a sum of norms": (
+        program(
+            'inputs: {x: "f32[B, D]"}; outputs: {y: f32}; axes: {b: B, d: D}',
+            "y = sum(b: sqrt(sum(d: x[b, d] * x[b, d])))",
+        ),
+        "B=9 D=37",
+        "B=16384 D=2048",
+        2,
+    ),
+    "an update after a whole sum": (
+        program(
+            'inputs: {x: "f32[N]"}; inouts: {y: "f32[N]"}; axes: {i: N}',
+            "y[i] = y[i] + x[i] * rsqrt(sum(i: y[i] * y[i]))",
+        ),
+        "N=301",
+        "N=33554432",
+        2,
+    ),
+    "a blur in two passes": (
+        program(
+            'inputs: {x: {type: "f32[H, H]", outside: 0}}; outputs: {y: "f32[H, H]"}; '
+            'axes: {i: H, j: H, line: "-4 .. H + 4", t: "-4 .. 5"}',
+            "across[line, j] = sum(t: x[line, j + t])",
+            "y[i, j] = sum(t: across[i + t, j])",
+        ),
+        "H=13",
+        "H=4096",
+        2,
+    ),
+    "a product added over a task": (
+        program(
+            'inputs: {a: "f16[J, I]", b: "f16[J, D]"}; inouts: {c: "f32[I, D]"}; '
+            "tasks: {j: J}; axes: {i: I, d: D}",
+            "c[i, d] += a[j, i] * b[j, d]",
+        ),
+        "J=40 I=24 D=16",
+        "J=1024 I=1024 D=64",
+        1,
+    ),
+    "a histogram": (
+        program(
+            'inputs: {x: "u8[N]"}; inouts: {counts: "i32[4]"}; tasks: {i: N}',
+            "counts[x[i] % 4] += 1 if x[i] > 9",
+        ),
+        "N=1500",
+        "N=33554432",
+        3,
+    ),
+    "a product of odd sizes": (
+        program(PRODUCT, "c[i, j] = sum(k: a[i, k] * b[k, j])"),
+        "M=9 K=67 N=65",
+        "M=4001 K=2001 N=3001",
+        3,
+    ),
+    "a product with a scale inside": (
+        program(PRODUCT, "c[i, j] = sum(k: 0.5 * a[i, k] * b[k, j] / K)"),
+        "M=9 K=32 N=16",
+        "M=2048 K=2048 N=2048",
+        1,
+    ),
+    "a channels-first convolution, padded by a mask": (
+        program(
+            CONVOLUTION % "",
+            "inside[r, s] = 0 <= i + r - 1 < H and 0 <= j + s - 1 < H",
+            "pixel[c, r, s] = where(inside[r, s], x[n, c, i + r - 1, j + s - 1], 0)",
+            "y[n, k, i, j] = sum(c, r, s: pixel[c, r, s] * w[k, c, r, s])",
+        ),
+        "N=1 C=8 H=5 OUT=5 R=3",
+        "N=32 C=128 H=56 OUT=56 R=3",
+        3,
+    ),
+    "a transposed convolution, with odd taps and sizes": (
+        program(
+            PADDED,
+            "row[r] = where((i + 1 - r) % 2 == 0, (i + 1 - r) // 2, -1)",
+            "pixel[c, r, s] = where((j + 1 - s) % 2 == 0, x[n, c, row[r], (j + 1 - s) // 2], 0)",
+            "y[n, k, i, j] = sum(c, r, s: pixel[c, r, s] * w[c, k, r, s])",
+        ),
+        "N=1 C=8 H=4 OUT=7 R=3",
+        "N=32 C=128 H=32 OUT=63 R=3",
+        3,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_rewritten_program_is_right(dfc, device, name):
+    text, sizes, _, _ = CASES[name]
+    dfc.check(dfc.write(text), *defines(sizes), "--schedule=nests=all", device=device)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_cliff_is_taken_apart(dfc, name):
+    text, _, sizes, count = CASES[name]
+    nests = nests_of(dfc, text, *defines(sizes))
+    costs = {rival["id"]: rival["cost_us"] for rival in nests["candidates"]}
+    assert len(nests["kernels"]) == count
+    assert costs["the quickest found"] < costs["as written"] / 2
+    assert costs["the quickest found"] <= 1.1 * costs["every edge cut"]
+
+
+def test_open_sizes_get_an_aligned_version(dfc, device):
+    text = program(PRODUCT, "c[i, j] = sum(k: a[i, k] * b[k, j])")
+    text += "workload: {M: 2048, K: 2048, N: 2048}\n"
+    aligned, general = nests_of(dfc, text)["kernels"]
+    assert aligned["condition"] == "K % 8 == 0 and N % 8 == 0"
+    assert aligned["cost_us"] < general["cost_us"] / 2
+
+
+def test_a_scale_that_left_an_empty_sum_leaves_it_zero(dfc, device):
+    path = dfc.write(CASES["a product with a scale inside"][0])
+    sizes = ["--arg=M=8", "--arg=K=0", "--arg=N=8", "--schedule=nests=all"]
+    assert not dfc.run(path, *sizes, device=device)["c"].values.any()
+
+
+def test_a_pin_keeps_the_program_whole(dfc):
+    text, _, sizes, _ = CASES["a sum of norms"]
+    for pin in ("nests=whole", "warps=4", "batch_invariant=true"):
+        assert len(nests_of(dfc, text, *defines(sizes), f"--schedule={pin}")["kernels"]) == 1
+
+
+def test_inouts_that_overwrite_each_other_are_read_first(dfc, device):
+    text = program(
+        'inouts: {a: "f32[N]", b: "f32[N, 2]"}; axes: {i: N, j: 2}',
+        "a[i] = b[i, 0] + a[(i + 1) % N]",
+        "b[i, j] = a[N - 1 - i] * j",
+    )
+    dfc.check(dfc.write(text), "-DN=700", "--schedule=nests=all", device=device)
+
+
+def test_a_pool_is_not_copied_to_protect_its_slots(dfc):
+    text = program(
+        'inputs: {x: "f32[T, C]", slot: i32}; outputs: {y: "f32[T, C]"}; '
+        'inouts: {pool: "f32[SLOTS, C]"}; tasks: {c: C}; axes: {t: T}',
+        "y[t, c] = x[t, c] + pool[slot, c]",
+        "pool[slot, c] = x[T - 1, c]",
+    )
+    nests_of(dfc, text + "workload: {T: 8192, C: 8192, SLOTS: 512}\n")
+    assert "snapshot" not in (dfc.folder / "out" / "sample.json").read_text()
+
+
+@pytest.mark.parametrize("kind", ["bf16", "f16"])
+@pytest.mark.parametrize("pins", [[], ["--schedule=nests=whole"], ["--schedule=nests=all"]])
+def test_narrow_additions_round_once(dfc, device, kind, pins):
+    text = program(f'inouts: {{y: "{kind}[2]"}}; tasks: {{i: 5000}}', "y[0] += 0.1")
+    inputs = {"y": Tensor.of(kind, [12, -3])}
+    for where in (device, "ref"):
+        results = dfc.run(dfc.write(text), *pins, device=where, inputs=inputs)
+        assert results["y"].values.tolist() == [512, -3]
+
+
+@pytest.mark.parametrize("rows", [3, 5000])
+def test_a_narrow_scatter_takes_the_room_of_its_terms_or_its_target(dfc, device, rows):
+    text = program(SCATTER, "y[row[t], d] += x[t, d] if row[t] >= 0")
+    sizes = defines(f"T=600 D=8 V={rows}")
+    inputs = {
+        "x": Tensor.of("f32", np.ones((600, 8))),
+        "row": Tensor.of("i32", [2] * 512 + [0] * 80 + [-1] * 8),
+        "y": Tensor.of("bf16", np.full((rows, 8), 4)),
+    }
+    got = dfc.run(dfc.write(text), *sizes, device=device, inputs=inputs)["y"].values
+    assert (got.T == [84, 4, 516] + [4] * (rows - 3)).all()
+    temporaries = {one["name"]: one for one in nests_of(dfc, text, *sizes)["temporaries"]}
+    assert temporaries["y_sums"]["shape"] == [min(rows, 600), 8]
+
+
+def test_code_grows_as_a_chain_of_statements_does(dfc):
+    def instructions(count):
+        steps = [f"t{n + 1}[d] = t{n}[d] / sum(d: t{n}[d])" for n in range(count)]
+        head = 'inputs: {x: "f32[R, D]"}; outputs: {y: "f32[R, D]"}; tasks: {r: R}; axes: {d: D}'
+        text = program(head, "t0[d] = x[r, d]", *steps, f"y[r, d] = t{count}[d]")
+        nests_of(dfc, text + "workload: {R: 64, D: 300}\n", "--emit=thread")
+        return (dfc.folder / "out" / "sample.thread").read_text().count("\n")
+
+    assert instructions(40) < 15 * instructions(4)
+
+
+def test_a_slow_program_gets_a_warning_at_its_statement(dfc):
+    text = """
+        dfc: 1
+        name: sample
+        inputs: {x: "f32[4, 1000000]"}
+        outputs: {y: "f32[4]"}
+        tasks: {r: 4}
+        axes: {t: 1000000}
+        stages:
+          - partial:
+              over: t
+              step: 1
+              state: {h: 0}
+              body: h = tanh(h + x[r, t])
+          - finalize: y[r] = h
+    """
+    said = dfc("compile", dfc.write(text), "-o", "out").stderr
+    assert "warning: this takes about" in said
+    assert "each step waits for the one before" in said
+    assert "hint: take a chunk at a time" in said
+
+
+def test_a_card_names_its_cost_model(dfc):
+    text, sizes, _, _ = CASES["a sum of norms"]
+    for options, name in (([], "nvidia-h100"), (["--card=h200"], "nvidia-h200")):
+        nests_of(dfc, text, *defines(sizes), *options)
+        artifact = json.loads((dfc.folder / "out" / "sample.json").read_text())
+        assert artifact["configuration"]["cost_model"].startswith(name)
+    assert "h100|h200" in dfc("compile", "program.yaml", "--card=a100", status=2).stderr
