@@ -25,6 +25,8 @@ struct Design {
     int first_passed;        /* its tensors from this one on lie in the workspace */
     const char *no_graph;    /* why a program with a `reshare` is no stage graph, or NULL */
     IndexSet demoted;        /* axes that were tasks, and are again in the phases that have them */
+    /* The one axis, if its ragged rows are so short that a tile takes a task for each thread. */
+    IndexSet short_rows;
     bool trace;
 
     Program *program;

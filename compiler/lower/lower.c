@@ -106,12 +106,16 @@ static void settle_tasks(Design *design) {
     delay_stores(design->program);
     simplify_values(design->program);
     promote_axes(design);
+    narrow_masked_axes(design);
     split_tasks(design);
 }
 
 static Emitter *lower_as_one(Design *design) {
+    scan_recurrences(design);
     lead_with_longest_fold(design);
-    introduce_fold(design);
+    design->short_rows = find_short_rows(design);
+    if (!design->short_rows)
+        introduce_fold(design);
     shorten_exponentials(design->program);
     if (!program_verify(design->program, design->diagnostics))
         return NULL;
@@ -238,6 +242,7 @@ static const Emitter *lower_input(const LowerInput *input, Arena *arena, Diagnos
     if (!options_parse(&design->options, &input->schedule, design->program, diagnostics))
         return NULL;
     estimate_extents(design, input);
+    normalize_softmax(design->program);
     mark_rough_values(design->program);
     return lower_program(design);
 }

@@ -28,4 +28,10 @@ Program *aligned_version(const Draft *draft, const Program *program);
 /* That assumption, as a value of `interface`. */
 const Value *alignment_condition(const Draft *draft, const Program *program, Program *interface);
 
+/* scans.c: both cut a long scan of few rows into blocks, for different SMs. */
+
+void share_cumulative_sums(Draft *draft);
+/* For a program whose one fold has `step: 1`. It may leave the program without that fold. */
+void share_recurrence(Draft *draft);
+
 #endif

@@ -47,6 +47,7 @@ static double bytes_of(const Draft *draft, bool temporaries) {
 static Draft *with_cuts(const Draft *base, EdgeList edges) {
     Draft *draft = draft_copy(base);
     cut_edges(draft, edges);
+    share_cumulative_sums(draft);
     return draft;
 }
 
@@ -97,6 +98,7 @@ static Priced search_edges(Search *search, const Draft *base, double *baseline_u
 /* NULL for a program with folds. */
 static Draft *loose_draft(const LowerInput *input) {
     Draft *draft = draft_create(input);
+    share_recurrence(draft);
     if (!loosen(draft))
         return NULL;
     sum_additions(draft);

@@ -1,6 +1,7 @@
 /* The lengths of each index's range in the workload. */
 #include "compiler/workload/resolver.h"
 
+#include "compiler/lower/index/sampling.h"
 #include "ir/eval/tasks.h"
 
 #include <math.h>
@@ -49,29 +50,29 @@ static IndexProfile profile_index(Resolver *resolver, int index, int64_t steps) 
                           ranges.count};
 }
 
-/* The extent of a dimension that the task subscripts by itself, in a tensor that those behind it do
- * not subscript; or -1. */
-static int64_t extent_shared_out(Resolver *resolver, int task, IndexSet behind) {
+/* The extent of a dimension that the index subscripts by itself, in a tensor that the tasks behind
+ * it do not subscript; or -1. */
+static int64_t extent_shared_out(Resolver *resolver, int index, IndexSet behind) {
     const Program *program = resolver->program;
     for (size_t i = 0; i < program->values.count; i++) {
         const Value *load = program->values.items[i];
         for (int d = 0; load->op == OP_LOAD && !(load->free & behind) && d < load->operand_count;
              d++)
-            if (load->operands[d]->op == OP_INDEX && load->operands[d]->ref == task &&
+            if (load->operands[d]->op == OP_INDEX && load->operands[d]->ref == index &&
                 resolve_shape(resolver, load->ref))
                 return resolver->own.arguments.tensors[load->ref].shape[d];
     }
     return -1;
 }
 
-/* Where the workload lacks a task's bounds, as when an earlier step of a graph computes them, its
+/* Where the workload lacks an index's bounds, as when an earlier step of a graph computes them, its
  * ranges are taken for even segments of what it subscripts. */
-static IndexProfile guess_segments(Resolver *resolver, int task, const IndexProfile *profiles) {
-    IndexSet behind = tasks_behind(resolver->program, INDEX_BIT(task));
+static IndexProfile guess_segments(Resolver *resolver, int index, const IndexProfile *profiles) {
+    IndexSet behind = tasks_behind(resolver->program, INDEX_BIT(index));
     double segments = 1;
     FOR_EACH_INDEX (other, behind)
         segments *= profiles[other].mean;
-    int64_t rows = extent_shared_out(resolver, task, behind),
+    int64_t rows = extent_shared_out(resolver, index, behind),
             count = (int64_t)fmin(segments, KEPT_RANGES);
     if (!behind || rows < 0 || count < 1)
         return (IndexProfile){0};
@@ -119,7 +120,11 @@ const IndexProfile *workload_profile(const Parsed *parsed, Arena *arena) {
     int count = (int)parsed->program->indices.count;
     for (int i = 0; i < count; i++) {
         profiles[i] = profile_index(&resolver, i, RANGE_STEPS / count);
-        if (!profiles[i].known && (parsed->program->tasks & INDEX_BIT(i)))
+        if (profiles[i].range_count > MOST_SAMPLES)
+            sample_profile(&profiles[i], parsed->program, i, workload_sizes(parsed, arena));
+        const Index *range = &parsed->program->indices.items[i];
+        if (!profiles[i].known &&
+            (range->kind == INDEX_TASK || range->low->free == range->high->free))
             profiles[i] = guess_segments(&resolver, i, profiles);
     }
     return profiles;

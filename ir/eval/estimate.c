@@ -1,5 +1,6 @@
 #include "ir/eval/estimate.h"
 
+#include "ir/index/approximation.h"
 #include "ir/index/build.h"
 
 #include <float.h>
@@ -124,7 +125,7 @@ static float cast_error(const Value *value, Estimate operand, Estimate result) {
     bool rounded = type_is_float(from) && type_bytes(value->type) < type_bytes(from) &&
                    (operand.error > 0 || operand.number.real != result.number.real);
     /* Under other cuts it is another number that is rounded, up to twice as coarsely. */
-    if (rounded && value->transient)
+    if (rounded && (value->transient || rounds_weight(value)))
         error = operand.error + 1.5F * type_spacing(value->type, result.number.real);
     return error;
 }

@@ -105,6 +105,25 @@ bool sums_weights(const Value *sum) {
            sum->bound == (term->free & ~term->operands[0]->operands[1]->free);
 }
 
+const Value *normalising_total(const Value *value) {
+    for (int side = 0; side < 2 && (value->op == OP_MULTIPLY || value->op == OP_DIVIDE); side++) {
+        const Value *total = value->operands[!side];
+        bool by_reciprocal = value->op == OP_MULTIPLY && total->op == OP_DIVIDE &&
+                             total->operands[0]->op == OP_CONSTANT &&
+                             total->operands[0]->constant.real == 1;
+        total = by_reciprocal ? total->operands[1] : total;
+        if ((by_reciprocal || (value->op == OP_DIVIDE && !side)) && sums_weights(total) &&
+            total->operands[0] == value->operands[side])
+            return total;
+    }
+    return NULL;
+}
+
+bool rounds_weight(const Value *value) {
+    return value->op == OP_CAST && (value->type == TYPE_F16 || value->type == TYPE_BF16) &&
+           (is_weight(value->operands[0]) || normalising_total(value->operands[0]));
+}
+
 /* A factor of a fold's state is applied once for each chunk, so its errors would pile up. A weight
  * is exactly 1 unless the maximum has moved, and then it shrinks the earlier errors too. */
 static int slack_of_factor(const Value *product, int side, int slack) {

@@ -17,5 +17,10 @@ bool sums_weights(const Value *sum);
  * 16 bits or fewer, which it moves by one unit at most; or it is a weight that is summed, or that
  * rescales a fold's state. */
 const bool *find_rough_values(const Program *program, Arena *arena);
+/* The sum of weights, if `value` is one of them divided by it; else NULL. */
+const Value *normalising_total(const Value *value);
+/* Whether it casts a weight, so divided or not, to 16 bits. A kernel may round the weight at
+ * another scale, and correct that after the sum. */
+bool rounds_weight(const Value *value);
 
 #endif

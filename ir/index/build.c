@@ -105,7 +105,7 @@ static void derive(const Program *program, Value *value) {
             value->depth = operand->depth + 1;
     }
     derive_from_ranges(program, value, value->bound);
-    if (value->op == OP_CUMSUM) {
+    if (op_is_scan(value->op)) {
         value->free |= value->bound;
     } else if (value->op == OP_INDEX) {
         value->free = INDEX_BIT(value->ref);

@@ -73,6 +73,7 @@ const char *op_name(Op op);
 bool op_is_elementwise(Op op);
 /* OP_SUM to OP_ARGMIN. */
 bool op_is_reduction(Op op);
+bool op_is_scan(Op op);
 bool op_is_comparison(Op op);
 
 /* What an elementwise value gives for these operands: the one definition of each operation, for

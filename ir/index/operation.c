@@ -37,6 +37,7 @@ static const OpInfo operations[OP_COUNT] = {
     [OP_ARGMAX] = CALL("argmax", "argmax", 1, DOMAIN_NUMBER),
     [OP_ARGMIN] = CALL("argmin", "argmin", 1, DOMAIN_NUMBER),
     [OP_CUMSUM] = CALL("cumsum", "cumsum", 1, DOMAIN_NUMBER),
+    [OP_SCAN] = CALL("scan", NULL, 4, DOMAIN_NUMBER),
     [OP_CAST] = CALL("cast", NULL, 1, DOMAIN_ANY),
     [OP_BITCAST] = CALL("bitcast", "bitcast", 1, DOMAIN_ANY),
     [OP_SELECT] = CALL("select", "where", 3, DOMAIN_ANY),
@@ -95,6 +96,10 @@ bool op_is_elementwise(Op op) {
 
 bool op_is_reduction(Op op) {
     return op >= OP_SUM && op <= OP_ARGMIN;
+}
+
+bool op_is_scan(Op op) {
+    return op == OP_CUMSUM || op == OP_SCAN;
 }
 
 bool op_is_comparison(Op op) {

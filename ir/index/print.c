@@ -135,8 +135,11 @@ static void print_expression(Printer *printer, const Value *value, Precedence le
         print_operands(printer, value, 1, depth);
         text_format(out, "]");
     } else {
+        const char *spelling = op_info(value->op)->spelling;
         text_format(out, "%s(",
-                    value->op == OP_CAST ? type_name(value->type) : op_info(value->op)->spelling);
+                    value->op == OP_CAST ? type_name(value->type)
+                    : spelling           ? spelling
+                                         : op_name(value->op));
         if (value->op == OP_BITCAST)
             text_format(out, "%s, ", type_name(value->type));
         print_indices(printer, "", value->bound, ": ");

@@ -54,6 +54,11 @@ typedef enum {
     OP_ARGMIN,
     OP_CUMSUM, /* its axis stays free */
 
+    /* Only the lowering makes it. Its operands are (term, decay, reset, start), and it gives the
+     * state before each step along a chunk, which stays free. A step takes the state s to
+     * (reset ? identity : decay * s) OP term, where `ref` is OP_ADD, OP_MAX or OP_MIN. */
+    OP_SCAN,
+
     /* Elementwise from here on. */
     OP_CAST,
     OP_BITCAST,

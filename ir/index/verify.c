@@ -77,7 +77,7 @@ static bool is_well_typed(const Verifier *verifier, const Value *value) {
 
 static bool binds_rightly(const Verifier *verifier, const Value *value) {
     int count = __builtin_popcountll(value->bound);
-    if (value->op < OP_REINDEX || value->op > OP_CUMSUM)
+    if (value->op < OP_REINDEX || value->op > OP_SCAN)
         return count == 0;
     return !(value->bound & ~verifier->indices) && (value->op < OP_ARGMAX ? count > 0 : count == 1);
 }

@@ -70,10 +70,12 @@ bool contraction_match(Contraction *contraction, const Program *program, const V
     if (type != contraction->factors[1]->type || type == TYPE_BOOL || type_bytes(type) > 2 ||
         type_is_float(type) != type_is_float(value->type))
         return false;
-    /* One factor carries the mask of each summed axis, so it has all the tasks of that range. */
+    /* Each bound of a summed axis is the mask of one factor, which so has all its tasks. Where
+     * k runs from j to i, a[i, k] is zeroed above i and b[k, j] below j. */
     FOR_EACH_INDEX (axis, value->bound) {
-        IndexSet tasks = bounds_indices(program, INDEX_BIT(axis));
-        free[0] |= tasks & ~free[1] ? tasks : 0;
+        const Index *range = &program->indices.items[axis];
+        free[0] |= range->low->free & ~free[1] ? range->low->free : 0;
+        free[0] |= range->high->free & ~free[1] ? range->high->free : 0;
     }
     contraction->batch = free[0] & free[1];
     contraction->own[0] = free[0] & ~free[1];

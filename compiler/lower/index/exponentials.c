@@ -20,7 +20,7 @@ static bool is_assumed_positive(const Value *condition, const Value *value) {
     return bound > 0 || (bound == 0 && condition->op == OP_LESS);
 }
 
-static bool is_positive(const Program *program, const Value *value) {
+bool is_positive(const Program *program, const Value *value) {
     bool positive = value->op == OP_CONSTANT && value->constant.real > 0;
     for (size_t i = 0; i < program->assumptions.count; i++)
         positive |= is_assumed_positive(program->assumptions.items[i].condition, value);

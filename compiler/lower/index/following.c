@@ -31,7 +31,8 @@ static const Value *unweighted(const Program *program, const Value *sum) {
             break;
         value = value->operands[side];
     }
-    return value;
+    bool is_rounded = value->op == OP_CAST && rounds_weight(value->operands[0]);
+    return is_rounded ? value->operands[0]->operands[0] : value;
 }
 
 /* The x - max(x) of sum(w * exp(c * (x - max(x)))), where c is the same for all terms. */
@@ -101,6 +102,11 @@ const Value *move_to_extreme(Program *program, const Value *reduction, const Val
             value_constant(program, reduction->type, reduction_identity(reduction)));
     const Value *factor = value_replace(program, unweighted(program, reduction), difference,
                                         value_binary(program, OP_SUBTRACT, from, to));
+    /* A state with axes has many elements for each factor. */
+    if (gathered->free & ~factor->free)
+        return value_binary(program, OP_MULTIPLY, gathered,
+                            value_select(program, is_bottom(program, from), value_real(program, 1),
+                                         rough_if_weight(program, factor)));
     return value_select(
         program, is_bottom(program, from), gathered,
         value_binary(program, OP_MULTIPLY, gathered, rough_if_weight(program, factor)));

@@ -218,6 +218,15 @@ static void consider(Choice *choice, const Value *value) {
     choice->terms = terms;
 }
 
+/* A fold around an extreme also takes the reductions that follow it, in the same pass. */
+static const Value *leader_of(const Program *program, const Value *value) {
+    const Value *extreme = followed_extreme(program, value);
+    return extreme && !(extreme->free & ~value->free) &&
+                   !reduces_along(program, extreme->operands[0], extreme->bound)
+               ? extreme
+               : value;
+}
+
 void introduce_fold(Design *design) {
     static bool (*const kinds[])(const Choice *, const Value *) = {is_plain, is_product, is_sweep,
                                                                    is_pooling};
@@ -237,7 +246,7 @@ void introduce_fold(Design *design) {
         if (choice.live.items[i]->bound == choice.value->bound &&
             (is_product(&choice, choice.live.items[i]) || sums_rows(&choice, choice.live.items[i])))
             kept |= choice.live.items[i]->free;
-    fold_around(design, &choice.live, choice.value, kept);
+    fold_around(design, &choice.live, leader_of(design->program, choice.value), kept);
 }
 
 static bool is_long_product(const Design *design, const Value *value) {

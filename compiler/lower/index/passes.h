@@ -4,6 +4,9 @@
 
 #include "compiler/lower/design.h"
 
+/* Moves a softmax's division behind the sum that it weights, and scales its scores by a product. */
+void normalize_softmax(Program *program);
+
 /* Marks the operations that may take their rough form. */
 void mark_rough_values(Program *program);
 
@@ -30,6 +33,17 @@ void make_tasks(Design *design, IndexSet axes);
 /* Makes axes of the tasks along which the first fold only repeats itself, and returns them. */
 IndexSet demote_repeating_tasks(Design *design);
 
+/* Shortens the axes of matrix products to the terms that their masks leave in. */
+void narrow_masked_axes(Design *design);
+
+/* Whether the schedule pins a tile or the warps. */
+bool pins_tiles(const Options *options);
+/* Makes scans of the folds with `step: 1` that allow it, unless their loops would be fast. */
+void scan_recurrences(Design *design);
+
+/* The value for Design.short_rows. */
+IndexSet find_short_rows(const Design *design);
+
 /* Turns the long reductions of a program without folds into one fold with a `reduce`, which can
  * then be pipelined and split like a written one. */
 void introduce_fold(Design *design);
@@ -39,6 +53,8 @@ void fold_long_products(Design *design);
 
 /* After those passes, which would no longer know an extreme that a reduction can follow. */
 void shorten_exponentials(Program *program);
+/* Whether a float is a positive constant, or is assumed to be positive. */
+bool is_positive(const Program *program, const Value *value);
 
 /* fold_order.c */
 

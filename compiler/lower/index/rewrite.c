@@ -218,14 +218,25 @@ static void rewrite_stages(Program *program, const Mapping *mapping) {
     }
 }
 
-void program_rewrite(Program *program, RewriteRule *rule, void *context) {
-    Mapping mapping = mapping_create(program, values_live(program));
+static Mapping rewrite_values(Program *program, ValueList values, RewriteRule *rule,
+                              void *context) {
+    Mapping mapping = mapping_create(program, values);
     for (size_t i = 0; i < mapping.from.count; i++) {
         const Value *original = mapping.from.items[i];
         mapping.to[i] =
             rule(program, rebuild(program, &mapping, original, false), original, context);
     }
+    return mapping;
+}
+
+void program_rewrite(Program *program, RewriteRule *rule, void *context) {
+    Mapping mapping = rewrite_values(program, values_live(program), rule, context);
     rewrite_stages(program, &mapping);
+}
+
+const Value *value_rewrite(Program *program, const Value *value, RewriteRule *rule, void *context) {
+    Mapping mapping = rewrite_values(program, values_under(program, &value, 1), rule, context);
+    return mapped(&mapping, value);
 }
 
 /* Returns each state's new number, or -1. */

@@ -34,6 +34,8 @@ ValueList values_live(const Program *program);
 typedef const Value *RewriteRule(Program *program, const Value *value, const Value *original,
                                  void *context);
 void program_rewrite(Program *program, RewriteRule *rule, void *context);
+/* The same for one value. */
+const Value *value_rewrite(Program *program, const Value *value, RewriteRule *rule, void *context);
 
 /* A copy with values of its own, derived afresh: for a program whose indices or states have been
  * changed under its values. States that no stage folds are left out, and so is what uses them. */

@@ -135,9 +135,9 @@ static void explain_reduction(const Tiling *tiling, const Value *value, Operatio
 
 static json_t *report_value(const Design *design, const Value *value) {
     const Product *product = design->tiling.products[value->id];
-    Operation operation = {.kind = value->op == OP_REINDEX  ? "gather"
-                                   : value->op == OP_CUMSUM ? "scan"
-                                                            : "reduction",
+    Operation operation = {.kind = value->op == OP_REINDEX ? "gather"
+                                   : op_is_scan(value->op) ? "scan"
+                                                           : "reduction",
                            .layout = &design->tiling.inputs[value->id],
                            .statement = value->statement,
                            .location = value->location};

@@ -322,7 +322,7 @@ Reg shuffle(Emitter *emitter, Type type, Reg element, ShuffleMode mode, Reg lane
  * order. */
 Reg **gather_across_warps(Emitter *emitter, Reg *elements, int count, Type type, unsigned mask);
 
-/* reduce.c: both give their natural layout. */
+/* reduce.c, scan.c: both give their natural layout. */
 
 Tile emit_reduction(Emitter *emitter, const Value *value);
 Tile emit_scan(Emitter *emitter, const Value *value);
@@ -330,6 +330,11 @@ Tile emit_scan(Emitter *emitter, const Value *value);
 Tile reduce_within_threads(Emitter *emitter, const Value *value, const Tile *start);
 Tile reduce_across_threads(Emitter *emitter, const Value *value, Tile tile);
 void keep_in_first_thread(Emitter *emitter, const Value *value, Tile *tile);
+
+/* short_rows.c: what reduces or stores along Design.short_rows. */
+
+Tile reduce_short_rows(Emitter *emitter, const Value *value);
+void store_short_rows(Emitter *emitter, const StatementList *statements);
 
 /* products/product.c */
 

@@ -11,7 +11,7 @@ static bool needs_barrier(const Emitter *emitter, const Statement *statement) {
 /* The writing statements whose looped axes are `looped`, in one nest of loops. If one updates a
  * tensor in place, all of them read before any stores. */
 static void emit_writers(Emitter *emitter, const StatementList *body, IndexSet looped) {
-    LIST(const Statement *) writers = {0};
+    StatementList writers = {0};
     bool in_place = false;
     for (size_t i = 0; i < body->count; i++) {
         const Statement *statement = body->items[i];
@@ -19,6 +19,10 @@ static void emit_writers(Emitter *emitter, const StatementList *body, IndexSet l
             LIST_PUSH(emitter->arena, writers, statement);
             in_place |= needs_barrier(emitter, statement);
         }
+    }
+    if (looped & emitter->design->short_rows) {
+        store_short_rows(emitter, &writers);
+        return;
     }
     LIST(PreparedStore) waiting = {0};
     Reg is_first_sharer = emitter->sharers && !looped ? int_equal(emitter->builder, emitter->sharer,

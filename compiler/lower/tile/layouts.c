@@ -4,6 +4,7 @@
 #include "compiler/lower/design.h"
 
 enum { MOST_RESULT_WORDS = 128, MOST_STREAMED_WORDS = 64, MOST_WAITING_WORDS = 256 };
+enum { MOST_SCANNED_WORDS = 16 }; /* each element of a recurrence takes several registers */
 
 bool state_in_memory(const Tiling *tiling, const State *state) {
     return state->axes & tiling->looped;
@@ -163,7 +164,9 @@ static void infer_value(const Design *design, Tiling *tiling, const Value *value
         const Value *operand = value->operands[0];
         IndexSet indices = value->bound | (value->op == OP_REINDEX ? operand->free : value->free);
         Layout layout = tiling->inputs[value->id] = layout_for(design, tiling, operand, indices);
-        hold(design, tiling, (Holding){indices, layout, 4, MOST_RESULT_WORDS});
+        hold(design, tiling,
+             (Holding){indices, layout, 4,
+                       value->op == OP_SCAN ? MOST_SCANNED_WORDS : MOST_RESULT_WORDS});
         if (value->op == OP_REINDEX)
             infer_reindexing(design, tiling, value);
         else

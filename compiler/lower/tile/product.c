@@ -76,6 +76,8 @@ static const char *objection(const Design *design, const Value *value,
                              const Contraction *contraction) {
     if (design->options.multiplier.value == MULTIPLY_FMA)
         return "the schedule asks for fma";
+    if (design->short_rows)
+        return "its rows are short and ragged";
     if (type_bytes(contraction->type) == 1 && type_is_float(contraction->type) &&
         !design->target->float8)
         return "the target has no 8-bit float tensor cores";

@@ -177,6 +177,17 @@ bool has_tensor_products(const Design *design) {
     return false;
 }
 
+static void size_for_short_rows(Design *design) {
+    enum { WARP_BITS = 2 };
+    Tiling *tiling = &design->tiling;
+    int task = innermost(bounds_indices(design->program, design->short_rows));
+    design->analysis.single &= ~INDEX_BIT(task);
+    memset(tiling->runs, 0, sizeof tiling->runs);
+    tiling->warp_bits = WARP_BITS;
+    tiling->sizes[task] = tiling_threads(tiling);
+    tiling->sizes[innermost(design->short_rows)] = SHORT_ROW_RUN;
+}
+
 static bool choose_sizes(Design *design, int frugality) {
     Tiling *tiling = &design->tiling;
     *tiling = (Tiling){.pipeline = PIPELINE_BASIC, .waves = WAVES_INTRA, .paired_task = -1};
@@ -190,7 +201,10 @@ static bool choose_sizes(Design *design, int frugality) {
         return size_for_products(design, frugality);
     }
     settle_sizes(design, tiling);
-    size_for_streaming(design, tiling);
+    if (design->short_rows)
+        size_for_short_rows(design);
+    else
+        size_for_streaming(design, tiling);
     return check_streaming_pins(design);
 }
 

@@ -14,6 +14,7 @@
 typedef struct Design Design;
 
 enum { MOST_RESIDENT = 16384 }; /* elements of one value, in a program without tensor cores */
+enum { SHORT_ROW_RUN = 8 };     /* elements of a short row that a thread takes at once */
 enum { ROWS, COLUMNS };         /* the sides of a product: operands A and B */
 
 /* Where a product finds a factor. */

@@ -1,6 +1,5 @@
-/* Reductions and scans: within a thread's registers, then across lanes, then across warps. All the
- * threads that hold a result combine the same operands in the same order, so they agree on its
- * bits. */
+/* Reductions: within a thread's registers, then across lanes, then across warps. All the threads
+ * that hold a result combine the same operands in the same order, so they agree on its bits. */
 #include "compiler/lower/thread/emitter.h"
 
 enum { LANE_MASK = WARP_SIZE - 1 };
@@ -79,129 +78,9 @@ Tile reduce_across_threads(Emitter *emitter, const Value *value, Tile tile) {
 }
 
 Tile emit_reduction(Emitter *emitter, const Value *value) {
+    if (emitter->design->short_rows)
+        return reduce_short_rows(emitter, value);
     Tile start = tile_filled(emitter, &emitter->tiling->inputs[value->id], value->free,
                              identity(emitter, value));
     return reduce_across_threads(emitter, value, reduce_within_threads(emitter, value, &start));
-}
-
-/* A scan works up through the digits of its axis. After each, an element has its running sum within
- * the block of the digits so far, and the last register of each block has the block's total. */
-typedef struct {
-    const Value *value;
-    int axis;
-    Tile sums, totals;
-} Scan;
-
-/* The register that keeps the total of the block of `span` elements which register `i` is in, moved
- * by `blocks`. */
-static Reg *total_of(const Scan *scan, int i, int span, int blocks) {
-    Point point = fragment_point(&scan->sums.fragment, i);
-    int taken = layout_digit_mask(&scan->sums.fragment.layout, scan->axis);
-    point.at[scan->axis] = ((point.at[scan->axis] / span + blocks + 1) * span - 1) & ~taken;
-    return &scan->totals.elements[fragment_register(&scan->totals.fragment, &point)];
-}
-
-/* Joins `count` neighbouring blocks that lie in this thread's registers. */
-static void scan_registers(Emitter *emitter, Scan *scan, int span, int count) {
-    for (int block = 1; block < count; block++) {
-        for (int i = 0; i < scan->sums.fragment.count; i++) {
-            if (fragment_point(&scan->sums.fragment, i).at[scan->axis] / span % count != block)
-                continue;
-            Reg before = *total_of(scan, i, span, -1);
-            scan->sums.elements[i] = combine(emitter, scan->value, before, scan->sums.elements[i]);
-            scan->totals.elements[i] =
-                combine(emitter, scan->value, before, scan->totals.elements[i]);
-        }
-    }
-}
-
-/* Joins two neighbouring blocks that lie in threads which differ in `bit`. */
-static void scan_threads(Emitter *emitter, Scan *scan, int span, int bit) {
-    Builder *builder = emitter->builder;
-    const Value *value = scan->value;
-    int count = scan->sums.fragment.count, blocks = 0;
-    int *block_of = ARENA_ARRAY(emitter->arena, int, (size_t)count);
-    Reg *mine = ARENA_ARRAY(emitter->arena, Reg, (size_t)count);
-    for (int i = 0; i < count; i++)
-        if (total_of(scan, i, span, 0) == &scan->totals.elements[i])
-            mine[block_of[i] = blocks++] = scan->totals.elements[i];
-
-    Reg later = int_equal(builder, thread_bits(emitter, bit, 1), int_constant(builder, 1));
-    Reg **both =
-        bit < LANE_BITS ? NULL : gather_across_warps(emitter, mine, blocks, value->type, 1U << bit);
-    Reg *other = ARENA_ARRAY(emitter->arena, Reg, (size_t)blocks);
-    for (int k = 0; k < blocks; k++)
-        other[k] = both ? choose(emitter, value, later, both[0][k], both[1][k])
-                        : shuffle(emitter, value->type, mine[k], SHUFFLE_XOR,
-                                  int_constant(builder, 1 << bit));
-    for (int i = 0; i < count; i++) {
-        Reg *total = total_of(scan, i, span, 0), *sum = &scan->sums.elements[i];
-        int block = block_of[total - scan->totals.elements];
-        *sum = choose(emitter, value, later, combine(emitter, value, other[block], *sum), *sum);
-        *total = combine(emitter, value, mine[block], other[block]);
-    }
-}
-
-/* The running sums of the tile in hand, from those in `carried`, which it brings up to its end. */
-static Tile scan_tile(Emitter *emitter, const Value *value, const Carried *carried) {
-    const Layout *layout = &emitter->tiling->inputs[value->id];
-    Scan scan = {value, innermost(value->bound),
-                 emit_spread(emitter, value->operands[0], layout, value->free),
-                 tile_create(emitter, layout, value->free)};
-    Tile mask = emit_mask(emitter, value->bound, layout);
-    for (int i = 0; i < scan.sums.fragment.count; i++) {
-        Point point = fragment_point(&scan.sums.fragment, i);
-        scan.totals.elements[i] = scan.sums.elements[i] =
-            choose(emitter, value, tile_at(&mask, &point), scan.sums.elements[i],
-                   identity(emitter, value));
-    }
-    int size = emitter->scope->sizes[scan.axis], span = 1;
-    for (; size % (2 * span) == 0; span *= 2) {
-        int bit = 0;
-        while (bit < MAX_THREAD_BITS && !digit_equal(layout->bits[bit], (Digit){scan.axis, span}))
-            bit++;
-        if (bit < MAX_THREAD_BITS)
-            scan_threads(emitter, &scan, span, bit);
-        else
-            scan_registers(emitter, &scan, span, 2);
-    }
-    scan_registers(emitter, &scan, span, size / span);
-
-    Tile before = carried_read(emitter, carried), after = carried_read(emitter, carried);
-    for (int i = 0; i < scan.sums.fragment.count; i++) {
-        Point point = fragment_point(&scan.sums.fragment, i);
-        int row = fragment_register(&before.fragment, &point);
-        scan.sums.elements[i] =
-            combine(emitter, value, before.elements[row], scan.sums.elements[i]);
-        after.elements[row] =
-            combine(emitter, value, before.elements[row], *total_of(&scan, i, size, 0));
-    }
-    carried_write(emitter, carried, &after);
-    return scan.sums;
-}
-
-Tile emit_scan(Emitter *emitter, const Value *value) {
-    Builder *builder = emitter->builder;
-    int axis = innermost(value->bound);
-    Scope *here = emitter->scope, *loop = here;
-    while (!(loop->binds & value->bound))
-        loop = loop->parent;
-    bool looped = emitter->tiling->looped & value->bound;
-    /* Directly inside the loop over its axis, a scan carries its sums from round to round. Under a
-     * further loop it has to add the earlier tiles up again. */
-    move_to(emitter, looped && loop == here ? here->parent : here);
-    Tile zeros = tile_filled(emitter, &emitter->tiling->inputs[value->id],
-                             value->free & ~value->bound, identity(emitter, value));
-    Carried carried = carried_create(emitter, value->type, &zeros);
-    move_to(emitter, here);
-    if (looped && loop != here) {
-        Span span = index_span(emitter, axis);
-        Loop earlier = loop_open(emitter, int_constant(builder, 0), loop->round,
-                                 int_constant(builder, 1), value->bound);
-        emitter->scope->round = earlier.counter;
-        bind_tile(emitter, axis, &span, earlier.counter);
-        scan_tile(emitter, value, &carried);
-        loop_close(emitter, &earlier);
-    }
-    return scan_tile(emitter, value, &carried);
 }

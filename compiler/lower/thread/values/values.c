@@ -236,7 +236,7 @@ static Tile emit_anchored(Emitter *emitter, const Value *value, const Layout *la
     }
     if (value->op == OP_STATE)
         return emitter->states[value->ref].tiles[value->version];
-    if (value->op == OP_CUMSUM)
+    if (op_is_scan(value->op))
         return emit_scan(emitter, value);
     return tensor_product(emitter->tiling, value) ? emit_product(emitter, value, NULL)
                                                   : emit_reduction(emitter, value);
