@@ -2,6 +2,7 @@
 
 #include "codegen/interrupt.h"
 #include "codegen/process.h"
+#include "runtime/metadata.h"
 
 #include <ctype.h>
 #include <elf.h>
@@ -148,9 +149,15 @@ static bool run(const Ptxas *ptxas, const Target *target, const char *input, con
     Arena *arena = diagnostics->arena;
     Text log = {.arena = arena}, bytes = {.arena = arena};
     const char *level = strstr(ptx, PTX_LONG_MARK) ? "-O1" : "-O3";
-    const char *lines = strstr(ptx, "\n\t.loc\t") ? "-lineinfo" : NULL;
-    const char *command[] = {ptxas->path, "-arch", target->name, "-v",  "-o",
-                             output,      level,   input,        lines, NULL};
+    const char *command[11] = {ptxas->path, "-arch", target->name, "-v",
+                               "-o",        output,  level,        input};
+    const char **next = command + 8;
+    if (strstr(ptx, "\n\t.loc\t"))
+        *next++ = "-lineinfo";
+    /* A thread for each kernel. The cubin records the option, so it is the same on every machine.
+     */
+    if (strstr(ptx, NEST_MARK))
+        *next = "--split-compile=4";
     const char *failure = process_run(command, &log);
     read_file(output, &bytes);
     if (!failure && !is_whole_cubin(&bytes))

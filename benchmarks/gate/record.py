@@ -40,12 +40,11 @@ def decisions_of(artifact: Any) -> str:
 
 def functions_of(artifact: Any) -> dict[str, Any]:
     """The part of an artifact that describes each function of its cubin."""
-    if "kernels" in artifact:
-        parts, own = artifact["kernels"].values(), []
-    else:
+    functions = {}
+    if "kernels" not in artifact:
         nests = artifact.get("nests", {}).get("kernels", [])
-        parts, own = artifact.get("alternatives", []), nests if len(nests) > 1 else [artifact]
-    functions = {function["name"]: function for function in own}
+        functions = {one["name"]: one for one in (nests if len(nests) > 1 else [artifact])}
+    parts = [*artifact.get("kernels", {}).values(), *artifact.get("alternatives", [])]
     for part in parts:
         functions |= functions_of(part)
     return functions

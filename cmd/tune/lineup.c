@@ -8,6 +8,7 @@
 #include "compiler/driver/choices.h"
 #include "compiler/driver/digest.h"
 #include "compiler/driver/json.h"
+#include "compiler/driver/nests.h"
 #include "compiler/lower/work/scheduler/selection.h"
 
 #include <math.h>
@@ -60,6 +61,11 @@ static void read_forecast(Forecast *forecast, const Compilation *lowered) {
     forecast->plan_us = cost_of_selected(json_object_get(decisions, "scheduler"));
     forecast->tiles_us = cost_of_selected(json_object_get(decisions, "schedule"));
     json_decref(decisions);
+    /* Those are the lead nest's alone, and predict nothing of the call. */
+    if (schedule_is_split(lowered->nesting->schedule)) {
+        forecast->plan_us = INFINITY;
+        forecast->tiles_us = 0;
+    }
 }
 
 static void make_forecast(void *context, size_t number) {

@@ -3,7 +3,7 @@ or shifts earlier ones, and then statements that store them, add them up or scat
 
 from collections.abc import Callable
 
-from .accesses import ANY_STYLE, arrange, gathered, load, plain
+from .accesses import ANY_STYLE, Style, arrange, gathered, load, plain
 from .expressions import read, real
 from .indices import new_index
 from .program import FLOATS, Index, Program, volume
@@ -11,6 +11,7 @@ from .scope import Named, Scope
 from .statements import guard, name, store_text
 
 ADDED_TYPES = {"f32": 5, "bf16": 1, "f16": 1}
+PLAIN: dict[Style, float] = {plain: 1}
 JOINS = {"({} + {})": 3, "({} * {})": 3, "tanh({} - {})": 1, "max({}, {})": 1}
 
 
@@ -95,7 +96,7 @@ def add_across_tasks(scope: Scope, value: Named) -> None:
     """The target lacks some of the tasks, so this is a sum over them."""
     scope, program = some_axes(scope, *value.axes), scope.program
     kept = [task for task in program.tasks if scope.draws.chance(0.25)]
-    styles = ANY_STYLE if scope.draws.chance(0.2) else {plain: 1.0}
+    styles = ANY_STYLE if scope.draws.chance(0.2) else PLAIN
     type = scope.draws.weighted(ADDED_TYPES)
     target = arrange(program, [*kept, *scope.axes], styles).declare("inouts", type)
     scope.lines.append(f"{target} += {term(scope, value)}{guard(scope)}")
