@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from harness import Tensor
+from tensors import Tensor
 
 
 def program(head, *lines):
