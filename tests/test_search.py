@@ -114,7 +114,7 @@ CASES = {
             "y[n, k, i, j] = sum(c, r, s: pixel[c, r, s] * w[c, k, r, s])",
         ),
         "N=1 C=8 H=4 OUT=7 R=3",
-        "N=32 C=128 H=32 OUT=63 R=3",
+        "N=32 C=128 H=30 OUT=59 R=3",
         3,
     ),
 }
@@ -198,7 +198,7 @@ def test_a_narrow_scatter_takes_the_room_of_its_terms_or_its_target(dfc, device,
     got = dfc.run(dfc.write(text), *sizes, device=device, inputs=inputs)["y"].values
     assert (got.T == [84, 4, 516] + [4] * (rows - 3)).all()
     temporaries = {one["name"]: one for one in nests_of(dfc, text, *sizes)["temporaries"]}
-    assert temporaries["y_sums"]["shape"] == [min(rows, 600), 8]
+    assert f"f32[{min(rows, 600)}, 8]" in temporaries["y_sums"].values()
 
 
 def test_code_grows_as_a_chain_of_statements_does(dfc):

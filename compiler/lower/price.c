@@ -61,6 +61,19 @@ double contention_us(const Design *design, const Access *access) {
            design->model->clock_ghz / 1e3;
 }
 
+/* Accumulators that cannot leave in whole sectors go one store at a time, while the tensor cores
+ * wait. */
+static double narrow_stores_us(const Design *design, const Access *access) {
+    const Tiling *tiling = &design->tiling;
+    double run_bytes = access_run(design, tiling, access) * type_bytes(access->store->value->type);
+    if (!tiling->on_tensor_cores || (!access->misaligned && run_bytes >= SECTOR_BYTES))
+        return 0;
+    double stores =
+        points_along(design, access->free) /
+        (run_bytes >= SECTOR_BYTES ? access->run : fmin(access_run(design, tiling, access), 2));
+    return 1.5 * stores / design->target->typical_sms / design->model->clock_ghz / 1e3;
+}
+
 /* Those that follow a merge, or wait for one, have few loads in flight. */
 static bool loops_outside_split_fold(const Design *design) {
     for (size_t i = 0; i < design->analysis.accesses.count && design->work.split_stage >= 0; i++) {
@@ -92,6 +105,8 @@ static double phase_us(const Design *design) {
         const Access *access = &analysis->accesses.items[i];
         if (access->store && access->store->kind == STATEMENT_ADD)
             us = fmax(us, contention_us(design, access));
+        else if (access->store)
+            us += narrow_stores_us(design, access);
     }
     return us;
 }

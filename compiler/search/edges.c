@@ -126,8 +126,8 @@ const Value *materialise(Draft *draft, const Value *value, const char *name) {
 typedef struct {
     const Draft *draft;
     ValueList live;
-    int *uses;    /* by id; a statement's use counts too */
-    bool *stored; /* by id: it is all that some statement stores, and no value uses it */
+    int *uses;                /* by id; a statement's use counts too */
+    const Statement **stores; /* by id: the statement that stores it, if that is its only use */
     EdgeList edges;
 } Finder;
 
@@ -144,8 +144,8 @@ static void count_uses(Finder *finder) {
     for (size_t i = 0; i < program->stages.count; i++)
         for (size_t j = 0; j < program->stages.items[i].body.count; j++) {
             const Statement *statement = program->stages.items[i].body.items[j];
-            if (statement_writes(statement))
-                finder->stored[statement->value->id] = finder->uses[statement->value->id] == 1;
+            if (statement_writes(statement) && finder->uses[statement->value->id] == 1)
+                finder->stores[statement->value->id] = statement;
         }
 }
 
@@ -169,7 +169,7 @@ static const Value *end_of_epilogue(const Finder *finder, const Value *value) {
         within[user->id] = true;
         open_uses -= taken;
         if (open_uses == 0 &&
-            (finder->stored[user->id] || type_bytes(user->type) <= type_bytes(end->type)))
+            (finder->stores[user->id] || type_bytes(user->type) <= type_bytes(end->type)))
             end = user;
         open_uses += finder->uses[user->id];
     }
@@ -202,14 +202,16 @@ static void add_edges_at(Finder *finder, const Value *value) {
         return;
     }
     /* A computed factor is computed again for each tile of the other. */
-    if (contraction_match(&contraction, program, value)) {
+    bool is_product = contraction_match(&contraction, program, value);
+    if (is_product) {
         for (int side = 0; side < 2; side++)
             if (contraction.own[!side])
                 add_edge(finder, contraction.factors[side]);
         find_repacking(finder->draft, value, &finder->edges);
     }
     const Value *end = end_of_epilogue(finder, value);
-    if (!finder->stored[end->id])
+    const Statement *store = finder->stores[end->id];
+    if (!store || (is_product && !has_whole_rows(finder->draft, store)))
         add_edge(finder, end);
 }
 
@@ -227,9 +229,9 @@ static void add_edge_if_stored(Finder *finder, const Value *load) {
 
 static Finder finder_for(const Draft *draft) {
     const Program *program = draft->program;
-    Finder finder = {draft, values_live(program),
-                     ARENA_ARRAY(program->arena, int, program->values.count),
-                     .stored = ARENA_ARRAY(program->arena, bool, program->values.count)};
+    Finder finder = {
+        draft, values_live(program), ARENA_ARRAY(program->arena, int, program->values.count),
+        .stores = ARENA_ARRAY(program->arena, const Statement *, program->values.count)};
     count_uses(&finder);
     return finder;
 }

@@ -4,10 +4,7 @@
 
 #include <math.h>
 
-enum {
-    SECTOR_BYTES = 32,
-    FULL_DEPTH = 64, /* elements that fill a tile's row */
-};
+enum { FULL_DEPTH = 64 }; /* elements that fill a tile's row */
 
 /* How many neighbours one index walks through in this dimension, from multiples of a vector; or 0.
  */
@@ -65,6 +62,15 @@ static int better_innermost(const Draft *draft, const Value *product, const Valu
         (is_aligned ? length * type_bytes(load->type) >= SECTOR_BYTES : length >= FULL_DEPTH);
     best = will_do ? last : best;
     return best == last && is_aligned ? -1 : best;
+}
+
+bool has_whole_rows(const Draft *draft, const Statement *store) {
+    const Tensor *tensor = &draft->program->tensors.items[store->tensor];
+    const Value *element = value_load(draft->program, store->tensor, store->subscripts);
+    return tensor->rank < 2 ||
+           (has_aligned_rows(draft, tensor) &&
+            row_length(draft, element, tensor->rank - 1) * type_bytes(tensor->type) >=
+                SECTOR_BYTES);
 }
 
 void find_repacking(const Draft *draft, const Value *product, EdgeList *edges) {

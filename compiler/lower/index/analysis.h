@@ -6,6 +6,7 @@
 #include "compiler/lower/index/rewrite.h"
 
 enum {
+    SECTOR_BYTES = 32,     /* the least that the memory moves */
     VECTOR_BYTES = 16,     /* the widest access of one thread */
     GUESSED_EXTENT = 4096, /* of what the workload leaves open */
     NARROW_BYTES = 4,      /* bytes: where no more can be proved, the kernel tests for a vector */

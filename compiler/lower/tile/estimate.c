@@ -61,22 +61,6 @@ static double shared_cycles(const Counter *counter, double bytes) {
     return bytes / counter->design->model->shared_bytes;
 }
 
-/* The neighbouring elements that a tile takes in one piece. */
-static double run_of(const Counter *counter, const Access *access) {
-    double run = 1;
-    for (IndexSet left = access->free, before = 0; left != before;) {
-        before = left;
-        FOR_EACH_INDEX (index, before) {
-            double stride = element_stride(counter->design->program, access, index);
-            if (stride <= run) {
-                run += stride * (counter->tiling->sizes[index] - 1);
-                left &= ~INDEX_BIT(index);
-            }
-        }
-    }
-    return run;
-}
-
 /* Such rows are copied a vector at a time, those beyond the range too. */
 static bool is_gathered(const Counter *counter, const Access *access) {
     const Program *program = counter->design->program;
@@ -113,8 +97,9 @@ static void count_access(Counter *counter, const Access *access, const Value *us
                               element_bytes};
     double tiles =
         tiles_along(design, tiling, indices | design->program->tasks | (user ? user->free : 0));
-    effort.memory_bytes = fmin(access_footprint(design, access) / tiles, effort.bytes) *
-                          (1 + BYTES_PER_RUN / (run_of(counter, access) * element_bytes));
+    effort.memory_bytes =
+        fmin(access_footprint(design, access) / tiles, effort.bytes) *
+        (1 + BYTES_PER_RUN / (access_run(design, tiling, access) * element_bytes));
     int row = access->contiguous < 0 ? 1 : tiling->sizes[access->contiguous];
     row /= access->contiguous < 0 ? 1 : access_repeats(access, access->contiguous, row);
     effort.requests = effort.bytes / least(row * element_bytes, SWIZZLE_LINE);

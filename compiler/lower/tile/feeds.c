@@ -3,7 +3,7 @@
 #include "compiler/lower/index/passes.h"
 #include "compiler/lower/stages/graph.h"
 
-enum { MOST_KEPT_WORDS = 64, MOST_KEPT_BYTES = 96 * 1024, SECTOR_BYTES = 32, FEW_TILES = 2 };
+enum { MOST_KEPT_WORDS = 64, MOST_KEPT_BYTES = 96 * 1024, FEW_TILES = 2 };
 
 const Value *factor_load(const Value *factor) {
     while (factor->op == OP_CAST)

@@ -230,6 +230,8 @@ double tiles_along(const Design *design, const Tiling *tiling, IndexSet indices)
 IndexSet tasks_placing(const Design *design, IndexSet indices);
 /* The terms, in the whole workload, of the reductions under the roots that have one of `axes`. */
 double terms_within(const Design *design, const Value *const *roots, size_t count, IndexSet axes);
+/* The neighbouring elements that a tile takes in one piece. */
+double access_run(const Design *design, const Tiling *tiling, const Access *access);
 /* The bytes of a tensor that an access touches in the whole workload. */
 double access_footprint(const Design *design, const Access *access);
 

@@ -88,3 +88,18 @@ double access_footprint(const Design *design, const Access *access) {
     return fmin(elements, points_along(design, access->free)) *
            points_along(design, behind & ~access->free) * type_bytes(tensor->type);
 }
+
+double access_run(const Design *design, const Tiling *tiling, const Access *access) {
+    double run = 1;
+    for (IndexSet left = access->free, before = 0; left != before;) {
+        before = left;
+        FOR_EACH_INDEX (index, before) {
+            double stride = element_stride(design->program, access, index);
+            if (stride <= run) {
+                run += stride * (tiling->sizes[index] - 1);
+                left &= ~INDEX_BIT(index);
+            }
+        }
+    }
+    return run;
+}
