@@ -74,11 +74,15 @@ static double narrow_stores_us(const Design *design, const Access *access) {
     return 1.5 * stores / design->target->typical_sms / design->model->clock_ghz / 1e3;
 }
 
-/* Those that follow a merge, or wait for one, have few loads in flight. */
-static bool loops_outside_split_fold(const Design *design) {
-    for (size_t i = 0; i < design->analysis.accesses.count && design->work.split_stage >= 0; i++) {
-        const Access *access = &design->analysis.accesses.items[i];
-        if (access->load && !access->load->transient && (access->free & design->tiling.looped))
+/* A split fold has few loads in flight if each chunk waits for a reduction within it, and so has a
+ * loop that follows the merge. */
+static bool stalls_split_fold(const Design *design) {
+    int split = design->work.split_stage;
+    for (size_t i = 0; i < design->analysis.live.count && split >= 0; i++) {
+        const Value *value = design->analysis.live.items[i];
+        if (value->op == OP_LOAD && !value->transient && (value->free & design->tiling.looped))
+            return true;
+        if (value->bound && (value->free & fold_chunks(&design->program->stages.items[split])))
             return true;
     }
     return false;
@@ -90,9 +94,9 @@ static double scheduled_us(const Design *design) {
     if (!selected)
         return kernel_us(design) - design->model->launch_us;
     double us = selected->cost_us - selected->imbalance_us;
-    return design->tiling.on_tensor_cores     ? fmax(us, kernel_us(design))
-           : loops_outside_split_fold(design) ? 2 * us
-                                              : us;
+    return design->tiling.on_tensor_cores ? fmax(us, kernel_us(design))
+           : stalls_split_fold(design)    ? 2 * us
+                                          : us;
 }
 
 static double phase_us(const Design *design) {

@@ -79,7 +79,12 @@ void find_repacking(const Draft *draft, const Value *product, EdgeList *edges) {
         if (load->op != OP_LOAD || load->operand_count < 2)
             continue;
         int innermost = better_innermost(draft, product, load);
-        if (innermost >= 0)
+        /* Where no dimension has long rows, a copy for each point of the load's own indices has. */
+        int kept = innermost >= 0 ? innermost : load->operand_count - 1;
+        if (row_length(draft, load, kept) * type_bytes(load->type) < VECTOR_BYTES &&
+            can_materialise(draft, load))
+            LIST_PUSH(draft->program->arena, *edges, (Edge){load, .innermost = -1});
+        else if (innermost >= 0)
             LIST_PUSH(draft->program->arena, *edges, (Edge){load, .innermost = innermost});
     }
 }

@@ -18,6 +18,9 @@ void widen_additions(Draft *draft);
  * constant along it move out, and masks that only keep a load inside its tensor go. */
 void simplify_products(Draft *draft);
 
+/* windows.c: a reduction over a short range that moves with the tasks gets a constant length. */
+void fix_windows(Draft *draft);
+
 /* phases.c: a sum that keeps only every nth term, as a transposed convolution does, takes just
  * those. Its loose statement is split by the remainders that say which. */
 void split_phases(Draft *draft);

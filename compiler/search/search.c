@@ -101,6 +101,7 @@ static Draft *loose_draft(const LowerInput *input) {
     share_recurrence(draft);
     if (!loosen(draft))
         return NULL;
+    fix_windows(draft);
     sum_additions(draft);
     spread_additions(draft);
     widen_additions(draft);
@@ -132,6 +133,7 @@ static void warn_if_slow(const Search *search, const Schedule *schedule, double 
 
 static Schedule *choose(Search *search, Draft *written, Schedule *plain, double roofline) {
     Draft *loose = loose_draft(search->input);
+    fix_windows(written);
     bool is_long = loose && cut_long_chains(draft_copy(written)) > MOST_CHAINS_PRICED;
     Priced whole =
         is_long ? (Priced){plain, INFINITY} : price_cuts(search, written, (EdgeList){0}, INFINITY);
