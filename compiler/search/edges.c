@@ -207,7 +207,7 @@ static void add_edges_at(Finder *finder, const Value *value) {
         for (int side = 0; side < 2; side++)
             if (contraction.own[!side])
                 add_edge(finder, contraction.factors[side]);
-        find_repacking(finder->draft, value, &finder->edges);
+        find_repacking(finder->draft, value, &contraction, &finder->edges);
     }
     const Value *end = end_of_epilogue(finder, value);
     const Statement *store = finder->stores[end->id];

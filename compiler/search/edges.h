@@ -32,7 +32,8 @@ const Value *materialise(Draft *draft, const Value *value, const char *name);
 /* Whether the store could leave a product's tile in aligned sectors. */
 bool has_whole_rows(const Draft *draft, const Statement *store);
 /* Adds an edge for each factor of a product that copies cannot take in vectors as it lies. */
-void find_repacking(const Draft *draft, const Value *product, EdgeList *edges);
+void find_repacking(const Draft *draft, const Value *product, const Contraction *contraction,
+                    EdgeList *edges);
 /* Returns the load from the copy; or `load`, if there is no room for one. */
 const Value *repack(Draft *draft, const Value *load, int innermost);
 

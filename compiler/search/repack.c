@@ -13,7 +13,7 @@ static double row_length(const Draft *draft, const Value *load, int dimension) {
     const Value *subscript = value_less_offset(load->operands[dimension], &offset);
     double length = 0;
     FOR_EACH_INDEX (index, offset % vector ? 0 : subscript->free) {
-        Slope slope = value_slope(draft->program, subscript, index, false);
+        Slope slope = value_slope(draft->program, subscript, index, true);
         if (slope.least == 1 && slope.most == 1 && length == 0)
             length = workload_points(draft, INDEX_BIT(index));
         else if (isfinite(slope.most) && fmod(slope.most, (double)vector) != 0)
@@ -73,9 +73,10 @@ bool has_whole_rows(const Draft *draft, const Statement *store) {
                 SECTOR_BYTES);
 }
 
-void find_repacking(const Draft *draft, const Value *product, EdgeList *edges) {
-    for (int side = 0; side < 2; side++) {
-        const Value *load = product->operands[0]->operands[side]->operands[0];
+void find_repacking(const Draft *draft, const Value *product, const Contraction *contraction,
+                    EdgeList *edges) {
+    for (int side = 0; side < 2 && contraction->own[0] && contraction->own[1]; side++) {
+        const Value *load = contraction->factors[side];
         if (load->op != OP_LOAD || load->operand_count < 2)
             continue;
         int innermost = better_innermost(draft, product, load);

@@ -12,6 +12,7 @@
 
 enum {
     MOST_PRICES = 24,       /* nests that are lowered only to improve on the baseline */
+    HOPELESS_RATIO = 3,     /* to the program as written: single edges do not make up for so much */
     MOST_EDGES = 12,        /* that are tried one by one */
     MOST_CHAINS_PRICED = 2, /* with more to cut, even to price the whole would take long */
     SLOW_RATIO = 3,         /* to the roofline, beyond which the user is warned */
@@ -83,7 +84,8 @@ static Priced climb(Search *search, const Draft *base, EdgeList edges, Priced be
 }
 
 /* Also gives the baseline's time. */
-static Priced search_edges(Search *search, const Draft *base, double *baseline_us) {
+static Priced search_edges(Search *search, const Draft *base, double whole_us,
+                           double *baseline_us) {
     EdgeList edges = find_edges(base);
     Priced fused = price_cuts(search, base, edges, INFINITY);
     cut_all(edges, true);
@@ -92,7 +94,8 @@ static Priced search_edges(Search *search, const Draft *base, double *baseline_u
     bool from_baseline = baseline.us <= fused.us;
     cut_all(edges, from_baseline);
     Priced start = from_baseline ? baseline : fused;
-    return edges.count > MOST_EDGES ? start : climb(search, base, edges, start);
+    bool is_hopeless = isfinite(start.us) && start.us > HOPELESS_RATIO * whole_us;
+    return is_hopeless || edges.count > MOST_EDGES ? start : climb(search, base, edges, start);
 }
 
 /* NULL for a program with folds. */
@@ -141,7 +144,7 @@ static Schedule *choose(Search *search, Draft *written, Schedule *plain, double 
     Priced best = whole;
     if (whole.us > CLEAR_GAIN * roofline) {
         simplify_products(written);
-        best = search_edges(search, loose ? loose : written, &baseline_us);
+        best = search_edges(search, loose ? loose : written, whole.us, &baseline_us);
     }
     bool gains = CLEAR_GAIN * best.us < whole.us;
     Schedule *schedule = gains ? best.schedule : isfinite(whole.us) ? whole.schedule : plain;
