@@ -87,7 +87,7 @@ def test_other_sizes_than_the_workloads(dfc, device, sizes):
 def test_a_call_launches_the_nests_in_order(compiler, mock_driver):
     artifact, found = calls(compiler, mock_driver, STANDARDIZE, SPLIT)
     assert names_of(artifact) == [f"program$nest{number}" for number in range(3)]
-    assert "program$nest2" not in found.pop((0, 64))[2]
+    assert found.pop((0, 64))[2] == []
     assert all(call[1:] == (1, names_of(artifact)) for call in found.values())
     sizes = [size for size, *_ in found.values()]
     assert sizes == sorted(sizes)

@@ -1,6 +1,7 @@
 #include "compiler/driver/nests.h"
 
 #include "compiler/driver/json.h"
+#include "compiler/lower/index/analysis.h"
 #include "ir/index/build.h"
 #include "runtime/plan/call.h"
 
@@ -118,14 +119,29 @@ static void share_buffers(Split *split, Arena *arena) {
     }
 }
 
-static Split describe_split(const Schedule *schedule, Arena *arena) {
-    Split split = {.program = schedule->program, .lead = schedule->lead};
+/* A call without tasks reads nothing, so a nest that lacks the empty task must not run either. */
+static const Value *only_with_tasks(Program *program, const Program *written,
+                                    const Value *condition) {
+    FOR_EACH_INDEX (task, written->tasks) {
+        const Index *index = &written->indices.items[task];
+        if (!is_known_at_launch(written, index->low) || !is_known_at_launch(written, index->high))
+            continue;
+        const Value *some = value_binary(program, OP_LESS, index->low, index->high);
+        condition = condition ? value_binary(program, OP_AND, condition, some) : some;
+    }
+    return condition;
+}
+
+static Split describe_split(const Schedule *schedule, const Program *written, Arena *arena) {
+    Program *interface = program_copy(schedule->program);
+    Split split = {.program = interface, .lead = schedule->lead};
     size_t first = (size_t)schedule->first_temporary;
     for (size_t i = first; i < schedule->program->tensors.count; i++)
         LIST_PUSH(arena, split.temporaries,
                   (Temporary){.tensor = &schedule->program->tensors.items[i]});
     for (size_t nest = 0; nest < schedule->nests.count; nest++) {
-        LIST_PUSH(arena, split.conditions, schedule->nests.items[nest].condition);
+        LIST_PUSH(arena, split.conditions,
+                  only_with_tasks(interface, written, schedule->nests.items[nest].condition));
         const Program *program = schedule->nests.items[nest].program;
         ValueList values = nest_values(program);
         for (size_t i = first; i < program->tensors.count; i++)
@@ -192,7 +208,7 @@ bool nests_lower(Compilation *compilation, const LowerInput *whole, Diagnostics 
     if (!check_planning(&nesting->nests[schedule->lead].kernel, schedule->first_temporary,
                         diagnostics))
         return false;
-    nesting->split = describe_split(schedule, arena);
+    nesting->split = describe_split(schedule, whole->program, arena);
     compilation->kernel = entry_of(nesting, whole);
     return true;
 }
