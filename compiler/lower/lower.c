@@ -111,6 +111,7 @@ static void settle_tasks(Design *design) {
 }
 
 static Emitter *lower_as_one(Design *design) {
+    fuse_indices(design);
     scan_recurrences(design);
     lead_with_longest_fold(design);
     design->short_rows = find_short_rows(design);

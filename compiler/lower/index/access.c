@@ -66,6 +66,16 @@ static int table_entries(const Program *program, const Access *access) {
     return 0;
 }
 
+static bool divides_fused(const Program *program, const Access *access) {
+    for (int d = 0; d < program->tensors.items[access->tensor].rank; d++) {
+        const Value *subscript = access->subscripts[d];
+        FOR_EACH_INDEX (index, subscript->op == OP_INDEX ? 0 : subscript->free)
+            if (index_is_fused(program, index))
+                return true;
+    }
+    return false;
+}
+
 void add_access(Analysis *analysis, const Program *program, Access access) {
     const Tensor *tensor = &program->tensors.items[access.tensor];
     for (int d = 0; d < tensor->rank; d++)
@@ -89,6 +99,8 @@ void add_access(Analysis *analysis, const Program *program, Access access) {
                2 * access.run * stride * type_bytes(tensor->type) <= VECTOR_BYTES)
             access.run *= 2;
     }
+    access.divided = divides_fused(program, &access);
+    access.window = access.load ? find_sliding_window(program, access.load) : NULL;
     access.entries = table_entries(program, &access);
     LIST_PUSH(program->arena, analysis->accesses, access);
 }
@@ -104,7 +116,7 @@ static void find_major_accesses(Analysis *analysis, const Program *program) {
     }
     for (size_t i = 0; i < analysis->accesses.count; i++) {
         Access *access = &analysis->accesses.items[i];
-        access->major = !access->entries;
+        access->major = !access->entries && !access->divided;
         for (size_t j = 0; j < shapes.count; j++)
             if (shapes.items[j] != access->free && !(access->free & ~shapes.items[j]))
                 access->major = false;

@@ -4,6 +4,8 @@
 #include "compiler/lower/index/passes.h"
 #include "compiler/lower/thread/emitter.h"
 
+#include <string.h>
+
 /* The axis that fills the gaps between the steps of a strided access, as c does in x[j, c]; or -1.
  */
 static int filling_axis(const Program *program, const Access *access) {
@@ -20,7 +22,9 @@ static int row_alignment(Emitter *emitter, const Access *access) {
     int bytes = type_bytes(tensor->type), alignment = least(tensor->align, VECTOR_BYTES);
     bool filled = access->interleaved || filling_axis(emitter->program, access) >= 0;
     for (int d = 0; d < tensor->rank - filled; d++) {
-        if (access->subscripts[d]->free & INDEX_BIT(access->contiguous))
+        int64_t place;
+        if ((access->subscripts[d]->free & INDEX_BIT(access->contiguous)) ||
+            (value_is_integer(access->subscripts[d], &place) && place == 0))
             continue;
         int64_t divisor =
             int_facts(emitter->builder, emit_single(emitter, tensor->strides[d])).divisor;
@@ -39,6 +43,8 @@ static Emitter *emitter_for_workload(const Design *design) {
             emitter->symbols[i] = int_assume(emitter->builder, emitter->symbols[i],
                                              (Facts){INT64_MIN, INT64_MAX, bits & -bits});
     }
+    /* Products of sizes have been made already, from less. */
+    memset(emitter->memos, 0, design->analysis.value_count * sizeof(Memo *));
     return emitter;
 }
 
@@ -51,8 +57,9 @@ void limit_runs(Design *design) {
         if (access->contiguous < 0)
             continue;
         int alignment = row_alignment(emitter, access);
-        if (alignment <= NARROW_BYTES && row_alignment(typical, access) == VECTOR_BYTES)
-            alignment = VECTOR_BYTES;
+        access->unproved =
+            alignment <= NARROW_BYTES && row_alignment(typical, access) == VECTOR_BYTES;
+        alignment = access->unproved ? VECTOR_BYTES : alignment;
         access->misaligned = alignment < VECTOR_BYTES;
         access->run = greatest(access->run * alignment / VECTOR_BYTES, 1);
         if (access->major)

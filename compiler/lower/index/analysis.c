@@ -1,6 +1,7 @@
 #include "compiler/lower/index/analysis.h"
 
 #include <math.h>
+#include <string.h>
 
 int64_t index_fixed_extent(const Program *program, int index) {
     int64_t low, high, extent;
@@ -9,6 +10,10 @@ int64_t index_fixed_extent(const Program *program, int index) {
         __builtin_sub_overflow(high, low, &extent))
         return -1;
     return extent > 0 ? extent : 0;
+}
+
+bool index_is_fused(const Program *program, int index) {
+    return strchr(program->indices.items[index].name, '*');
 }
 
 Op reduction_operation(Op op) {
@@ -224,6 +229,9 @@ void analyze(Analysis *analysis, Program *program) {
         analysis->inside[index] = value_inside(program, index, value_index(program, index));
         analysis->extent_bounds[index] = axis_extent_bound(program, index);
         analysis->length_bounds[index] = axis_length_bound(program, index);
+        if (index_is_fused(program, index))
+            analysis->extent_bounds[index] = analysis->length_bounds[index] =
+                program->indices.items[index].high;
     }
     derive_traits(analysis, program);
     for (size_t i = 0; i < analysis->live.count; i++)

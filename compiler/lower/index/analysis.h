@@ -23,6 +23,10 @@ Slope value_slope(const Program *program, const Value *value, int index, bool wr
 /* The length of an index whose bounds are constants, else -1. */
 int64_t index_fixed_extent(const Program *program, int index);
 
+/* Whether it stands for several indices, as `h*w` does. As a subscript it then runs on through the
+ * dimensions before its own, and its range may exceed EXTENT_LIMIT. */
+bool index_is_fused(const Program *program, int index);
+
 /* Whether it is made of constants, sizes and scalars alone. */
 bool is_known_at_launch(const Program *program, const Value *value);
 /* Such a value, and a tensor's bytes, when the symbols have these sizes; a negative one is guessed.
@@ -51,9 +55,26 @@ typedef struct {
 
 bool contraction_match(Contraction *contraction, const Program *program, const Value *value);
 
+/* Whether one factor slides a window along all the summed axes, and the other is a single vector of
+ * weights for it, as in a depthwise convolution. */
+bool is_filter(const Program *program, const Value *sum, const Contraction *contraction);
+
 /* Whether it is a contraction of integers that an i32 can accumulate: its terms are too few to
  * overflow one, or only its low 32 bits are used. */
 bool sum_fits_i32(Program *program, const Value *value);
+
+/* How a load slides over its tensor. It sees its indices only through sums of their multiples, such
+ * as 2 * j + s, and each index is in one sum. One index of a sum, its carrier, has the step 1. */
+typedef struct {
+    IndexSet sliding;              /* those whose sum has both a task and an axis */
+    IndexSet members[MAX_INDICES]; /* of a carrier's sum */
+    int carriers[MAX_INDICES], steps[MAX_INDICES];
+} SlidingWindow;
+
+/* NULL unless some index slides. */
+const SlidingWindow *find_sliding_window(const Program *program, const Value *load);
+/* From the least to the greatest value of the sum of `indices`, in a tile of these sizes. */
+int window_span(const SlidingWindow *window, IndexSet indices, const int *sizes);
 
 /* A load, or a statement that stores or adds. */
 typedef struct Access {
@@ -65,6 +86,8 @@ typedef struct Access {
     int contiguous;  /* the index that walks through neighbouring elements, or -1 */
     int run;         /* its steps in a vector */
     bool misaligned; /* the tensor's rows allow only vectors shorter than VECTOR_BYTES */
+    bool divided;    /* it has only a quotient or a remainder of a fused index */
+    bool unproved;   /* they are aligned in the workload, but the kernel has to test that */
     /* A load seems to read one element for 2^this neighbours along the index, as at k // 2. */
     uint8_t repeat_bits[MAX_INDICES];
     bool major;  /* no access varies with more indices, so this one carries the traffic */
@@ -75,6 +98,7 @@ typedef struct Access {
     /* The next in a ring of loads, or of stores, that lie within a vector of each other; or NULL.
      */
     const struct Access *interleaved;
+    const SlidingWindow *window; /* or NULL */
 } Access;
 
 /* A reindexing that reads one short axis at subscripts that follow from one such axis alone. */
@@ -144,6 +168,8 @@ double element_stride(const Program *program, const Access *access, int index);
 int access_repeats(const Access *access, int index, int size);
 /* The distinct elements of a tile. */
 double access_elements(const Access *access, const int *sizes);
+/* The same for a load with a window, whose points share elements. */
+double window_elements(const Access *access, const int *sizes);
 /* Whether the access's tensor ends where the range of `index` does, and holds zeros beyond. */
 bool access_ends_with(const Program *program, const Access *access, int index);
 

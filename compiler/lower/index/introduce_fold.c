@@ -9,6 +9,7 @@ enum {
     SHORTEST_SPLIT = 1 << 15, /* below this, one CTA is done before a merge would be */
     LEAST_OVERHANG = 1 << 18, /* the same, where the tiles must first be measured and placed */
     FEWEST_SPLIT_TERMS = 256, /* with fewer, the parts are nearly as large as what they sum */
+    FEWEST_WAVES = 4,         /* CTAs on an SM, for their loads to keep the memory busy */
     MOST_KEPT_POINTS = 256,   /* along the axes of a state */
     MOST_KEPT_BY_DEEP = 1024, /* the same, for a product that is at least as deep */
     MOST_KEPT_STREAMING = MOST_RESIDENT / 2, /* the same, without tensor cores */
@@ -54,6 +55,7 @@ static double product_terms(const Design *design, const Value *value) {
         Contraction contraction;
         if (!contraction_match(&contraction, design->program, part) ||
             !(contraction.own[0] | contraction.own[1]) ||
+            is_filter(design->program, part, &contraction) ||
             (part != value && !(contraction.batch & value->bound)))
             continue;
         double terms = 1;
@@ -124,16 +126,27 @@ static bool is_worth_splitting(const Choice *choice, const Value *value) {
         width *= fmin(fmax(design->extents[task], 1), row);
     }
     double waves = tiles / design->target->typical_sms, mean = width * known_terms(design, value);
-    return (mean >= SHORTEST_SPLIT && waves < 1) ||
+    return (mean >= SHORTEST_SPLIT && waves < (choice->streams ? FEWEST_WAVES : 1)) ||
            width * most_terms(design, value) - waves * mean >= LEAST_OVERHANG;
 }
 
 /* An axis that no tile holds whole would be read once for each reduction. */
 static bool saves_a_pass(const Design *design, const ValueList *live, const Value *value) {
-    for (size_t i = 0; i < live->count && known_terms(design, value) > MOST_RESIDENT; i++)
-        if (op_is_reduction(live->items[i]->op) &&
-            followed_extreme(design->program, live->items[i]) == value)
+    const Program *program = design->program;
+    double width = 1;
+    FOR_EACH_INDEX (task, program->tasks)
+        width *= fmin(fmax(design->extents[task], 1), tasks_in_a_row(program, value, task));
+    double terms = known_terms(design, value);
+    for (size_t i = 0; i < live->count && terms * width > MOST_RESIDENT; i++) {
+        const Value *other = live->items[i];
+        if (!op_is_reduction(other->op) || other == value)
+            continue;
+        if (followed_extreme(program, other) == value
+                ? terms > MOST_RESIDENT
+                : other->bound == value->bound && other->free == value->free &&
+                      !reduces_along(program, other->operands[0], other->bound))
             return true;
+    }
     return false;
 }
 

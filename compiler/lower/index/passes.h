@@ -24,6 +24,9 @@ bool is_stored_before(const Program *program, int tensor, int end);
  * the tasks of one quotient then share that factor. */
 void split_tasks(Design *design);
 
+/* Fuses indices that all accesses walk as one, in a program without folds or matrix products. */
+void fuse_indices(Design *design);
+
 /* The axes along which everything is written, nothing is reduced, and no point reads what another
  * overwrites. */
 IndexSet independent_axes(const Program *program);

@@ -11,7 +11,7 @@ const Chunks *chunks_of(Emitter *emitter, const Stage *fold, Cut cut) {
         count = int_min(builder, int_multiply(builder, count, chunks->spans[index].count),
                         int_constant(builder, INT32_MAX));
     }
-    if (fold->beside)
+    if (fold->beside || index_is_fused(emitter->program, fold->over))
         limit_count(emitter, COUNTED_CHUNKS, count, tiles_at_launch(emitter, chunks->indices));
     chunks->first = cut.first ? cut.first : int_constant(builder, 0);
     chunks->end = cut.end ? cut.end : count;

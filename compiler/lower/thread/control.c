@@ -103,7 +103,8 @@ Span index_span(Emitter *emitter, int index) {
     if (emitter->design->analysis.aligned & INDEX_BIT(index))
         span.origin = int_multiply(builder, int_divide(builder, span.low, size), size);
     Reg length = int_max(builder, int_subtract(builder, span.high, span.origin), zero);
-    length = int_min(builder, length, int_constant(builder, INT32_MAX));
+    if (!index_is_fused(emitter->program, index))
+        length = int_min(builder, length, int_constant(builder, INT32_MAX));
     span.count = int_divide_up(builder, length, size);
     if (span.origin != span.low)
         span.count = int_select(builder, int_less(builder, span.low, span.high), span.count, zero);

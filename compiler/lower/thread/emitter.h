@@ -206,6 +206,8 @@ Tile emit_tile(Emitter *emitter, const Value *value, const Layout *layout);
 Tile emit_spread(Emitter *emitter, const Value *value, const Layout *layout, IndexSet indices);
 /* A value whose tile is one element. */
 Reg emit_single(Emitter *emitter, const Value *value);
+/* Whether each element is within the range of `index`. */
+Tile emit_inside(Emitter *emitter, int index, const Layout *layout);
 /* Whether each element is within the ranges of `indices`. */
 Tile emit_mask(Emitter *emitter, IndexSet indices, const Layout *layout);
 
@@ -282,6 +284,16 @@ void await_dependency(Emitter *emitter, Dependency dependency);
 /* From the tensor itself, in the scope in hand. */
 Tile load_directly(Emitter *emitter, const Value *load, const Layout *layout);
 Tile emit_load(Emitter *emitter, const Value *load, const Layout *layout);
+
+/* staging.c */
+
+/* Whether the access passes through shared memory, in the scope in hand. */
+bool is_staged_here(const Emitter *emitter, const Access *access);
+Tile load_staged(Emitter *emitter, const Access *access, const Layout *layout);
+/* Makes the tiles of all staged loads under a blocked product, which must lie side by side. */
+void stage_factors(Emitter *emitter, const Value *sum, const Layout *layout);
+/* The values, in the layout that the store coalesces in. */
+Tile stage_for_store(Emitter *emitter, const Access *access, const Tile *values);
 
 /* stores.c */
 

@@ -129,6 +129,9 @@ static void assume_what_launches_check(Emitter *emitter) {
         for (int d = 0; d < program->tensors.items[i].rank; d++)
             assume_facts(emitter, program->tensors.items[i].shape[d],
                          (Facts){0, EXTENT_LIMIT - 1, 1});
+    for (int index = 0; index < (int)program->indices.count; index++)
+        if (index_is_fused(program, index))
+            assume_facts(emitter, program->indices.items[index].high, (Facts){0, address_limit, 1});
 }
 
 Emitter *emitter_create(const Design *design, Kernel *kernel) {
@@ -173,7 +176,8 @@ static void describe_launch(Emitter *emitter) {
     Kernel *kernel = emitter->kernel;
     kernel->threads = tiling_threads(&design->tiling) + design->pipeline.producer_warps * WARP_SIZE;
     kernel->dependent_launch = design->options.pdl.value && design->target->dependent_launch;
-    kernel->resident_ctas = greatest(design->options.ctas_per_sm.value, 1);
+    int pinned = design->options.ctas_per_sm.value;
+    kernel->resident_ctas = pinned ? pinned : greatest(design->tiling.resident_ctas, 1);
     emitter->thread = read_special(emitter, T_THREAD, (Facts){0, kernel->threads - 1, 1});
     int64_t most = describe_grid(emitter);
     emitter->cta = read_special(emitter, T_CTA, (Facts){0, most - 1, 1});

@@ -92,8 +92,10 @@ static void count_access(Counter *counter, const Access *access, const Value *us
     int element_bytes = type_bytes(design->program->tensors.items[access->tensor].type);
     if (access->container && buffered)
         return;
-    Effort effort = {.bytes = access_elements(access, tiling->sizes) *
-                              tile_elements(indices & ~access->free, tiling->sizes) *
+    double elements = access->window && tiling->unrolled && !tiling->blocked
+                          ? window_elements(access, tiling->sizes)
+                          : access_elements(access, tiling->sizes);
+    Effort effort = {.bytes = elements * tile_elements(indices & ~access->free, tiling->sizes) *
                               element_bytes};
     double tiles =
         tiles_along(design, tiling, indices | design->program->tasks | (user ? user->free : 0));

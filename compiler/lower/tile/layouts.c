@@ -5,6 +5,7 @@
 
 enum { MOST_RESULT_WORDS = 128, MOST_STREAMED_WORDS = 64, MOST_WAITING_WORDS = 256 };
 enum { MOST_SCANNED_WORDS = 16 }; /* each element of a recurrence takes several registers */
+enum { SHORT_WINDOW = 3 };
 
 bool state_in_memory(const Tiling *tiling, const State *state) {
     return state->axes & tiling->looped;
@@ -42,6 +43,9 @@ static bool place_in_turn(Layout *layout, const int *sizes, const int *lowest, i
 Layout streaming_layout(const Design *design, const int *sizes, const int *runs, IndexSet indices,
                         int thread_bits) {
     Layout layout = {0};
+    const Tiling *tiling = &design->tiling;
+    indices &= ~tiling->unrolled;
+    IndexSet first = tiling->lanes_along < 0 ? tiling->blocked : INDEX_BIT(tiling->lanes_along);
     IndexSet contiguous = 0, tasks = indices & design->program->tasks;
     FOR_EACH_INDEX (index, indices)
         contiguous |= runs[index] && sizes[index] > 1 ? INDEX_BIT(index) : 0;
@@ -49,7 +53,11 @@ Layout streaming_layout(const Design *design, const int *sizes, const int *runs,
         /* Lanes alternate between contiguous indices, so that each access fills whole sectors.
          * Warps prefer tasks, which exchange nothing. */
         bool lane = bit < LANE_BITS;
-        tasks &= lane ? tasks : ~design->tiling.kept_together;
+        if ((lane || tiling->unrolled) &&
+            (place_in_turn(&layout, sizes, runs, bit, indices & first, bit) ||
+             place_in_turn(&layout, sizes, runs, bit, indices & tiling->transposed, 0)))
+            continue;
+        tasks &= lane ? tasks : ~tiling->kept_together;
         if (place_in_turn(&layout, sizes, runs, bit, lane ? contiguous : tasks, lane ? bit : 0) ||
             place_in_turn(&layout, sizes, runs, bit, lane ? tasks : contiguous, 0) ||
             place_in_turn(&layout, sizes, runs, bit, indices, 0))
@@ -58,6 +66,45 @@ Layout streaming_layout(const Design *design, const int *sizes, const int *runs,
             place_in_turn(&layout, sizes, NULL, bit, indices, 0);
     }
     return layout;
+}
+
+bool is_staged(const Tiling *tiling, const Access *access, const int *sizes) {
+    int along = access->contiguous;
+    if (along < 0 || !access->major || sizes[along] == 1)
+        return false;
+    if (tiling->blocked)
+        return access->load && (access->free & tiling->unrolled) &&
+               __builtin_popcountll(access->free & tiling->blocked) == 1;
+    return (tiling->transposed & INDEX_BIT(along)) &&
+           (access->free & INDEX_BIT(tiling->lanes_along)) && sizes[tiling->lanes_along] > 1;
+}
+
+/* The lanes cover a line of the cache, or more of a row that need not start with one. */
+Layout coalesced_layout(const Design *design, const Tiling *tiling, const Access *access,
+                        const int *sizes) {
+    Layout layout = {0};
+    int along = access->contiguous, bit = 0;
+    int bytes = access->run * type_bytes(design->program->tensors.items[access->tensor].type);
+    IndexSet others = access->free & ~INDEX_BIT(along);
+    IndexSet across = tiling->lanes_along < 0 ? others : INDEX_BIT(tiling->lanes_along);
+    while (bit < LANE_BITS && ((bytes << bit) < SWIZZLE_LINE || access->misaligned) &&
+           place(&layout, sizes, bit, along, access->run))
+        bit++;
+    for (; bit < LANE_BITS + tiling->warp_bits; bit++)
+        if (!place_in_turn(&layout, sizes, NULL, bit, across, 0) &&
+            !place(&layout, sizes, bit, along, access->run))
+            place_in_turn(&layout, sizes, NULL, bit, others, 0);
+    return layout;
+}
+
+bool has_halo(const Tiling *tiling, const Access *access) {
+    const SlidingWindow *window = access->window;
+    if (!window || !access->major || access->contiguous < 0 || !tiling->unrolled || tiling->blocked)
+        return false;
+    /* Aligned vectors, with an element or so beside each, are as quick from L1. */
+    IndexSet along = window->members[window->carriers[access->contiguous]] & tiling->unrolled;
+    return access->misaligned || access->unproved ||
+           window_span(window, along, tiling->sizes) > SHORT_WINDOW;
 }
 
 static bool covers(const Tiling *tiling, IndexSet have, IndexSet wanted) {
@@ -165,7 +212,7 @@ static void infer_value(const Design *design, Tiling *tiling, const Value *value
         IndexSet indices = value->bound | (value->op == OP_REINDEX ? operand->free : value->free);
         Layout layout = tiling->inputs[value->id] = layout_for(design, tiling, operand, indices);
         hold(design, tiling,
-             (Holding){indices, layout, 4,
+             (Holding){indices & ~tiling->unrolled, layout, 4,
                        value->op == OP_SCAN ? MOST_SCANNED_WORDS : MOST_RESULT_WORDS});
         if (value->op == OP_REINDEX)
             infer_reindexing(design, tiling, value);

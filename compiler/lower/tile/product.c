@@ -88,6 +88,8 @@ static const char *objection(const Design *design, const Value *value,
         if (!contraction->own[!side] && inner >= 0 && (contraction->batch & INDEX_BIT(inner)))
             return "neighbouring elements belong to different products of a matrix and a vector";
     }
+    if (!design->options.multiplier.value && is_filter(design->program, value, contraction))
+        return "it slides one vector of weights over its input";
     if (design->extents[product_depth_axis(design, value, contraction)] < 4)
         return "the sum is too short";
     return NULL;

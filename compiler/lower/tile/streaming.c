@@ -9,6 +9,7 @@ enum {
     LONG_REDUCTION = 64,    /* terms, against which the store of the result does not count */
     STEPPED_ELEMENTS = 8,   /* of a state, for each thread of a fold with `step: 1` */
     REUSE = 8,              /* tasks that share a load, short of tensor cores */
+    ENOUGH_TILES = 32,      /* of a split fold, for each to have only one batch of parts to merge */
 };
 
 static bool is_chunk(const Design *design, int index) {
@@ -103,7 +104,7 @@ static double budget_for_parallelism(const Growth *growth, double budget, double
  * long as to take more than eight warps, if there are so few tiles that they may be split. */
 static double budget_for_rounds(const Growth *growth, double budget) {
     bool few = task_tiles(growth) < 2 * growth->design->target->typical_sms;
-    return fmax(budget, fmin(2 * budget, few ? MOST_RESIDENT / 2.0 : MOST_RESIDENT));
+    return fmax(budget, fmin(2 * budget, few ? MOST_RESIDENT * 7 / 8.0 : MOST_RESIDENT));
 }
 
 /* The bytes that each point of a tile takes from the accesses that have the task, or that lack it.
@@ -138,18 +139,56 @@ static bool only_results_walk(const Design *design, int task) {
     return terms >= LONG_REDUCTION;
 }
 
+/* L1 gathers the pieces of a sector for loads, but each store goes to L2 by itself. So a thread's
+ * run is one vector of the widest result. */
+static void fill_stored_sectors(const Design *design, Tiling *tiling) {
+    for (size_t i = 0; i < design->analysis.accesses.count; i++) {
+        const Access *access = &design->analysis.accesses.items[i];
+        if (access->store && access->major && access->contiguous >= 0)
+            tiling->runs[access->contiguous] = least(tiling->runs[access->contiguous], access->run);
+    }
+}
+
+/* Where accesses walk along different indices of one tile, the lanes follow the first store, or
+ * else the first load. Returns that access, or NULL. */
+static const Access *find_transposed(const Design *design, Tiling *tiling) {
+    const Analysis *analysis = &design->analysis;
+    const Access *lead = NULL;
+    IndexSet transposed = 0;
+    for (size_t i = 0; i < analysis->accesses.count; i++) {
+        const Access *access = &analysis->accesses.items[i];
+        if (access->major && access->contiguous >= 0 && tiling->runs[access->contiguous] &&
+            (!lead || (access->store && !lead->store)))
+            lead = access;
+    }
+    for (size_t i = 0; i < analysis->accesses.count && lead; i++) {
+        const Access *access = &analysis->accesses.items[i];
+        if (access->major && access->contiguous >= 0 && access->contiguous != lead->contiguous &&
+            access->free == lead->free)
+            transposed |= INDEX_BIT(access->contiguous);
+    }
+    if (!transposed || design->graph ||
+        (analysis->single & (transposed | INDEX_BIT(lead->contiguous))))
+        return NULL;
+    tiling->transposed = transposed;
+    tiling->lanes_along = lead->contiguous;
+    return lead;
+}
+
 void size_for_streaming(const Design *design, Tiling *tiling) {
     const Analysis *analysis = &design->analysis;
     const Program *program = design->program;
     Growth growth = {.design = design, .tiling = tiling};
     IndexSet contiguous = 0, reused = 0, state_axes = 0, stepped = 0;
     int element_bytes = 4;
+    bool gathers = false; /* each element then takes registers for loads of its own */
     for (size_t i = analysis->live.count; i-- > 0;)
         add_shape(&growth, analysis->live.items[i]->free | analysis->live.items[i]->bound);
     for (size_t i = 0; i < analysis->accesses.count; i++) {
         const Access *access = &analysis->accesses.items[i];
         if (access->store)
             add_shape(&growth, statement_indices(program, access->store));
+        gathers |= access->divided;
         if (access->major)
             element_bytes =
                 least(element_bytes, type_bytes(program->tensors.items[access->tensor].type));
@@ -166,22 +205,36 @@ void size_for_streaming(const Design *design, Tiling *tiling) {
         contiguous |= tiling->runs[index] ? INDEX_BIT(index) : 0;
         stepped |= is_chunk(design, index) ? analysis->single & INDEX_BIT(index) : 0;
     }
+    fill_stored_sectors(design, tiling);
+    const Access *lead = find_transposed(design, tiling);
 
     /* A stepped fold waits for each step's loads, so it wants many small tiles. */
     double budget = stepped ? 32 * WARP_SIZE : (double)STREAMED_BYTES / element_bytes;
+    budget /= gathers ? 4 : 1;
     IndexSet axes = analysis->used & ~program->tasks;
     make_resident(&growth, state_axes);
     int tasks_per_thread =
         (int)fmax(STEPPED_ELEMENTS / tile_elements(state_axes, tiling->sizes), 1);
     FOR_EACH_INDEX (task, stepped ? program->tasks : 0)
         tiling->runs[task] = least(tiling->runs[task], power_of_two_above(tasks_per_thread));
+    /* Each end of a misaligned row leaves a sector half written, so such rows are cut seldom. */
+    if (lead && lead->store && lead->misaligned) {
+        grow(&growth, contiguous, 64 / element_bytes, budget);
+        grow(&growth, INDEX_BIT(lead->contiguous), INT32_MAX, 1.75 * budget);
+    }
     grow(&growth, contiguous, 128 / element_bytes, budget);
     /* Loads shared along two tasks, as in a product of matrices, save more than residence does. */
     if (__builtin_popcountll(reused) > 1 && !state_axes)
         grow(&growth, reused, REUSE, budget);
     make_resident(&growth, axes & contiguous);
     make_resident(&growth, axes);
-    grow(&growth, contiguous, 512 / element_bytes, budget);
+    /* The fewer the task tiles of a fold that may be split, the more parts each has to merge. */
+    int fold = first_fold(program);
+    bool merges = fold >= 0 && program->stages.items[fold].mergeable;
+    for (int bytes = 256; bytes <= 512; bytes *= 2)
+        grow(&growth,
+             merges && task_tiles(&growth) < 2 * ENOUGH_TILES ? contiguous & axes : contiguous,
+             bytes / element_bytes, budget);
     grow(&growth, reused, REUSE, budget);
     double round = stepped ? budget : budget_for_rounds(&growth, budget);
     grow(&growth, contiguous & axes, INT32_MAX, round);
@@ -193,6 +246,8 @@ void size_for_streaming(const Design *design, Tiling *tiling) {
             grow(&growth, INDEX_BIT(innermost(left)),
                  pads ? INT32_MAX : longest_snug(design, innermost(left)), budget);
 
+    FOR_EACH_INDEX (index, tiling->transposed)
+        tiling->runs[index] = 0;
     FOR_EACH_INDEX (task, program->tasks & ~contiguous)
         if (bytes_per_point(design, tiling, task, true) >=
             bytes_per_point(design, tiling, task, false))

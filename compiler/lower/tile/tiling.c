@@ -190,7 +190,8 @@ static void size_for_short_rows(Design *design) {
 
 static bool choose_sizes(Design *design, int frugality) {
     Tiling *tiling = &design->tiling;
-    *tiling = (Tiling){.pipeline = PIPELINE_BASIC, .waves = WAVES_INTRA, .paired_task = -1};
+    *tiling = (Tiling){
+        .pipeline = PIPELINE_BASIC, .waves = WAVES_INTRA, .lanes_along = -1, .paired_task = -1};
     for (int index = 0; index < MAX_INDICES; index++)
         tiling->sizes[index] = 1;
     memcpy(tiling->runs, design->analysis.runs, sizeof tiling->runs);
@@ -203,7 +204,7 @@ static bool choose_sizes(Design *design, int frugality) {
     settle_sizes(design, tiling);
     if (design->short_rows)
         size_for_short_rows(design);
-    else
+    else if (!size_for_blocks(design, tiling) && !size_for_windows(design, tiling))
         size_for_streaming(design, tiling);
     return check_streaming_pins(design);
 }
@@ -232,6 +233,8 @@ bool choose_tiling(Design *design, int frugality) {
     }
     if (!design->options.warps.value && tiling->waves != WAVES_INTER)
         trim_warps(design, tiling);
+    if (!tiling->on_tensor_cores)
+        count_resident_ctas(design, tiling);
     Efforts efforts = count_efforts(design, tiling);
     time_tiling(design, tiling, &efforts);
     return check_pinned_multiplier(design);

@@ -14,8 +14,9 @@
 typedef struct Design Design;
 
 enum { MOST_RESIDENT = 16384 }; /* elements of one value, in a program without tensor cores */
-enum { SHORT_ROW_RUN = 8 };     /* elements of a short row that a thread takes at once */
-enum { ROWS, COLUMNS };         /* the sides of a product: operands A and B */
+enum { REGISTERS_PER_SM = 65536 };
+enum { SHORT_ROW_RUN = 8 }; /* elements of a short row that a thread takes at once */
+enum { ROWS, COLUMNS };     /* the sides of a product: operands A and B */
 
 /* Where a product finds a factor. */
 typedef enum {
@@ -77,6 +78,16 @@ typedef struct {
     int warp_bits;
     bool on_tensor_cores;
 
+    /* Without tensor cores only. */
+    /* Indices that some accesses walk through memory along, while the lanes that compute go along
+     * another. Those accesses have a layout of their own, and pass through shared memory. */
+    IndexSet transposed;
+    int lanes_along; /* with those or with windows: the index that the first lanes take; else -1 */
+    /* The two tasks of a matrix product, of which each thread takes a square block. */
+    IndexSet blocked;
+    int resident_ctas; /* that an SM's registers can be made to hold; 0 if that is not known */
+    IndexSet unrolled; /* reduced axes whose tile each thread walks through whole */
+
     /* On tensor cores only. */
     Multiplier multiplier; /* the best that a product may use */
     bool swapped;          /* tasks go on the columns of products, not on their rows */
@@ -135,6 +146,12 @@ typedef struct {
  * quickest, with its instructions and pipeline. */
 bool size_for_products(Design *design, int frugality);
 void size_for_streaming(const Design *design, Tiling *tiling);
+/* False, with nothing changed, unless the program is one matrix product of some size. */
+bool size_for_blocks(const Design *design, Tiling *tiling);
+/* The same, unless it reduces windows that overlap. */
+bool size_for_windows(const Design *design, Tiling *tiling);
+/* Once the layouts are known, sets the tiling's `resident_ctas`. */
+void count_resident_ctas(const Design *design, Tiling *tiling);
 /* How far the value that is furthest over its budget of registers is, as a share of that; or 0. */
 double holding_excess(const Tiling *tiling);
 /* Gives the pinned sizes and warps their values, and finds the looped axes. */
@@ -273,6 +290,14 @@ void infer_layouts(const Design *design, Tiling *tiling, int first_stage, bool m
 /* The layout for memory traffic: vectors along contiguous indices, then lanes, then warps. */
 Layout streaming_layout(const Design *design, const int *sizes, const int *runs, IndexSet indices,
                         int thread_bits);
+
+/* Whether an access with a tile of these sizes passes through shared memory as it is, and the
+ * layout in which it then meets global memory. */
+bool is_staged(const Tiling *tiling, const Access *access, const int *sizes);
+Layout coalesced_layout(const Design *design, const Tiling *tiling, const Access *access,
+                        const int *sizes);
+/* Whether all that a load's windows cover is copied to shared memory, and read from there. */
+bool has_halo(const Tiling *tiling, const Access *access);
 
 /* The layout in which to compute `value` over `indices`, or a writing statement. */
 Layout layout_for(const Design *design, const Tiling *tiling, const Value *value, IndexSet indices);

@@ -4,7 +4,6 @@
 #include <math.h>
 
 enum {
-    REGISTERS_PER_SM = 65536,
     MOST_REGISTERS = 255,
     COPYING_REGISTERS = 16, /* of warps that also copy */
     SHARE_REGISTERS = 20,   /* for a CTA's share of the line, and the merges that it owes */

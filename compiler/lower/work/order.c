@@ -29,13 +29,28 @@ static void plan_bands(Design *design) {
     int band = power_of_two_above(sqrt(along / 2)) / (banded == tiling->paired_task ? 2 : 1);
     if (band > 1 && some_load_lacks(design, banded, across) &&
         some_load_lacks(design, across, banded))
-        *order = (Order){order->tickets, order->reversed, band, banded, across};
+        *order = (Order){order->tickets, order->reversed, band, banded, .across = across};
+}
+
+/* Stores come first: a sector that leaves L2 half written must be read from memory. */
+static void order_transposition(Design *design) {
+    Order *order = &design->order;
+    IndexSet left = design->program->tasks;
+    for (size_t i = design->analysis.accesses.count; i-- > 0 && order->fastest_count < 2;) {
+        const Access *access = &design->analysis.accesses.items[i];
+        if (access->major && access->contiguous >= 0 && (left & INDEX_BIT(access->contiguous))) {
+            order->fastest[order->fastest_count++] = access->contiguous;
+            left &= ~INDEX_BIT(access->contiguous);
+        }
+    }
 }
 
 void plan_order(Design *design) {
     const Program *program = design->program;
     Order *order = &design->order;
     *order = (Order){0};
+    if (design->tiling.transposed)
+        order_transposition(design);
     if (!design->tiling.on_tensor_cores || design->pipeline.fold < 0 || design->work.on_host ||
         design->work.rules.policy != POLICY_CYCLIC)
         return;

@@ -13,6 +13,9 @@ typedef struct {
     /* The tiles that run at once form a block, which reads less than a strip: `band` tiles of
      * `banded` go with each tile of `across`. There are no bands if it is 0. */
     int band, banded, across;
+    /* Tasks whose tiles are neighbours in memory. They change fastest, the first of them first, so
+     * that a sector which two tiles share is still in L2 for the second. */
+    int fastest[2], fastest_count;
 } Order;
 
 void plan_order(Design *design);

@@ -187,6 +187,8 @@ const Planning *describe_planning(const Design *design) {
 int count_ctas_per_sm(const Design *design, const Tiling *tiling) {
     if (design->options.ctas_per_sm.value)
         return design->options.ctas_per_sm.value;
+    if (tiling->resident_ctas)
+        return tiling->resident_ctas;
     return tiling->on_tensor_cores ? 1
                                    : least(STREAMING_THREADS_PER_SM / tiling_threads(tiling), 8);
 }

@@ -18,6 +18,10 @@ Transfers locate(Emitter *emitter, const Access *access, Reg base, const Fragmen
     for (int d = 0; d < tensor->rank; d++) {
         Tile subscripts = emit_tile(emitter, access->subscripts[d], &fragment->layout);
         Reg extent = emit_single(emitter, tensor->shape[d]);
+        const Value *own = access->subscripts[d];
+        const Reg *inside = own->op == OP_INDEX && index_is_fused(emitter->program, own->ref)
+                                ? emit_inside(emitter, own->ref, &fragment->layout).elements
+                                : NULL;
         Reg stride =
             int_scale(builder, emit_single(emitter, tensor->strides[d]), type_bytes(tensor->type));
         Reg *offsets = ARENA_ARRAY(emitter->arena, Reg, (size_t)subscripts.fragment.count);
@@ -28,7 +32,8 @@ Transfers locate(Emitter *emitter, const Access *access, Reg base, const Fragmen
                 subscript = int_subtract(builder, subscript,
                                          emitter->tile_starts[access->subscripts[d]->ref]);
             offsets[k] = int_multiply(builder, subscript, stride);
-            valid[k] = int_within(builder, subscript, int_constant(builder, 0), extent);
+            valid[k] = inside ? inside[k]
+                              : int_within(builder, subscript, int_constant(builder, 0), extent);
         }
         for (int i = 0; i < fragment->count; i++) {
             Point point = fragment_point(fragment, i);

@@ -77,6 +77,8 @@ Tile emit_load(Emitter *emitter, const Value *load, const Layout *layout) {
     const Access *access = &design->analysis.accesses.items[number];
     if (can_look_up(emitter, access, layout))
         return look_up(emitter, access, layout);
+    if (is_staged_here(emitter, access))
+        return load_staged(emitter, access, layout);
     if (design->pipeline.sources[number].buffer < 0 || emitter->copying ||
         !is_in_hand(emitter, load))
         return can_load_ahead(emitter, load)

@@ -25,6 +25,8 @@ static void reduce_registers(Emitter *emitter, const Value *value, const Layout 
     IndexSet indices = value->free | value->bound;
     bool fused = value->op == OP_SUM && operand->op == OP_MULTIPLY && value->type == TYPE_F32 &&
                  emitter->design->analysis.traits[operand->id].uses == 1;
+    if (emitter->tiling->blocked)
+        stage_factors(emitter, value, layout);
     Tile terms = emit_spread(emitter, fused ? operand->operands[0] : operand, layout, indices);
     Tile factors = fused ? emit_spread(emitter, operand->operands[1], layout, indices) : terms;
     Tile mask = emit_mask(emitter, value->bound, layout);

@@ -82,7 +82,8 @@ static bool plan_matrix_move(const Emitter *emitter, const View *view, const Fra
     const SharedDigit *row = &view->layout.digits[0];
     int bytes = view->layout.element_bytes, per_word = 4 / bytes;
     if (bytes > 4 || !view->layout.digit_count || row->weight > 1 ||
-        row->count * bytes % SWIZZLE_PIECE)
+        row->count * bytes % SWIZZLE_PIECE ||
+        (view->layout.digit_count > 1 && row[1].stride % SWIZZLE_PIECE))
         return false;
     int taken_in_row = layout_digit_mask(&fragment->layout, row->index) & (4 * per_word - 1);
     *move = (MatrixMove){.rows = fragment->layout};

@@ -41,7 +41,8 @@ PreparedStore prepare_store(Emitter *emitter, const Statement *statement) {
     emitter->builder->location = statement->location;
     PreparedStore store = {
         statement, emit_spread(emitter, statement->value, &layout, indices), {0}};
-
+    if (is_staged_here(emitter, access_of(emitter, statement)))
+        store.values = stage_for_store(emitter, access_of(emitter, statement), &store.values);
     if (outlet != OUTLET_TENSOR)
         store.transfers = locate_store(emitter, statement, &store.values.fragment);
     return store;

@@ -317,14 +317,34 @@ Reg emit_single(Emitter *emitter, const Value *value) {
     return emit_tile(emitter, value, &(Layout){0}).elements[0];
 }
 
+/* A fused index may need 64 bits, but what is left of its range in one tile does not. */
+Tile emit_inside(Emitter *emitter, int index, const Layout *layout) {
+    Builder *builder = emitter->builder;
+    Reg base = emitter->scope->bases[index];
+    if (!index_is_fused(emitter->program, index) || int_facts(builder, base).high < EXTENT_LIMIT)
+        return emit_tile(emitter, emitter->design->analysis.inside[index], layout);
+    Reg high = emit_single(emitter, emitter->program->indices.items[index].high);
+    Reg left = int_max(builder, int_subtract(builder, high, base), int_constant(builder, 0));
+    left = int_min(builder, left, int_constant(builder, emitter->scope->sizes[index]));
+    Tile tile = tile_create(emitter, layout, INDEX_BIT(index));
+    Reg first = thread_coordinate(emitter, &tile.fragment.layout, index);
+    for (int i = 0; i < tile.fragment.count; i++)
+        tile.elements[i] = int_less(
+            builder, int_offset(builder, first, fragment_point(&tile.fragment, i).at[index]), left);
+    return tile;
+}
+
 Tile emit_mask(Emitter *emitter, IndexSet indices, const Layout *layout) {
     indices &= ~emitter->scope->inside;
     IndexSet all = indices | bounds_indices(emitter->program, indices);
     Tile mask = tile_filled(emitter, layout, all, emit_bool(emitter->builder, true));
     FOR_EACH_INDEX (index, indices) {
-        Tile inside = emit_spread(emitter, emitter->design->analysis.inside[index], layout, all);
-        for (int i = 0; i < mask.fragment.count; i++)
-            mask.elements[i] = emit_and(emitter->builder, mask.elements[i], inside.elements[i]);
+        Tile inside = emit_inside(emitter, index, layout);
+        for (int i = 0; i < mask.fragment.count; i++) {
+            Point point = fragment_point(&mask.fragment, i);
+            mask.elements[i] =
+                emit_and(emitter->builder, mask.elements[i], tile_at(&inside, &point));
+        }
     }
     return mask;
 }

@@ -31,7 +31,17 @@ static void open_in_order(Emitter *emitter, const TileSpace *space, const Reg *c
     const Order *order = &emitter->design->order;
     int paired = emitter->tiling->paired_task;
     Reg digits[MAX_INDICES];
-    split_number(emitter, number, space->tasks, counts, digits);
+    IndexSet left = space->tasks;
+    for (int i = 0; i < order->fastest_count; i++) {
+        int task = order->fastest[i];
+        if (!(left & INDEX_BIT(task)) || left == INDEX_BIT(task))
+            continue;
+        Reg count = int_max(builder, counts[task], int_constant(builder, 1));
+        digits[task] = int_modulo(builder, number, count);
+        number = int_divide(builder, number, count);
+        left &= ~INDEX_BIT(task);
+    }
+    split_number(emitter, number, left, counts, digits);
     if (order->band)
         walk_in_bands(emitter, counts, digits);
     FOR_EACH_INDEX (task, order->reversed & space->tasks)

@@ -156,31 +156,86 @@ static void merge_part(Emitter *emitter, const Carried *merged, const Tile *righ
     scope_close(emitter);
 }
 
+/* Whether all lanes of a warp would do the same in a merge, as for a sum to one number. */
+static bool leaves_lanes_idle(const Emitter *emitter, const Parts *parts) {
+    const Design *design = emitter->design;
+    const Stage *stage = split_stage(design);
+    if (parts->load != T_LOAD_GLOBAL || design->tiling.on_tensor_cores ||
+        design->options.batch_invariant.value || design->work.on_host)
+        return false;
+    for (int i = 0; i < stage->state_count; i++)
+        if (tile_elements(state_indices(state_of(design, i)), emitter->tiling->sizes) > 1 ||
+            state_of(design, i)->axes)
+            return false;
+    for (int i = 0; i < stage->state_count; i++) {
+        ValueList under = values_under(design->program, &state_of(design, i)->merged, 1);
+        for (size_t k = 0; k < under.count; k++)
+            if (under.items[k]->bound)
+                return false;
+    }
+    return true;
+}
+
+static Tile *shuffle_states(Emitter *emitter, const Carried *states, ShuffleMode mode, int lane) {
+    int count = split_stage(emitter->design)->state_count;
+    Tile *tiles = ARENA_ARRAY(emitter->arena, Tile, (size_t)count);
+    for (int i = 0; i < count; i++) {
+        tiles[i] = carried_read(emitter, &states[i]);
+        tiles[i].elements[0] = shuffle(emitter, states[i].type, tiles[i].elements[0], mode,
+                                       int_constant(emitter->builder, lane));
+    }
+    return tiles;
+}
+
+/* Each lane has merged `each` parts, from part `from` on. Neighbours merge in turn, in order. */
+static void merge_lanes(Emitter *emitter, const Parts *parts, const Carried *merged, Reg from,
+                        Reg each) {
+    Builder *builder = emitter->builder;
+    for (int distance = 1; distance < WARP_SIZE; distance *= 2) {
+        Reg theirs = int_add(builder, from, int_scale(builder, each, distance));
+        merge_part(emitter, merged, shuffle_states(emitter, merged, SHUFFLE_XOR, distance),
+                   int_less(builder, theirs, parts->count));
+    }
+    const Tile *whole = shuffle_states(emitter, merged, SHUFFLE_INDEX, 0);
+    for (int i = 0; i < split_stage(emitter->design)->state_count; i++)
+        carried_write(emitter, &merged[i], &whole[i]);
+}
+
 /* Leaves the merged slice as the fold's final state. */
 static void merge_parts(Emitter *emitter, const Parts *parts, const Reg *corner, int batch) {
     Builder *builder = emitter->builder;
     const Stage *stage = split_stage(emitter->design);
+    bool by_lanes = leaves_lanes_idle(emitter, parts);
     Reg yes = emit_bool(builder, true), exists[MOST_PARTS_IN_FLIGHT];
-    Tile *first = load_part(emitter, parts, int_constant(builder, 0), corner, yes);
+    Reg each = int_divide_up(builder, parts->count, int_constant(builder, WARP_SIZE));
+    each = by_lanes ? each : parts->count;
+    Reg from = by_lanes ? int_multiply(builder, thread_bits(emitter, 0, LANE_BITS), each)
+                        : int_constant(builder, 0);
+    Tile *first = load_part(emitter, parts, from, corner,
+                            by_lanes ? int_less(builder, from, parts->count) : yes);
     Tile *loaded[MOST_PARTS_IN_FLIGHT];
     Carried *merged = ARENA_ARRAY(emitter->arena, Carried, (size_t)stage->state_count);
     for (int i = 0; i < stage->state_count; i++)
         merged[i] = carried_create(emitter, state_of(emitter->design, i)->type, &first[i]);
 
-    Loop loop =
-        loop_open(emitter, int_constant(builder, 1), parts->count, int_constant(builder, batch), 0);
+    Reg end = by_lanes ? int_min(builder, int_add(builder, from, each), parts->count) : each;
+    Loop loop = loop_open(emitter, int_constant(builder, 1), each, int_constant(builder, batch), 0);
     for (int k = 0; k < batch; k++) {
-        Reg number = int_offset(builder, loop.counter, k);
-        exists[k] = k ? int_less(builder, number, parts->count) : yes;
+        Reg number = int_add(builder, from, int_offset(builder, loop.counter, k));
+        exists[k] = k || by_lanes ? int_less(builder, number, end) : yes;
         loaded[k] = load_part(emitter, parts, number, corner, exists[k]);
     }
     for (int k = 0; k < batch; k++) {
         bool tested = k % PARTS_BETWEEN_TESTS == 0 || batch < 2 * PARTS_BETWEEN_TESTS;
         if (k && tested)
-            emit_break_if(builder, emit_not(builder, exists[k]));
-        merge_part(emitter, merged, loaded[k], tested ? yes : exists[k]);
+            emit_break_if(
+                builder,
+                emit_not(builder, int_less(builder, int_offset(builder, loop.counter, k), each)));
+        merge_part(emitter, merged, loaded[k], tested && !by_lanes ? yes : exists[k]);
     }
     loop_close(emitter, &loop);
+    if (by_lanes)
+        merge_lanes(emitter, parts, merged, from, each);
     for (int i = 0; i < stage->state_count; i++)
         emitter->states[stage->first_state + i].tiles[STATE_FINAL] =
             carried_read(emitter, &merged[i]);
