@@ -22,10 +22,22 @@ static bool only_streams(const Design *design, const Tiling *tiling) {
         if (value->bound ? !op_is_reduction(value->op) || axes
                          : analysis->traits[value->id].collective && (axes & ~tiling->looped))
             return false;
+        if (value->op == OP_SIN || value->op == OP_COS || value->op == OP_POW)
+            return false;
         operations += value->free && type_is_float(value->type);
     }
     return operations <= MOST_OPERATIONS && !design->graph && !tiling->unrolled &&
            !design->short_rows;
+}
+
+static bool has_cold_code(const Design *design) {
+    int fold = first_fold(design->program);
+    if (fold >= 0)
+        return design->program->stages.items[fold].mergeable;
+    for (size_t i = 0; i < design->analysis.accesses.count; i++)
+        if (design->analysis.accesses.items[i].major && design->analysis.accesses.items[i].unproved)
+            return true;
+    return false;
 }
 
 static double words_of(const Design *design, const Tiling *tiling, IndexSet indices, Type type) {
@@ -35,7 +47,7 @@ static double words_of(const Design *design, const Tiling *tiling, IndexSet indi
 
 void count_resident_ctas(const Design *design, Tiling *tiling) {
     int threads = tiling_threads(tiling);
-    if (!only_streams(design, tiling))
+    if (!has_cold_code(design) || !only_streams(design, tiling))
         return;
     double registers = BASE_REGISTERS;
     for (size_t i = 0; i < design->analysis.accesses.count; i++) {
