@@ -7,6 +7,7 @@
 enum {
     ELEMENTS_PER_CYCLE =
         8, /* that an SM loads one by one and puts where the tensor cores need them */
+    TERMS_PER_CYCLE = 80, /* that an SM reduces without tensor cores, beside fetching them */
     ADDITIONS_PER_SECTOR = 8,
     ADDITION_CYCLES = 3,
     LINES_AT_ONCE = 192,
@@ -102,9 +103,15 @@ static double scheduled_us(const Design *design) {
 static double phase_us(const Design *design) {
     const Analysis *analysis = &design->analysis;
     double us = scheduled_us(design);
-    for (size_t i = 0; i < analysis->live.count; i++)
-        if (tensor_product(&design->tiling, analysis->live.items[i]))
-            us += unbuffered_us(design, analysis->live.items[i]);
+    double cycles = 0;
+    for (size_t i = 0; i < analysis->live.count; i++) {
+        const Value *value = analysis->live.items[i];
+        if (tensor_product(&design->tiling, value))
+            us += unbuffered_us(design, value);
+        else if (op_is_reduction(value->op))
+            cycles += points_along(design, value->free | value->bound) / TERMS_PER_CYCLE;
+    }
+    us = fmax(us, cycles / design->target->typical_sms / design->model->clock_ghz / 1e3);
     for (size_t i = 0; i < analysis->accesses.count; i++) {
         const Access *access = &analysis->accesses.items[i];
         if (access->store && access->store->kind == STATEMENT_ADD)

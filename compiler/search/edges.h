@@ -10,6 +10,7 @@ typedef struct {
      * innermost. Otherwise -1. */
     int innermost;
     bool cut;
+    const Value *product; /* whose factor it repacks, or NULL */
 } Edge;
 
 typedef LIST(Edge) EdgeList;

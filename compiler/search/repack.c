@@ -84,9 +84,9 @@ void find_repacking(const Draft *draft, const Value *product, const Contraction 
         int kept = innermost >= 0 ? innermost : load->operand_count - 1;
         if (row_length(draft, load, kept) * type_bytes(load->type) < VECTOR_BYTES &&
             can_materialise(draft, load))
-            LIST_PUSH(draft->program->arena, *edges, (Edge){load, .innermost = -1});
+            LIST_PUSH(draft->program->arena, *edges, (Edge){load, -1, .product = product});
         else if (innermost >= 0)
-            LIST_PUSH(draft->program->arena, *edges, (Edge){load, .innermost = innermost});
+            LIST_PUSH(draft->program->arena, *edges, (Edge){load, innermost, .product = product});
     }
 }
 

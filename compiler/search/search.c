@@ -1,5 +1,6 @@
 /* Chooses a program's nests. The program as written is priced against the baseline, which is what a
- * library would run: every edge cut. From the quicker, one edge changes at a time while that gains.
+ * library would run: every edge cut. From there one edge changes at a time while that gains, and
+ * likewise from no cuts if that is quicker still.
  */
 #include "compiler/lower/options.h"
 #include "compiler/search/edges.h"
@@ -66,18 +67,30 @@ static void cut_all(EdgeList edges, bool cut) {
         edges.items[i].cut = cut;
 }
 
+/* A product is as slow as its slower factor, so the two are repacked together. */
+static void flip(EdgeList edges, Edge *edge) {
+    edge->cut = !edge->cut;
+    if (edge->product && edge + 1 < edges.items + edges.count && edge[1].product == edge->product)
+        edge[1].cut = edge->cut;
+}
+
 /* The last edges come first: a value is worth keeping only for those that are computed from it. */
 static Priced climb(Search *search, const Draft *base, EdgeList edges, Priced best) {
     size_t most_prices = search->prices.known.count + MOST_PRICES;
     for (size_t i = 0, idle = 0; idle < edges.count && search->prices.known.count < most_prices;
          i = (i + 1) % edges.count) {
         Edge *edge = &edges.items[edges.count - 1 - i];
-        edge->cut = !edge->cut;
+        if (edge > edges.items && edge->product && edge[-1].product == edge->product) {
+            idle++;
+            continue;
+        }
+        flip(edges, edge);
         double limit = edge->cut ? best.us / SMALL_GAIN : best.us * SMALL_GAIN;
         Priced next = price_cuts(search, base, edges, limit);
-        bool gains = next.us < limit || (!edge->cut && !best.schedule);
+        bool gains = next.us < limit;
         best = gains ? next : best;
-        edge->cut ^= !gains;
+        if (!gains)
+            flip(edges, edge);
         idle = gains ? 1 : idle + 1;
     }
     return best;
@@ -91,11 +104,13 @@ static Priced search_edges(Search *search, const Draft *base, double whole_us,
     cut_all(edges, true);
     Priced baseline = price_cuts(search, base, edges, INFINITY);
     *baseline_us = baseline.us;
-    bool from_baseline = baseline.us <= fused.us;
-    cut_all(edges, from_baseline);
-    Priced start = from_baseline ? baseline : fused;
-    bool is_hopeless = isfinite(start.us) && start.us > HOPELESS_RATIO * whole_us;
-    return is_hopeless || edges.count > MOST_EDGES ? start : climb(search, base, edges, start);
+    bool is_hopeless =
+        isfinite(baseline.us) && fmin(baseline.us, fused.us) > HOPELESS_RATIO * whole_us;
+    if (is_hopeless || edges.count > MOST_EDGES)
+        return baseline.us < fused.us ? baseline : fused;
+    Priced best = isfinite(baseline.us) ? climb(search, base, edges, baseline) : baseline;
+    cut_all(edges, false);
+    return best.us < fused.us ? best : climb(search, base, edges, fused);
 }
 
 /* NULL for a program with folds. */
@@ -200,7 +215,9 @@ const Schedule *schedule_search(const LowerInput *whole, Diagnostics *diagnostic
     if (!options_parse(&options, &whole->schedule, whole->program, diagnostics))
         return NULL;
     Draft *written = draft_create(whole);
-    double roofline = roofline_us(written);
+    Draft *simplified = draft_copy(written);
+    simplify_products(simplified);
+    double roofline = roofline_us(simplified);
     Search search = {whole, diagnostics,
                      .most_bytes = fmax(ALWAYS_AFFORDED, 2 * bytes_of(written, false))};
     widen_additions(written);

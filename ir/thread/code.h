@@ -92,9 +92,9 @@ typedef enum {
     T_STORE_GLOBAL, /* (if, address, words...); `mode` is a StoreMode */
     T_LOAD_SHARED,  /* (if, address) -> words */
     T_STORE_SHARED, /* (if, address, words...) */
-    /* (if, address, value), relaxed and atomic. `element` is i32, i64 or f32, or f16 or bf16 with
-     * the bits in an i32. With Target.vector_reductions there may be 2 or 4 f32 values, for
-     * neighbours that are aligned as a whole. */
+    /* (if, address, value), relaxed and atomic. `element` is i32, i64 or f32. With
+     * Target.vector_reductions there may be 2 or 4 f32 values, for neighbours that are aligned as a
+     * whole. */
     T_REDUCE_ADD,
     T_PREFETCH, /* (if, global address): brings its line into L2; any address will do */
     /* (if, global address of a line of 128 bytes): its contents are undefined from now on, so the
