@@ -7,7 +7,7 @@
 enum {
     ELEMENTS_PER_CYCLE =
         8, /* that an SM loads one by one and puts where the tensor cores need them */
-    TERMS_PER_CYCLE = 80, /* that an SM reduces without tensor cores, beside fetching them */
+    TERMS_PER_CYCLE = 64, /* that an SM reduces without tensor cores, beside fetching them */
     ADDITIONS_PER_SECTOR = 8,
     ADDITION_CYCLES = 3,
     LINES_AT_ONCE = 192,
