@@ -144,6 +144,16 @@ def test_both_sides_of_a_transposition_coalesce(dfc, device, name, shape):
     dfc.check(dfc.write(text), device=device)
 
 
+@pytest.mark.parametrize("element, load", [("bf16", "ld.global.b64"), ("u8", "ld.global.b32")])
+@pytest.mark.parametrize("columns", [64, 61])
+def test_a_widening_copy_stores_whole_sectors(dfc, device, element, load, columns):
+    text = matrix("y[i, j] = x[i, j] + i", element, outputs="y: 'f32[M, N]'", M=9, N=64)
+    operations = artifact(dfc, text)["operations"]
+    assert {x["instruction"] for x in operations if "tensor" in x} == {load, "st.global.b128"}
+    assert all(x["layout"].startswith("lanes [j:4 j:8") for x in operations if "tensor" in x)
+    dfc.check(dfc.write(text), f"--arg=N={columns}", device=device)
+
+
 def test_three_channels_go_last_and_are_padded(dfc, device):
     text = image(
         "y[n, h, w, c] = x[n, c, h, w]",

@@ -240,7 +240,8 @@ typedef struct {
     Type type;
     int count;
     Reg *addresses, *conditions;
-    bool may_try; /* a vector that cannot be proved is worth a test and a branch */
+    /* A vector that cannot be proved is worth a test and a branch from this width on; or 0. */
+    int least_tried_bytes;
 } Transfers;
 
 Transfers transfers_create(Emitter *emitter, Opcode opcode, Type type, int count);

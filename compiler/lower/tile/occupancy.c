@@ -16,13 +16,15 @@ enum {
 static bool only_streams(const Design *design, const Tiling *tiling) {
     const Analysis *analysis = &design->analysis;
     int operations = 0;
+    /* Quotients and functions take many registers, unless only the results of a fold have them. */
+    IndexSet outer = first_fold(design->program) < 0 ? 0 : design->program->tasks;
     for (size_t i = 0; i < analysis->live.count; i++) {
         const Value *value = analysis->live.items[i];
         IndexSet axes = value->free & ~design->program->tasks;
         if (value->bound ? !op_is_reduction(value->op) || axes
                          : analysis->traits[value->id].collective && (axes & ~tiling->looped))
             return false;
-        if (value->op == OP_SIN || value->op == OP_COS || value->op == OP_POW)
+        if (value->op >= OP_DIVIDE && (value->free & ~outer))
             return false;
         operations += value->free && type_is_float(value->type);
     }
@@ -34,9 +36,13 @@ static bool has_cold_code(const Design *design) {
     int fold = first_fold(design->program);
     if (fold >= 0)
         return design->program->stages.items[fold].mergeable;
-    for (size_t i = 0; i < design->analysis.accesses.count; i++)
-        if (design->analysis.accesses.items[i].major && design->analysis.accesses.items[i].unproved)
+    for (size_t i = 0; i < design->analysis.accesses.count; i++) {
+        const Access *access = &design->analysis.accesses.items[i];
+        int along = access->major ? access->contiguous : -1;
+        if (along >= 0 && (access->unproved || (index_is_fused(design->program, along) &&
+                                                index_fixed_extent(design->program, along) < 0)))
             return true;
+    }
     return false;
 }
 

@@ -140,11 +140,14 @@ static bool only_results_walk(const Design *design, int task) {
 }
 
 /* L1 gathers the pieces of a sector for loads, but each store goes to L2 by itself. So a thread's
- * run is one vector of the widest result. */
+ * run is one vector of the widest result, where there is a result for every element. */
 static void fill_stored_sectors(const Design *design, Tiling *tiling) {
+    IndexSet all = 0;
+    for (size_t i = 0; i < design->analysis.accesses.count; i++)
+        all |= design->analysis.accesses.items[i].free;
     for (size_t i = 0; i < design->analysis.accesses.count; i++) {
         const Access *access = &design->analysis.accesses.items[i];
-        if (access->store && access->major && access->contiguous >= 0)
+        if (access->store && access->free == all && access->contiguous >= 0)
             tiling->runs[access->contiguous] = least(tiling->runs[access->contiguous], access->run);
     }
 }

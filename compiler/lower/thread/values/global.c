@@ -12,7 +12,11 @@ Transfers locate(Emitter *emitter, const Access *access, Reg base, const Fragmen
                         ? (access->load ? T_LOAD_SHARED : T_STORE_SHARED)
                         : (access->load ? T_LOAD_GLOBAL : T_STORE_GLOBAL);
     Transfers transfers = transfers_create(emitter, opcode, tensor->type, fragment->count);
-    transfers.may_try = !is_passed(design, access->tensor);
+    if (!is_passed(design, access->tensor))
+        transfers.least_tried_bytes = access->major && !access->misaligned && !access->window &&
+                                              !design->tiling.on_tensor_cores
+                                          ? NARROW_BYTES
+                                          : VECTOR_BYTES;
     for (int i = 0; i < fragment->count; i++)
         transfers.addresses[i] = base;
     for (int d = 0; d < tensor->rank; d++) {

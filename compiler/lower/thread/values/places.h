@@ -24,9 +24,9 @@ void move_vector(Emitter *emitter, const Transfers *transfers, const Place *plac
 Transfer move_places(Emitter *emitter, const Transfers *transfers, const Place *places, int count,
                      Reg *elements);
 
-/* Moves the neighbours that would make a vector if a test at run time allowed it, and takes them
- * out of the list. Returns how many places are left. */
-int try_vectors(Emitter *emitter, const Transfers *transfers, Place *places, int count,
+/* Moves the neighbours that would make a vector of `bytes` if a test at run time allowed it, and
+ * takes them out of the list. Returns how many places are left. */
+int try_vectors(Emitter *emitter, const Transfers *transfers, int bytes, Place *places, int count,
                 Reg *elements);
 
 #endif

@@ -19,7 +19,8 @@ typedef struct {
     Emitter *emitter;
     const Transfers *transfers;
     Reg *elements;
-    int length; /* of a vector, in elements */
+    int bytes;  /* of a vector */
+    int length; /* the same, in elements */
     int words;  /* that each vector leaves in registers */
 } Mover;
 
@@ -30,14 +31,15 @@ static int compare_addresses(const void *left, const void *right) {
 }
 
 static bool is_worth_trying(const Mover *mover, const Place *places) {
-    int bytes = VECTOR_BYTES / mover->length;
+    int bytes = mover->bytes / mover->length;
     for (int i = 0; i < mover->length; i++)
         if (places[i].base != places->base ||
             (uint64_t)places[i].offset - (uint64_t)places->offset != (uint64_t)i * (uint64_t)bytes)
             return false;
     int proved =
         vector_length(mover->emitter, mover->transfers, places, mover->length, &(Transfer){0});
-    return places->offset % VECTOR_BYTES == 0 && proved * bytes <= NARROW_BYTES;
+    return places->offset % mover->bytes == 0 && proved < mover->length &&
+           proved * bytes <= NARROW_BYTES;
 }
 
 static void pack_loaded(const Mover *mover, const Trial *trial, Reg *words) {
@@ -56,7 +58,7 @@ static void move_whole(const Mover *mover, Trial *trial, const Place *places) {
         conditions[i] = places[i].condition;
     }
     Agreement agreement = int_agreement(builder, conditions, mover->length);
-    Reg skew = int_modulo(builder, places->base, int_constant(builder, VECTOR_BYTES));
+    Reg skew = int_modulo(builder, places->base, int_constant(builder, mover->bytes));
     trial->whole =
         emit_and(builder, agreement.all, int_equal(builder, skew, int_constant(builder, 0)));
     trial->broken = emit_and(builder, agreement.some, emit_not(builder, trial->whole));
@@ -91,17 +93,21 @@ static void move_broken(const Mover *mover, Trial *trials, int count) {
 static void unpack_loaded(const Mover *mover, const Trial *trial) {
     Builder *builder = mover->emitter->builder;
     Reg words[VECTOR_WORDS], vector[VECTOR_BYTES];
-    for (int i = 0; i < VECTOR_WORDS; i++)
+    for (int i = 0; i < mover->words; i++)
         words[i] = emit_read(builder, trial->variables[i]);
     scalar_unpack(builder, mover->transfers->type, words, mover->length, vector);
     for (int i = 0; i < mover->length; i++)
         mover->elements[trial->places[i].element] = vector[i];
 }
 
-int try_vectors(Emitter *emitter, const Transfers *transfers, Place *places, int count,
+int try_vectors(Emitter *emitter, const Transfers *transfers, int bytes, Place *places, int count,
                 Reg *elements) {
-    Mover mover = {emitter, transfers, elements, VECTOR_BYTES / type_bytes(transfers->type),
-                   transfers_store(transfers) ? 0 : VECTOR_WORDS};
+    Mover mover = {emitter,
+                   transfers,
+                   elements,
+                   bytes,
+                   bytes / type_bytes(transfers->type),
+                   transfers_store(transfers) ? 0 : bytes / 4};
     Trial *trials = ARENA_ARRAY(emitter->arena, Trial, (size_t)(count / mover.length));
     int tried = 0, left = 0, batch = MOST_APART / mover.length;
     qsort(places, (size_t)count, sizeof *places, compare_addresses);

@@ -136,12 +136,13 @@ Transfer emit_transfers(Emitter *emitter, const Transfers *transfers, Reg *eleme
         if (i == 0 || transfers->opcode == T_REDUCE_ADD || !is_at(&places[i], &places[i - 1], 0))
             distinct[distinct_count++] = places[i];
 
-    int left = transfers->may_try
-                   ? try_vectors(emitter, transfers, distinct, distinct_count, elements)
-                   : distinct_count;
+    int left = distinct_count, width = 2 * VECTOR_BYTES;
+    while (transfers->least_tried_bytes && left == distinct_count &&
+           width > transfers->least_tried_bytes && width > 2 * type_bytes(transfers->type))
+        left = try_vectors(emitter, transfers, width /= 2, distinct, distinct_count, elements);
     Transfer transfer = move_places(emitter, transfers, distinct, left, elements);
     transfer.tried = left < distinct_count;
-    transfer.most_bytes = transfer.tried ? VECTOR_BYTES : transfer.most_bytes;
+    transfer.most_bytes = transfer.tried ? width : transfer.most_bytes;
     transfer.bytes = left ? transfer.bytes : transfer.most_bytes;
     for (int i = 1; i < count && !transfers_store(transfers); i++)
         if (is_at(&places[i], &places[i - 1], 0))
@@ -156,7 +157,7 @@ Transfer emit_joint_transfers(Emitter *emitter, const Transfers *parts, const Ti
         total += parts[k].count;
     Transfers all = transfers_create(emitter, parts->opcode, parts->type, total);
     all.mode = parts->mode;
-    all.may_try = parts->may_try;
+    all.least_tried_bytes = parts->least_tried_bytes;
     Reg *elements = ARENA_ARRAY(emitter->arena, Reg, (size_t)total);
     for (int k = 0, at = 0; k < count; k++) {
         for (int i = 0; i < parts[k].count; i++, at++) {
