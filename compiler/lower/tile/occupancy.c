@@ -6,25 +6,23 @@
 #include <math.h>
 
 enum {
-    ENOUGH_THREADS = 1024, /* on an SM, with four vectors in flight each */
-    BASE_REGISTERS = 24,   /* for addresses, counters and arithmetic in passing */
-    MOST_OPERATIONS = 64,  /* with more, that arithmetic may need any number */
+    ENOUGH_THREADS = 1024,   /* on an SM, with four vectors in flight each */
+    BASE_REGISTERS = 24,     /* for addresses, counters and arithmetic in passing */
+    FUNCTION_REGISTERS = 32, /* more, if that has long functions */
+    MOST_OPERATIONS = 64,    /* with more, that arithmetic may need any number */
 };
 
-/* Whether all that a thread loads is used up as it arrives. A row that is needed again after its
- * reduction is not, nor is what a written fold carries along its axes. */
+/* Whether all that a thread loads is used up within its tile or chunk. A row that is needed again
+ * after its reduction is not, nor is what a written fold carries along its axes. */
 static bool only_streams(const Design *design, const Tiling *tiling) {
     const Analysis *analysis = &design->analysis;
     int operations = 0;
-    /* Quotients and functions take many registers, unless only the results of a fold have them. */
-    IndexSet outer = first_fold(design->program) < 0 ? 0 : design->program->tasks;
     for (size_t i = 0; i < analysis->live.count; i++) {
         const Value *value = analysis->live.items[i];
         IndexSet axes = value->free & ~design->program->tasks;
-        if (value->bound ? !op_is_reduction(value->op) || axes
-                         : analysis->traits[value->id].collective && (axes & ~tiling->looped))
-            return false;
-        if (value->op >= OP_DIVIDE && (value->free & ~outer))
+        bool is_kept =
+            analysis->traits[value->id].collective && !value->transient && (axes & ~tiling->looped);
+        if (value->bound ? !op_is_reduction(value->op) || axes : is_kept)
             return false;
         operations += value->free && type_is_float(value->type);
     }
@@ -32,15 +30,27 @@ static bool only_streams(const Design *design, const Tiling *tiling) {
            !design->short_rows;
 }
 
-static bool has_cold_code(const Design *design) {
-    int fold = first_fold(design->program);
-    if (fold >= 0)
-        return design->program->stages.items[fold].mergeable;
+bool has_long_functions(const Design *design) {
+    IndexSet per_result = first_fold(design->program) < 0 ? 0 : design->program->tasks;
+    for (size_t i = 0; i < design->analysis.live.count; i++) {
+        const Value *value = design->analysis.live.items[i];
+        bool is_short = value->rough || value->op == OP_EXP || value->op == OP_EXP2 ||
+                        value->op == OP_SHIFTED_EXP;
+        if (value->op >= OP_DIVIDE && !is_short && (value->free & ~per_result))
+            return true;
+    }
+    return false;
+}
+
+bool tests_vectors(const Design *design) {
     for (size_t i = 0; i < design->analysis.accesses.count; i++) {
         const Access *access = &design->analysis.accesses.items[i];
-        int along = access->major ? access->contiguous : -1;
-        if (along >= 0 && (access->unproved || (index_is_fused(design->program, along) &&
-                                                index_fixed_extent(design->program, along) < 0)))
+        int along = access->contiguous;
+        if (!access->major || along < 0)
+            continue;
+        /* A tensor that is one row has no stride to doubt, only its end. */
+        if (access->unproved ||
+            (access->free == INDEX_BIT(along) && index_fixed_extent(design->program, along) < 0))
             return true;
     }
     return false;
@@ -52,10 +62,14 @@ static double words_of(const Design *design, const Tiling *tiling, IndexSet indi
 }
 
 void count_resident_ctas(const Design *design, Tiling *tiling) {
-    int threads = tiling_threads(tiling);
-    if (!has_cold_code(design) || !only_streams(design, tiling))
+    int threads = tiling_threads(tiling), fold = first_fold(design->program);
+    bool is_long = has_long_functions(design);
+    /* A split fold's grid counts on the number. Other kernels only lose by a limit that spills. */
+    if (!only_streams(design, tiling) ||
+        (fold < 0 ? is_long || !tests_vectors(design)
+                  : !design->program->stages.items[fold].mergeable))
         return;
-    double registers = BASE_REGISTERS;
+    double registers = BASE_REGISTERS + (is_long ? FUNCTION_REGISTERS : 0);
     for (size_t i = 0; i < design->analysis.accesses.count; i++) {
         const Access *access = &design->analysis.accesses.items[i];
         if (!access->load)

@@ -184,7 +184,7 @@ void size_for_streaming(const Design *design, Tiling *tiling) {
     Growth growth = {.design = design, .tiling = tiling};
     IndexSet contiguous = 0, reused = 0, state_axes = 0, stepped = 0;
     int element_bytes = 4;
-    bool gathers = false; /* each element then takes registers for loads of its own */
+    bool gathers = false;
     for (size_t i = analysis->live.count; i-- > 0;)
         add_shape(&growth, analysis->live.items[i]->free | analysis->live.items[i]->bound);
     for (size_t i = 0; i < analysis->accesses.count; i++) {
@@ -213,8 +213,10 @@ void size_for_streaming(const Design *design, Tiling *tiling) {
 
     /* A stepped fold waits for each step's loads, so it wants many small tiles. */
     double budget = stepped ? 32 * WARP_SIZE : (double)STREAMED_BYTES / element_bytes;
-    budget /= gathers ? 4 : 1;
     IndexSet axes = analysis->used & ~program->tasks;
+    /* An element takes more registers with loads of its own, or with much code around its vector.
+     */
+    budget /= gathers ? 4 : !axes && tests_vectors(design) && has_long_functions(design) ? 2 : 1;
     make_resident(&growth, state_axes);
     int tasks_per_thread =
         (int)fmax(STEPPED_ELEMENTS / tile_elements(state_axes, tiling->sizes), 1);

@@ -150,8 +150,6 @@ void size_for_streaming(const Design *design, Tiling *tiling);
 bool size_for_blocks(const Design *design, Tiling *tiling);
 /* The same, unless it reduces windows that overlap. */
 bool size_for_windows(const Design *design, Tiling *tiling);
-/* Once the layouts are known, sets the tiling's `resident_ctas`. */
-void count_resident_ctas(const Design *design, Tiling *tiling);
 /* How far the value that is furthest over its budget of registers is, as a share of that; or 0. */
 double holding_excess(const Tiling *tiling);
 /* Gives the pinned sizes and warps their values, and finds the looped axes. */
@@ -160,6 +158,15 @@ void settle_sizes(const Design *design, Tiling *tiling);
 bool index_is_pinnable(const Design *design, int index);
 /* A tile longer than this would be mostly padding. */
 int longest_useful(const Design *design, int index);
+
+/* occupancy.c */
+
+/* Once the layouts are known, sets the tiling's `resident_ctas`. */
+void count_resident_ctas(const Design *design, Tiling *tiling);
+/* Whether each element takes an exact quotient, or a function such as erf or log. */
+bool has_long_functions(const Design *design);
+/* Whether the accesses that carry the traffic need a path for broken vectors. */
+bool tests_vectors(const Design *design);
 
 /* shapes.c */
 
