@@ -57,7 +57,7 @@ bool size_for_blocks(const Design *design, Tiling *tiling) {
     tiling->sizes[depth] = DEPTH;
     tiling->warp_bits = 3;
     FOR_EACH_INDEX (task, tiling->blocked) {
-        tiling->sizes[task] = design->extents[task] > LONG_SIDE / 2 ? LONG_SIDE : LONG_SIDE / 2;
+        tiling->sizes[task] = design->extents[task] > LONG_SIDE / 2.0 ? LONG_SIDE : LONG_SIDE / 2;
         tiling->runs[task] = VECTOR_BYTES / 4;
     }
     FOR_EACH_INDEX (task, tiling->blocked)

@@ -184,7 +184,7 @@ static void size_axes(const Design *design, Tiling *tiling) {
         double extent = design->profile[axis].known ? fmax(design->extents[axis], 1) : 8;
         tiling->sizes[axis] = extent <= most ? (int)ceil(extent) : power_of_two_above(most + 1) / 2;
         tiling->runs[axis] = 0;
-        room /= tiling->sizes[axis];
+        room /= greatest(tiling->sizes[axis], 1);
     }
 }
 

@@ -199,7 +199,7 @@ static Tile emit_elementwise(Emitter *emitter, const Value *value, const Layout 
         (value->type == TYPE_F32 || emitter->design->analysis.traits[value->id].collective) &&
         emit_fused_sum(emitter, value, layout, &tile))
         return tile;
-    const Reg *operands[3];
+    const Reg *operands[3] = {0};
     for (int k = 0; k < value->operand_count; k++)
         operands[k] = emit_spread(emitter, value->operands[k], layout, value->free).elements;
     tile = tile_create(emitter, layout, value->free);
