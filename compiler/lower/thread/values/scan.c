@@ -200,7 +200,8 @@ static void sweep(Scan *scan, int span) {
     for (int row = 0; row < scan->carry.fragment.count; row++) {
         Point point = fragment_point(&scan->carry.fragment, row);
         int head = fragment_register(&scan->states.fragment, &point);
-        scan->states.elements[head] = scan->carry.elements[row];
+        scan->states.elements[head] =
+            scan->value->op == OP_CUMSUM ? neutral(scan, TERM) : scan->carry.elements[row];
         scan->carry.elements[row] = apply(scan, &scan->steps[head], scan->carry.elements[row]);
     }
 }
@@ -235,11 +236,16 @@ static Tile scan_tile(Emitter *emitter, const Value *value, const Carried *carri
     const Step *steps = emit_steps(&scan, layout);
     int count = scan.states.fragment.count;
     scan.steps = arena_copy(emitter->arena, steps, (size_t)count, sizeof *steps);
+    Tile before = carried_read(emitter, carried);
     scan.carry = carried_read(emitter, carried);
     sweep(&scan, 1);
     carried_write(emitter, carried, &scan.carry);
-    for (int i = 0; i < count && value->op == OP_CUMSUM; i++)
-        scan.states.elements[i] = apply(&scan, &steps[i], scan.states.elements[i]);
+    /* Sums within a tile start at 0: floats round less so, and counts stay in 32 bits. */
+    for (int i = 0; i < count && value->op == OP_CUMSUM; i++) {
+        Point point = fragment_point(&scan.states.fragment, i);
+        scan.states.elements[i] = operate(&scan, OP_ADD, tile_at(&before, &point),
+                                          apply(&scan, &steps[i], scan.states.elements[i]));
+    }
     return scan.states;
 }
 
