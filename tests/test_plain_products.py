@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from harness import EXAMPLES
 from schedules import pins
 
 PROGRAM = """\
@@ -177,3 +178,25 @@ def test_a_tile_takes_few_heads_where_each_has_many_columns(dfc):
     dfc("compile", dfc.write(text.replace("M: 70", "M: 4096")))
     tiles = json.loads((dfc.folder / "heads.json").read_text())["schedule"]["tiles"]
     assert tiles["h"]["size"] <= 2 and tiles["m"]["size"] >= 128
+
+
+def test_a_depthwise_sum_of_chosen_taps_stays_off_the_tensor_cores(dfc):
+    program = dfc.write("""\
+        dfc: 1
+        name: taps
+        consts: {C: 1024}
+        inputs: {x: "bf16[T, C]", old: "bf16[3, C]", weight: "bf16[C, 4]"}
+        outputs: {y: "bf16[T, C]"}
+        tasks: {t: T, c: C}
+        axes: {w: 4}
+        stages:
+          - map: |
+              tap[w] = where(t + w >= 3, x[t + w - 3, c], old[t + w, c])
+              y[t, c] = sum(w: tap[w] * weight[c, w])
+        workload: {T: 8192}
+        """)
+    assert "mma" not in dfc("explain", program).stdout
+
+
+def test_a_small_workload_is_not_called_slow(dfc):
+    assert "times as long" not in dfc("compile", EXAMPLES / "gemm.yaml", "-o", "out").stderr

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from harness import assert_close, settings
+from harness import EXAMPLES, assert_close, edited, settings
 from tensors import Tensor
 
 RECURRENCE = """\
@@ -147,3 +147,38 @@ def test_long_cumulative_sums_are_shared(dfc, device, length):
     program = dfc.write(CUMSUM)
     assert "block_starts" in artifact(dfc, program)
     agrees(dfc, program, device, *settings("--arg", {"T": length}))
+
+
+IN_PLACE = """\
+dfc: 1
+name: in_place
+inouts: {x: "bf16[R, T]", carried: "f32[R, N]", total: "f32[T]"}
+tasks: {r: R}
+axes: {t: T, n: N}
+stages:
+  - partial:
+      over: t
+      step: 1
+      state: {"s[n]": "carried[r, n]"}
+      body: |
+        s[n] = s[n] / (n + 2) + x[r, t]
+        x[r, t] = max(n: s[n])
+        total[t] += s[0]
+  - finalize: |
+      carried[r, n] = s[n]
+workload: {R: 2, N: 3, T: LENGTH}
+"""
+
+
+@pytest.mark.parametrize("length", [700, LONG])
+def test_a_recurrence_in_place(dfc, device, length):
+    program = dfc.write(edited(IN_PLACE, ("LENGTH", str(length))))
+    agrees(dfc, program, device, "--arg=T=5000")
+
+
+def test_packed_sequences_are_scanned(dfc, device):
+    text = (EXAMPLES / "ssm_scan.yaml").read_text()
+    call = ("T: 25", "T: 900"), ("[0, 19, 19, 20, 25]", "[0, 700, 700, 701, 900]")
+    program = dfc.write(edited(text, *call))
+    assert is_scanned(dfc, program)
+    dfc.check(program, device=device)

@@ -31,6 +31,7 @@ BODIES = {
     "product": "y[h, r] = sum(e: s[e])",
     "argmax": "y[h, r] = argmax(e: s[e])",
     "softmax": "w[e] = exp(s[e] - max(e: s[e])); p[h, e] = w[e] / sum(e: w[e]); y[h, r] = r",
+    "narrow": "y[h, r] = sum(e: bf16(value[e]) * bf16(x[h, column[e]])) / max(e: e - first[r] + 1)",
     "expand": "p[h, e] = s[e] + r if e % 3",
 }
 # On both sides of each team's limit.

@@ -5,7 +5,7 @@
 static const double MAJOR_SHARE = 0.4;
 
 static bool blame(Quote *price, Location location, const char *cause, const char *remedy) {
-    *price = (Quote){price->us, location, cause, remedy};
+    *price = (Quote){price->us, location, cause, .remedy = remedy};
     return true;
 }
 

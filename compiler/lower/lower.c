@@ -255,6 +255,7 @@ Quote lower_price(const LowerInput *input, Arena *arena) {
     code_remove_dead(arena, &emitter->kernel->code);
     Quote price = {.us = design_us(emitter->design, emitter->kernel)};
     find_bottleneck(&price, emitter->design);
+    price.enlarged = emitter->design->enlarged;
     return price;
 }
 

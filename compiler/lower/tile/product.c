@@ -71,6 +71,20 @@ static void orient(const Design *design, const Tiling *tiling, Contraction *cont
                                      contraction->batch};
 }
 
+/* Whether a load that has all of the factor's indices is contiguous along one of `indices`. */
+static bool runs_along(const Design *design, const Value *factor, IndexSet indices) {
+    ValueList parts = values_under(design->program, &factor, 1);
+    for (size_t i = 0; i < parts.count; i++) {
+        const Value *load = parts.items[i];
+        int inner = load->op == OP_LOAD && load->free == factor->free
+                        ? access_of_load(&design->analysis, load)->contiguous
+                        : -1;
+        if (inner >= 0 && (indices & INDEX_BIT(inner)))
+            return true;
+    }
+    return false;
+}
+
 /* Why a contraction stays off the tensor cores whatever its tiles, or NULL. */
 static const char *objection(const Design *design, const Value *value,
                              const Contraction *contraction) {
@@ -83,11 +97,10 @@ static const char *objection(const Design *design, const Value *value,
         return "the target has no 8-bit float tensor cores";
     if (extent_of(design, contraction->own[0] | contraction->own[1]) < 4)
         return "no element of a factor is used more than a few times";
-    for (int side = 0; side < 2; side++) {
-        int inner = factor_contiguous(design, contraction->factors[side]);
-        if (!contraction->own[!side] && inner >= 0 && (contraction->batch & INDEX_BIT(inner)))
+    for (int side = 0; side < 2; side++)
+        if (!contraction->own[!side] &&
+            runs_along(design, contraction->factors[side], contraction->batch))
             return "neighbouring elements belong to different products of a matrix and a vector";
-    }
     if (!design->options.multiplier.value && is_filter(design->program, value, contraction))
         return "it slides one vector of weights over its input";
     if (design->extents[product_depth_axis(design, value, contraction)] < 4)

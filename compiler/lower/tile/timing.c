@@ -298,19 +298,23 @@ static void enlarge_until(Design *design, IndexSet indices, double us) {
 }
 
 /* A call that takes hardly more than its launch is only an example, and so is any one batch of a
- * ragged program. An extent far below the others is taken to be meant. */
+ * program whose ranges are loaded. An extent far below the others is taken to be meant. */
 void enlarge_workload(Design *design) {
     const Program *program = design->program;
-    IndexSet open = 0, ragged = 0;
+    const Traits *traits = design->analysis.traits;
+    IndexSet open = 0, ragged = 0, loaded = 0;
     double longest = 0;
     if (design->options.exact_workload.value)
         return;
     FOR_EACH_INDEX (index, design->analysis.used) {
         open |= index_fixed_extent(program, index) < 0 ? INDEX_BIT(index) : 0;
         ragged |= bounds_indices(program, INDEX_BIT(index)) ? INDEX_BIT(index) : 0;
+        const Index *range = &program->indices.items[index];
+        loaded |=
+            traits[range->low->id].loads || traits[range->high->id].loads ? INDEX_BIT(index) : 0;
         longest = fmax(longest, open & INDEX_BIT(index) ? design->extents[index] : 0);
     }
-    IndexSet batch = open & ~ragged & bounds_indices(program, ragged);
+    IndexSet batch = open & ~ragged & bounds_indices(program, loaded);
     FOR_EACH_INDEX (index, open & ~ragged)
         if (16 * design->extents[index] < longest)
             open &= ~INDEX_BIT(index);
