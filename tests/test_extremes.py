@@ -210,3 +210,22 @@ def test_the_policy_records_of_a_program_with_lowest_are_still_found(dfc):
     artifact = json.loads((dfc.folder / "lowest_max.json").read_text())
     key = "9141d400e1eb3da60ef3522febcc83691cde29c137beb3c24891a98f1a116136"
     assert artifact["scheduler"]["workload_fingerprint"] == key
+
+
+def test_a_product_with_a_chunks_length_is_not_taken_for_exact(dfc, device):
+    path = dfc.write("""
+        dfc: 1
+        name: eighths
+        inputs: {x: "f32[30]"}
+        outputs: {y: "f32[30]"}
+        tasks: {i: 30}
+        axes: {t: 8}
+        stages:
+          - partial:
+              over: t
+              state: {s: 0}
+              body: "s = s + sum(t: x[i] / 8)"
+          - reduce: s = left.s + right.s
+          - finalize: y[i] = s
+    """)
+    dfc.check(path, device=device)

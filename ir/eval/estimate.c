@@ -208,7 +208,7 @@ static void multiply_reals(const Value *value, Estimate *const *operands, int co
         double exact = (double)a.number.real * b.number.real;
         float product = (float)exact;
         float error = fabsf(a.number.real) * b.error + (fabsf(b.number.real) + b.error) * a.error;
-        if (error != 0 || product != exact)
+        if (error != 0 || product != exact || value->transient)
             error += fabsf(product) * ROUNDING + (fabsf(product) < TINY ? FLT_TRUE_MIN : 0);
         out[i] = isfinite(error) ? (Estimate){.number.real = product, .error = error}
                                  : apply(value, false, operands, i);
