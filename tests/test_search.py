@@ -31,7 +31,10 @@ PRODUCT = (
     'inputs: {a: "f16[M, K]", b: "f16[K, N]"}; outputs: {c: "f16[M, N]"}; '
     "tasks: {i: M, j: N}; axes: {k: K}"
 )
-SCATTER = 'inputs: {x: "f32[T, D]", row: "i32[T]"}; inouts: {y: "bf16[V, D]"}; tasks: {t: T}; axes: {d: D}'
+SCATTER = (
+    'inputs: {x: "f32[T, D]", row: "i32[T]"}; inouts: {y: "bf16[V, D]"}; '
+    "tasks: {t: T}; axes: {d: D}"
+)
 
 # Each has its program, sizes to check it at, sizes to choose for, and how many nests it then has.
 CASES = {
@@ -87,7 +90,7 @@ CASES = {
         program(PRODUCT, "c[i, j] = sum(k: a[i, k] * b[k, j])"),
         "M=9 K=67 N=65",
         "M=4001 K=2001 N=3001",
-        3,
+        4,
     ),
     "a product with a scale inside": (
         program(PRODUCT, "c[i, j] = sum(k: 0.5 * a[i, k] * b[k, j] / K)"),
@@ -165,6 +168,56 @@ def test_inouts_that_overwrite_each_other_are_read_first(dfc, device):
     dfc.check(dfc.write(text), "-DN=700", "--schedule=nests=all", device=device)
 
 
+def test_a_strided_mask_stays_on_another_reduction_over_its_axis(dfc, device):
+    text = program(
+        'inputs: {x: "f32[2, 4]"}; outputs: {y: "f32[2]"}; tasks: {i: 2}; axes: {j: 4}',
+        "kept[j] = (i - j) % 2 == 0",
+        "top = max(j: where(kept[j], x[i, j], -inf))",
+        "y[i] = sum(j: where(kept[j], top - x[i, j], 0))",
+    )
+    inputs = {"x": Tensor.of("f32", [[1, 50, 3, 60], [70, 2, 80, 7]])}
+    got = dfc.run(dfc.write(text), "--schedule=nests=all", device=device, inputs=inputs)
+    assert got["y"].values.tolist() == [2, 5]
+
+
+def test_a_hash_still_wraps_beside_a_product_in_phases(dfc, device):
+    text = program(
+        'inputs: {a: "f16[8, 16]", b: "f16[16, 8]", h: "i64[16]"}; '
+        'outputs: {y: "f32[16, 8]", z: "i64[16]"}; axes: {i: 16, j: 8, k: 16, u: 16}; '
+        f"workload: {{h: {2**62 + 1}}}",
+        "y[i, j] = sum(k: a[i // 2, k] * b[k, j])",
+        "z[u] = (h[u] * 6 + u) % 3",
+    )
+    dfc.check(dfc.write(text), "--schedule=nests=all", device=device)
+
+
+def test_one_term_may_be_added_to_an_empty_tensor(dfc, device):
+    text = program('inputs: {k: i32}; inouts: {y: {type: "f32[V]", outside: 0}}', "y[k] += 1")
+    options = ["--arg=V=0", "--arg=k=0", "--schedule=nests=all"]
+    assert dfc.run(dfc.write(text), *options, device=device)["y"].values.size == 0
+
+
+@pytest.mark.parametrize("cap", ["cap", "2147483647"])
+@pytest.mark.parametrize("pins", [[], ["--schedule=nests=whole"]])
+def test_a_cap_on_a_length_does_not_size_a_temporary(dfc, device, cap, pins):
+    text = program(
+        'inputs: {x: "f32[2, 9]", row: "i32[2, 9]", n: "i32[2]", cap: i32}; '
+        f'inouts: {{y: "bf16[500]"}}; tasks: {{b: 2}}; axes: {{t: "min(n[b], {cap})"}}; '
+        "workload: {n: [9, 4], cap: 2147483647}",
+        "y[row[b, t]] += x[b, t]",
+    )
+    dfc.check(dfc.write(text), *pins, device=device)
+
+
+def test_a_scalar_that_caps_a_length_sizes_no_edge(dfc, device):
+    text = program(
+        'inputs: {x: "f32[2, 9, 4]", n: "i32[2]", cap: i32}; outputs: {y: "f32[2]"}; '
+        'tasks: {b: 2}; axes: {t: "min(n[b], cap)", d: 4}; workload: {n: [9, 4], cap: 2147483647}',
+        "y[b] = sum(t: abs(sum(d: x[b, t, d])))",
+    )
+    dfc.check(dfc.write(text), "--schedule=nests=all", device=device)
+
+
 def test_a_pool_is_not_copied_to_protect_its_slots(dfc):
     text = program(
         'inputs: {x: "f32[T, C]", slot: i32}; outputs: {y: "f32[T, C]"}; '
@@ -196,7 +249,7 @@ def test_a_narrow_scatter_takes_the_room_of_its_terms_or_its_target(dfc, device,
         "y": Tensor.of("bf16", np.full((rows, 8), 4)),
     }
     got = dfc.run(dfc.write(text), *sizes, device=device, inputs=inputs)["y"].values
-    assert (got.T == [84, 4, 516] + [4] * (rows - 3)).all()
+    assert got.T.tolist() == [[84, 4, 516] + [4] * (rows - 3)] * 8
     temporaries = {one["name"]: one for one in nests_of(dfc, text, *sizes)["temporaries"]}
     assert f"f32[{min(rows, 600)}, 8]" in temporaries["y_sums"].values()
 

@@ -6,6 +6,7 @@
 enum {
     MOST_COPIES = 1024,
     COPIES_BYTES = 4 << 20, /* so many stay in the L2 cache */
+    MOST_BYTES = 64 << 20,  /* beyond which a call makes do with one copy */
     TERMS_PER_ELEMENT = 64, /* of the copies: these repay zeroing and summing them */
 };
 
@@ -14,10 +15,6 @@ static IndexSet subscripted(const Program *program, const Statement *statement) 
     for (int d = 0; d < program->tensors.items[statement->tensor].rank; d++)
         indices |= statement->subscripts[d]->free;
     return indices;
-}
-
-const Value *zero_of(Program *program, Type type) {
-    return value_constant(program, type, (Number){0});
 }
 
 const Value *widened(Program *program, const Value *value) {
@@ -84,17 +81,31 @@ void sum_additions(Draft *draft) {
 int add_zeroed(Draft *draft, const char *name, Type type, int rank, const Value *const *shape,
                const Value **points, IndexSet *axes) {
     int temporary = add_temporary(draft, name, type, rank, shape);
-    if (!add_axes_of(draft, temporary, points, axes))
+    if (!add_axes_of(draft, temporary, points, axes)) {
+        draft->program->tensors.count--;
         return -1;
+    }
     add_store(draft, temporary, points, *axes, zero_of(draft->program, type));
     return temporary;
+}
+
+/* A call's target may be far larger than the workload's. */
+static const Value *affords_copies(Program *program, const Tensor *target, int64_t copies) {
+    const Value *elements = value_integer(program, 1);
+    for (int d = 0; d < target->rank; d++)
+        elements = value_binary(program, OP_MULTIPLY, elements, target->shape[d]);
+    return value_binary(program, OP_LESS_EQUAL, elements,
+                        value_integer(program, MOST_BYTES / type_bytes(target->type) / copies));
 }
 
 static void spread(Draft *draft, size_t place, int64_t copies) {
     Program *program = draft->program;
     const Statement *written = loose_statements(draft)->items[place];
     Tensor target = program->tensors.items[written->tensor];
-    const Value *shape[MAX_RANK] = {value_integer(program, copies)}, *points[MAX_RANK];
+    const Value *affords = affords_copies(program, &target, copies);
+    const Value *count = value_integer(program, copies), *points[MAX_RANK];
+    const Value *shape[MAX_RANK] = {
+        value_select(program, affords, count, value_integer(program, 1))};
     IndexSet axes = 0;
     for (int d = 0; d < target.rank; d++)
         shape[d + 1] = target.shape[d];
@@ -109,8 +120,9 @@ static void spread(Draft *draft, size_t place, int64_t copies) {
         if (workload_points(draft, INDEX_BIT(index)) > workload_points(draft, INDEX_BIT(longest)))
             longest = index;
     addition->tensor = temporary;
-    addition->subscripts[0] =
-        value_binary(program, OP_MODULO, value_index(program, longest), shape[0]);
+    addition->subscripts[0] = value_select(
+        program, affords, value_binary(program, OP_MODULO, value_index(program, longest), count),
+        value_integer(program, 0));
     for (int d = 0; d < target.rank; d++)
         addition->subscripts[d + 1] = written->subscripts[d];
     const Value *sum = value_reduce(program, OP_SUM, points[0]->free,
@@ -127,8 +139,7 @@ void spread_additions(Draft *draft) {
         if (addition->kind != STATEMENT_ADD || target->rank == MAX_RANK ||
             writers_of(program, addition->tensor) > 1)
             continue;
-        double bytes =
-            tensor_bytes(&draft->program->tensors.items[addition->tensor], draft->input->sizes);
+        double bytes = fmax(tensor_bytes(target, draft->input->sizes), type_bytes(target->type));
         double terms = workload_points(draft, addition->axes) * type_bytes(target->type) / bytes;
         double copies = fmin(fmin(COPIES_BYTES / bytes, terms / TERMS_PER_ELEMENT), MOST_COPIES);
         attribute_to(program, addition);

@@ -4,7 +4,6 @@
 
 #include "compiler/search/rewrites.h"
 
-const Value *zero_of(Program *program, Type type);
 /* As an f32 or an i64. */
 const Value *widened(Program *program, const Value *value);
 int writers_of(const Program *program, int tensor);
@@ -12,9 +11,9 @@ int writers_of(const Program *program, int tensor);
 bool adds_once(const Program *program, const Statement *addition, IndexSet indices);
 /* Makes it a store of the old element plus `term`. */
 void add_in_place(Program *program, Statement *addition, const Value *term);
+/* Values that are built from here on point at this statement in messages. */
 void attribute_to(Program *program, const Statement *statement);
-/* A temporary that starts at 0, with new axes for its `points`; -1 if there is no room for those.
- */
+/* A temporary that starts at 0, with new axes for its `points`; -1 if those have no room. */
 int add_zeroed(Draft *draft, const char *name, Type type, int rank, const Value *const *shape,
                const Value **points, IndexSet *axes);
 

@@ -88,10 +88,8 @@ static bool is_tensor_name(const Program *program, const char *name) {
 }
 
 static const Value *rounded_up(Program *program, const Value *value, int64_t multiple) {
-    const Value *step = value_integer(program, multiple);
-    value = value_binary(program, OP_ADD, value, value_integer(program, multiple - 1));
-    return value_binary(program, OP_MULTIPLY, value_binary(program, OP_FLOOR_DIVIDE, value, step),
-                        step);
+    return value_binary(program, OP_MULTIPLY, divided_up(program, value, multiple),
+                        value_integer(program, multiple));
 }
 
 int add_temporary(Draft *draft, const char *name, Type type, int rank, const Value *const *shape) {
@@ -99,7 +97,7 @@ int add_temporary(Draft *draft, const char *name, Type type, int rank, const Val
     Tensor tensor = {name, program->location, ROLE_OUTPUT, type, rank, .align = TEMPORARY_ALIGN};
     for (int number = 2; is_tensor_name(program, tensor.name); number++)
         tensor.name = arena_format(program->arena, "%s_%d", name, number);
-    tensor.outside = value_constant(program, type, (Number){0});
+    tensor.outside = zero_of(program, type);
     const Value *stride = value_integer(program, 1);
     for (int d = rank - 1; d >= 0; d--) {
         tensor.shape[d] = shape[d];

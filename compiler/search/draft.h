@@ -45,6 +45,20 @@ bool add_axes_of(Draft *draft, int tensor, const Value **subscripts, IndexSet *a
 double workload_value(const Draft *draft, const Value *value);
 double workload_points(const Draft *draft, IndexSet indices);
 
+/* values.c */
+
+const Value *zero_of(Program *program, Type type);
+bool is_zero_constant(const Value *value);
+/* A sum, a maximum or a minimum: its result does not depend on how its terms are numbered. */
+bool is_plain_reduction(const Value *value);
+/* The quotient, rounded up. */
+const Value *divided_up(Program *program, const Value *value, int64_t divisor);
+bool starts_at_zero(const Program *program, int index);
+/* The extent of a temporary's dimension for the index, or NULL if a launch cannot size one. */
+const Value *room_for(Program *program, int index);
+/* The index's subscript in that dimension. */
+const Value *place_in_range(Program *program, int index);
+
 /* nests.c: groups and orders the statements. NULL if the result would break a rule of the IR. */
 Schedule *draft_finish(Draft *draft);
 

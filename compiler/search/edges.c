@@ -19,22 +19,6 @@ static IndexSet temporary_indices(const Program *program, const Value *value) {
     return indices;
 }
 
-static bool is_extent_of_tensor(const Program *program, const Value *value) {
-    for (size_t i = 0; i < program->tensors.count; i++)
-        for (int d = 0; d < program->tensors.items[i].rank; d++)
-            if (program->tensors.items[i].shape[d] == value)
-                return true;
-    return false;
-}
-
-static const Value *room_for(Program *program, int index) {
-    const Index *range = &program->indices.items[index];
-    int64_t low;
-    bool is_plain =
-        value_is_integer(range->low, &low) && low == 0 && is_extent_of_tensor(program, range->high);
-    return is_plain ? range->high : axis_length_bound(program, index);
-}
-
 bool can_materialise(const Draft *draft, const Value *value) {
     IndexSet indices = temporary_indices(draft->program, value);
     FOR_EACH_INDEX (index, indices)
@@ -115,8 +99,7 @@ const Value *materialise(Draft *draft, const Value *value, const char *name) {
         int index = innermost_of(draft, &order, left);
         left &= ~INDEX_BIT(index);
         shape[d] = room_for(program, index);
-        subscripts[d] = value_binary(program, OP_SUBTRACT, value_index(program, index),
-                                     program->indices.items[index].low);
+        subscripts[d] = place_in_range(program, index);
     }
     int temporary = add_temporary(draft, name, value->type, rank, shape);
     add_store(draft, temporary, subscripts, order.indices, value);

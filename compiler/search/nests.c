@@ -114,9 +114,13 @@ static bool feeds(const Draft *draft, const Group *producer, const Group *consum
     return false;
 }
 
-static bool adds_to(const Draft *draft, const Group *adder, int tensor) {
-    return is_temporary(draft, tensor) && adder->writes[tensor] &&
-           (!adder->statements.count || adder->statements.items[0]->kind == STATEMENT_ADD);
+static bool adds_to_temporary(const Draft *draft, const Group *adder, int tensor) {
+    /* The stages that stay as written only ever add to a temporary. */
+    bool adds = !adder->statements.count && adder->writes[tensor];
+    for (size_t i = 0; i < adder->statements.count; i++)
+        adds |= adder->statements.items[i]->tensor == tensor &&
+                adder->statements.items[i]->kind == STATEMENT_ADD;
+    return adds && is_temporary(draft, tensor);
 }
 
 /* By how many levels `later` must follow `earlier`; negative if it need not. */
@@ -124,7 +128,7 @@ static int lag_of(const Draft *draft, const Group *earlier, const Group *later,
                   bool orders_inouts) {
     const Statement *store = earlier->statements.count ? earlier->statements.items[0] : NULL;
     if (feeds(draft, earlier, later) ||
-        (store && store->kind == STATEMENT_STORE && adds_to(draft, later, store->tensor)))
+        (store && store->kind == STATEMENT_STORE && adds_to_temporary(draft, later, store->tensor)))
         return 1;
     if (!orders_inouts || !is_overwritten(draft, earlier, later, false))
         return -1;
@@ -135,9 +139,9 @@ static int lag_of(const Draft *draft, const Group *earlier, const Group *later,
 /* Without `orders_inouts`, only temporaries count. False if a statement would have to follow
  * itself. */
 static bool assign_levels(const Draft *draft, GroupList groups, bool orders_inouts) {
-    size_t count = groups.count;
-    int *lags = ARENA_ARRAY(draft->program->arena, int, count *count);
-    for (size_t i = 0; i < count * count; i++) {
+    size_t count = groups.count, pairs = count * count;
+    int *lags = ARENA_ARRAY(draft->program->arena, int, pairs);
+    for (size_t i = 0; i < pairs; i++) {
         groups.items[i % count].level = 0;
         lags[i] = i / count == i % count ? -1
                                          : lag_of(draft, &groups.items[i / count],
@@ -145,7 +149,7 @@ static bool assign_levels(const Draft *draft, GroupList groups, bool orders_inou
     }
     for (bool changed = true; changed;) {
         changed = false;
-        for (size_t i = 0; i < count * count; i++) {
+        for (size_t i = 0; i < pairs; i++) {
             int level = groups.items[i / count].level + lags[i];
             if (lags[i] < 0 || level <= groups.items[i % count].level)
                 continue;
@@ -295,9 +299,9 @@ static Program *written_program(const Draft *draft) {
 static void give_roles(const Draft *draft, Program *program, const Group *group) {
     for (int number = 0; number < (int)program->tensors.count; number++) {
         Tensor *tensor = &program->tensors.items[number];
-        tensor->role = !group->writes[number]          ? ROLE_INPUT
-                       : adds_to(draft, group, number) ? ROLE_INOUT
-                                                       : tensor->role;
+        tensor->role = !group->writes[number]                    ? ROLE_INPUT
+                       : adds_to_temporary(draft, group, number) ? ROLE_INOUT
+                                                                 : tensor->role;
         tensor->fully_stored &= group->writes[number];
     }
 }

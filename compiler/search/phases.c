@@ -42,6 +42,12 @@ static const Value *plus_multiple(Program *program, const Value *sum, const Valu
     return value_binary(program, factor < 0 ? OP_SUBTRACT : OP_ADD, sum, value);
 }
 
+/* An index or a size. The multiples of other values may wrap, as those of a hash do. */
+static bool is_small(const Program *program, const Value *value) {
+    return value->op == OP_INDEX ||
+           (value->op == OP_SYMBOL && program->symbols.items[value->ref].is_size);
+}
+
 /* Takes the multiples of the divisor out of a quotient or a remainder. */
 static const Value *take_out_multiples(Program *program, const Value *value, const Value *original,
                                        void *context) {
@@ -54,7 +60,7 @@ static const Value *take_out_multiples(Program *program, const Value *value, con
         return value;
     const Value *whole = value_integer(program, 0), *rest = value_integer(program, sum.constant);
     for (int i = 0; i < sum.count; i++)
-        if (sum.factors[i] % divisor)
+        if (sum.factors[i] % divisor || !is_small(program, sum.values[i]))
             rest = plus_multiple(program, rest, sum.values[i], sum.factors[i]);
         else
             whole = plus_multiple(program, whole, sum.values[i], sum.factors[i] / divisor);
@@ -62,26 +68,24 @@ static const Value *take_out_multiples(Program *program, const Value *value, con
     return value->op == OP_MODULO ? rest : value_binary(program, OP_ADD, whole, rest);
 }
 
-static bool is_zero(const Program *program, const Value *value) {
+/* Whether a term is 0, if its other factors are finite. */
+static bool vanishes(const Program *program, const Value *value) {
     if (value->op == OP_CAST)
-        return is_zero(program, value->operands[0]);
+        return vanishes(program, value->operands[0]);
+    if (value->op == OP_SELECT)
+        return vanishes(program, value->operands[1]) && vanishes(program, value->operands[2]);
     if (value->op == OP_MULTIPLY)
-        return is_zero(program, value->operands[0]) || is_zero(program, value->operands[1]);
+        return vanishes(program, value->operands[0]) || vanishes(program, value->operands[1]);
     const Value *outside = value->op == OP_LOAD ? program->tensors.items[value->ref].outside : NULL;
     int64_t subscript;
     for (int d = 0; outside && d < value->operand_count; d++)
         if (value_is_integer(value->operands[d], &subscript) && subscript < 0)
-            return is_zero(program, outside);
-    return value->op == OP_CONSTANT && type_encode(value->type, value->constant) == 0;
+            return is_zero_constant(outside);
+    return is_zero_constant(value);
 }
 
 static const Value *truth(Program *program, bool holds) {
     return value_constant(program, TYPE_BOOL, (Number){.integer = holds});
-}
-
-static bool starts_at_zero(const Program *program, int index) {
-    int64_t low;
-    return value_is_integer(program->indices.items[index].low, &low) && low == 0;
 }
 
 /* The test that leaves a sum every `step`th term along `axis`, from `phase` on. */
@@ -117,19 +121,13 @@ static bool match_sieve(Sieve *sieve, Program *program, const Value *sum, const 
     sieve->phase = value_binary(program, OP_MODULO,
                                 plus_multiple(program, value_integer(program, 0), start, -slope),
                                 remainder->operands[1]);
-    return is_zero(program, value_replace(program, sum->operands[0], test, truth(program, false)));
-}
-
-static const Value *ceiling(Program *program, const Value *extent, int64_t step) {
-    return value_binary(program, OP_FLOOR_DIVIDE,
-                        value_binary(program, OP_ADD, extent, value_integer(program, step - 1)),
-                        value_integer(program, step));
+    return vanishes(program, value_replace(program, sum->operands[0], test, truth(program, false)));
 }
 
 static int add_quotient(Draft *draft, int index, int64_t step) {
     const Index *range = &draft->program->indices.items[index];
     return add_axis(draft, arena_format(draft->program->arena, "%s_step", range->name),
-                    ceiling(draft->program, range->high, step));
+                    divided_up(draft->program, range->high, step));
 }
 
 /* Whether `position`, made of a quotient and a remainder, is below the end of `index`. */
@@ -170,8 +168,7 @@ static const Value *sift(Program *program, const Value *value, const Value *orig
     return value;
 }
 
-/* The constant that the subscripts of a product's factors divide one of its free indices by, or 0.
- */
+/* The constant by which a product's subscripts divide this free index of it, or 0. */
 static int64_t find_step(const Program *program, const ValueList *live, int index) {
     for (size_t i = 0; i < live->count; i++) {
         const Value *product = live->items[i];
@@ -191,8 +188,7 @@ static int64_t find_step(const Program *program, const ValueList *live, int inde
     return 0;
 }
 
-/* A statement's guard can leave out the points beyond the last whole step, and a reduction cannot.
- */
+/* A statement's guard can leave out the points beyond the range; a reduction has no guard. */
 static bool can_split(const Draft *draft, const ValueList *live, int index, int64_t step) {
     const Program *program = draft->program;
     int64_t extent = index_fixed_extent(program, index);
@@ -203,8 +199,7 @@ static bool can_split(const Draft *draft, const ValueList *live, int index, int6
         can &= !(bounds_indices(program, INDEX_BIT(other)) & INDEX_BIT(index));
     for (size_t i = 0; i < live->count; i++)
         if (live->items[i]->bound & INDEX_BIT(index))
-            can &= live->items[i]->op >= OP_SUM && live->items[i]->op <= OP_REDUCE_MIN &&
-                   extent >= 0 && extent % step == 0;
+            can &= is_plain_reduction(live->items[i]) && extent >= 0 && extent % step == 0;
     return can;
 }
 

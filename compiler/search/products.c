@@ -55,19 +55,15 @@ static bool restates_shape(const Program *program, const Value *test, const Valu
     return false;
 }
 
-static bool is_zero(const Value *value) {
-    return value->op == OP_CONSTANT && type_encode(value->type, value->constant) == 0;
-}
-
 /* A kernel's read outside a tensor gives 0, unless the tensor says otherwise. */
 static const Value *without_padding(Program *program, const Value *value) {
     if (value->op == OP_CAST)
         return value_cast(program, value->type, without_padding(program, value->operands[0]));
-    if (value->op != OP_SELECT || !is_zero(value->operands[2]))
+    if (value->op != OP_SELECT || !is_zero_constant(value->operands[2]))
         return value;
     const Value *kept = without_padding(program, value->operands[1]), *load = factor_load(kept);
     const Value *outside = load ? program->tensors.items[load->ref].outside : NULL;
-    return load && (!outside || is_zero(outside)) &&
+    return load && (!outside || is_zero_constant(outside)) &&
                    restates_shape(program, value->operands[0], load)
                ? kept
                : value;
@@ -92,7 +88,7 @@ static const Value *simplify_product(Program *program, const Value *value, const
     /* A sum of nothing is 0, even where its divisor is. */
     FOR_EACH_INDEX (axis, factors.scale || factors.divisor ? value->bound : 0)
         sum = value_select(program, value_inside(program, axis, program->indices.items[axis].low),
-                           sum, value_constant(program, sum->type, (Number){0}));
+                           sum, zero_of(program, sum->type));
     return sum;
 }
 

@@ -17,8 +17,7 @@ enum {
     MOST_EDGES = 12,        /* that are tried one by one */
     MOST_CHAINS_PRICED = 2, /* with more to cut, even to price the whole would take long */
     SLOW_RATIO = 3,         /* to the roofline, beyond which the user is warned */
-    NOTICEABLE_US =
-        20, /* below this, a call's time is mostly latencies, which no roofline counts */
+    NOTICEABLE_US = 20,     /* below this, a call is mostly latencies, which no roofline counts */
     ALWAYS_AFFORDED = 1 << 30, /* bytes of temporaries */
 };
 
@@ -57,9 +56,8 @@ static Priced price_cuts(Search *search, const Draft *base, EdgeList edges, doub
     Draft *draft = with_cuts(base, edges);
     bool fits = bytes_of(draft, true) - bytes_of(base, true) <= search->most_bytes;
     Schedule *schedule = fits ? draft_finish(draft) : NULL;
-    Priced priced = {schedule,
-                     schedule ? price_schedule(&search->prices, draft, schedule, limit) : INFINITY};
-    return priced;
+    return (Priced){schedule,
+                    schedule ? price_schedule(&search->prices, draft, schedule, limit) : INFINITY};
 }
 
 static void cut_all(EdgeList edges, bool cut) {

@@ -33,21 +33,23 @@ typedef struct {
     const Value *scattered_shape[MAX_RANK], *scattered[MAX_RANK];
 } Scatter;
 
-static bool number_terms(Draft *draft, Scatter *scatter) {
+/* False if the terms would need more than `most` numbers in the workload. */
+static bool number_terms(Draft *draft, Scatter *scatter, double most) {
     Program *program = draft->program;
+    double count = 1;
     scatter->shape[0] = value_integer(program, 1);
     scatter->points[0] = value_integer(program, 0);
     FOR_EACH_INDEX (index, scatter->terms) {
-        const Value *room = axis_length_bound(program, index);
+        const Value *room = room_for(program, index);
         if (!room)
             return false;
-        const Value *place = value_binary(program, OP_SUBTRACT, value_index(program, index),
-                                          program->indices.items[index].low);
+        count *= workload_value(draft, room);
+        const Value *place = place_in_range(program, index);
         scatter->shape[0] = value_binary(program, OP_MULTIPLY, scatter->shape[0], room);
         scatter->points[0] = value_binary(
             program, OP_ADD, value_binary(program, OP_MULTIPLY, scatter->points[0], room), place);
     }
-    return true;
+    return count <= most;
 }
 
 /* Whether a sum for each term takes no more room than one for each element. */
@@ -78,7 +80,7 @@ static bool has_few_terms(Scatter *scatter, Draft *draft, const Statement *addit
     }
     scatter->terms = indices & ~scatter->plain;
     return scatter->scattered_rank > 0 && writers_of(program, addition->tensor) == 1 &&
-           workload_points(draft, scatter->terms) <= elements && number_terms(draft, scatter);
+           number_terms(draft, scatter, elements);
 }
 
 /* Of the terms that go to one element, whichever stores its number last gathers them all. */
@@ -124,8 +126,10 @@ static void widen(Draft *draft, const Stage *stage, const Statement **place, int
     }
     int *own = &sums[addition->tensor];
     *own = *own ? *own : add_sums_of(draft, addition->tensor);
-    addition->tensor = *own;
-    draft->is_full |= *own < 0;
+    if (*own < 0)
+        draft->is_full = true;
+    else
+        addition->tensor = *own;
 }
 
 void widen_additions(Draft *draft) {

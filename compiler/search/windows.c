@@ -51,8 +51,7 @@ static const Value *over_window(Draft *draft, const Value *reduction, int axis) 
 static const Value *use_windows(Program *program, const Value *value, const Value *original,
                                 void *draft) {
     (void)program;
-    bool is_plain = value->op >= OP_SUM && value->op <= OP_REDUCE_MIN;
-    FOR_EACH_INDEX (axis, is_plain ? original->bound : 0)
+    FOR_EACH_INDEX (axis, is_plain_reduction(value) ? original->bound : 0)
         value = over_window(draft, value, axis);
     return value;
 }

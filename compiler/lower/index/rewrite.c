@@ -338,10 +338,12 @@ const Value *value_replace_index(Program *program, const Value *value, int index
 const Value *value_replace(Program *program, const Value *value, const Value *part,
                            const Value *replacement) {
     Mapping mapping = mapping_create(program, values_under(program, &value, 1));
-    for (size_t i = 0; i < mapping.from.count; i++)
-        mapping.to[i] = mapping.from.items[i] == part
-                            ? replacement
-                            : rebuild(program, &mapping, mapping.from.items[i], false);
+    for (size_t i = 0; i < mapping.from.count; i++) {
+        const Value *user = mapping.from.items[i];
+        mapping.to[i] = user == part               ? replacement
+                        : user->bound & part->free ? user
+                                                   : rebuild(program, &mapping, user, false);
+    }
     return mapped(&mapping, value);
 }
 

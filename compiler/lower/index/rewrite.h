@@ -50,7 +50,8 @@ const Value *value_substitute(Program *program, const Value *value, IndexSet ind
 const Value *value_replace_index(Program *program, const Value *value, int index,
                                  const Value *replacement);
 
-/* `value` with `replacement` wherever it uses `part`. */
+/* `value` with `replacement` wherever it uses `part`, but not under what binds an index of `part`:
+ * there the same expression means something else. */
 const Value *value_replace(Program *program, const Value *value, const Value *part,
                            const Value *replacement);
 
