@@ -84,6 +84,23 @@ def test_other_sizes_than_the_workloads(dfc, device, sizes):
 
 
 @pytest.mark.usefixtures("mock_gpu")
+def test_a_target_beyond_the_workloads_gets_one_copy(compiler, mock_driver):
+    text = """\
+dfc: 1
+name: counts
+inputs: {x: "f32[ROWS, D]"}
+inouts: {y: "f32[ROWS, D]"}
+tasks: {i: 1000000}
+stages: [map: "y[0, i32(x[0, i % D])] += 1"]
+workload: {ROWS: 1, D: 16}
+"""
+    artifact, found = calls(compiler, mock_driver, text, SPLIT)
+    assert [temporary["name"] for temporary in artifact["nests"]["temporaries"]] == ["y_copies"]
+    assert found[1, 63][0] > 100 * (63 * 4)
+    assert found[4096, 400000][0] < 2 * (4096 * 400000 * 4)
+
+
+@pytest.mark.usefixtures("mock_gpu")
 def test_a_call_launches_the_nests_in_order(compiler, mock_driver):
     artifact, found = calls(compiler, mock_driver, STANDARDIZE, SPLIT)
     assert names_of(artifact) == [f"program$nest{number}" for number in range(3)]
