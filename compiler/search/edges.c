@@ -82,9 +82,10 @@ static int innermost_of(const Draft *draft, const Strides *order, IndexSet left)
     FOR_EACH_INDEX (index, left == order->indices ? left : 0)
         if (workload_points(draft, INDEX_BIT(index)) >= SHORTEST_ROW)
             candidates |= INDEX_BIT(index);
-    int best = -1;
-    FOR_EACH_INDEX (index, candidates ? candidates : left)
-        if (best < 0 || order->stride[index] <= order->stride[best])
+    candidates = candidates ? candidates : left;
+    int best = __builtin_ctzll(candidates);
+    FOR_EACH_INDEX (index, candidates)
+        if (order->stride[index] <= order->stride[best])
             best = index;
     return best;
 }

@@ -132,7 +132,7 @@ static int lag_of(const Draft *draft, const Group *earlier, const Group *later,
         return 1;
     if (!orders_inouts || !is_overwritten(draft, earlier, later, false))
         return -1;
-    return !can_share_loops(earlier, later) || is_temporary(draft, store->tensor) ||
+    return !store || !can_share_loops(earlier, later) || is_temporary(draft, store->tensor) ||
            is_overwritten(draft, earlier, later, true);
 }
 

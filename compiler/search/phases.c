@@ -106,7 +106,7 @@ static bool match_sieve(Sieve *sieve, Program *program, const Value *sum, const 
         !add_multiple(&dividend, remainder->operands[0], 1))
         return false;
     sieve->test = test;
-    sieve->axis = index_after(test->free & sum->bound, -1);
+    sieve->axis = __builtin_ctzll(test->free & sum->bound);
     int64_t slope = 0;
     for (int i = 0; i < dividend.count; i++)
         if (dividend.values[i] == value_index(program, sieve->axis))

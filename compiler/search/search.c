@@ -161,8 +161,10 @@ static Schedule *choose(Search *search, Draft *written, Schedule *plain, double 
         simplify_products(written);
         best = search_edges(search, loose ? loose : written, whole.us, &baseline_us);
     }
-    bool gains = CLEAR_GAIN * best.us < whole.us;
-    Schedule *schedule = gains ? best.schedule : isfinite(whole.us) ? whole.schedule : plain;
+    bool gains = best.schedule && CLEAR_GAIN * best.us < whole.us;
+    Schedule *schedule = gains                                  ? best.schedule
+                         : whole.schedule && isfinite(whole.us) ? whole.schedule
+                                                                : plain;
     schedule->reason = gains ? "these nests are clearly quicker than the program as it is written"
                        : schedule_is_split(plain) ? plain->reason
                        : schedule_is_split(schedule)
