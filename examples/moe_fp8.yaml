@@ -48,6 +48,9 @@ stages:
         part[d, b] = sum(k: act[b * BLOCK + k] * ELEM(w_down[e, d, b * BLOCK + k]))
         y[token[i], d] += share[i] * sum(b: s_down[e, d // BLOCK, b] * part[d, b])
 
+schedule:
+  exact_workload: false   # the workload below is a scaled-down sample
+
 workload:
   TOKENS: 12
   ROWS: 24

@@ -57,6 +57,9 @@ stages:
   - finalize: |
       out[i, h * G + g, d] = where(l > 0, o[d] / l, 0)
 
+schedule:
+  exact_workload: false   # the workload below is a scaled-down sample
+
 workload:
   B: 6
   T: 14

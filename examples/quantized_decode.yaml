@@ -57,6 +57,9 @@ stages:
   - finalize: |
       out[b, h * G + g, d] = where(l > 0, v_scale * o[d] / l, 0)
 
+schedule:
+  exact_workload: false   # the workload below is a scaled-down sample
+
 workload:
   B: 4
   PAGES: B * MAX_PAGES

@@ -44,6 +44,9 @@ stages:
       slope[r, s, k] = d_out[n, row[r], column[s], g * K + k]
       d_image[n, y, x, g * C + c] = sum(r, s, k: slope[r, s, k] * weight[g * K + k, r, s, c])
 
+schedule:
+  exact_workload: false   # the workload below is a scaled-down sample
+
 workload:
   N: 2
   H: 8

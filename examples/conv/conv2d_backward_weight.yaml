@@ -41,6 +41,9 @@ stages:
       pixel[n, y, x] = image[n, row[y], column[x], g * C + c]
       d_weight[g * K + k, r, s, c] = sum(n, y, x: d_out[n, y, x, g * K + k] * pixel[n, y, x])
 
+schedule:
+  exact_workload: false   # the workload below is a scaled-down sample
+
 workload:
   N: 2
   H: 8

@@ -41,6 +41,9 @@ stages:
       pixel[r, s, c] = image[n, row[r], column[s], g * C + c]
       out[n, y, x, g * K + k] = sum(r, s, c: pixel[r, s, c] * weight[g * K + k, r, s, c])
 
+schedule:
+  exact_workload: false   # the workload below is a scaled-down sample
+
 workload:
   N: 2
   H: 8

@@ -49,6 +49,9 @@ stages:
       slope[q, r, s, k] = d_out[n, plane[q], row[r], column[s], g * K + k]
       d_image[n, z, y, x, g * C + c] = sum(q, r, s, k: slope[q, r, s, k] * weight[g * K + k, q, r, s, c])
 
+schedule:
+  exact_workload: false   # the workload below is a scaled-down sample
+
 workload:
   N: 2
   D: 4

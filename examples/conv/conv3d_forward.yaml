@@ -45,6 +45,9 @@ stages:
       pixel[q, r, s, c] = image[n, plane[q], row[r], column[s], g * C + c]
       out[n, z, y, x, g * K + k] = sum(q, r, s, c: pixel[q, r, s, c] * weight[g * K + k, q, r, s, c])
 
+schedule:
+  exact_workload: false   # the workload below is a scaled-down sample
+
 workload:
   N: 2
   D: 4

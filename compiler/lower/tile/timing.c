@@ -297,14 +297,16 @@ static void enlarge_until(Design *design, IndexSet indices, double us) {
         }
 }
 
-/* A call that takes hardly more than its launch is only an example, and so is any one batch of a
- * program whose ranges are loaded. An extent far below the others is taken to be meant. */
+/* For a workload that is declared to be only an example: a call that takes hardly more than its
+ * launch is scaled up, and so is a batch whose ranges are loaded. An extent far below the others is
+ * taken to be meant. */
 void enlarge_workload(Design *design) {
     const Program *program = design->program;
     const Traits *traits = design->analysis.traits;
     IndexSet open = 0, ragged = 0, loaded = 0;
     double longest = 0;
-    if (design->options.exact_workload.value)
+    const Pin *exact = &design->options.exact_workload;
+    if (!exact->setting || exact->value)
         return;
     FOR_EACH_INDEX (index, design->analysis.used) {
         open |= index_fixed_extent(program, index) < 0 ? INDEX_BIT(index) : 0;
