@@ -99,3 +99,13 @@ def test_a_padding_mask_becomes_a_length(dfc, device):
     text = ATTENTION.format(score="where(j < length[h], s[j], -inf)", weight="e[j] / sum(j: e[j])")
     program = dfc.write(edited(text, ("inputs: {", 'inputs: {length: "i32[H]", ')))
     dfc.check(program, *settings("--arg", {"length": [300, 1, 140], "T": 200}), device=device)
+
+
+@pytest.mark.parametrize("test", ["k <= limit", "k - i < limit", "k < -limit - 1"])
+@pytest.mark.parametrize("limit", [2**63 - 1, 5])
+def test_a_limit_at_an_end_of_i64_does_not_wrap(dfc, device, test, limit):
+    text = PRODUCT.format(range="N", term=f"where({test}, a[i, k], 0) * b[k, j]")
+    program = dfc.write(text.replace("inputs: {", "inputs: {limit: i64, "))
+    dfc.check(
+        program, "--arg=N=64", f"--arg=limit={limit}", "--schedule=nests=whole", device=device
+    )

@@ -149,8 +149,23 @@ static bool stays_within(const Program *program, const Mask *mask) {
                           : range->low == axis->low && offset >= 0;
 }
 
+/* A call may pass an end of i64 to mean no limit, and the bound must not wrap when that is solved
+ * for the axis. */
+static const Value *away_from_ends(Program *program, const Value *value, const Value *original,
+                                   void *context) {
+    (void)original, (void)context;
+    bool is_data = value->op == OP_LOAD ||
+                   (value->op == OP_SYMBOL && !program->symbols.items[value->ref].is_size);
+    if (!is_data || value->type != TYPE_I64)
+        return value;
+    int64_t most = INT64_MAX - 8 * (int64_t)EXTENT_LIMIT;
+    value = value_binary(program, OP_MIN, value, value_integer(program, most));
+    return value_binary(program, OP_MAX, value, value_integer(program, -most));
+}
+
 static Program *narrowed(const Program *original, Mask *mask) {
     Program *program = program_copy(original);
+    mask->bound = value_rewrite(program, mask->bound, away_from_ends, NULL);
     Index *axis = &program->indices.items[mask->axis];
     const Value **bound = mask->is_upper ? &axis->high : &axis->low;
     *bound = stays_within(program, mask)
