@@ -32,6 +32,9 @@ axes:
   b: WIDTH // BLOCK
   k: BLOCK
 
+schedule:
+  exact_workload: false   # the workload below is a scaled-down sample
+
 stages:
   - map:
       over: f
@@ -47,9 +50,6 @@ stages:
       body: |
         part[d, b] = sum(k: act[b * BLOCK + k] * ELEM(w_down[e, d, b * BLOCK + k]))
         y[token[i], d] += share[i] * sum(b: s_down[e, d // BLOCK, b] * part[d, b])
-
-schedule:
-  exact_workload: false   # the workload below is a scaled-down sample
 
 workload:
   TOKENS: 12

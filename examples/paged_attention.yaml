@@ -32,6 +32,9 @@ axes:
   t: length[b] - first[b + 1] + i + 1
   d: D
 
+schedule:
+  exact_workload: false   # the workload below is a scaled-down sample
+
 stages:
   - partial:
       over: t
@@ -56,9 +59,6 @@ stages:
       o[d] = left.o[d] * wl + right.o[d] * wr
   - finalize: |
       out[i, h * G + g, d] = where(l > 0, o[d] / l, 0)
-
-schedule:
-  exact_workload: false   # the workload below is a scaled-down sample
 
 workload:
   B: 6

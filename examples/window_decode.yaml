@@ -29,6 +29,9 @@ axes:
   t: max(length[b] - window, 0) .. length[b]
   d: D
 
+schedule:
+  exact_workload: false   # the workload below is a scaled-down sample
+
 stages:
   - partial:
       over: t
@@ -54,9 +57,6 @@ stages:
       o[d] = left.o[d] * wl + right.o[d] * wr
   - finalize: |
       out[b, h * G + g, d] = where(l > 0, o[d] / l, 0)
-
-schedule:
-  exact_workload: false   # the workload below is a scaled-down sample
 
 workload:
   B: 4

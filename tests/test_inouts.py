@@ -76,5 +76,5 @@ def test_stores_that_read_each_other_wait_together(dfc, device):
 
 
 def test_a_copy_of_the_whole_tensor_is_warned_of(dfc):
-    artifact, warnings = compiled(dfc, FEATURES / "in_place.yaml")
+    artifact, warnings = compiled(dfc, FEATURES / "in_place.yaml", "--schedule=nests=whole")
     assert copies_a_tensor(artifact) and "copies the whole tensor" in warnings

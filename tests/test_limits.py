@@ -159,6 +159,6 @@ def test_a_call_whose_count_of_tasks_would_wrap_is_refused(dfc):
         workload: {n: 2, m: 3, total: 0}
     """)
     assert dfc.run(path, "--device=emu")["total"].values[0] == 24
-    huge = ["--device=emu", f"--arg=n={1 << 29}"]
+    huge = ["--device=emu", "--schedule=nests=whole", f"--arg=n={1 << 29}"]
     assert "at most 2^62 tasks" in dfc("run", path, *huge, status=1).stderr
     assert dfc.run(path, *huge, "--arg=m=0")["total"].values[0] == 0

@@ -3,7 +3,6 @@
 import json
 import re
 
-import jsonschema
 import numpy as np
 import pytest
 from calling import run_c_program
@@ -150,7 +149,7 @@ def test_each_workload_has_its_own_nests(compiler, mock_driver):
 
 def test_the_artifact_describes_the_lead_and_counts_all(compiler):
     artifact = artifact_of(compiler, STANDARDIZE, SPLIT)
-    jsonschema.validate(
+    pytest.importorskip("jsonschema").validate(
         artifact, json.loads((ROOT / "docs/schemas/artifact.schema.json").read_text())
     )
     nests = artifact["nests"]["kernels"]

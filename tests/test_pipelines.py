@@ -34,7 +34,8 @@ COPIES = {
 
 def options_for(dfc, program, schedule, target="sm_90a"):
     example, defines, workload, tiles = PROGRAMS[program]
-    pins = dict(pin.split("=") for pin in f"{tiles} policy=cyclic warps=8 {schedule}".split())
+    schedule = f"{tiles} policy=cyclic warps=8 exact_workload=false {schedule}"
+    pins = dict(pin.split("=") for pin in schedule.split())
     options = [
         EXAMPLES / f"{example}.yaml",
         *settings("-D", defines),

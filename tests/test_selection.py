@@ -101,7 +101,7 @@ def test_many_tiles_even_out_and_few_long_ones_are_cut(dfc):
 
 
 def test_a_workload_that_says_nothing_does_not_leave_a_long_task_to_one_sm(dfc):
-    program = dfc.write(DECODE.read_text().split("workload:")[0])
+    program = dfc.write(DECODE.read_text().split("\nworkload:")[0])
     assert selected(dfc, program) == "device.capacity.sliced"
 
 

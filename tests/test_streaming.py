@@ -133,8 +133,8 @@ def awkward_rows(length):
     return {"x": Tensor.of("f32", x), "first": Tensor.of("i32", first)}
 
 
-def artifact(dfc, program):
-    dfc("compile", program, "-o", "out")
+def artifact(dfc, program, *options):
+    dfc("compile", program, "-o", "out", *options)
     return json.loads((dfc.folder / "out" / "rows.json").read_text())
 
 
@@ -200,7 +200,7 @@ def test_the_last_pass_over_a_matrix_is_shared(dfc, device, body, policy):
 
 @pytest.mark.parametrize("body", WHOLE_TENSOR.values(), ids=WHOLE_TENSOR)
 def test_a_shared_last_pass_is_priced_once(dfc, body):
-    scheduler = artifact(dfc, dfc.write(rows(body, MATRIX)))["scheduler"]
+    scheduler = artifact(dfc, dfc.write(rows(body, MATRIX)), "--schedule=nests=whole")["scheduler"]
     costs = {each["id"]: each["cost_us"] for each in scheduler["candidates"] if each["legal"]}
     assert scheduler["policy"] == "capacity"
     assert costs["device.cluster_local.sliced.c8"] < costs["device.cyclic.none"] / 6

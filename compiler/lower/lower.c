@@ -243,7 +243,9 @@ static const Emitter *lower_input(const LowerInput *input, Arena *arena, Diagnos
     if (!options_parse(&design->options, &input->schedule, design->program, diagnostics))
         return NULL;
     estimate_extents(design, input);
-    normalize_softmax(design->program);
+    /* A stage graph needs the two passes that this would join. */
+    if (!pin_for_graph(&design->options))
+        normalize_softmax(design->program);
     mark_rough_values(design->program);
     return lower_program(design);
 }

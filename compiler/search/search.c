@@ -161,7 +161,10 @@ static Schedule *choose(Search *search, Draft *written, Schedule *plain, double 
         simplify_products(written);
         best = search_edges(search, loose ? loose : written, whole.us, &baseline_us);
     }
-    bool gains = best.schedule && CLEAR_GAIN * best.us < whole.us;
+    /* A reshare asks for a stage graph, which is worth more than a few microseconds. */
+    double least_saving = first_reshare(search->input->program) ? NOTICEABLE_US : 0;
+    bool gains =
+        best.schedule && CLEAR_GAIN * best.us < whole.us && best.us + least_saving < whole.us;
     Schedule *schedule = gains                                  ? best.schedule
                          : whole.schedule && isfinite(whole.us) ? whole.schedule
                                                                 : plain;

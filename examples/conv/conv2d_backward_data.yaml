@@ -34,6 +34,9 @@ axes:
   s: R
   k: K
 
+schedule:
+  exact_workload: false   # the workload below is a scaled-down sample
+
 stages:
   - map: |
       y_from[r] = y + PAD - r * DILATION
@@ -43,9 +46,6 @@ stages:
       column[s] = where(x_from[s] % STRIDE == 0, x_from[s] // STRIDE, -1)
       slope[r, s, k] = d_out[n, row[r], column[s], g * K + k]
       d_image[n, y, x, g * C + c] = sum(r, s, k: slope[r, s, k] * weight[g * K + k, r, s, c])
-
-schedule:
-  exact_workload: false   # the workload below is a scaled-down sample
 
 workload:
   N: 2

@@ -34,15 +34,15 @@ axes:
   y: HO
   x: WO
 
+schedule:
+  exact_workload: false   # the workload below is a scaled-down sample
+
 stages:
   - map: |
       row[y] = y * STRIDE + r * DILATION - PAD
       column[x] = x * STRIDE + s * DILATION - PAD
       pixel[n, y, x] = image[n, row[y], column[x], g * C + c]
       d_weight[g * K + k, r, s, c] = sum(n, y, x: d_out[n, y, x, g * K + k] * pixel[n, y, x])
-
-schedule:
-  exact_workload: false   # the workload below is a scaled-down sample
 
 workload:
   N: 2

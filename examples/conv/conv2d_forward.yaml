@@ -34,15 +34,15 @@ axes:
   s: R
   c: C
 
+schedule:
+  exact_workload: false   # the workload below is a scaled-down sample
+
 stages:
   - map: |
       row[r] = y * STRIDE + r * DILATION - PAD
       column[s] = x * STRIDE + s * DILATION - PAD
       pixel[r, s, c] = image[n, row[r], column[s], g * C + c]
       out[n, y, x, g * K + k] = sum(r, s, c: pixel[r, s, c] * weight[g * K + k, r, s, c])
-
-schedule:
-  exact_workload: false   # the workload below is a scaled-down sample
 
 workload:
   N: 2

@@ -37,6 +37,9 @@ axes:
   s: R
   k: K
 
+schedule:
+  exact_workload: false   # the workload below is a scaled-down sample
+
 stages:
   - map: |
       z_from[q] = z + PAD - q * DILATION
@@ -48,9 +51,6 @@ stages:
       column[s] = where(x_from[s] % STRIDE == 0, x_from[s] // STRIDE, -1)
       slope[q, r, s, k] = d_out[n, plane[q], row[r], column[s], g * K + k]
       d_image[n, z, y, x, g * C + c] = sum(q, r, s, k: slope[q, r, s, k] * weight[g * K + k, q, r, s, c])
-
-schedule:
-  exact_workload: false   # the workload below is a scaled-down sample
 
 workload:
   N: 2

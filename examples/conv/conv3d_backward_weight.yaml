@@ -37,6 +37,9 @@ axes:
   y: HO
   x: WO
 
+schedule:
+  exact_workload: false   # the workload below is a scaled-down sample
+
 stages:
   - map: |
       plane[z] = z * STRIDE + q * DILATION - PAD
@@ -44,9 +47,6 @@ stages:
       column[x] = x * STRIDE + s * DILATION - PAD
       pixel[n, z, y, x] = image[n, plane[z], row[y], column[x], g * C + c]
       d_weight[g * K + k, q, r, s, c] = sum(n, z, y, x: d_out[n, z, y, x, g * K + k] * pixel[n, z, y, x])
-
-schedule:
-  exact_workload: false   # the workload below is a scaled-down sample
 
 workload:
   N: 2

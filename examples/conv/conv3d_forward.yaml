@@ -37,6 +37,9 @@ axes:
   s: R
   c: C
 
+schedule:
+  exact_workload: false   # the workload below is a scaled-down sample
+
 stages:
   - map: |
       plane[q] = z * STRIDE + q * DILATION - PAD
@@ -44,9 +47,6 @@ stages:
       column[s] = x * STRIDE + s * DILATION - PAD
       pixel[q, r, s, c] = image[n, plane[q], row[r], column[s], g * C + c]
       out[n, z, y, x, g * K + k] = sum(q, r, s, c: pixel[q, r, s, c] * weight[g * K + k, q, r, s, c])
-
-schedule:
-  exact_workload: false   # the workload below is a scaled-down sample
 
 workload:
   N: 2

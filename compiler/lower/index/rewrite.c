@@ -32,6 +32,13 @@ int first_fold(const Program *program) {
     return -1;
 }
 
+const Stage *first_reshare(const Program *program) {
+    for (size_t i = 0; i < program->stages.count; i++)
+        if (program->stages.items[i].reshared.count)
+            return &program->stages.items[i];
+    return NULL;
+}
+
 IndexSet fold_chunks(const Stage *fold) {
     return INDEX_BIT(fold->over) | fold->beside;
 }

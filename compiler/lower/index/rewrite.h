@@ -15,6 +15,8 @@ bool only_defines(const Stage *stage);
 
 /* The first fold among the stages, or -1. */
 int first_fold(const Program *program);
+/* The first stage that reshares, or NULL. */
+const Stage *first_reshare(const Program *program);
 IndexSet fold_chunks(const Stage *fold);
 
 /* Adds to `roots` the values that a statement's effect takes, or a whole stage's. */

@@ -59,8 +59,6 @@ static inline bool is_passed_in_shared(const Design *design, int tensor) {
 
 /* partition.c */
 
-/* The first stage that reshares a temporary, or NULL. */
-const Stage *first_reshare(const Program *program);
 /* Returns why the program is no stage graph, or NULL. */
 const char *partition_stages(Partition *partition, const Design *whole);
 

@@ -170,13 +170,6 @@ static const char *objection_to_edges(const Cutter *cutter) {
     return reshares ? NULL : "no later stage reads a reshared temporary";
 }
 
-const Stage *first_reshare(const Program *program) {
-    for (size_t i = 0; i < program->stages.count; i++)
-        if (program->stages.items[i].reshared.count)
-            return &program->stages.items[i];
-    return NULL;
-}
-
 const char *partition_stages(Partition *partition, const Design *whole) {
     const Program *program = whole->program;
     Arena *arena = whole->arena;
