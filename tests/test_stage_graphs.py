@@ -259,7 +259,9 @@ def test_a_small_call_has_a_small_workspace(compiler):
 
 
 def test_a_window_runs_in_pieces(compiler):
-    artifact, _ = compiled(compiler, compiler.write(PROGRAMS["loaded_window"]))
+    artifact, _ = compiled(
+        compiler, compiler.write(PROGRAMS["loaded_window"]), *pins("nests=whole")
+    )
     assert [stage["over"] for stage in artifact["stages"]] == ["f", "d"]
 
 

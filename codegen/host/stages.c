@@ -31,9 +31,10 @@ static LLVMValueRef add_unrounded(HostWriter *writer, int tensor, LLVMValueRef a
                      (uint32_t)program->values.count + (uint32_t)tensor;
     LLVMValueRef cell = host_cell_at(
         writer, table, LLVMBuildUDiv(builder, offset, host_integer(writer, type_bytes(type)), ""));
-    LLVMValueRef before = LLVMBuildSelect(builder, host_is_true(writer, host_read(writer, cell)),
-                                          host_read(writer, cell_number(writer, cell)),
-                                          host_load(writer, type, address), "");
+    LLVMValueRef before = LLVMBuildSelect(
+        builder, host_is_true(writer, LLVMBuildLoad2(builder, writer->integer, cell, "")),
+        LLVMBuildLoad2(builder, writer->integer, cell_number(writer, cell), ""),
+        host_load(writer, type, address), "");
     LLVMValueRef sum = host_apply(writer, OP_ADD, TYPE_F32, TYPE_F32, before, term);
     LLVMBuildStore(builder, host_integer(writer, 1), cell);
     LLVMBuildStore(builder, sum, cell_number(writer, cell));

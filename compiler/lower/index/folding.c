@@ -1,5 +1,6 @@
 /* Writes reductions as the states of a fold. */
 #include "compiler/lower/index/passes.h"
+#include "compiler/lower/stages/graph.h"
 
 #include <string.h>
 
@@ -109,7 +110,10 @@ void fold_around(Design *design, const ValueList *live, const Value *chosen, Ind
             value->transient || (value->free & ~program->tasks & ~kept) ||
             (first_state && stages_needed(program, &value, 1) > place))
             continue;
-        const Value *extreme = followed_extreme(program, value);
+        /* A stage graph that is pinned needs the product as a pass of its own. */
+        bool is_apart =
+            pin_for_graph(&design->options) && contraction_match(&(Contraction){0}, program, value);
+        const Value *extreme = is_apart ? NULL : followed_extreme(program, value);
         const Value *leader = extreme ? finals[extreme->id] : NULL;
         if (leader && leader->op == OP_STATE)
             add_state(program, &folding, value, leader->ref);

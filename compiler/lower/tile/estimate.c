@@ -140,10 +140,15 @@ static void hold_for(Counter *counter, const Value *product, double words) {
         (int)fmin(words, COUNTLESS);
 }
 
-/* For a word of a factor that is no plain load. An 8-bit float reaches bf16 by f16 and f32. */
-static double widening_instructions(const Value *factor) {
+/* An 8-bit float reaches bf16 by f16 and f32. */
+static bool widens_by_steps(const Value *factor) {
     const Value *load = factor_load(factor);
-    return load && factor->type == TYPE_BF16 && load->type == TYPE_F8E4M3 ? 5 : 3;
+    return load && factor->type == TYPE_BF16 && load->type == TYPE_F8E4M3;
+}
+
+/* For a word of a factor that is no plain load. */
+static double widening_instructions(const Value *factor) {
+    return widens_by_steps(factor) ? 5 : 3;
 }
 
 static void count_operand(Counter *counter, const Value *value, const Product *product, int side,
@@ -202,6 +207,9 @@ static void count_operand(Counter *counter, const Value *value, const Product *p
                  by_group || (operand->feed == FEED_REGISTERS && traits->collective)
                      ? words
                      : fmin(words, PASSING_WORDS));
+    /* A widening of several steps is done ahead for the whole tile, beside some of its bytes. */
+    if (!kept && !operand->in_place && !by_group && widens_by_steps(factor))
+        hold_for(counter, value, 1.25 * words);
 }
 
 static void count_product(Counter *counter, const Value *value, const Product *product) {
