@@ -53,11 +53,10 @@ double contention_us(const Design *design, const Access *access) {
     double requests = access->contiguous < 0 ? additions : additions / ADDITIONS_PER_SECTOR;
     double lines = ceil(tensor_bytes(tensor, design->input->sizes) / SWIZZLE_LINE);
     /* The tiles that run together are neighbours, so they seldom differ in the outermost task. */
-    int outermost = index_after(design->program->tasks, -1);
-    for (int d = 0; d < tensor->rank && design->program->tasks != INDEX_BIT(greatest(outermost, 0));
-         d++)
-        if (access->subscripts[d]->op == OP_INDEX && access->subscripts[d]->ref == outermost)
-            lines /= tiles_along(design, &design->tiling, INDEX_BIT(outermost));
+    IndexSet tasks = design->program->tasks, outermost = tasks & -tasks;
+    for (int d = 0; d < tensor->rank && tasks != outermost; d++)
+        if (access->subscripts[d]->op == OP_INDEX && access->subscripts[d]->free == outermost)
+            lines /= tiles_along(design, &design->tiling, outermost);
     return requests * ADDITION_CYCLES / fmin(fmax(lines, 1), LINES_AT_ONCE) /
            design->model->clock_ghz / 1e3;
 }

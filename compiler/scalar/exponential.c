@@ -44,6 +44,16 @@ Reg rough_exp(Builder *builder, Reg x) {
     return times(builder, root, root);
 }
 
+/* The variables of an FMA that makes an exponent, and whether its shift is small enough for that.
+ */
+typedef struct {
+    Reg fuses, factor, addend;
+} Exponent;
+
+static void write_unless(Builder *builder, Reg keeps, Reg variable, Reg value) {
+    emit_write(builder, variable, emit_select(builder, keeps, emit_read(builder, variable), value));
+}
+
 /* One FMA makes the exponent, but rounds the shift apart from the product. Where the shift is
  * large, that would part the two even if they are equal, so a branch subtracts them first. */
 void scalar_shifted_exp(Builder *builder, const Reg *x, const Reg *scale, const Reg *shift,
@@ -55,27 +65,36 @@ void scalar_shifted_exp(Builder *builder, const Reg *x, const Reg *scale, const 
         }
         return;
     }
-    Reg *fuses = ARENA_ARRAY(builder->arena, Reg, (size_t)count), all = emit_bool(builder, true);
+    Exponent *exponents = ARENA_ARRAY(builder->arena, Exponent, (size_t)count);
+    Reg all = emit_bool(builder, true);
     for (int i = 0; i < count; i++) {
-        fuses[i] = is_below(builder, shift[i], 64);
-        all = emit_and(builder, all, fuses[i]);
+        int first = 0;
+        while (shift[first] != shift[i] || scale[first] != scale[i])
+            first++;
+        exponents[i] =
+            first < i ? exponents[first]
+                      : (Exponent){is_below(builder, shift[i], 64),
+                                   emit_variable(builder,
+                                                 with_real(builder, T_MULTIPLY, scale[i], LOG2_E)),
+                                   emit_variable(builder, POLYNOMIAL(builder, shift[i],
+                                                                     (float)doublings, -LOG2_E))};
+        all = emit_and(builder, all, exponents[i].fuses);
         powers[i] = emit_variable(builder, x[i]);
     }
     block_open(builder);
-    for (int i = 0; i < count; i++)
-        emit_write(builder, powers[i],
-                   emit_select(builder, fuses[i], x[i],
-                               minus(builder, times(builder, x[i], scale[i]), shift[i])));
+    for (int i = 0; i < count; i++) {
+        Reg apart = minus(builder, times(builder, x[i], scale[i]), shift[i]);
+        write_unless(builder, exponents[i].fuses, powers[i], apart);
+        write_unless(builder, exponents[i].fuses, exponents[i].factor, emit_f32(builder, LOG2_E));
+        write_unless(builder, exponents[i].fuses, exponents[i].addend,
+                     emit_f32(builder, (float)doublings));
+    }
     Block *apart = block_close(builder);
     emit_if(builder, emit_not(builder, all), apart, NULL);
-    for (int i = 0; i < count; i++) {
-        Reg factor = emit_select(builder, fuses[i], scale[i], emit_f32(builder, 1));
-        Reg addend = emit_select(builder, fuses[i], shift[i], emit_f32(builder, 0));
-        powers[i] =
-            unit_exp2(builder, emit_fma(builder, emit_read(builder, powers[i]),
-                                        with_real(builder, T_MULTIPLY, factor, LOG2_E),
-                                        POLYNOMIAL(builder, addend, (float)doublings, -LOG2_E)));
-    }
+    for (int i = 0; i < count; i++)
+        powers[i] = unit_exp2(builder, emit_fma(builder, emit_read(builder, powers[i]),
+                                                emit_read(builder, exponents[i].factor),
+                                                emit_read(builder, exponents[i].addend)));
 }
 
 /* It is exact for whole numbers, which is how scales are made. */

@@ -25,12 +25,22 @@ static const Value *unfinished_reduction(const Emitter *emitter, int state) {
                : NULL;
 }
 
+/* Their branch would otherwise wait for all that rescales the state. */
+static void emit_weights_first(Emitter *emitter, const Value *reduction) {
+    const Value *term = reduction->operands[0];
+    const Value *weight = term->op == OP_MULTIPLY ? term->operands[0] : term;
+    if (weight->op == OP_SHIFTED_EXP)
+        emit_spread(emitter, weight, &emitter->tiling->inputs[reduction->id], weight->free);
+}
+
 static Tile state_tile(Emitter *emitter, int number, bool initial) {
     const State *state = &emitter->program->states.items[number];
     const Value *reduction = unfinished_reduction(emitter, number);
     const Value *value = initial     ? state->initial
                          : reduction ? emitter->design->analysis.accumulations[number].addend
                                      : state->next;
+    if (reduction && !initial)
+        emit_weights_first(emitter, reduction);
     Tile tile = emit_spread(emitter, value, &emitter->tiling->states[number], state_indices(state));
     if (reduction && initial)
         keep_in_first_thread(emitter, reduction, &tile);
