@@ -153,6 +153,21 @@ def test_a_scale_that_left_an_empty_sum_leaves_it_zero(dfc, device):
     assert not dfc.run(path, *sizes, device=device)["c"].values.any()
 
 
+def test_temporaries_that_outgrow_the_arguments_need_a_large_gain(dfc):
+    text = program(
+        'inputs: {a: "bf16[N, 512]", b: "bf16[N, 512]"}; outputs: {y: "f32[N]", z: "f32[N]"}; '
+        "axes: {i: N, j: N, k: 512}",
+        "s[i, j] = sum(k: a[i, k] * b[j, k])",
+        "y[i] = max(j: s[i, j])",
+        "z[j] = max(i: s[i, j])",
+    )
+    for size in (512, 2048, 8192):
+        nests = nests_of(dfc, text + f"workload: {{N: {size}}}\n")
+        costs = {rival["id"]: rival["cost_us"] for rival in nests["candidates"]}
+        is_square = any("[N, N]" in str(one) for one in nests["temporaries"])
+        assert not is_square or 3 * costs["the quickest found"] < costs["as written"]
+
+
 def test_a_pin_keeps_the_program_whole(dfc):
     text, _, sizes, _ = CASES["a sum of norms"]
     for pin in ("nests=whole", "warps=4", "batch_invariant=true"):

@@ -27,6 +27,7 @@ static const double SMALL_GAIN = 1.03;
 typedef struct {
     Schedule *schedule; /* or NULL */
     double us;
+    const Draft *draft;
 } Priced;
 
 typedef struct {
@@ -36,13 +37,32 @@ typedef struct {
     double most_bytes; /* of all temporaries */
 } Search;
 
-static double bytes_of(const Draft *draft, bool temporaries) {
+static double bytes_at(const Draft *draft, const int64_t *sizes, bool temporaries) {
     double bytes = 0;
     for (int tensor = 0; tensor < (int)draft->program->tensors.count; tensor++)
-        bytes += is_temporary(draft, tensor) == temporaries
-                     ? tensor_bytes(&draft->program->tensors.items[tensor], draft->input->sizes)
-                     : 0;
+        if (is_temporary(draft, tensor) == temporaries)
+            bytes += tensor_bytes(&draft->program->tensors.items[tensor], sizes);
     return bytes;
+}
+
+static double bytes_of(const Draft *draft, bool temporaries) {
+    return bytes_at(draft, draft->input->sizes, temporaries);
+}
+
+/* Whether the temporaries grow faster than any argument with some size, as attention's scores do.
+ */
+static bool outgrows_arguments(const Draft *draft) {
+    enum { GROWTH = 16 };
+    const Program *program = draft->program;
+    for (size_t symbol = 0; symbol < program->symbols.count; symbol++) {
+        int64_t *sizes =
+            arena_copy(program->arena, draft->input->sizes, program->symbols.count, sizeof *sizes);
+        sizes[symbol] = GROWTH * (sizes[symbol] < 0 ? GUESSED_EXTENT : sizes[symbol]);
+        double expected = fmax(bytes_at(draft, sizes, false) / bytes_of(draft, false), GROWTH);
+        if (bytes_at(draft, sizes, true) > 2 * expected * bytes_of(draft, true))
+            return true;
+    }
+    return false;
 }
 
 static Draft *with_cuts(const Draft *base, EdgeList edges) {
@@ -57,7 +77,8 @@ static Priced price_cuts(Search *search, const Draft *base, EdgeList edges, doub
     bool fits = bytes_of(draft, true) - bytes_of(base, true) <= search->most_bytes;
     Schedule *schedule = fits ? draft_finish(draft) : NULL;
     return (Priced){schedule,
-                    schedule ? price_schedule(&search->prices, draft, schedule, limit) : INFINITY};
+                    schedule ? price_schedule(&search->prices, draft, schedule, limit) : INFINITY,
+                    draft};
 }
 
 static void cut_all(EdgeList edges, bool cut) {
@@ -153,8 +174,8 @@ static Schedule *choose(Search *search, Draft *written, Schedule *plain, double 
     Draft *loose = loose_draft(search->input);
     fix_windows(written);
     bool is_long = loose && cut_long_chains(draft_copy(written)) > MOST_CHAINS_PRICED;
-    Priced whole =
-        is_long ? (Priced){plain, INFINITY} : price_cuts(search, written, (EdgeList){0}, INFINITY);
+    Priced whole = is_long ? (Priced){plain, INFINITY, written}
+                           : price_cuts(search, written, (EdgeList){0}, INFINITY);
     double baseline_us = INFINITY;
     Priced best = whole;
     if (whole.us > CLEAR_GAIN * roofline) {
@@ -163,8 +184,10 @@ static Schedule *choose(Search *search, Draft *written, Schedule *plain, double 
     }
     /* A reshare asks for a stage graph, which is worth more than a few microseconds. */
     double least_saving = first_reshare(search->input->program) ? NOTICEABLE_US : 0;
+    /* A call far larger than the workload might not afford such temporaries. */
+    double least_gain = outgrows_arguments(best.draft) ? SLOW_RATIO : CLEAR_GAIN;
     bool gains =
-        best.schedule && CLEAR_GAIN * best.us < whole.us && best.us + least_saving < whole.us;
+        best.schedule && least_gain * best.us < whole.us && best.us + least_saving < whole.us;
     Schedule *schedule = gains                                  ? best.schedule
                          : whole.schedule && isfinite(whole.us) ? whole.schedule
                                                                 : plain;

@@ -25,32 +25,32 @@ typedef struct {
 
 /* Each covers its row of the table in docs/language.md. */
 static const Accuracy accuracies[OP_COUNT] = {
-    [OP_ADD] = {ROUNDING},
-    [OP_SUBTRACT] = {ROUNDING},
-    [OP_MULTIPLY] = {ROUNDING},
+    [OP_ADD] = {.relative = ROUNDING},
+    [OP_SUBTRACT] = {.relative = ROUNDING},
+    [OP_MULTIPLY] = {.relative = ROUNDING},
     [OP_MODULO] = {ROUNDING, .exact = EXACT_ALWAYS},
     [OP_FLOOR_DIVIDE] = {ROUNDING, .exact = EXACT_IF_POSSIBLE},
     [OP_DIVIDE] = {ROUNDING, .exact = EXACT_ALWAYS},
     [OP_SQRT] = {ROUNDING, .exact = EXACT_ALWAYS},
-    [OP_RSQRT] = {2 * ROUNDING},
+    [OP_RSQRT] = {.relative = 2 * ROUNDING},
     [OP_POW] = {2 * ROUNDING, .exact = EXACT_IF_POSSIBLE},
     [OP_EXP] = {2 * ROUNDING, .exact = EXACT_IF_WHOLE},
     [OP_EXP2] = {2 * ROUNDING, .exact = EXACT_IF_WHOLE},
-    [OP_SIGMOID] = {4 * ROUNDING},
+    [OP_SIGMOID] = {.relative = 4 * ROUNDING},
     [OP_LOG] = {ROUNDING, .exact = EXACT_IF_POSSIBLE},
     [OP_LOG2] = {ROUNDING, .exact = EXACT_IF_POSSIBLE},
-    [OP_LOG1P] = {ROUNDING},
-    [OP_TANH] = {2 * ROUNDING},
-    [OP_ERF] = {2 * ROUNDING},
-    [OP_SIN] = {2 * ROUNDING},
-    [OP_COS] = {2 * ROUNDING},
+    [OP_LOG1P] = {.relative = ROUNDING},
+    [OP_TANH] = {.relative = 2 * ROUNDING},
+    [OP_ERF] = {.relative = 2 * ROUNDING},
+    [OP_SIN] = {.relative = 2 * ROUNDING},
+    [OP_COS] = {.relative = 2 * ROUNDING},
 };
 
 static const Accuracy rough_accuracies[OP_COUNT] = {
-    [OP_DIVIDE] = {2 * ROUNDING},
-    [OP_EXP] = {64 * ROUNDING, ROUNDING},
-    [OP_EXP2] = {4 * ROUNDING},
-    [OP_SIGMOID] = {8 * ROUNDING, ROUNDING},
+    [OP_DIVIDE] = {.relative = 2 * ROUNDING},
+    [OP_EXP] = {64 * ROUNDING, .slope = ROUNDING},
+    [OP_EXP2] = {.relative = 4 * ROUNDING},
+    [OP_SIGMOID] = {8 * ROUNDING, .slope = ROUNDING},
 };
 
 float type_spacing(Type type, float magnitude) {
