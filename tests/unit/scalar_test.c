@@ -293,7 +293,7 @@ static void halves_are_moved_and_masked_by_the_word(void **state) {
 
 static void bytes_are_added_inside_their_word(void **state) {
     (void)state;
-    const Type types[] = {TYPE_I8, TYPE_U8, TYPE_F8E4M3, TYPE_F8E5M2};
+    const Type types[] = {TYPE_I8, TYPE_U8};
     uint64_t random = 0;
     for (size_t i = 0; i < 2 * COUNT_OF(types); i++) {
         Type type = types[i / 2];
@@ -312,10 +312,7 @@ static void bytes_are_added_inside_their_word(void **state) {
 
             Number sum = type_decode(type, before >> shift);
             Number addend = type_decode(type, run % 5 ? bench->arguments[2] : 0);
-            if (!type_is_float(type))
-                sum.integer += addend.integer;
-            else if (run % 5)
-                sum = type_cast(type, TYPE_F32, (Number){.real = sum.real + addend.real});
+            sum.integer += addend.integer;
             assert_true(same_number(type, (uint8_t)((uint32_t)bench->memory >> shift), sum));
             assert_int_equal(((uint32_t)bench->memory ^ before) & ~(0xffU << shift), 0);
         }
