@@ -80,7 +80,11 @@ Verdict compare_results(const Ledger *reference, const Arguments *results, bool 
 
 static void poison_tensor(const TensorLedger *entry, const HostTensor *tensor) {
     bool real = type_is_float(tensor->type);
-    uint64_t nan = real ? type_encode(tensor->type, (Number){.real = NAN}) : 0;
+    /* A maximum or a minimum passes over NaN, but not over the infinities. */
+    const float spoilers[] = {NAN, INFINITY, -INFINITY};
+    uint64_t spoiled[COUNT_OF(spoilers)] = {0};
+    for (size_t i = 0; i < COUNT_OF(spoilers) && real; i++)
+        spoiled[i] = type_encode(tensor->type, (Number){.real = spoilers[i]});
     Random random = {0};
     int64_t span = host_tensor_span(tensor);
     for (int64_t offset = 0; offset < span; offset++) {
@@ -91,7 +95,9 @@ static void poison_tensor(const TensorLedger *entry, const HostTensor *tensor) {
         if (ledger_was_read(entry, offset))
             continue;
         /* Half the junk is -1, the usual mark of an unused entry. */
-        uint64_t bits = real ? nan : random_bits(&random);
+        uint64_t bits = random_bits(&random);
+        if (real)
+            bits = spoiled[(bits >> 32) % COUNT_OF(spoiled)];
         if (!real && bits >> 32 & 1)
             bits = UINT64_MAX;
         host_tensor_set_bits(tensor, offset, tensor->type == TYPE_BOOL ? bits & 1 : bits);

@@ -35,7 +35,7 @@ float type_tolerance(Type type);
 Verdict compare_results(const Ledger *reference, const Arguments *results, bool all_tasks);
 
 /* Spoils every element of the inputs that the reference did not read, and the memory between
- * elements: floats become NaN, and integers junk. */
+ * elements: floats become NaN or infinite, and integers junk. */
 void poison_unread(const Ledger *reference, const Arguments *arguments);
 
 #endif

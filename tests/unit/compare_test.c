@@ -136,10 +136,14 @@ static void assert_only_unread_memory_is_spoiled(Fixture *fixture, const TaskLis
     int64_t unused = host_tensor_get(&arguments->tensors[UNUSED], 0).integer;
     poison_unread(run(fixture, arguments, tasks), arguments);
 
-    int spoiled = 0;
-    for (int64_t i = 0; i < host_tensor_span(&arguments->tensors[X]); i++)
-        spoiled += isnan(host_tensor_get(&arguments->tensors[X], i).real) != 0;
+    int spoiled = 0, infinite = 0;
+    for (int64_t i = 0; i < host_tensor_span(&arguments->tensors[X]); i++) {
+        float element = host_tensor_get(&arguments->tensors[X], i).real;
+        spoiled += !isfinite(element);
+        infinite += isinf(element) != 0;
+    }
     assert_int_equal(spoiled, 8000 - 2105);
+    assert_in_range(infinite, spoiled / 2, spoiled - spoiled / 4);
     assert_int_not_equal(host_tensor_get(&arguments->tensors[UNUSED], 0).integer, unused);
     assert_int_equal(compare_results(before, &run(fixture, arguments, NULL)->results, true).wrong,
                      0);
