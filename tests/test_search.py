@@ -233,6 +233,16 @@ def test_a_scalar_that_caps_a_length_sizes_no_edge(dfc, device):
     dfc.check(dfc.write(text), "--schedule=nests=all", device=device)
 
 
+@pytest.mark.parametrize("pins", [[], ["--schedule=nests=all"]])
+def test_an_inout_is_reversed_in_place_through_a_temporary(dfc, device, pins):
+    text = program(
+        'inouts: {z: "f32[N]"}; axes: {i: N}', "old[i] = z[i] + 1", "z[i] = old[N - 1 - i]"
+    )
+    inputs = {"z": Tensor.of("f32", np.arange(70000))}
+    got = dfc.run(dfc.write(text), *pins, device=device, inputs=inputs)["z"].values
+    np.testing.assert_array_equal(got, np.arange(70000, 0, -1))
+
+
 def test_a_pool_is_not_copied_to_protect_its_slots(dfc):
     text = program(
         'inputs: {x: "f32[T, C]", slot: i32}; outputs: {y: "f32[T, C]"}; '

@@ -11,6 +11,7 @@ enum { MOST_ACCESSES = 48, MOST_LOOPS = 8 };
 typedef struct {
     StatementList statements; /* none, for the stages that stay as written */
     IndexSet axes, reduced;
+    IndexSet reindexed; /* a load along these may be read for another point than its own */
     ValueList roots, loads;
     bool *writes; /* by tensor */
     int level;    /* it follows all groups of a lower level */
@@ -21,7 +22,8 @@ typedef LIST(Group) GroupList;
 static void add_roots(const Draft *draft, Group *group, ValueList roots) {
     ValueList parts = values_under(draft->program, roots.items, roots.count);
     for (size_t i = 0; i < parts.count; i++) {
-        group->reduced |= parts.items[i]->op == OP_REINDEX ? 0 : parts.items[i]->bound;
+        *(parts.items[i]->op == OP_REINDEX ? &group->reindexed : &group->reduced) |=
+            parts.items[i]->bound;
         if (parts.items[i]->op == OP_LOAD)
             LIST_PUSH(draft->program->arena, group->loads, parts.items[i]);
     }
@@ -96,7 +98,8 @@ static bool overwrites(const Draft *draft, const Group *writer, const Value *loa
 static bool is_overwritten(const Draft *draft, const Group *reader, const Group *writer,
                            bool in_step) {
     for (size_t i = 0; i < reader->loads.count; i++)
-        if (overwrites(draft, writer, reader->loads.items[i], in_step))
+        if (overwrites(draft, writer, reader->loads.items[i],
+                       in_step && !(reader->loads.items[i]->free & reader->reindexed)))
             return true;
     return false;
 }
@@ -167,6 +170,7 @@ static void merge(const Draft *draft, Group *into, const Group *group) {
     LIST_PUSH(arena, into->statements, group->statements.items[0]);
     into->writes[group->statements.items[0]->tensor] = true;
     into->reduced |= group->reduced;
+    into->reindexed |= group->reindexed;
     for (size_t i = 0; i < group->loads.count; i++)
         LIST_PUSH(arena, into->loads, group->loads.items[i]);
     for (size_t i = 0; i < group->roots.count; i++)
@@ -225,7 +229,8 @@ static EdgeList find_late_loads(const Draft *draft, GroupList groups) {
             const Value *load = groups.items[i].loads.items[k];
             bool is_late = false;
             for (size_t before = 0; before <= i; before++)
-                is_late |= overwrites(draft, &groups.items[before], load, before == i);
+                is_late |= overwrites(draft, &groups.items[before], load,
+                                      before == i && !(load->free & groups.items[i].reindexed));
             if (is_late)
                 LIST_PUSH(draft->program->arena, edges, (Edge){load, -1, .cut = true});
         }
