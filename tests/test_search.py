@@ -241,6 +241,7 @@ def test_an_inout_is_reversed_in_place_through_a_temporary(dfc, device, pins):
     inputs = {"z": Tensor.of("f32", np.arange(70000))}
     got = dfc.run(dfc.write(text), *pins, device=device, inputs=inputs)["z"].values
     np.testing.assert_array_equal(got, np.arange(70000, 0, -1))
+    assert len(nests_of(dfc, text, "--schedule=nests=whole")["kernels"]) == 1
 
 
 def test_a_pool_is_not_copied_to_protect_its_slots(dfc):

@@ -64,6 +64,8 @@ static Group written_group(const Draft *draft) {
     for (size_t i = 0; i < draft->input->program->indices.count; i++)
         add_bounds(program, INDEX_BIT(i), &roots);
     add_roots(draft, &group, roots);
+    /* These stages keep their tasks, within which the lowering orders the reads. */
+    group.reindexed = 0;
     return group;
 }
 
