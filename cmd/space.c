@@ -1,7 +1,7 @@
 #include "cmd/space.h"
 
 #include "cmd/grid.h"
-#include "compiler/lower/options.h"
+#include "compiler/search/options.h"
 
 #include <string.h>
 

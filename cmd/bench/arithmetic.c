@@ -1,6 +1,6 @@
 #include "cmd/bench/arithmetic.h"
 
-#include "compiler/lower/index/analysis.h"
+#include "compiler/analysis/analysis.h"
 #include "ir/eval/tasks.h"
 
 /* A fold's chunks together cover its axis. */

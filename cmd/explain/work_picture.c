@@ -1,7 +1,7 @@
 /* The plan and the measured trace as timelines. */
 #include "cmd/explain/pictures.h"
 #include "cmd/explain/timeline.h"
-#include "compiler/lower/work/scheduler/selection.h"
+#include "compiler/search/scheduler/selection.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 #include "cmd/sweep/summary.h"
 
-#include "compiler/lower/options.h"
+#include "compiler/search/options.h"
 
 #include <math.h>
 #include <stdio.h>

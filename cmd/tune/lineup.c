@@ -9,7 +9,7 @@
 #include "compiler/driver/digest.h"
 #include "compiler/driver/json.h"
 #include "compiler/driver/nests.h"
-#include "compiler/lower/work/scheduler/selection.h"
+#include "compiler/search/scheduler/selection.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -8,7 +8,7 @@
 #define DFC_COMPILER_DRIVER_DRIVER_H
 
 #include "compiler/driver/files.h"
-#include "compiler/lower/lower.h"
+#include "compiler/search/kernel.h"
 
 #define DEFAULT_TARGET "sm_90a"
 

@@ -1,7 +1,7 @@
 #include "compiler/driver/nests.h"
 
+#include "compiler/analysis/analysis.h"
 #include "compiler/driver/json.h"
-#include "compiler/lower/index/analysis.h"
 #include "ir/index/build.h"
 #include "runtime/plan/call.h"
 

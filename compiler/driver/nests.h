@@ -5,8 +5,8 @@
 
 #include "codegen/metadata.h"
 #include "compiler/driver/driver.h"
-#include "compiler/lower/index/rewrite.h"
-#include "compiler/search/schedule.h"
+#include "compiler/search/nests/schedule.h"
+#include "ir/index/rewrite.h"
 
 typedef struct {
     Kernel kernel;

@@ -1,7 +1,7 @@
 /* The lengths of each index's range in the workload. */
 #include "compiler/workload/resolver.h"
 
-#include "compiler/lower/index/sampling.h"
+#include "compiler/analysis/sampling.h"
 #include "ir/eval/tasks.h"
 
 #include <math.h>

@@ -2,7 +2,7 @@
 #ifndef DFC_COMPILER_WORKLOAD_WORKLOAD_H
 #define DFC_COMPILER_WORKLOAD_WORKLOAD_H
 
-#include "compiler/lower/lower.h"
+#include "compiler/search/kernel.h"
 #include "ir/eval/evaluator.h"
 
 /* An argument from a tensor file. A scalar or a size has no dimensions. */

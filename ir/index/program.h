@@ -27,6 +27,11 @@ static inline int index_after(IndexSet set, int index) {
     return set ? __builtin_ctzll(set) : -1;
 }
 
+/* The highest member of a set: tasks and axes tend to be written outermost first. */
+static inline int innermost(IndexSet indices) {
+    return MAX_INDICES - 1 - __builtin_clzll(indices);
+}
+
 typedef struct Value Value;
 typedef struct Statement Statement;
 

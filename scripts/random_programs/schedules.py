@@ -4,7 +4,7 @@ from .program import Index, Program
 
 Key = tuple[float, list[str | int]]  # how often it is pinned, and its values
 
-# The keys of compiler/lower/options.c.
+# The keys of compiler/search/options.c.
 KEYS: dict[str, Key] = {
     "batch_invariant": (0.1, ["true"]),
     "copy": (0.3, ["direct", "cp.async", "tma"]),

@@ -100,7 +100,7 @@ Span index_span(Emitter *emitter, int index) {
     Reg size = int_constant(builder, emitter->tiling->sizes[index]);
     Reg zero = int_constant(builder, 0);
     span.origin = span.low;
-    if (emitter->design->analysis.aligned & INDEX_BIT(index))
+    if (emitter->sketch->analysis.aligned & INDEX_BIT(index))
         span.origin = int_multiply(builder, int_divide(builder, span.low, size), size);
     Reg length = int_max(builder, int_subtract(builder, span.high, span.origin), zero);
     if (!index_is_fused(emitter->program, index))
@@ -143,7 +143,7 @@ static int axis_with_most_tiles(const Emitter *emitter, IndexSet axes) {
     int longest = -1;
     double most = 0;
     FOR_EACH_INDEX (axis, axes) {
-        double tiles = tiles_along(emitter->design, emitter->tiling, INDEX_BIT(axis));
+        double tiles = tiles_along(emitter->sketch, emitter->tiling, INDEX_BIT(axis));
         longest = tiles > most ? axis : longest;
         most = fmax(most, tiles);
     }

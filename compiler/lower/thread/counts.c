@@ -3,16 +3,16 @@
 #include "compiler/lower/thread/emitter.h"
 
 const Value *tiles_at_launch(const Emitter *emitter, IndexSet indices) {
-    const Design *design = emitter->design;
-    Program *program = design->graph ? design->graph->whole->program : design->program;
+    const Sketch *sketch = emitter->sketch;
+    Program *program = sketch->graph ? sketch->graph->whole->program : sketch->program;
     const Value *tiles = value_integer(program, 1), *most = value_integer(program, INT32_MAX);
     FOR_EACH_INDEX (index, indices) {
-        const Index *own = &design->program->indices.items[index];
+        const Index *own = &sketch->program->indices.items[index];
         const Index *whole = &program->indices.items[own->kind == INDEX_CHUNK ? own->axis : index];
         if (!is_known_at_launch(program, whole->low) || !is_known_at_launch(program, whole->high))
             return NULL;
-        TiledRange range = {whole->low, whole->high, design->tiling.sizes[index],
-                            design->analysis.aligned & INDEX_BIT(index)};
+        TiledRange range = {whole->low, whole->high, sketch->tiling.sizes[index],
+                            sketch->analysis.aligned & INDEX_BIT(index)};
         tiles = value_binary(program, OP_MULTIPLY, tiles, count_tiles(program, range));
         tiles = value_binary(program, OP_MIN, tiles, most);
     }
@@ -21,7 +21,7 @@ const Value *tiles_at_launch(const Emitter *emitter, IndexSet indices) {
 
 /* Producers deal the same work as consumers, and have time to spare. They may skip a fold. */
 static bool is_left_to_producers(const Emitter *emitter, Counted what) {
-    return what != COUNTED_CHUNKS && emitter->design->pipeline.producer_warps &&
+    return what != COUNTED_CHUNKS && emitter->sketch->pipeline.producer_warps &&
            !emitter->producing;
 }
 

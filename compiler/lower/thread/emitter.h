@@ -1,4 +1,4 @@
-/* The thread level: carries out a design, as thread IR.
+/* The thread level: carries out a sketch, as thread IR.
  *
  * Emission is driven by demand. A statement asks for its value as a tile in some layout, that value
  * asks for its operands, and so on down to the loads. A scope says which tile of each index is in
@@ -6,8 +6,8 @@
 #ifndef DFC_COMPILER_LOWER_THREAD_EMITTER_H
 #define DFC_COMPILER_LOWER_THREAD_EMITTER_H
 
-#include "compiler/lower/stages/graph.h"
 #include "compiler/scalar/scalar.h"
+#include "compiler/search/stages/graph.h"
 
 /* One thread's elements of a value. */
 typedef struct {
@@ -80,10 +80,10 @@ typedef struct {
 typedef struct Emitter {
     Arena *arena;
     Builder *builder;
-    const Design *design;
+    const Sketch *sketch;
     Program *program;
     Kernel *kernel;
-    const Tiling *tiling; /* the design's, or its merge's */
+    const Tiling *tiling; /* the sketch's, or its merge's */
 
     Reg *tensors, *readable, *symbols; /* `readable` is a tensor's snapshot, if it has one */
     Reg shared, cta, cta_count;
@@ -119,7 +119,7 @@ typedef struct Emitter {
 /* kernel.c */
 
 /* Starts the kernel's code with its arguments, and what is known of them. */
-Emitter *emitter_create(const Design *design, Kernel *kernel);
+Emitter *emitter_create(const Sketch *sketch, Kernel *kernel);
 /* Between these, a phase goes on with the code of the frame's role. */
 void phase_enter(Emitter *phase, const Emitter *frame);
 void phase_leave(Emitter *phase, Emitter *frame);
@@ -344,7 +344,7 @@ Tile reduce_within_threads(Emitter *emitter, const Value *value, const Tile *sta
 Tile reduce_across_threads(Emitter *emitter, const Value *value, Tile tile);
 void keep_in_first_thread(Emitter *emitter, const Value *value, Tile *tile);
 
-/* short_rows.c: what reduces or stores along Design.short_rows. */
+/* short_rows.c: what reduces or stores along Sketch.short_rows. */
 
 Tile reduce_short_rows(Emitter *emitter, const Value *value);
 void store_short_rows(Emitter *emitter, const StatementList *statements);

@@ -18,9 +18,9 @@ typedef struct {
 
 /* The reduction of which each thread keeps its own part in the state, or NULL. */
 static const Value *unfinished_reduction(const Emitter *emitter, int state) {
-    const Value *term = emitter->design->analysis.accumulations[state].term;
+    const Value *term = emitter->sketch->analysis.accumulations[state].term;
     return term && !tensor_product(emitter->tiling, term) &&
-                   accumulator_of(emitter->design, emitter->tiling, term) == state
+                   accumulator_of(emitter->sketch, emitter->tiling, term) == state
                ? term
                : NULL;
 }
@@ -37,7 +37,7 @@ static Tile state_tile(Emitter *emitter, int number, bool initial) {
     const State *state = &emitter->program->states.items[number];
     const Value *reduction = unfinished_reduction(emitter, number);
     const Value *value = initial     ? state->initial
-                         : reduction ? emitter->design->analysis.accumulations[number].addend
+                         : reduction ? emitter->sketch->analysis.accumulations[number].addend
                                      : state->next;
     if (reduction && !initial)
         emit_weights_first(emitter, reduction);
@@ -60,7 +60,7 @@ static void assign_states(Emitter *emitter, Fold *fold, bool initial) {
         int number = fold->stage->first_state + i;
         const State *state = &emitter->program->states.items[number];
         builder->location = state->location;
-        if (!initial && tail_of_state(&emitter->design->pipeline, number))
+        if (!initial && tail_of_state(&emitter->sketch->pipeline, number))
             continue;
         if (state_in_memory(emitter->tiling, state)) {
             store_memory_state(emitter, number, initial ? state->initial : state->next, bank);
@@ -108,7 +108,7 @@ static void emit_chunk(Emitter *emitter, Fold *fold, Reg number, bool interior) 
         overlap_before(emitter, &fold->overlapping, interior);
     /* Exactly once, as the producers expect. */
     const Value *deep = emitter->tiling->deep;
-    if (fold->pipelined && emitter->design->pipeline.rings[RING_DEEP].stages)
+    if (fold->pipelined && emitter->sketch->pipeline.rings[RING_DEEP].stages)
         emit_tile(emitter, deep, &emitter->tiling->natural[deep->id]);
     emit_statements(emitter, &fold->stage->body);
     if (fold->stage->state_count)
@@ -148,7 +148,7 @@ static void emit_runs(Emitter *emitter, Fold *fold) {
 }
 
 void emit_fold(Emitter *emitter, int number, Cut cut) {
-    const Pipeline *pipeline = &emitter->design->pipeline;
+    const Pipeline *pipeline = &emitter->sketch->pipeline;
     const Stage *stage = &emitter->program->stages.items[number];
     Fold fold = {.stage = stage,
                  .carried = ARENA_ARRAY(emitter->arena, Carried, (size_t)stage->state_count),

@@ -95,26 +95,26 @@ static void assume(Emitter *emitter, const Value *condition) {
     }
 }
 
-static Emitter *emitter_for(const Design *design, Kernel *kernel, Builder *builder) {
-    Arena *arena = design->arena;
-    Program *program = design->program;
+static Emitter *emitter_for(const Sketch *sketch, Kernel *kernel, Builder *builder) {
+    Arena *arena = sketch->arena;
+    Program *program = sketch->program;
     Emitter *emitter = ARENA_NEW(arena, Emitter);
     *emitter =
         (Emitter){.arena = arena,
                   .builder = builder,
-                  .design = design,
+                  .sketch = sketch,
                   .program = program,
                   .kernel = kernel,
-                  .tiling = &design->tiling,
+                  .tiling = &sketch->tiling,
                   .tensors = ARENA_ARRAY(arena, Reg, program->tensors.count),
                   .readable = ARENA_ARRAY(arena, Reg, program->tensors.count),
                   .symbols = ARENA_ARRAY(arena, Reg, program->symbols.count),
                   .scope = ARENA_NEW(arena, Scope),
-                  .memos = ARENA_ARRAY(arena, Memo *, design->analysis.value_count),
-                  .staged = ARENA_ARRAY(arena, const Scope *, 2 * design->analysis.value_count),
-                  .maps = ARENA_ARRAY(arena, Reg, design->analysis.accesses.count),
+                  .memos = ARENA_ARRAY(arena, Memo *, sketch->analysis.value_count),
+                  .staged = ARENA_ARRAY(arena, const Scope *, 2 * sketch->analysis.value_count),
+                  .maps = ARENA_ARRAY(arena, Reg, sketch->analysis.accesses.count),
                   .states = ARENA_ARRAY(arena, StateStorage, program->states.count),
-                  .transfers = ARENA_ARRAY(arena, Transfer, design->analysis.accesses.count)};
+                  .transfers = ARENA_ARRAY(arena, Transfer, sketch->analysis.accesses.count)};
     emitter->scope->block = builder->block;
     for (int index = 0; index < MAX_INDICES; index++)
         emitter->scope->sizes[index] = 1;
@@ -134,11 +134,11 @@ static void assume_what_launches_check(Emitter *emitter) {
             assume_facts(emitter, program->indices.items[index].high, (Facts){0, address_limit, 1});
 }
 
-Emitter *emitter_create(const Design *design, Kernel *kernel) {
-    const Program *program = design->graph ? design->graph->whole->program : design->program;
-    *kernel = (Kernel){.program = program, .target = design->target};
+Emitter *emitter_create(const Sketch *sketch, Kernel *kernel) {
+    const Program *program = sketch->graph ? sketch->graph->whole->program : sketch->program;
+    *kernel = (Kernel){.program = program, .target = sketch->target};
     Emitter *emitter =
-        emitter_for(design, kernel, builder_create(design->arena, design->target, &kernel->code));
+        emitter_for(sketch, kernel, builder_create(sketch->arena, sketch->target, &kernel->code));
     for (int i = 0; i < (int)program->tensors.count; i++)
         emitter->readable[i] = emitter->tensors[i] =
             add_address(emitter, PARAMETER_TENSOR, i, program->tensors.items[i].align);
@@ -172,12 +172,12 @@ void phase_leave(Emitter *phase, Emitter *frame) {
 }
 
 static void describe_launch(Emitter *emitter) {
-    const Design *design = emitter->design;
+    const Sketch *sketch = emitter->sketch;
     Kernel *kernel = emitter->kernel;
-    kernel->threads = tiling_threads(&design->tiling) + design->pipeline.producer_warps * WARP_SIZE;
-    kernel->dependent_launch = design->options.pdl.value && design->target->dependent_launch;
-    int pinned = design->options.ctas_per_sm.value;
-    kernel->resident_ctas = pinned ? pinned : greatest(design->tiling.resident_ctas, 1);
+    kernel->threads = tiling_threads(&sketch->tiling) + sketch->pipeline.producer_warps * WARP_SIZE;
+    kernel->dependent_launch = sketch->options.pdl.value && sketch->target->dependent_launch;
+    int pinned = sketch->options.ctas_per_sm.value;
+    kernel->resident_ctas = pinned ? pinned : greatest(sketch->tiling.resident_ctas, 1);
     emitter->thread = read_special(emitter, T_THREAD, (Facts){0, kernel->threads - 1, 1});
     int64_t most = describe_grid(emitter);
     emitter->cta = read_special(emitter, T_CTA, (Facts){0, most - 1, 1});
@@ -186,10 +186,10 @@ static void describe_launch(Emitter *emitter) {
 }
 
 static void declare_own_workspace(Emitter *emitter) {
-    const Design *design = emitter->design;
+    const Sketch *sketch = emitter->sketch;
     for (int i = 0; i < (int)emitter->program->tensors.count; i++) {
         const char *name = emitter->program->tensors.items[i].name;
-        if (design->work.hazards[i] == HAZARD_SNAPSHOT)
+        if (sketch->work.hazards[i] == HAZARD_SNAPSHOT)
             emitter->readable[i] = add_region(
                 emitter, (Region){REGION_SNAPSHOT, arena_format(emitter->arena, "copy of %s", name),
                                   .tensor = i});
@@ -198,26 +198,26 @@ static void declare_own_workspace(Emitter *emitter) {
 }
 
 static void declare_maps(Emitter *emitter) {
-    const Design *design = emitter->design;
-    const Pipeline *pipeline = &design->pipeline;
+    const Sketch *sketch = emitter->sketch;
+    const Pipeline *pipeline = &sketch->pipeline;
     for (size_t i = 0; i < pipeline->buffers.count; i++) {
         const Buffer *buffer = &pipeline->buffers.items[i];
         if (buffer->method == COPY_TENSOR)
-            emitter->maps[design->analysis.traits[buffer->load->id].access] =
+            emitter->maps[sketch->analysis.traits[buffer->load->id].access] =
                 add_map(emitter, &buffer->boxes.map);
     }
-    for (size_t i = 0; i < design->analysis.accesses.count; i++)
+    for (size_t i = 0; i < sketch->analysis.accesses.count; i++)
         if (pipeline->outlets[i].kind == OUTLET_TENSOR)
             emitter->maps[i] = add_map(emitter, &pipeline->outlets[i].boxes.map);
 }
 
 static void declare_phases(Emitter *frame) {
-    const StageGraph *graph = frame->design->graph;
+    const StageGraph *graph = frame->sketch->graph;
     const Program *whole = frame->kernel->program;
     frame->phases = ARENA_ARRAY(frame->arena, Emitter *, graph->phases.count);
     for (size_t i = 0; i < graph->phases.count; i++) {
         Emitter *phase = frame->phases[i] =
-            emitter_for(graph->phases.items[i].design, frame->kernel, frame->builder);
+            emitter_for(graph->phases.items[i].sketch, frame->kernel, frame->builder);
         memcpy(phase->tensors, frame->tensors, whole->tensors.count * sizeof(Reg));
         memcpy(phase->readable, frame->tensors, whole->tensors.count * sizeof(Reg));
         for (size_t k = 0; k < whole->symbols.count; k++)
@@ -230,7 +230,7 @@ static void declare_phases(Emitter *frame) {
 }
 
 static void declare_trace(Emitter *emitter) {
-    emitter->kernel->trace_writers = emitter->design->pipeline.producer_warps ? 2 : 1;
+    emitter->kernel->trace_writers = emitter->sketch->pipeline.producer_warps ? 2 : 1;
     emitter->tracer.buffer = add_address(emitter, PARAMETER_TRACE, 0, TRACE_SLOT_BYTES);
     emitter->tracer.capacity =
         int_assume(emitter->builder, add_parameter(emitter, PARAMETER_TRACE_SLOTS, 0),
@@ -255,7 +255,7 @@ static void emit_items(Emitter *emitter) {
  */
 static Block *emit_role(Emitter *emitter, bool producing) {
     Builder *builder = emitter->builder;
-    const Pipeline *pipeline = &emitter->design->pipeline;
+    const Pipeline *pipeline = &emitter->sketch->pipeline;
     int first = producing ? 1 << emitter->tiling->warp_bits : 0;
     int warps = producing ? pipeline->copying_warps : 1 << emitter->tiling->warp_bits;
     Reg thread = emitter->thread;
@@ -281,23 +281,23 @@ static Block *emit_role(Emitter *emitter, bool producing) {
 
 void emit_kernel(Emitter *emitter) {
     Builder *builder = emitter->builder;
-    const Design *design = emitter->design;
+    const Sketch *sketch = emitter->sketch;
     describe_launch(emitter);
     declare_work(emitter);
-    if (design->graph) {
+    if (sketch->graph) {
         declare_phases(emitter);
     } else {
         declare_own_workspace(emitter);
         declare_maps(emitter);
     }
-    if (design->trace)
+    if (sketch->trace)
         declare_trace(emitter);
     /* The shuffle tells ptxas that a warp's lanes agree. */
     Reg warp = int_divide(builder, emitter->thread, int_constant(builder, WARP_SIZE));
     emitter->warp = int_assume(
         builder, shuffle(emitter, TYPE_I32, warp, SHUFFLE_INDEX, int_constant(builder, 0)),
         int_facts(builder, warp));
-    if (!plans_first(design)) {
+    if (!plans_first(sketch)) {
         rings_initialize(emitter);
         rings_await(emitter);
     }
@@ -305,7 +305,7 @@ void emit_kernel(Emitter *emitter) {
         EMIT_EFFECT(emitter, T_WAIT_FOR_PREDECESSOR);
         EMIT_EFFECT(emitter, T_RELEASE_DEPENDENTS);
     }
-    if (!design->pipeline.producer_warps) {
+    if (!sketch->pipeline.producer_warps) {
         emit_items(emitter);
         return;
     }

@@ -5,7 +5,7 @@ enum { MOST_EARLY_WORDS = 8, DEEPEST_EARLY = 8 };
 
 static bool needs_barrier(const Emitter *emitter, const Statement *statement) {
     return statement->kind == STATEMENT_STORE &&
-           emitter->design->work.hazards[statement->tensor] == HAZARD_BARRIER;
+           emitter->sketch->work.hazards[statement->tensor] == HAZARD_BARRIER;
 }
 
 /* The writing statements whose looped axes are `looped`, in one nest of loops. If one updates a
@@ -20,7 +20,7 @@ static void emit_writers(Emitter *emitter, const StatementList *body, IndexSet l
             in_place |= needs_barrier(emitter, statement);
         }
     }
-    if (looped & emitter->design->short_rows) {
+    if (looped & emitter->sketch->short_rows) {
         store_short_rows(emitter, &writers);
         return;
     }
@@ -33,7 +33,7 @@ static void emit_writers(Emitter *emitter, const StatementList *body, IndexSet l
     Nest nest = nest_open_share(emitter, looped, emitter->sharer, emitter->sharers);
     for (size_t i = 0; i < writers.count; i++) {
         PreparedStore store = prepare_store(emitter, writers.items[i]);
-        if (in_place || access_of_store(&emitter->design->analysis, store.statement)->interleaved)
+        if (in_place || access_of_store(&emitter->sketch->analysis, store.statement)->interleaved)
             LIST_PUSH(emitter->arena, waiting, store);
         else
             emit_store(emitter, &store);
@@ -78,7 +78,7 @@ void emit_statements(Emitter *emitter, const StatementList *body) {
 /* Asks for the parts of `value` that only load, while they fit in `words` registers. */
 static void ask_early(Emitter *emitter, const Value *value, const Layout *layout, int *words,
                       int depth) {
-    const Traits *traits = &emitter->design->analysis.traits[value->id];
+    const Traits *traits = &emitter->sketch->analysis.traits[value->id];
     if (!traits->loads || value->transient || depth > DEEPEST_EARLY)
         return;
     if (traits->collective) {
@@ -95,14 +95,14 @@ static void ask_early(Emitter *emitter, const Value *value, const Layout *layout
 
 /* The few loads that the stage after a pipelined fold needs would each cost it a round trip. */
 static void load_before_fold(Emitter *emitter, const Stage *next) {
-    const Design *design = emitter->design;
+    const Sketch *sketch = emitter->sketch;
     int words =
-        least(register_limit(design, &design->tiling) - design->tiling.registers, MOST_EARLY_WORDS);
+        least(register_limit(sketch, &sketch->tiling) - sketch->tiling.registers, MOST_EARLY_WORDS);
     for (size_t i = 0; i < next->body.count && next->kind == STAGE_MAP; i++) {
         const Statement *statement = next->body.items[i];
         if (!statement_writes(statement))
             continue;
-        Layout layout = statement_layout(design, emitter->tiling, statement);
+        Layout layout = statement_layout(sketch, emitter->tiling, statement);
         ValueList roots = {0};
         statement_roots(emitter->program, statement, &roots);
         for (size_t k = 0; k < roots.count; k++)
@@ -114,7 +114,7 @@ void emit_stages(Emitter *emitter, int first, int end) {
     const Stage *stages = emitter->program->stages.items;
     for (int i = first; i < end; i++) {
         if (stages[i].kind == STAGE_FOLD) {
-            if (emitter->design->pipeline.fold == i && emitter->design->pipeline.buffers.count &&
+            if (emitter->sketch->pipeline.fold == i && emitter->sketch->pipeline.buffers.count &&
                 i + 1 < end)
                 load_before_fold(emitter, &stages[i + 1]);
             emit_fold(emitter, i, (Cut){0});

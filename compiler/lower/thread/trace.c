@@ -82,7 +82,7 @@ void trace_find_marks(Emitter *emitter) {
     for (int i = 0; i < (int)emitter->program->stages.count; i++) {
         const Stage *stage = &emitter->program->stages.items[i];
         list_marks(emitter, &stage->body, false);
-        if (i != emitter->design->work.split_stage)
+        if (i != emitter->sketch->work.split_stage)
             continue;
         list_marks(emitter, &stage->merge, true);
         for (size_t k = 0; k < tracer->marks.count; k++)
@@ -158,9 +158,9 @@ static void write_slice(Emitter *emitter, TraceRange range, Reg began, SliceFact
 }
 
 static Reg emit_payload(Emitter *emitter, const Value *payload) {
-    if (!emitter->design->analysis.traits[payload->id].collective)
+    if (!emitter->sketch->analysis.traits[payload->id].collective)
         return emit_at_corner(emitter, payload, false);
-    Layout layout = layout_for(emitter->design, emitter->tiling, payload, payload->free);
+    Layout layout = layout_for(emitter->sketch, emitter->tiling, payload, payload->free);
     return emit_tile(emitter, payload, &layout).elements[0];
 }
 

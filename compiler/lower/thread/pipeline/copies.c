@@ -73,18 +73,18 @@ static void skip_idle_box(Emitter *emitter, const Chunks *chunks, const SharedLa
 /* One box to a thread. */
 static void list_boxes(Emitter *emitter, const Buffer *buffer, Copying *copying) {
     Builder *builder = emitter->builder;
-    const Design *design = emitter->design;
-    const Access *access = access_of_load(&design->analysis, buffer->load);
+    const Sketch *sketch = emitter->sketch;
+    const Access *access = access_of_load(&sketch->analysis, buffer->load);
     const Boxes *boxes = &buffer->boxes;
     int box_bytes = shared_box_bytes(&boxes->layout);
-    int end, start = boxes_of_piece(&design->pipeline, buffer, copying->order->piece, &end);
+    int end, start = boxes_of_piece(&sketch->pipeline, buffer, copying->order->piece, &end);
     int count = (end - start) / (buffer->multicast ? 2 : 1);
     Reg first = int_offset(builder,
                            int_scale(builder, integer_digit(builder, emitter->cta, 1, 2),
                                      buffer->multicast ? count : 0),
                            start);
     /* A warp issues its boxes one after another, so they are dealt round the warps. */
-    int warps = design->pipeline.copying_warps;
+    int warps = sketch->pipeline.copying_warps;
     Reg turn = warps == 1
                    ? emitter->thread
                    : int_add(builder, int_scale(builder, thread_bits(emitter, 0, LANE_BITS), warps),
@@ -96,7 +96,7 @@ static void list_boxes(Emitter *emitter, const Buffer *buffer, Copying *copying)
                          int_scale(builder, box, box_bytes));
         Reg operands[4 + MAX_MAP_RANK] = {
             int_less(builder, mine, int_constant(builder, count)), int_as(builder, to, REG_I32),
-            emitter->maps[access - design->analysis.accesses.items], copying->order->full};
+            emitter->maps[access - sketch->analysis.accesses.items], copying->order->full};
         box_open(emitter, access, boxes, box, operands + 4);
         skip_idle_box(emitter, copying->order->chunks, &boxes->layout,
                       &operands[3 + boxes->map.rank]);
@@ -120,15 +120,15 @@ static Reg is_vector_wanted(Emitter *emitter, const Access *access, const Copyin
     FOR_EACH_INDEX (task, access->free & emitter->program->tasks)
         if (spans[task] == 1 && bounds_indices(emitter->program, INDEX_BIT(task)))
             wanted = emit_and(builder, wanted,
-                              emit_single(emitter, emitter->design->analysis.inside[task]));
+                              emit_single(emitter, emitter->sketch->analysis.inside[task]));
     return wanted;
 }
 
 /* One vector to a thread, in rounds. */
 static void list_vectors(Emitter *emitter, const Buffer *buffer, Copying *copying) {
     Builder *builder = emitter->builder;
-    const Design *design = emitter->design;
-    const Access *access = access_of_load(&design->analysis, buffer->load);
+    const Sketch *sketch = emitter->sketch;
+    const Access *access = access_of_load(&sketch->analysis, buffer->load);
     int inner = access->contiguous, vector = buffer->vector_bytes / type_bytes(buffer->load->type);
     int sizes[MAX_INDICES], spans[MAX_INDICES], runs[MAX_INDICES] = {0};
     FOR_EACH_INDEX (index, access->free) {
@@ -138,8 +138,8 @@ static void list_vectors(Emitter *emitter, const Buffer *buffer, Copying *copyin
     }
     runs[inner] = 1;
     Layout layout =
-        streaming_layout(design, sizes, runs, access->free,
-                         LANE_BITS + __builtin_ctz((unsigned)design->pipeline.copying_warps));
+        streaming_layout(sketch, sizes, runs, access->free,
+                         LANE_BITS + __builtin_ctz((unsigned)sketch->pipeline.copying_warps));
     Fragment vectors = fragment_make(&layout, access->free, sizes);
     View view = {int_offset(builder, copying->order->stage, buffer->offset), buffer->load->type,
                  buffer->boxes.layout};
@@ -166,7 +166,7 @@ static void list_vectors(Emitter *emitter, const Buffer *buffer, Copying *copyin
 }
 
 CopyList list_copies(Emitter *emitter, const CopyOrder *order) {
-    const Pipeline *pipeline = &emitter->design->pipeline;
+    const Pipeline *pipeline = &emitter->sketch->pipeline;
     Copying copying = {order, {0}};
     /* A load in a subscript comes from global memory, even if it has a buffer too. */
     emitter->copying = true;
@@ -175,7 +175,7 @@ CopyList list_copies(Emitter *emitter, const CopyOrder *order) {
             const Buffer *buffer = &pipeline->buffers.items[i];
             emitter->builder->location = buffer->load->location;
             if (buffer->ring == order->ring && buffer->method == method &&
-                is_passed(emitter->design, buffer->load->ref) == order->passed)
+                is_passed(emitter->sketch, buffer->load->ref) == order->passed)
                 (method == COPY_TENSOR ? list_boxes : list_vectors)(emitter, buffer, &copying);
         }
     }

@@ -11,12 +11,12 @@
 #include <string.h>
 
 static PipelineKind kind_of(const Emitter *emitter) {
-    return emitter->design->pipeline.buffers.count ? emitter->design->tiling.pipeline
+    return emitter->sketch->pipeline.buffers.count ? emitter->sketch->tiling.pipeline
                                                    : PIPELINE_SPECIALIZED;
 }
 
 static int stages_of(const Emitter *emitter) {
-    return emitter->design->pipeline.rings[RING_MAIN].stages;
+    return emitter->sketch->pipeline.rings[RING_MAIN].stages;
 }
 
 /* They come after all other copies of the item's first chunk, which need not wait. */
@@ -31,7 +31,7 @@ static void issue_passed(Emitter *emitter, const Chunks *chunks, const CopyList 
 }
 
 static void fill_stage(Emitter *emitter, RingKind kind, const Chunks *chunks) {
-    const Ring *ring = &emitter->design->pipeline.rings[kind];
+    const Ring *ring = &emitter->sketch->pipeline.rings[kind];
     CopyList copies[MOST_PIECES], passed[MOST_PIECES];
     if (!ring->stages)
         return;
@@ -63,7 +63,7 @@ static void fill_item_stage(Emitter *emitter, const Chunks *chunks, Reg conditio
 
 void produce_chunks(Emitter *emitter, Cut cut) {
     Builder *builder = emitter->builder;
-    const Pipeline *pipeline = &emitter->design->pipeline;
+    const Pipeline *pipeline = &emitter->sketch->pipeline;
     if (!pipeline->buffers.count)
         return;
     const Chunks *chunks = chunks_of(emitter, &emitter->program->stages.items[pipeline->fold], cut);
@@ -93,7 +93,7 @@ void produce_chunks(Emitter *emitter, Cut cut) {
 
 void prefetch_chunk(Emitter *emitter, Reg number) {
     Builder *builder = emitter->builder;
-    const Pipeline *pipeline = &emitter->design->pipeline;
+    const Pipeline *pipeline = &emitter->sketch->pipeline;
     const Ring *ring = &pipeline->rings[RING_MAIN];
     const Chunks *chunks =
         chunks_of(emitter, &emitter->program->stages.items[pipeline->fold], (Cut){0});
@@ -205,14 +205,14 @@ Feeder feeder_open(Emitter *emitter, const Chunks *chunks) {
          (kind == PIPELINE_ASYNC || kind == PIPELINE_TENSOR) && ahead < stages_of(emitter) - 1;
          ahead++)
         copy_ahead(emitter, chunks, chunks->first, ahead);
-    if (emitter->design->pipeline.rings[RING_ITEM].stages) {
+    if (emitter->sketch->pipeline.rings[RING_ITEM].stages) {
         branch_open(emitter);
         ring_acquire(emitter, RING_ITEM);
         branch_close(emitter, feeder.any);
         Cursor *cursor = &emitter->reading[RING_ITEM];
         cursor->stage =
             int_assume(emitter->builder, emit_read(emitter->builder, cursor->stage_variable),
-                       (Facts){0, emitter->design->pipeline.rings[RING_ITEM].stages - 1, 1});
+                       (Facts){0, emitter->sketch->pipeline.rings[RING_ITEM].stages - 1, 1});
     }
     return feeder;
 }

@@ -2,7 +2,7 @@
 #include "compiler/lower/thread/pipeline/ring.h"
 
 static size_t number_of(const Emitter *emitter, const Access *access) {
-    return (size_t)(access - emitter->design->analysis.accesses.items);
+    return (size_t)(access - emitter->sketch->analysis.accesses.items);
 }
 
 static Reg is_tile_in_range(Emitter *emitter, int index) {
@@ -17,7 +17,7 @@ static Reg is_tile_in_range(Emitter *emitter, int index) {
 
 Reg outlet_is_usable(Emitter *emitter, const Access *access) {
     Builder *builder = emitter->builder;
-    const Outlet *outlet = &emitter->design->pipeline.outlets[number_of(emitter, access)];
+    const Outlet *outlet = &emitter->sketch->pipeline.outlets[number_of(emitter, access)];
     Reg usable = emit_bool(builder, true);
     FOR_EACH_INDEX (index,
                     statement_indices(emitter->program, access->store) & ~emitter->scope->inside)
@@ -51,7 +51,7 @@ static Tile slabs_of(Emitter *emitter, const Tile *values, int inner, int round,
 /* A thread to a box. */
 static void store_boxes(Emitter *emitter, const Access *access, Reg from, int first, int count) {
     Builder *builder = emitter->builder;
-    const Boxes *boxes = &emitter->design->pipeline.outlets[number_of(emitter, access)].boxes;
+    const Boxes *boxes = &emitter->sketch->pipeline.outlets[number_of(emitter, access)].boxes;
     for (int done = 0; done < count; done += tiling_threads(emitter->tiling)) {
         Reg mine = int_offset(builder, emitter->thread, done);
         Reg has_box = int_less(builder, mine, int_constant(builder, count));
@@ -68,7 +68,7 @@ static void store_boxes(Emitter *emitter, const Access *access, Reg from, int fi
 }
 
 void store_by_outlet(Emitter *emitter, const Access *access, const Tile *values) {
-    const Pipeline *pipeline = &emitter->design->pipeline;
+    const Pipeline *pipeline = &emitter->sketch->pipeline;
     const Outlet *outlet = &pipeline->outlets[number_of(emitter, access)];
     View view = {int_offset(emitter->builder, emitter->shared, pipeline->outlet_at),
                  access->store->value->type, outlet->boxes.layout};
@@ -85,6 +85,6 @@ void store_by_outlet(Emitter *emitter, const Access *access, const Tile *values)
 }
 
 void outlets_drain(Emitter *emitter) {
-    if (emitter->design->pipeline.scratch_at > emitter->design->pipeline.outlet_at)
+    if (emitter->sketch->pipeline.scratch_at > emitter->sketch->pipeline.outlet_at)
         EMIT_EFFECT(emitter, T_STORE_WAIT, .mode = 1);
 }

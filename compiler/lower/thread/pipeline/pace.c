@@ -9,7 +9,7 @@
 enum { DELAY = 2 };
 
 static int pieces_of(const Emitter *emitter) {
-    return emitter->design->pipeline.rings[RING_MAIN].pieces;
+    return emitter->sketch->pipeline.rings[RING_MAIN].pieces;
 }
 
 static Reg in_pieces(Emitter *emitter, Reg chunks) {
@@ -19,7 +19,7 @@ static Reg in_pieces(Emitter *emitter, Reg chunks) {
 
 void pace_open(Emitter *emitter, Reg counter, Reg own, Reg total, Reg sharers) {
     Builder *builder = emitter->builder;
-    const Pipeline *pipeline = &emitter->design->pipeline;
+    const Pipeline *pipeline = &emitter->sketch->pipeline;
     if (!pipeline->rings[RING_MAIN].window || pipeline->copying_warps != 1)
         return;
     /* Each CTA has one more to count when it ends, so the last of those finds the sum complete. */

@@ -5,13 +5,13 @@
 enum { FREE, FULL };
 
 static const Ring *ring_of(const Emitter *emitter, RingKind kind) {
-    return &emitter->design->pipeline.rings[kind];
+    return &emitter->sketch->pipeline.rings[kind];
 }
 
 /* The simpler pipelines order their stages by barriers of the whole CTA. */
 static bool has_barriers(const Emitter *emitter, RingKind kind) {
-    return ring_of(emitter, kind)->stages && emitter->design->tiling.pipeline >= PIPELINE_TENSOR &&
-           (kind != RING_TICKETS || emitter->design->order.tickets);
+    return ring_of(emitter, kind)->stages && emitter->sketch->tiling.pipeline >= PIPELINE_TENSOR &&
+           (kind != RING_TICKETS || emitter->sketch->order.tickets);
 }
 
 static Reg barrier_address(Emitter *emitter, RingKind kind, Reg stage, int which) {
@@ -29,19 +29,19 @@ static Reg barrier_address(Emitter *emitter, RingKind kind, Reg stage, int which
 /* The producer warps that arrive once each when a stage is full. A warp that had nothing to copy
  * and did not arrive could fall a whole round behind. Vectors bring arrivals of their own. */
 static int publishing_warps(const Emitter *emitter, RingKind kind) {
-    const Pipeline *pipeline = &emitter->design->pipeline;
+    const Pipeline *pipeline = &emitter->sketch->pipeline;
     return pipeline->producer_warps && kind != RING_TICKETS && !ring_of(emitter, kind)->has_vectors
                ? pipeline->copying_warps
                : 1;
 }
 
 static int arrivals(const Emitter *emitter, RingKind kind, int which) {
-    const Pipeline *pipeline = &emitter->design->pipeline;
+    const Pipeline *pipeline = &emitter->sketch->pipeline;
     const Ring *ring = ring_of(emitter, kind);
     if (which != FREE)
         return publishing_warps(emitter, kind) +
                (ring->has_vectors ? pipeline->copying_warps * WARP_SIZE : 0);
-    int readers = (1 << emitter->design->tiling.warp_bits) +
+    int readers = (1 << emitter->sketch->tiling.warp_bits) +
                   (kind == RING_TICKETS ? pipeline->copying_warps : 0);
     return ring->is_multicast ? 2 * readers : readers;
 }
@@ -78,7 +78,7 @@ void rings_initialize(Emitter *emitter) {
         initialize_barriers(emitter, kind, FREE, 1, &dealt);
         initialize_barriers(emitter, kind, FULL, ring_of(emitter, kind)->pieces, &dealt);
     }
-    if (dealt && emitter->design->target->tensor_copies)
+    if (dealt && emitter->sketch->target->tensor_copies)
         EMIT_EFFECT(emitter, T_MBARRIER_FENCE);
 }
 
@@ -86,7 +86,7 @@ void rings_await(Emitter *emitter) {
     bool any = false;
     for (RingKind kind = RING_MAIN; kind < RING_COUNT; kind++)
         any |= has_barriers(emitter, kind);
-    if (emitter->design->tiling.paired_task >= 0)
+    if (emitter->sketch->tiling.paired_task >= 0)
         EMIT_EFFECT(emitter, T_CLUSTER_BARRIER);
     else if (any)
         EMIT_EFFECT(emitter, T_BARRIER, .immediate = emitter->kernel->threads);
@@ -152,11 +152,11 @@ Reg ring_acquire(Emitter *emitter, RingKind kind) {
 }
 
 static bool is_filled_by_engine(const Emitter *emitter, RingKind kind) {
-    const Design *design = emitter->design;
-    bool is = design->graph && design->target->tensor_copies; /* in another phase, perhaps */
-    for (size_t i = 0; i < design->pipeline.buffers.count; i++)
-        is |= design->pipeline.buffers.items[i].ring == kind &&
-              design->pipeline.buffers.items[i].method == COPY_TENSOR;
+    const Sketch *sketch = emitter->sketch;
+    bool is = sketch->graph && sketch->target->tensor_copies; /* in another phase, perhaps */
+    for (size_t i = 0; i < sketch->pipeline.buffers.count; i++)
+        is |= sketch->pipeline.buffers.items[i].ring == kind &&
+              sketch->pipeline.buffers.items[i].method == COPY_TENSOR;
     return is;
 }
 
@@ -257,7 +257,7 @@ Reg ring_claim(Emitter *emitter, RingKind kind) {
 }
 
 void ring_publish(Emitter *emitter, RingKind kind, int piece) {
-    const Pipeline *pipeline = &emitter->design->pipeline;
+    const Pipeline *pipeline = &emitter->sketch->pipeline;
     Reg full = barrier_address(emitter, kind, emitter->filling[kind].stage, FULL + piece);
     int bytes = 0;
     for (size_t i = 0; i < pipeline->buffers.count; i++) {
@@ -286,11 +286,11 @@ void ring_publish(Emitter *emitter, RingKind kind, int piece) {
 }
 
 View ring_view(Emitter *emitter, const Value *load, bool by_threads) {
-    const Design *design = emitter->design;
-    const Source *source = &design->pipeline.sources[design->analysis.traits[load->id].access];
-    const Buffer *buffer = &design->pipeline.buffers.items[source->buffer];
+    const Sketch *sketch = emitter->sketch;
+    const Source *source = &sketch->pipeline.sources[sketch->analysis.traits[load->id].access];
+    const Buffer *buffer = &sketch->pipeline.buffers.items[source->buffer];
     emitter->reading[buffer->ring].touched |= by_threads;
     Reg stage = ring_stage_address(emitter, buffer->ring, emitter->reading[buffer->ring].stage);
     return (View){int_offset(emitter->builder, stage, buffer->offset), load->type,
-                  layout_of_load(design, load)};
+                  layout_of_load(sketch, load)};
 }

@@ -40,7 +40,7 @@ static void scrub_buffer(Emitter *emitter, const Chunks *chunks, const Buffer *b
 
 void scrub_buffers(Emitter *emitter, const Chunks *chunks) {
     Builder *builder = emitter->builder;
-    const Pipeline *pipeline = &emitter->design->pipeline;
+    const Pipeline *pipeline = &emitter->sketch->pipeline;
     IndexSet scrubbed = 0;
     for (size_t i = 0; i < pipeline->buffers.count; i++)
         scrubbed |= pipeline->buffers.items[i].scrubbed;
@@ -60,7 +60,7 @@ void scrub_buffers(Emitter *emitter, const Chunks *chunks) {
     for (size_t i = 0; i < pipeline->buffers.count; i++)
         if (pipeline->buffers.items[i].scrubbed)
             scrub_buffer(emitter, chunks, &pipeline->buffers.items[i]);
-    if (emitter->design->target->tensor_copies)
+    if (emitter->sketch->target->tensor_copies)
         EMIT_EFFECT(emitter, T_PROXY_FENCE);
     emit_barrier(emitter);
     branch_close(emitter, crosses);

@@ -48,7 +48,7 @@ View operand_view(Emitter *emitter, const Value *value, int side) {
     if (operand->feed == FEED_STAGED)
         return (View){int_offset(emitter->builder, emitter->shared, operand->staged_at),
                       factor->type, operand->staged_as};
-    record_transfer(emitter, access_of_load(&emitter->design->analysis, factor),
+    record_transfer(emitter, access_of_load(&emitter->sketch->analysis, factor),
                     (Transfer){VECTOR_BYTES, !operand->in_place, operand->in_place,
                                .narrowing = NARROWED_BY_NOTHING},
                     &operand->layout);

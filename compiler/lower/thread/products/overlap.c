@@ -6,7 +6,7 @@
 #include "compiler/lower/thread/products/products.h"
 
 static const Pipeline *pipeline_of(const Emitter *emitter) {
-    return &emitter->design->pipeline;
+    return &emitter->sketch->pipeline;
 }
 
 static const Carried *state_of(const Emitter *emitter, const Overlapping *overlapping,

@@ -21,7 +21,7 @@ static void multiply_widely(Emitter *emitter, const Value *value, Tile *sums) {
 
 Tile emit_product(Emitter *emitter, const Value *value, const Value *addend) {
     const Product *product = emitter->tiling->products[value->id];
-    bool is_wide = !addend && sums_in_i64(emitter->design, emitter->tiling, value);
+    bool is_wide = !addend && sums_in_i64(emitter->sketch, emitter->tiling, value);
     Type type = type_is_float(value->type) || is_wide ? value->type : TYPE_I32;
     Tile sums = addend ? emit_spread(emitter, addend, &product->result, value->free)
                        : tile_filled(emitter, &product->result, value->free,

@@ -5,11 +5,11 @@
 enum { FIRST_TURN_BARRIER = 2 };
 
 static bool takes_turns(const Emitter *emitter) {
-    return emitter->design->tiling.waves == WAVES_INTER;
+    return emitter->sketch->tiling.waves == WAVES_INTER;
 }
 
 static Reg own_half(Emitter *emitter) {
-    int warps = 1 << emitter->design->tiling.warp_bits;
+    int warps = 1 << emitter->sketch->tiling.warp_bits;
     return int_as(emitter->builder, integer_digit(emitter->builder, emitter->warp, warps / 2, 2),
                   REG_I32);
 }

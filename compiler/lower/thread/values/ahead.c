@@ -6,13 +6,13 @@
 enum { STEPS_PREFETCHED = 6, MOST_WORDS_AHEAD = 16 };
 
 bool can_load_ahead(const Emitter *emitter, const Value *load) {
-    const Design *design = emitter->design;
+    const Sketch *sketch = emitter->sketch;
     const Chunks *steps = emitter->scope->stepped;
-    if (!steps || !(load->free & steps->indices) || design->graph ||
-        design->program->tensors.items[load->ref].role != ROLE_INPUT)
+    if (!steps || !(load->free & steps->indices) || sketch->graph ||
+        sketch->program->tensors.items[load->ref].role != ROLE_INPUT)
         return false;
     for (int d = 0; d < load->operand_count; d++) {
-        const Traits *traits = &design->analysis.traits[load->operands[d]->id];
+        const Traits *traits = &sketch->analysis.traits[load->operands[d]->id];
         if (traits->collective || (traits->loads && load->operands[d]->transient))
             return false;
     }
@@ -36,7 +36,7 @@ static void prefetch(Emitter *emitter, const Value *load, const Fragment *fragme
                      const Chunks *steps, Reg step) {
     Builder *builder = emitter->builder;
     chunk_open(emitter, steps, step);
-    Transfers places = locate(emitter, access_of_load(&emitter->design->analysis, load),
+    Transfers places = locate(emitter, access_of_load(&emitter->sketch->analysis, load),
                               emitter->readable[load->ref], fragment);
     int64_t distance;
     for (int i = 0, last = 0; i < places.count; i++) {

@@ -40,7 +40,7 @@ Tile convert_layout(Emitter *emitter, const Tile *tile, Type type, const Layout 
 }
 
 static Tile permute_registers(Emitter *emitter, const Value *value, const Layout *layout) {
-    const Permutation *permutation = emitter->design->analysis.traits[value->id].permutation;
+    const Permutation *permutation = emitter->sketch->analysis.traits[value->id].permutation;
     Tile source = emit_tile(emitter, value->operands[0], &emitter->tiling->inputs[value->id]);
     Tile result = tile_filled(emitter, layout, value->free,
                               scalar_constant(emitter->builder, value->type, (Number){0}));

@@ -5,16 +5,16 @@
 Transfers locate(Emitter *emitter, const Access *access, Reg base, const Fragment *fragment) {
     Builder *builder = emitter->builder;
     const Tensor *tensor = &emitter->program->tensors.items[access->tensor];
-    const Design *design = emitter->design;
+    const Sketch *sketch = emitter->sketch;
     int task_rank =
-        is_passed(design, access->tensor) ? edge_of(design, access->tensor)->task_rank : 0;
-    Opcode opcode = is_passed_in_shared(design, access->tensor)
+        is_passed(sketch, access->tensor) ? edge_of(sketch, access->tensor)->task_rank : 0;
+    Opcode opcode = is_passed_in_shared(sketch, access->tensor)
                         ? (access->load ? T_LOAD_SHARED : T_STORE_SHARED)
                         : (access->load ? T_LOAD_GLOBAL : T_STORE_GLOBAL);
     Transfers transfers = transfers_create(emitter, opcode, tensor->type, fragment->count);
-    if (!is_passed(design, access->tensor))
+    if (!is_passed(sketch, access->tensor))
         transfers.least_tried_bytes = access->major && !access->misaligned && !access->window &&
-                                              !design->tiling.on_tensor_cores
+                                              !sketch->tiling.on_tensor_cores
                                           ? NARROW_BYTES
                                           : VECTOR_BYTES;
     for (int i = 0; i < fragment->count; i++)
@@ -51,7 +51,7 @@ Transfers locate(Emitter *emitter, const Access *access, Reg base, const Fragmen
 
 void record_transfer(Emitter *emitter, const Access *access, Transfer transfer,
                      const Layout *layout) {
-    Transfer *recorded = &emitter->transfers[access - emitter->design->analysis.accesses.items];
+    Transfer *recorded = &emitter->transfers[access - emitter->sketch->analysis.accesses.items];
     transfer.layout = *layout;
     if (!recorded->bytes)
         *recorded = transfer;

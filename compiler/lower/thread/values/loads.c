@@ -4,7 +4,7 @@
 static LoadMode mode_of_loads(const Emitter *emitter, int tensor) {
     bool unchanging = emitter->program->tensors.items[tensor].role == ROLE_INPUT ||
                       emitter->readable[tensor] != emitter->tensors[tensor];
-    return is_passed(emitter->design, tensor) ? LOAD_FROM_L2
+    return is_passed(emitter->sketch, tensor) ? LOAD_FROM_L2
            : unchanging                       ? LOAD_READ_ONLY
                                               : LOAD_PLAIN;
 }
@@ -44,17 +44,17 @@ static Tile load_together(Emitter *emitter, const Access *first, int count, cons
 }
 
 Tile load_directly(Emitter *emitter, const Value *load, const Layout *layout) {
-    return load_together(emitter, access_of_load(&emitter->design->analysis, load), 1, layout);
+    return load_together(emitter, access_of_load(&emitter->sketch->analysis, load), 1, layout);
 }
 
 /* The loads of its ring, if they gain from going together; else 1. */
 static int count_companions(const Emitter *emitter, const Access *first, const Layout *layout) {
-    const Design *design = emitter->design;
+    const Sketch *sketch = emitter->sketch;
     if (!first->interleaved || fragment_make(layout, first->free, emitter->scope->sizes).count == 1)
         return 1;
     int count = 0;
     for (const Access *access = first; !count || access != first; access = access->interleaved) {
-        if (design->pipeline.sources[access - design->analysis.accesses.items].buffer >= 0)
+        if (sketch->pipeline.sources[access - sketch->analysis.accesses.items].buffer >= 0)
             return 1;
         count++;
     }
@@ -72,14 +72,14 @@ static bool is_in_hand(const Emitter *emitter, const Value *load) {
 }
 
 Tile emit_load(Emitter *emitter, const Value *load, const Layout *layout) {
-    const Design *design = emitter->design;
-    int number = design->analysis.traits[load->id].access;
-    const Access *access = &design->analysis.accesses.items[number];
+    const Sketch *sketch = emitter->sketch;
+    int number = sketch->analysis.traits[load->id].access;
+    const Access *access = &sketch->analysis.accesses.items[number];
     if (can_look_up(emitter, access, layout))
         return look_up(emitter, access, layout);
     if (is_staged_here(emitter, access))
         return load_staged(emitter, access, layout);
-    if (design->pipeline.sources[number].buffer < 0 || emitter->copying ||
+    if (sketch->pipeline.sources[number].buffer < 0 || emitter->copying ||
         !is_in_hand(emitter, load))
         return can_load_ahead(emitter, load)
                    ? load_ahead(emitter, load, layout)

@@ -5,8 +5,8 @@
 static const Value *room_along(const Emitter *emitter, int index) {
     Program *program = emitter->program;
     return program->tasks & INDEX_BIT(index)
-               ? value_integer(program, emitter->design->tiling.sizes[index])
-               : emitter->design->analysis.extent_bounds[index];
+               ? value_integer(program, emitter->sketch->tiling.sizes[index])
+               : emitter->sketch->analysis.extent_bounds[index];
 }
 
 void declare_memory_states(Emitter *emitter) {

@@ -24,7 +24,7 @@ static void reduce_registers(Emitter *emitter, const Value *value, const Layout 
     const Value *operand = value->operands[0];
     IndexSet indices = value->free | value->bound;
     bool fused = value->op == OP_SUM && operand->op == OP_MULTIPLY && value->type == TYPE_F32 &&
-                 emitter->design->analysis.traits[operand->id].uses == 1;
+                 emitter->sketch->analysis.traits[operand->id].uses == 1;
     if (emitter->tiling->blocked)
         stage_factors(emitter, value, layout);
     Tile terms = emit_spread(emitter, fused ? operand->operands[0] : operand, layout, indices);
@@ -80,7 +80,7 @@ Tile reduce_across_threads(Emitter *emitter, const Value *value, Tile tile) {
 }
 
 Tile emit_reduction(Emitter *emitter, const Value *value) {
-    if (emitter->design->short_rows)
+    if (emitter->sketch->short_rows)
         return reduce_short_rows(emitter, value);
     Tile start = tile_filled(emitter, &emitter->tiling->inputs[value->id], value->free,
                              identity(emitter, value));

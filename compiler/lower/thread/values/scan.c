@@ -1,8 +1,8 @@
 /* Scans, in two sweeps over the digits of the axis. Going up, the steps of neighbouring blocks are
  * composed: within a thread's registers, across lanes, across warps. Going down, each block hands
  * the state at its start to its parts. Threads that hold the same element agree on its bits. */
-#include "compiler/lower/index/recurrence.h"
 #include "compiler/lower/thread/emitter.h"
+#include "compiler/search/loops/recurrence.h"
 
 enum { TERM, DECAY, RESET, STEP_PARTS };
 

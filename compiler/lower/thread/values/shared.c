@@ -161,7 +161,7 @@ static void move_matrices(Emitter *emitter, Opcode opcode, const View *view, con
 
 void view_write(Emitter *emitter, const View *view, const Tile *tile) {
     MatrixMove write;
-    if (emitter->design->target->store_matrix &&
+    if (emitter->sketch->target->store_matrix &&
         reg_equals(emitter->builder, thread_owns(emitter, &tile->fragment), true) &&
         plan_matrix_move(emitter, view, &tile->fragment, &write)) {
         move_matrices(emitter, T_STORE_MATRIX, view, &write, tile);
@@ -186,5 +186,5 @@ Transfer view_read(Emitter *emitter, const View *view, Tile *tile) {
 Reg claim_scratch(Emitter *emitter, int bytes) {
     emitter->scratch_bytes = greatest(emitter->scratch_bytes, bytes);
     emit_barrier(emitter);
-    return int_offset(emitter->builder, emitter->shared, emitter->design->pipeline.scratch_at);
+    return int_offset(emitter->builder, emitter->shared, emitter->sketch->pipeline.scratch_at);
 }

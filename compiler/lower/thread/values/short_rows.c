@@ -183,8 +183,8 @@ static void walk_in_teams(Walk *walk, int team_bits, int64_t shortest, int64_t l
 static Walk walk_create(Emitter *emitter, const ValueList *roots) {
     const Program *program = emitter->program;
     Builder *builder = emitter->builder;
-    IndexSet axes = emitter->design->short_rows;
-    size_t values = emitter->design->analysis.value_count;
+    IndexSet axes = emitter->sketch->short_rows;
+    size_t values = emitter->sketch->analysis.value_count;
     Walk walk = {emitter,         innermost(axes),  innermost(bounds_indices(program, axes)),
                  emitter->tiling, *emitter->tiling, .thread = emitter->thread};
     for (int bit = 0; bit < LANE_BITS + walk.tiling->warp_bits; bit++)

@@ -164,7 +164,7 @@ static void stage_together(Emitter *emitter, Staged *all, size_t count, const La
             load_halo(emitter, staged);
         } else {
             Layout own =
-                coalesced_layout(emitter->design, emitter->tiling, access, emitter->scope->sizes);
+                coalesced_layout(emitter->sketch, emitter->tiling, access, emitter->scope->sizes);
             staged->loaded = load_directly(emitter, access->load, &own);
             staged->view = view_for(emitter, access, &staged->loaded.fragment, access->load->type);
         }
@@ -199,7 +199,7 @@ void stage_factors(Emitter *emitter, const Value *sum, const Layout *layout) {
         const Value *part = parts.items[i];
         if (part->op != OP_LOAD)
             continue;
-        const Access *access = access_of_load(&emitter->design->analysis, part);
+        const Access *access = access_of_load(&emitter->sketch->analysis, part);
         if (is_staged_here(emitter, access))
             LIST_PUSH(emitter->arena, all, (Staged){.access = access});
     }
@@ -212,7 +212,7 @@ void stage_factors(Emitter *emitter, const Value *sum, const Layout *layout) {
 }
 
 Tile stage_for_store(Emitter *emitter, const Access *access, const Tile *values) {
-    Layout own = coalesced_layout(emitter->design, emitter->tiling, access, emitter->scope->sizes);
+    Layout own = coalesced_layout(emitter->sketch, emitter->tiling, access, emitter->scope->sizes);
     Tile result = tile_create(emitter, &own, values->fragment.indices);
     View view = view_for(emitter, access, &values->fragment, access->store->value->type);
     view.base = claim_scratch(emitter, view.layout.bytes);

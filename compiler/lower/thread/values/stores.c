@@ -3,7 +3,7 @@
 
 /* Statements are rebuilt by the passes, and their accesses listed after that. */
 static const Access *access_of(const Emitter *emitter, const Statement *statement) {
-    return access_of_store(&emitter->design->analysis, statement);
+    return access_of_store(&emitter->sketch->analysis, statement);
 }
 
 static Transfers locate_store(Emitter *emitter, const Statement *statement,
@@ -25,10 +25,10 @@ static Transfers locate_store(Emitter *emitter, const Statement *statement,
 }
 
 static OutletKind outlet_of(const Emitter *emitter, const Statement *statement) {
-    const Design *design = emitter->design;
-    return emitter->tiling == &design->tiling
-               ? design->pipeline
-                     .outlets[access_of(emitter, statement) - design->analysis.accesses.items]
+    const Sketch *sketch = emitter->sketch;
+    return emitter->tiling == &sketch->tiling
+               ? sketch->pipeline
+                     .outlets[access_of(emitter, statement) - sketch->analysis.accesses.items]
                      .kind
                : OUTLET_DIRECT;
 }
@@ -36,7 +36,7 @@ static OutletKind outlet_of(const Emitter *emitter, const Statement *statement) 
 PreparedStore prepare_store(Emitter *emitter, const Statement *statement) {
     IndexSet indices = statement_indices(emitter->program, statement);
     OutletKind outlet = outlet_of(emitter, statement);
-    Layout layout = layout_for(emitter->design, emitter->tiling,
+    Layout layout = layout_for(emitter->sketch, emitter->tiling,
                                outlet == OUTLET_REARRANGED ? NULL : statement->value, indices);
     emitter->builder->location = statement->location;
     PreparedStore store = {
@@ -88,7 +88,7 @@ static void store_directly(Emitter *emitter, PreparedStore *store) {
     Transfer transfer = {.bytes = type_bytes(transfers->type)};
     bool adds = store->statement->kind == STATEMENT_ADD;
     bool one_by_one =
-        adds && !(transfers->type == TYPE_F32 && emitter->design->target->vector_reductions);
+        adds && !(transfers->type == TYPE_F32 && emitter->sketch->target->vector_reductions);
     transfers->opcode = adds ? T_REDUCE_ADD : transfers->opcode;
     if (transfers->opcode == T_STORE_SHARED && emitter->kernel->cluster > 1)
         transfer = store_to_cluster(emitter, transfers, store->values.elements);

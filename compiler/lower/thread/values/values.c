@@ -148,7 +148,7 @@ static Tile emit_chunk_bound(Emitter *emitter, const Value *value, const Layout 
 }
 
 static bool is_used_once(const Emitter *emitter, const Value *value) {
-    return emitter->design->analysis.traits[value->id].uses == 1;
+    return emitter->sketch->analysis.traits[value->id].uses == 1;
 }
 
 /* A maximum that is taken off its own terms must cancel one exactly, so they are rounded as it was.
@@ -171,7 +171,7 @@ static bool emit_fused_sum(Emitter *emitter, const Value *value, const Layout *l
             !recall(emitter, term, layout) &&
             (value->type == TYPE_F32
                  ? !product_is_float8(emitter->tiling->products[term->id])
-                 : accumulator_of(emitter->design, emitter->tiling, term) >= 0)) {
+                 : accumulator_of(emitter->sketch, emitter->tiling, term) >= 0)) {
             *tile = emit_product(emitter, term, addend);
             return true;
         }
@@ -196,7 +196,7 @@ static bool emit_fused_sum(Emitter *emitter, const Value *value, const Layout *l
 static Tile emit_elementwise(Emitter *emitter, const Value *value, const Layout *layout) {
     Tile tile;
     if (value->op == OP_ADD &&
-        (value->type == TYPE_F32 || emitter->design->analysis.traits[value->id].collective) &&
+        (value->type == TYPE_F32 || emitter->sketch->analysis.traits[value->id].collective) &&
         emit_fused_sum(emitter, value, layout, &tile))
         return tile;
     const Reg *operands[3] = {0};
@@ -274,7 +274,7 @@ static Tile compute(Emitter *emitter, const Value *value, const Layout *layout) 
 /* Arithmetic on indices is cheaper to repeat than to keep. */
 static bool is_worth_hoisting(const Emitter *emitter, const Value *value,
                               const Fragment *fragment) {
-    const Traits *traits = &emitter->design->analysis.traits[value->id];
+    const Traits *traits = &emitter->sketch->analysis.traits[value->id];
     return traits->collective ||
            (traits->loads && fragment->count <= MOST_HOISTED_WORDS * 4 / type_bytes(value->type));
 }
@@ -322,7 +322,7 @@ Tile emit_inside(Emitter *emitter, int index, const Layout *layout) {
     Builder *builder = emitter->builder;
     Reg base = emitter->scope->bases[index];
     if (!index_is_fused(emitter->program, index) || int_facts(builder, base).high < EXTENT_LIMIT)
-        return emit_tile(emitter, emitter->design->analysis.inside[index], layout);
+        return emit_tile(emitter, emitter->sketch->analysis.inside[index], layout);
     Reg high = emit_single(emitter, emitter->program->indices.items[index].high);
     Reg left = int_max(builder, int_subtract(builder, high, base), int_constant(builder, 0));
     left = int_min(builder, left, int_constant(builder, emitter->scope->sizes[index]));

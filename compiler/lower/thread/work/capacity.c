@@ -3,7 +3,7 @@
  * chunk, so that some CTA finalizes it. Ragged tasks are measured and walked group by group. */
 #include "compiler/lower/thread/pipeline/ring.h"
 #include "compiler/lower/thread/work/meeting.h"
-#include "compiler/lower/work/demand.h"
+#include "compiler/search/work/demand.h"
 
 typedef struct {
     Team team;
@@ -18,20 +18,20 @@ typedef struct {
 } Part;
 
 Reg chunks_in_hand(Emitter *emitter) {
-    const Stage *fold = &emitter->program->stages.items[emitter->design->work.split_stage];
+    const Stage *fold = &emitter->program->stages.items[emitter->sketch->work.split_stage];
     return chunks_of(emitter, fold, (Cut){0})->end;
 }
 
 static Reg length_in_hand(Emitter *emitter) {
     Builder *builder = emitter->builder;
     return int_offset(builder, int_max(builder, chunks_in_hand(emitter), int_constant(builder, 1)),
-                      emitter->design->work.rules.item_cost);
+                      emitter->sketch->work.rules.item_cost);
 }
 
 /* Tiles are equally long along the tasks that the range does not depend on. */
 static Reg group_length(Emitter *emitter) {
     Builder *builder = emitter->builder;
-    const Stage *fold = &emitter->program->stages.items[emitter->design->work.split_stage];
+    const Stage *fold = &emitter->program->stages.items[emitter->sketch->work.split_stage];
     IndexSet inner = inner_tasks(emitter),
              moving = inner & bounds_indices(emitter->program, fold_chunks(fold));
     const TileSpace *space = first_team_tiles(emitter, moving);
@@ -43,7 +43,7 @@ static Reg group_length(Emitter *emitter) {
 static void cut_line(Emitter *emitter, Share *share, Reg total, Reg ctas) {
     Builder *builder = emitter->builder;
     share->quota = int_max(builder, int_divide_up(builder, total, ctas),
-                           int_constant(builder, emitter->design->work.rules.least_share));
+                           int_constant(builder, emitter->sketch->work.rules.least_share));
     share->total = total;
     Reg rank = int_subtract(builder, emitter->cta, share->team.first_cta);
     share->begin =
@@ -77,7 +77,7 @@ static Share emit_share(Emitter *emitter) {
     IndexSet outer = outer_tasks(emitter);
     const TileSpace *space = first_team_tiles(emitter, outer ? outer : inner_tasks(emitter));
     Line line = line_measure(emitter, space, outer ? group_length : length_in_hand);
-    if (emitter->design->work.tiles_in_step) {
+    if (emitter->sketch->work.tiles_in_step) {
         cut_in_step(emitter, &share, line.total, space->count);
     } else {
         cut_line(emitter, &share, line.total, share.team.ctas);
@@ -114,7 +114,7 @@ static void emit_overlap(Emitter *emitter, const Share *share, Part *part, Reg s
                                           int_subtract(builder, share->end, start)));
     if (emitter->pace)
         emitter->pace->chunks_left = int_subtract(builder, share->end, start);
-    if (emitter->design->work.rules.piece_chunks)
+    if (emitter->sketch->work.rules.piece_chunks)
         emit_pieces(emitter, part->debts, &part->split, cut, is_whole);
     else
         emit_cut_item(emitter, part->split.tile, cut, is_whole, keep_part, part);
@@ -128,7 +128,7 @@ static void walk_tiles(Emitter *emitter, const Share *share, const Debts *debts,
     Reg cursor = line_variable(emitter, near.position);
     Loop loop = loop_open(emitter, near.tile, space->count, int_constant(builder, 1), 0);
     Reg position = on_line(emitter, int_add(builder, emit_read(builder, cursor), share->padding));
-    Reg start = int_offset(builder, position, emitter->design->work.rules.item_cost);
+    Reg start = int_offset(builder, position, emitter->sketch->work.rules.item_cost);
     emit_break_if(builder, int_less_equal(builder, share->end, start));
     task_tile_open(emitter, space, loop.counter);
     Reg end = int_add(builder, position, length_in_hand(emitter));
@@ -179,19 +179,19 @@ static Reg count_sharers(Emitter *emitter, Reg line, Reg share) {
                       emit_unary(builder, T_ROUND, REG_F32, shares));
 }
 
-bool plans_first(const Design *design) {
-    const Pipeline *pipeline = &design->pipeline;
-    return !design->work.on_host && design->work.rules.policy == POLICY_CAPACITY &&
+bool plans_first(const Sketch *sketch) {
+    const Pipeline *pipeline = &sketch->pipeline;
+    return !sketch->work.on_host && sketch->work.rules.policy == POLICY_CAPACITY &&
            pipeline->producer_warps && pipeline->producer_warps == pipeline->copying_warps &&
-           !design->options.pdl.value;
+           !sketch->options.pdl.value;
 }
 
 /* The memory would idle while the producers work out their shares. So the consumers ask for chunks
  * that take no plan to find, and that some CTA will want: the first ones of each task tile. */
 static void warm_cache(Emitter *emitter) {
     Builder *builder = emitter->builder;
-    const Ring *ring = &emitter->design->pipeline.rings[RING_MAIN];
-    if (!ring->window || ring->has_vectors || !folds_ragged_ranges(emitter->design) ||
+    const Ring *ring = &emitter->sketch->pipeline.rings[RING_MAIN];
+    if (!ring->window || ring->has_vectors || !folds_ragged_ranges(emitter->sketch) ||
         outer_tasks(emitter))
         return;
     TileSpace *space = tile_space(emitter, emitter->program->tasks);
@@ -219,17 +219,17 @@ static void start_consumers(Emitter *emitter) {
 }
 
 void deal_by_capacity(Emitter *emitter) {
-    if (plans_first(emitter->design) && !emitter->producing)
+    if (plans_first(emitter->sketch) && !emitter->producing)
         start_consumers(emitter);
     Debts debts = emitter->producing ? (Debts){0} : debts_open(emitter);
     Reg began = trace_now(emitter);
     Share share = emit_share(emitter);
     trace_phase(emitter, "plan", began, (SliceFacts){.payload = share.near.tile});
     Builder *builder = emitter->builder;
-    if (plans_first(emitter->design) && emitter->producing)
+    if (plans_first(emitter->sketch) && emitter->producing)
         rings_await(emitter);
     Reg total = int_multiply(builder, share.total, share.team.count);
-    if (emitter->producing && !emitter->design->work.rules.piece_chunks)
+    if (emitter->producing && !emitter->sketch->work.rules.piece_chunks)
         pace_open(emitter, progress_address(emitter), int_subtract(builder, share.end, share.begin),
                   total, count_sharers(emitter, total, share.quota));
     if (outer_tasks(emitter))

@@ -22,7 +22,7 @@ static Reg slot_of(Emitter *emitter, const Parts *parts, Reg rank) {
 
 static void keep_part(Emitter *emitter, void *context) {
     (void)context;
-    if (emitter->design->work.shared_slots)
+    if (emitter->sketch->work.shared_slots)
         store_shared_part(emitter);
     else
         store_part(emitter, T_STORE_GLOBAL, slot_address(emitter, emitter->cta));
@@ -47,7 +47,7 @@ static void fold_together(Emitter *emitter, Reg number) {
     emit_cut_item(emitter, number, even_piece(emitter), emit_bool(emitter->builder, false),
                   keep_part, NULL);
     emit_cluster_barrier(emitter);
-    Opcode load = emitter->design->work.shared_slots ? T_LOAD_CLUSTER : T_LOAD_GLOBAL;
+    Opcode load = emitter->sketch->work.shared_slots ? T_LOAD_CLUSTER : T_LOAD_GLOBAL;
     if (!emitter->producing)
         finish_slices(emitter, &(Parts){load, size, .slot = slot_of}, own_rank(emitter), size);
     emit_cluster_barrier(emitter);

@@ -11,7 +11,7 @@ typedef struct {
 
 static void walk_in_bands(Emitter *emitter, const Reg *counts, Reg *digits) {
     Builder *builder = emitter->builder;
-    const Order *order = &emitter->design->order;
+    const Order *order = &emitter->sketch->order;
     Reg band = int_constant(builder, order->band), one = int_constant(builder, 1);
     Reg first = int_multiply(builder, int_divide(builder, digits[order->banded], band), band);
     Reg place = int_multiply(builder, int_modulo(builder, digits[order->banded], band),
@@ -28,7 +28,7 @@ static void walk_in_bands(Emitter *emitter, const Reg *counts, Reg *digits) {
 
 static void open_in_order(Emitter *emitter, const TileSpace *space, const Reg *counts, Reg number) {
     Builder *builder = emitter->builder;
-    const Order *order = &emitter->design->order;
+    const Order *order = &emitter->sketch->order;
     int paired = emitter->tiling->paired_task;
     Reg digits[MAX_INDICES];
     IndexSet left = space->tasks;
@@ -122,7 +122,7 @@ static void deal_tiles(Emitter *emitter, IndexSet outer, const Walk *walk) {
 
 void deal_round(Emitter *emitter, int ctas, Item *item) {
     Builder *builder = emitter->builder;
-    bool tickets = emitter->design->order.tickets;
+    bool tickets = emitter->sketch->order.tickets;
     Reg size = int_constant(builder, ctas);
     Reg first = tickets ? draw_ticket(emitter) : int_divide(builder, emitter->cta, size);
     Walk walk = {
@@ -135,7 +135,7 @@ void deal_round(Emitter *emitter, int ctas, Item *item) {
 }
 
 void deal_cyclically(Emitter *emitter) {
-    const TileSpace *all = emitter->design->work.persistent || emitter->design->order.tickets
+    const TileSpace *all = emitter->sketch->work.persistent || emitter->sketch->order.tickets
                                ? NULL
                                : tile_space(emitter, emitter->program->tasks);
     if (all && int_facts(emitter->builder, all->count).high <= INT32_MAX)

@@ -2,12 +2,12 @@
 #include "compiler/lower/thread/work/dispatch.h"
 
 static void declare_cluster_slots(Emitter *emitter) {
-    if (!emitter->design->work.shared_slots)
+    if (!emitter->sketch->work.shared_slots)
         declare_meetings(emitter, NO_COUNTERS, 1, NULL);
 }
 
 static void declare_tickets(Emitter *emitter) {
-    if (emitter->design->order.tickets)
+    if (emitter->sketch->order.tickets)
         emitter->counters =
             add_region(emitter, (Region){REGION_COUNTERS, "tickets",
                                          value_integer(emitter->program, TICKET_BYTES),
@@ -40,21 +40,21 @@ static const Dealer *dealer_of(const Work *work) {
 }
 
 int64_t describe_grid(Emitter *emitter) {
-    const Design *design = emitter->design;
-    const Work *work = &design->work;
+    const Sketch *sketch = emitter->sketch;
+    const Work *work = &sketch->work;
     Kernel *kernel = emitter->kernel;
-    bool by_tile = !work->on_host && work->split_stage < 0 && !design->graph;
+    bool by_tile = !work->on_host && work->split_stage < 0 && !sketch->graph;
     kernel->ctas_per_sm = work->persistent ? work->ctas_per_sm : 0;
-    kernel->most_sms = design->options.sms.value;
-    kernel->cluster = design->tiling.paired_task >= 0 ? 2 : (int)work->rules.cluster;
+    kernel->most_sms = sketch->options.sms.value;
+    kernel->cluster = sketch->tiling.paired_task >= 0 ? 2 : (int)work->rules.cluster;
     kernel->cta_limit =
-        by_tile ? task_tile_bound(design) : value_integer(emitter->program, PLAN_MOST_CTAS);
-    kernel->planning = work->on_host ? describe_planning(design) : NULL;
+        by_tile ? task_tile_bound(sketch) : value_integer(emitter->program, PLAN_MOST_CTAS);
+    kernel->planning = work->on_host ? describe_planning(sketch) : NULL;
     return by_tile ? INT32_MAX : PLAN_MOST_CTAS;
 }
 
 void declare_work(Emitter *emitter) {
-    const Work *work = &emitter->design->work;
+    const Work *work = &emitter->sketch->work;
     if (!work->on_host || work->split_stage >= 0)
         dealer_of(work)->declare(emitter);
 }
@@ -68,7 +68,7 @@ Cut cut_within_range(Emitter *emitter, Reg first, Reg end) {
 }
 
 void deal_items(Emitter *emitter) {
-    dealer_of(&emitter->design->work)->deal(emitter);
+    dealer_of(&emitter->sketch->work)->deal(emitter);
     if (!emitter->producing)
         reserve_shared_slots(emitter);
 }

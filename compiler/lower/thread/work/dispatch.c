@@ -52,7 +52,7 @@ static Reg parameter(Emitter *emitter, ParameterKind kind, Facts facts) {
 
 static Dispatcher open_dispatcher(Emitter *emitter) {
     Builder *builder = emitter->builder;
-    Dispatcher dispatcher = {emitter, &emitter->design->work.rules,
+    Dispatcher dispatcher = {emitter, &emitter->sketch->work.rules,
                              .space = tile_space(emitter, emitter->program->tasks)};
     dispatcher.plan =
         parameter(emitter, PARAMETER_PLAN, (Facts){0, (int64_t)1 << 56, PLAN_RECORD_BYTES});

@@ -64,7 +64,7 @@ void dispatch_queue(Emitter *emitter);
 
 /* Whether the producers work out their share while the consumers set up the rings. The dealer then
  * calls rings_await. */
-bool plans_first(const Design *design);
+bool plans_first(const Sketch *sketch);
 
 /* Of the split fold, in the task tile in hand. */
 Reg chunks_in_hand(Emitter *emitter);
@@ -97,7 +97,7 @@ Reg line_variable(Emitter *emitter, Reg initial);
 /* A position on which all lanes agree. Told so, ptxas uses uniform registers. */
 Reg line_uniform(Emitter *emitter, Reg position);
 
-/* teams.c. Where the design has no team tasks, or the grid does not suit them, it is one team. */
+/* teams.c. Where the sketch has no team tasks, or the grid does not suit them, it is one team. */
 
 typedef struct {
     Reg count, ctas;                    /* the teams, and the CTAs of each */
@@ -127,7 +127,7 @@ Reg return_tickets(Emitter *emitter);
 
 /* parts.c: a part is the split fold's state in a slot of memory. */
 
-int part_bytes(const Design *design);
+int part_bytes(const Sketch *sketch);
 /* Stores the fold's final state by `opcode`, T_STORE_GLOBAL or the like. */
 void store_part(Emitter *emitter, Opcode opcode, Reg slot);
 

@@ -21,7 +21,7 @@ static const Value *times(Program *program, const Value *count, int64_t bytes) {
 void declare_meetings(Emitter *emitter, int counters_per_cta, int slots_per_cta,
                       const Value *more) {
     Program *program = emitter->program;
-    int64_t slot_bytes = part_bytes(emitter->design);
+    int64_t slot_bytes = part_bytes(emitter->sketch);
     if (counters_per_cta != NO_COUNTERS)
         emitter->counters = add_region(
             emitter,
@@ -36,7 +36,7 @@ void declare_meetings(Emitter *emitter, int counters_per_cta, int slots_per_cta,
 
 Reg slot_address(Emitter *emitter, Reg number) {
     return int_add(emitter->builder, emitter->slots,
-                   int_scale(emitter->builder, number, part_bytes(emitter->design)));
+                   int_scale(emitter->builder, number, part_bytes(emitter->sketch)));
 }
 
 Reg progress_address(Emitter *emitter) {
@@ -108,7 +108,7 @@ static void move_role(Emitter *emitter, Opcode opcode, Reg condition, Reg which,
     Reg mailbox = int_add(builder, emitter->shared, int_scale(builder, which, 8));
     for (int i = 0; i < 2; i++) {
         transfers.addresses[i] =
-            int_offset(builder, mailbox, emitter->design->pipeline.mailbox_at + 4 * i);
+            int_offset(builder, mailbox, emitter->sketch->pipeline.mailbox_at + 4 * i);
         transfers.conditions[i] = condition;
     }
     emit_transfers(emitter, &transfers, role);

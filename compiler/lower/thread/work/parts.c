@@ -4,37 +4,37 @@
 /* Small merges are chains of latencies, which overlap only if no branch parts them. */
 enum { PARTS_BETWEEN_TESTS = 5 };
 
-static const Stage *split_stage(const Design *design) {
-    return &design->program->stages.items[design->work.split_stage];
+static const Stage *split_stage(const Sketch *sketch) {
+    return &sketch->program->stages.items[sketch->work.split_stage];
 }
 
-static const State *state_of(const Design *design, int i) {
-    return &design->program->states.items[split_stage(design)->first_state + i];
+static const State *state_of(const Sketch *sketch, int i) {
+    return &sketch->program->states.items[split_stage(sketch)->first_state + i];
 }
 
 /* Where state `count` starts in a slot. */
-static int slot_offset(const Design *design, int count) {
-    return part_offset(design, &design->tiling, design->work.split_stage, count);
+static int slot_offset(const Sketch *sketch, int count) {
+    return part_offset(sketch, &sketch->tiling, sketch->work.split_stage, count);
 }
 
-int part_bytes(const Design *design) {
-    return slot_offset(design, split_stage(design)->state_count);
+int part_bytes(const Sketch *sketch) {
+    return slot_offset(sketch, split_stage(sketch)->state_count);
 }
 
 /* Writing parts back to memory would interrupt the stream of loads. They are kept in the L2 cache
  * where the merge will discard them. */
-static bool is_discarded(const Design *design) {
-    return design->work.rules.reduce == REDUCE_SLICED;
+static bool is_discarded(const Sketch *sketch) {
+    return sketch->work.rules.reduce == REDUCE_SLICED;
 }
 
 /* Where a tile of state `i`, which starts at `corner` of the task tile, lies in a slot. */
 static Transfers locate_state(Emitter *emitter, Opcode opcode, int i, Reg slot, const Reg *corner,
                               Reg condition, const Tile *tile) {
     Builder *builder = emitter->builder;
-    const State *state = state_of(emitter->design, i);
+    const State *state = state_of(emitter->sketch, i);
     Transfers transfers = transfers_create(emitter, opcode, state->type, tile->fragment.count);
     transfers.mode = opcode == T_LOAD_GLOBAL                                     ? LOAD_FROM_L2
-                     : opcode == T_STORE_GLOBAL && is_discarded(emitter->design) ? STORE_KEPT
+                     : opcode == T_STORE_GLOBAL && is_discarded(emitter->sketch) ? STORE_KEPT
                                                                                  : 0;
     for (int k = 0; k < transfers.count; k++) {
         Point point = fragment_point(&tile->fragment, k);
@@ -43,12 +43,12 @@ static Transfers locate_state(Emitter *emitter, Opcode opcode, int i, Reg slot, 
                            coordinates);
         FOR_EACH_INDEX (index, state_indices(state)) {
             element =
-                int_add(builder, int_scale(builder, element, emitter->design->tiling.sizes[index]),
+                int_add(builder, int_scale(builder, element, emitter->sketch->tiling.sizes[index]),
                         coordinates[index]);
             element = corner && corner[index] ? int_add(builder, element, corner[index]) : element;
         }
         transfers.addresses[k] =
-            int_add(builder, int_offset(builder, slot, slot_offset(emitter->design, i)),
+            int_add(builder, int_offset(builder, slot, slot_offset(emitter->sketch, i)),
                     int_scale(builder, element, type_bytes(state->type)));
         transfers.conditions[k] = condition;
     }
@@ -70,7 +70,7 @@ static bool is_read_by_lines(Emitter *emitter, const State *state, const Fragmen
             return false;
     return inner == innermost(fragment->indices) &&
            tile_elements(state_indices(state) & ~(2 * INDEX_BIT(inner) - 1),
-                         emitter->design->tiling.sizes) == 1 &&
+                         emitter->sketch->tiling.sizes) == 1 &&
            !(layout_digit_mask(&fragment->layout, inner) & (per_vector - 1)) &&
            reg_equals(emitter->builder, thread_owns(emitter, fragment), true);
 }
@@ -85,15 +85,15 @@ static bool is_in_several_slices(const Emitter *emitter, const State *state, con
 /* Once a slice is merged. The eight lanes that read a line each discard it in one part. */
 static void discard_slice(Emitter *emitter, const Parts *parts, const Reg *corner) {
     Builder *builder = emitter->builder;
-    const Stage *stage = split_stage(emitter->design);
-    if (parts->load != T_LOAD_GLOBAL || !is_discarded(emitter->design))
+    const Stage *stage = split_stage(emitter->sketch);
+    if (parts->load != T_LOAD_GLOBAL || !is_discarded(emitter->sketch))
         return;
     EMIT_EFFECT(emitter, T_SYNC_WARP);
     Loop loop =
         loop_open(emitter, thread_bits(emitter, 0, 3), parts->count, int_constant(builder, 8), 0);
     Reg slot = parts->slot(emitter, parts, loop.counter), yes = emit_bool(builder, true);
     for (int i = 0; i < stage->state_count; i++) {
-        const State *state = state_of(emitter->design, i);
+        const State *state = state_of(emitter->sketch, i);
         Tile tile = tile_create(emitter, &emitter->tiling->states[stage->first_state + i],
                                 state_indices(state));
         if (is_in_several_slices(emitter, state, corner) ||
@@ -114,7 +114,7 @@ static void discard_slice(Emitter *emitter, const Parts *parts, const Reg *corne
 }
 
 void store_part(Emitter *emitter, Opcode opcode, Reg slot) {
-    const Stage *stage = split_stage(emitter->design);
+    const Stage *stage = split_stage(emitter->sketch);
     for (int i = 0; i < stage->state_count; i++) {
         Tile *tile = &emitter->states[stage->first_state + i].tiles[STATE_FINAL];
         move_state(emitter, opcode, i, slot, NULL, thread_owns(emitter, &tile->fragment), tile);
@@ -123,19 +123,19 @@ void store_part(Emitter *emitter, Opcode opcode, Reg slot) {
 
 static Tile *load_part(Emitter *emitter, const Parts *parts, Reg number, const Reg *corner,
                        Reg condition) {
-    const Stage *stage = split_stage(emitter->design);
+    const Stage *stage = split_stage(emitter->sketch);
     Tile *tiles = ARENA_ARRAY(emitter->arena, Tile, (size_t)stage->state_count);
     Reg slot = parts->slot(emitter, parts, number);
     for (int i = 0; i < stage->state_count; i++) {
         tiles[i] = tile_create(emitter, &emitter->tiling->states[stage->first_state + i],
-                               state_indices(state_of(emitter->design, i)));
+                               state_indices(state_of(emitter->sketch, i)));
         move_state(emitter, parts->load, i, slot, corner, condition, &tiles[i]);
     }
     return tiles;
 }
 
 static void merge_part(Emitter *emitter, const Carried *merged, const Tile *right, Reg exists) {
-    const Stage *stage = split_stage(emitter->design);
+    const Stage *stage = split_stage(emitter->sketch);
     scope_open(emitter, 0)->steps = true;
     for (int i = 0; i < stage->state_count; i++) {
         emitter->states[stage->first_state + i].tiles[STATE_LEFT] =
@@ -143,7 +143,7 @@ static void merge_part(Emitter *emitter, const Carried *merged, const Tile *righ
         emitter->states[stage->first_state + i].tiles[STATE_RIGHT] = right[i];
     }
     for (int i = 0; i < stage->state_count; i++) {
-        const State *state = state_of(emitter->design, i);
+        const State *state = state_of(emitter->sketch, i);
         Tile tile =
             emit_spread(emitter, state->merged, &emitter->tiling->states[stage->first_state + i],
                         state_indices(state));
@@ -158,17 +158,17 @@ static void merge_part(Emitter *emitter, const Carried *merged, const Tile *righ
 
 /* Whether all lanes of a warp would do the same in a merge, as for a sum to one number. */
 static bool leaves_lanes_idle(const Emitter *emitter, const Parts *parts) {
-    const Design *design = emitter->design;
-    const Stage *stage = split_stage(design);
-    if (parts->load != T_LOAD_GLOBAL || design->tiling.on_tensor_cores ||
-        design->options.batch_invariant.value || design->work.on_host)
+    const Sketch *sketch = emitter->sketch;
+    const Stage *stage = split_stage(sketch);
+    if (parts->load != T_LOAD_GLOBAL || sketch->tiling.on_tensor_cores ||
+        sketch->options.batch_invariant.value || sketch->work.on_host)
         return false;
     for (int i = 0; i < stage->state_count; i++)
-        if (tile_elements(state_indices(state_of(design, i)), emitter->tiling->sizes) > 1 ||
-            state_of(design, i)->axes)
+        if (tile_elements(state_indices(state_of(sketch, i)), emitter->tiling->sizes) > 1 ||
+            state_of(sketch, i)->axes)
             return false;
     for (int i = 0; i < stage->state_count; i++) {
-        ValueList under = values_under(design->program, &state_of(design, i)->merged, 1);
+        ValueList under = values_under(sketch->program, &state_of(sketch, i)->merged, 1);
         for (size_t k = 0; k < under.count; k++)
             if (under.items[k]->bound)
                 return false;
@@ -177,7 +177,7 @@ static bool leaves_lanes_idle(const Emitter *emitter, const Parts *parts) {
 }
 
 static Tile *shuffle_states(Emitter *emitter, const Carried *states, ShuffleMode mode, int lane) {
-    int count = split_stage(emitter->design)->state_count;
+    int count = split_stage(emitter->sketch)->state_count;
     Tile *tiles = ARENA_ARRAY(emitter->arena, Tile, (size_t)count);
     for (int i = 0; i < count; i++) {
         tiles[i] = carried_read(emitter, &states[i]);
@@ -197,14 +197,14 @@ static void merge_lanes(Emitter *emitter, const Parts *parts, const Carried *mer
                    int_less(builder, theirs, parts->count));
     }
     const Tile *whole = shuffle_states(emitter, merged, SHUFFLE_INDEX, 0);
-    for (int i = 0; i < split_stage(emitter->design)->state_count; i++)
+    for (int i = 0; i < split_stage(emitter->sketch)->state_count; i++)
         carried_write(emitter, &merged[i], &whole[i]);
 }
 
 /* Leaves the merged slice as the fold's final state. */
 static void merge_parts(Emitter *emitter, const Parts *parts, const Reg *corner, int batch) {
     Builder *builder = emitter->builder;
-    const Stage *stage = split_stage(emitter->design);
+    const Stage *stage = split_stage(emitter->sketch);
     bool by_lanes = leaves_lanes_idle(emitter, parts);
     Reg yes = emit_bool(builder, true), exists[MOST_PARTS_IN_FLIGHT];
     Reg each = int_divide_up(builder, parts->count, int_constant(builder, WARP_SIZE));
@@ -216,7 +216,7 @@ static void merge_parts(Emitter *emitter, const Parts *parts, const Reg *corner,
     Tile *loaded[MOST_PARTS_IN_FLIGHT];
     Carried *merged = ARENA_ARRAY(emitter->arena, Carried, (size_t)stage->state_count);
     for (int i = 0; i < stage->state_count; i++)
-        merged[i] = carried_create(emitter, state_of(emitter->design, i)->type, &first[i]);
+        merged[i] = carried_create(emitter, state_of(emitter->sketch, i)->type, &first[i]);
 
     Reg end = by_lanes ? int_min(builder, int_add(builder, from, each), parts->count) : each;
     Loop loop = loop_open(emitter, int_constant(builder, 1), each, int_constant(builder, batch), 0);
@@ -270,14 +270,14 @@ static Reg stores_state(Emitter *emitter, int i, const Reg *corner) {
     Builder *builder = emitter->builder;
     const Scope *scope = emitter->scope;
     Reg stores = emit_bool(builder, true);
-    FOR_EACH_INDEX (task, emitter->program->tasks & ~state_indices(state_of(emitter->design, i))) {
+    FOR_EACH_INDEX (task, emitter->program->tasks & ~state_indices(state_of(emitter->sketch, i))) {
         if (!corner[task])
             continue;
         Reg high = emit_single(emitter, emitter->program->indices.items[task].high);
         Reg ends_range = int_less_equal(
             builder, high, int_offset(builder, scope->bases[task], scope->sizes[task]));
         Reg ends_tile =
-            equals(emitter, corner[task], emitter->design->tiling.sizes[task] - scope->sizes[task]);
+            equals(emitter, corner[task], emitter->sketch->tiling.sizes[task] - scope->sizes[task]);
         stores = emit_and(builder, stores, emit_or(builder, ends_range, ends_tile));
     }
     return stores;
@@ -286,7 +286,7 @@ static Reg stores_state(Emitter *emitter, int i, const Reg *corner) {
 /* Stores the merged slice where it is wanted, and returns whether that is nowhere. */
 static Reg pass_on(Emitter *emitter, const Parts *parts, const Reg *corner) {
     Builder *builder = emitter->builder;
-    const Stage *stage = split_stage(emitter->design);
+    const Stage *stage = split_stage(emitter->sketch);
     Reg finishes = emit_bool(builder, true);
     for (const Onward *onward = parts->onward; onward < parts->onward + parts->onward_count;
          onward++) {
@@ -308,12 +308,12 @@ static Reg pass_on(Emitter *emitter, const Parts *parts, const Reg *corner) {
 static void finish_by(Emitter *emitter, const Slicing *slicing, const Parts *parts, Reg rank,
                       Reg participants) {
     Builder *builder = emitter->builder;
-    const Design *design = emitter->design;
+    const Sketch *sketch = emitter->sketch;
     Reg corner[MAX_INDICES] = {0}, firsts[MAX_INDICES];
     FOR_EACH_INDEX (task, emitter->program->tasks)
         firsts[task] = emit_at_corner(emitter, value_index(emitter->program, task), false);
     bool shared =
-        slicing->count == 1 && !parts->onward_count && shares_last_stores(design, &design->tiling);
+        slicing->count == 1 && !parts->onward_count && shares_last_stores(sketch, &sketch->tiling);
     if (shared) {
         emitter->sharer = rank;
         emitter->sharers = participants;
@@ -336,12 +336,12 @@ static void finish_by(Emitter *emitter, const Slicing *slicing, const Parts *par
     trace_phase(emitter, "merge", began, (SliceFacts){.payload = parts->count});
     Reg finishes = pass_on(emitter, parts, corner);
     branch_open(emitter);
-    emit_stages(emitter, design->work.split_stage + 1, (int)emitter->program->stages.count);
+    emit_stages(emitter, sketch->work.split_stage + 1, (int)emitter->program->stages.count);
     branch_close(emitter, finishes);
     if (!shared)
         discard_slice(emitter, parts, corner);
     branch_close(emitter, exists);
-    emitter->tiling = &design->tiling;
+    emitter->tiling = &sketch->tiling;
     emitter->tracer.muted = emitter->sharer = emitter->sharers = 0;
     loop_close(emitter, &loop);
 }
@@ -349,8 +349,8 @@ static void finish_by(Emitter *emitter, const Slicing *slicing, const Parts *par
 void finish_slices(Emitter *emitter, const Parts *parts, Reg rank, Reg participants) {
     Builder *builder = emitter->builder;
     int fewest = 0;
-    for (size_t i = 0; i < emitter->design->slicings.count; i++) {
-        const Slicing *slicing = &emitter->design->slicings.items[i];
+    for (size_t i = 0; i < emitter->sketch->slicings.count; i++) {
+        const Slicing *slicing = &emitter->sketch->slicings.items[i];
         Reg suits = emit_and(
             builder, int_less(builder, int_constant(builder, fewest), parts->count),
             int_less_equal(builder, parts->count, int_constant(builder, slicing->most_parts)));

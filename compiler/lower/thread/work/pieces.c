@@ -5,7 +5,7 @@
 
 static Reg piece_length(Emitter *emitter) {
     Builder *builder = emitter->builder;
-    const PlanRules *rules = &emitter->design->work.rules;
+    const PlanRules *rules = &emitter->sketch->work.rules;
     Reg stretched =
         int_divide_up(builder, chunks_in_hand(emitter), int_constant(builder, rules->most_pieces));
     return int_max(builder, stretched, int_constant(builder, rules->piece_chunks));
@@ -15,7 +15,7 @@ static Reg piece_length(Emitter *emitter) {
 static Reg pieces_before(Emitter *emitter, Reg chunk) {
     Builder *builder = emitter->builder;
     return int_min(builder, int_divide_up(builder, chunk, piece_length(emitter)),
-                   int_constant(builder, emitter->design->work.rules.most_pieces));
+                   int_constant(builder, emitter->sketch->work.rules.most_pieces));
 }
 
 /* Each CTA has slots for a tile that it folds alone, and for the one that goes on in the next. */
@@ -26,7 +26,7 @@ static Reg slot_of(Emitter *emitter, const Parts *parts, Reg number) {
     Reg block = int_add(builder, int_scale(builder, split->first_cta, 2), goes_on);
     return slot_address(emitter,
                         int_add(builder,
-                                int_scale(builder, block, emitter->design->work.rules.most_pieces),
+                                int_scale(builder, block, emitter->sketch->work.rules.most_pieces),
                                 number));
 }
 

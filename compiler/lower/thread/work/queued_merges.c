@@ -17,11 +17,11 @@ static bool merges_in_rounds(const PlanRules *rules) {
 }
 
 void declare_queued_merges(Emitter *emitter) {
-    const PlanRules *rules = &emitter->design->work.rules;
+    const PlanRules *rules = &emitter->sketch->work.rules;
     SlotBudget budget = dfcrt_plan_slots(rules);
     const Value *more =
         budget.per_tile
-            ? value_binary(emitter->program, OP_MULTIPLY, task_tile_bound(emitter->design),
+            ? value_binary(emitter->program, OP_MULTIPLY, task_tile_bound(emitter->sketch),
                            value_integer(emitter->program, budget.per_tile))
             : NULL;
     declare_meetings(emitter, merges_by_climbing(rules) ? (int)budget.per_cta : NO_COUNTERS,
@@ -46,7 +46,7 @@ static Merge load_merge(const Dispatcher *dispatcher, Reg number, bool gathered)
                                        : PLAN_MOST_CTAS;
     merge.count =
         held_below(emitter, MERGE_FIELD(&merge.record, count), int_constant(builder, most + 1));
-    builder->location = emitter->program->stages.items[emitter->design->work.split_stage].location;
+    builder->location = emitter->program->stages.items[emitter->sketch->work.split_stage].location;
     return merge;
 }
 
@@ -143,7 +143,7 @@ static void fetch_input(const Merge *merge, Reg number) {
     Reg from = workspace_input(merge, number), to = shared_slot(emitter, number);
     Reg yes = emit_bool(builder, true);
     Loop loop = loop_open(emitter, emitter->thread,
-                          int_constant(builder, part_bytes(emitter->design) / VECTOR_BYTES),
+                          int_constant(builder, part_bytes(emitter->sketch) / VECTOR_BYTES),
                           int_constant(builder, tiling_threads(emitter->tiling)), 0);
     Reg offset = int_scale(builder, loop.counter, VECTOR_BYTES);
     EMIT_EFFECT(emitter, T_COPY_ASYNC, .immediate = VECTOR_BYTES,
@@ -194,7 +194,7 @@ static Reg attend(Merge *merge, Reg clerk, Reg is_consumer) {
     meeting.arrival.volunteers = emit_read(builder, kept->volunteers);
     meeting.arrival.before = int_assume(builder, emit_read(builder, kept->before), counted);
     meeting.arrival.after = int_assume(builder, emit_read(builder, kept->after), counted);
-    if (emitter->design->work.fetches_parts) {
+    if (emitter->sketch->work.fetches_parts) {
         attend_with_fetches(merge, &meeting, is_consumer);
     } else {
         meeting_open(emitter, &meeting);

@@ -2,29 +2,29 @@
  * is copied into it while they are live; and otherwise at the end of the exchanges' scratch. */
 #include "compiler/lower/thread/work/items.h"
 
-static int bytes_of_slots(const Design *design) {
-    const Work *work = &design->work;
+static int bytes_of_slots(const Sketch *sketch) {
+    const Work *work = &sketch->work;
     int count = work->fetches_parts ? (int)work->rules.last_inputs : work->shared_slots;
-    return count ? count * part_bytes(design) : 0;
+    return count ? count * part_bytes(sketch) : 0;
 }
 
-static bool slots_in_ring(const Design *design) {
-    return design->work.slots_in_ring && bytes_of_slots(design) <= chunk_ring_bytes(design);
+static bool slots_in_ring(const Sketch *sketch) {
+    return sketch->work.slots_in_ring && bytes_of_slots(sketch) <= chunk_ring_bytes(sketch);
 }
 
 void reserve_shared_slots(Emitter *emitter) {
-    if (bytes_of_slots(emitter->design) && !slots_in_ring(emitter->design))
-        emitter->scratch_bytes += bytes_of_slots(emitter->design);
+    if (bytes_of_slots(emitter->sketch) && !slots_in_ring(emitter->sketch))
+        emitter->scratch_bytes += bytes_of_slots(emitter->sketch);
 }
 
 Reg shared_slot(Emitter *emitter, Reg number) {
-    const Design *design = emitter->design;
+    const Sketch *sketch = emitter->sketch;
     Builder *builder = emitter->builder;
-    int first = slots_in_ring(design)
+    int first = slots_in_ring(sketch)
                     ? 0
-                    : greatest(design->pipeline.mailbox_at - bytes_of_slots(design), 0);
+                    : greatest(sketch->pipeline.mailbox_at - bytes_of_slots(sketch), 0);
     return int_add(builder, int_offset(builder, emitter->shared, first),
-                   int_scale(builder, number, part_bytes(design)));
+                   int_scale(builder, number, part_bytes(sketch)));
 }
 
 Reg slot_of_rank(Emitter *emitter, Reg rank) {
@@ -38,7 +38,7 @@ Reg slot_of_rank(Emitter *emitter, Reg rank) {
 }
 
 void store_shared_part(Emitter *emitter) {
-    if (slots_in_ring(emitter->design))
+    if (slots_in_ring(emitter->sketch))
         emit_barrier(emitter);
     store_part(emitter, T_STORE_SHARED, shared_slot(emitter, int_constant(emitter->builder, 0)));
 }
@@ -46,7 +46,7 @@ void store_shared_part(Emitter *emitter) {
 /* The fence orders this thread's stores to the ring before the copies that refill it. */
 void emit_cluster_barrier(Emitter *emitter) {
     Reg began = trace_now(emitter);
-    if (!emitter->producing && emitter->design->work.shared_slots && slots_in_ring(emitter->design))
+    if (!emitter->producing && emitter->sketch->work.shared_slots && slots_in_ring(emitter->sketch))
         EMIT_EFFECT(emitter, T_PROXY_FENCE);
     EMIT_EFFECT(emitter, T_CLUSTER_BARRIER);
     trace_phase(emitter, "wait for the cluster", began, (SliceFacts){0});

@@ -5,7 +5,7 @@
 
 /* A share cuts at most two task tiles, the one it starts in and the one it ends in. */
 void declare_sliced_merge(Emitter *emitter) {
-    declare_meetings(emitter, 1, 2 * greatest((int)emitter->design->work.rules.most_pieces, 1),
+    declare_meetings(emitter, 1, 2 * greatest((int)emitter->sketch->work.rules.most_pieces, 1),
                      NULL);
 }
 
@@ -97,7 +97,7 @@ static void settle_debt(Emitter *emitter, Split *split, const Arrival *arrival, 
     task_tile_open(emitter, groups, int_modulo(builder, split->tile, count));
     task_tile_open(emitter, tile_space(emitter, inner_tasks(emitter)),
                    int_divide(builder, split->tile, count));
-    Parts parts = emitter->design->work.rules.piece_chunks
+    Parts parts = emitter->sketch->work.rules.piece_chunks
                       ? pieces_in_hand(emitter, split)
                       : (Parts){T_LOAD_GLOBAL, split->parts, slot_of, .context = split};
     finish_slices(emitter, &parts, meeting.rank, meeting.participants);
@@ -108,7 +108,7 @@ static void settle_debt(Emitter *emitter, Split *split, const Arrival *arrival, 
 
 void settle_debts(Emitter *emitter, const Debts *debts) {
     Builder *builder = emitter->builder;
-    builder->location = emitter->program->stages.items[emitter->design->work.split_stage].location;
+    builder->location = emitter->program->stages.items[emitter->sketch->work.split_stage].location;
     Reg began = trace_now(emitter);
     emit_barrier(emitter);
     Arrival arrival = arrive(emitter, debts);

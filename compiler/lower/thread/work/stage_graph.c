@@ -5,7 +5,7 @@
  * not be resident. A slot in shared memory has a copy in each CTA of the cluster, and every piece
  * stores to all of them. */
 #include "compiler/lower/thread/work/items.h"
-#include "compiler/lower/work/scheduler/problem.h"
+#include "compiler/search/scheduler/problem.h"
 
 enum { COUNTER_BYTES = 4 };
 
@@ -31,20 +31,20 @@ static int64_t counter_bytes(const StageGraph *graph) {
 
 static Reg meeting_address(Emitter *frame, Reg phase) {
     Builder *builder = frame->builder;
-    Reg first = int_offset(builder, frame->shared, frame->design->graph->meetings_at);
+    Reg first = int_offset(builder, frame->shared, frame->sketch->graph->meetings_at);
     return int_as(builder, int_add(builder, first, int_scale(builder, phase, MBARRIER_BYTES)),
                   REG_I32);
 }
 
 /* A call with fewer task tiles than slots has only as many of those. */
-static const Value *slots_in_use(const Design *design) {
-    const Value *all = value_integer(design->program, design->graph->slots);
-    const Value *tiles = task_tile_bound(design);
-    return tiles ? value_binary(design->program, OP_MIN, tiles, all) : all;
+static const Value *slots_in_use(const Sketch *sketch) {
+    const Value *all = value_integer(sketch->program, sketch->graph->slots);
+    const Value *tiles = task_tile_bound(sketch);
+    return tiles ? value_binary(sketch->program, OP_MIN, tiles, all) : all;
 }
 
 void declare_stage_graph(Emitter *frame) {
-    const StageGraph *graph = frame->design->graph;
+    const StageGraph *graph = frame->sketch->graph;
     Program *program = frame->program;
     Builder *builder = frame->builder;
     if (graph->in_shared && frame->kernel->cluster > 1) {
@@ -59,19 +59,19 @@ void declare_stage_graph(Emitter *frame) {
         return;
     const Value *none = value_integer(program, 0);
     const Value *slot_bytes = graph->phases.items[0].offsets[graph->partition->edges.count];
-    Program *first = graph->phases.items[0].design->program;
+    Program *first = graph->phases.items[0].sketch->program;
     frame->counters = add_region(
         frame, (Region){REGION_COUNTERS, "tickets and ended pieces",
                         value_integer(program, TICKET_BYTES + counter_bytes(graph)), none, -1});
     frame->slots =
         add_region(frame, (Region){REGION_SCRATCH, "reshared temporaries",
                                    value_binary(first, OP_MULTIPLY, slot_bytes,
-                                                slots_in_use(graph->phases.items[0].design)),
+                                                slots_in_use(graph->phases.items[0].sketch)),
                                    none, -1});
 }
 
 static IndexSet own_tasks(const Emitter *phase) {
-    return phase->program->tasks & ~phase->design->graph->tasks;
+    return phase->program->tasks & ~phase->sketch->graph->tasks;
 }
 
 static Reg inner_tiles(Emitter *emitter) {
@@ -90,15 +90,15 @@ static Reg at_least_one(Builder *builder, Reg count) {
 /* Enough for any task tile. Only the `over` axis can be ragged. */
 static Reg count_pieces(Emitter *phase) {
     Builder *builder = phase->builder;
-    const Design *design = phase->design;
+    const Sketch *sketch = phase->sketch;
     IndexSet even = own_tasks(phase);
     Reg count = int_constant(builder, 1);
     FOR_EACH_INDEX (task, own_tasks(phase)) {
         if (!bounds_indices(phase->program, INDEX_BIT(task)))
             continue;
-        int size = design->tiling.sizes[task];
-        Reg length = int_offset(builder, emit_single(phase, design->analysis.length_bounds[task]),
-                                design->analysis.aligned & INDEX_BIT(task) ? size - 1 : 0);
+        int size = sketch->tiling.sizes[task];
+        Reg length = int_offset(builder, emit_single(phase, sketch->analysis.length_bounds[task]),
+                                sketch->analysis.aligned & INDEX_BIT(task) ? size - 1 : 0);
         count = narrowed(builder, int_divide_up(builder, length, int_constant(builder, size)));
         even &= ~INDEX_BIT(task);
     }
@@ -107,7 +107,7 @@ static Reg count_pieces(Emitter *phase) {
 
 /* All the pieces of a launch; or NULL if index data has a say. */
 static const Value *pieces_at_launch(const Emitter *frame) {
-    const StageGraph *graph = frame->design->graph;
+    const StageGraph *graph = frame->sketch->graph;
     Program *program = graph->whole->program;
     const Value *tiles = tiles_at_launch(frame, graph->tasks), *sum = value_integer(program, 0);
     for (size_t i = 0; tiles && i < graph->phases.count; i++) {
@@ -123,7 +123,7 @@ static const Value *pieces_at_launch(const Emitter *frame) {
 
 static Dealing dealing_open(Emitter *frame) {
     Builder *builder = frame->builder;
-    const StageGraph *graph = frame->design->graph;
+    const StageGraph *graph = frame->sketch->graph;
     Dealing dealing = {frame, graph, (int)graph->phases.count, .outer = outer_tasks(frame)};
     for (int i = 0; i < dealing.count; i++) {
         Emitter *phase = frame->phases[i];
@@ -176,12 +176,12 @@ static void emit_piece(const Dealing *dealing, int number, const Place *place, R
                        Dependency dependency) {
     Emitter *phase = dealing->frame->phases[number];
     Builder *builder = phase->builder;
-    if (phase->producing && !phase->design->pipeline.buffers.count)
+    if (phase->producing && !phase->sketch->pipeline.buffers.count)
         return;
     phase_enter(phase, dealing->frame);
     for (size_t i = 0; i < dealing->graph->partition->edges.count; i++) {
         Reg offset = emit_single(phase, dealing->graph->phases.items[number].offsets[i]);
-        size_t tensor = (size_t)phase->design->first_passed + i;
+        size_t tensor = (size_t)phase->sketch->first_passed + i;
         phase->readable[tensor] = phase->tensors[tensor] = int_add(builder, slot, offset);
     }
     task_tile_open(phase, tile_space(phase, dealing->outer), place->outer);
@@ -211,23 +211,23 @@ static Reg counter_address(const Dealing *dealing, Reg slot, int phase) {
 
 /* Whether the phase's producers wait in every piece, and its consumers read only what they copy,
  * and write only after that. */
-static bool producers_wait(const Design *design) {
+static bool producers_wait(const Sketch *sketch) {
     bool copies = false;
-    for (size_t i = 0; i < design->analysis.accesses.count; i++) {
-        const Access *access = &design->analysis.accesses.items[i];
-        if (!access->load || !is_passed(design, access->tensor))
+    for (size_t i = 0; i < sketch->analysis.accesses.count; i++) {
+        const Access *access = &sketch->analysis.accesses.items[i];
+        if (!access->load || !is_passed(sketch, access->tensor))
             continue;
-        if (design->pipeline.sources[i].buffer < 0)
+        if (sketch->pipeline.sources[i].buffer < 0)
             return false;
         copies = true;
     }
     FOR_EACH_INDEX (chunk,
-                    copies ? fold_chunks(&design->program->stages.items[design->pipeline.fold]) : 0)
-        copies &= index_fixed_extent(design->program, chunk) > 0;
-    FOR_EACH_INDEX (task, design->program->tasks & ~design->graph->tasks)
-        copies &= index_fixed_extent(design->program, task) > 0;
-    for (int i = 0; copies && i <= design->pipeline.fold; i++) {
-        const StatementList *body = &design->program->stages.items[i].body;
+                    copies ? fold_chunks(&sketch->program->stages.items[sketch->pipeline.fold]) : 0)
+        copies &= index_fixed_extent(sketch->program, chunk) > 0;
+    FOR_EACH_INDEX (task, sketch->program->tasks & ~sketch->graph->tasks)
+        copies &= index_fixed_extent(sketch->program, task) > 0;
+    for (int i = 0; copies && i <= sketch->pipeline.fold; i++) {
+        const StatementList *body = &sketch->program->stages.items[i].body;
         for (size_t k = 0; k < body->count; k++)
             copies &= !statement_writes(body->items[k]);
     }
@@ -245,14 +245,14 @@ static void emit_ticketed_piece(const Dealing *dealing, int phase, const Place *
     int before = (phase + dealing->count - 1) % dealing->count;
     Dependency dependency = {counter_address(dealing, slot, before),
                              int_multiply(builder, tenants, dealing->pieces[before])};
-    if (!frame->producing && !producers_wait(graph->phases.items[phase].design)) {
+    if (!frame->producing && !producers_wait(graph->phases.items[phase].sketch)) {
         Reg follows = emit_not(builder, equals(frame, tenants, 0));
         branch_open(frame);
         await_dependency(frame, dependency);
         branch_close(frame, follows);
     }
     const Phase *lead = graph->phases.items;
-    while (lead->design != frame->design)
+    while (lead->sketch != frame->sketch)
         lead++;
     Reg bytes = emit_single(frame, lead->offsets[graph->partition->edges.count]);
     emit_piece(dealing, phase, place, piece,
@@ -379,5 +379,5 @@ static void deal_to_whole_clusters(Emitter *frame) {
 }
 
 void deal_stage_graph(Emitter *frame) {
-    (frame->design->graph->in_shared ? deal_to_whole_clusters : deal_by_tickets)(frame);
+    (frame->sketch->graph->in_shared ? deal_to_whole_clusters : deal_by_tickets)(frame);
 }

@@ -5,7 +5,7 @@
 
 static Reg are_formed(Emitter *emitter) {
     Builder *builder = emitter->builder;
-    Reg wanted = tile_space(emitter, emitter->design->work.team_tasks)->count;
+    Reg wanted = tile_space(emitter, emitter->sketch->work.team_tasks)->count;
     return emit_and(builder, int_less(builder, int_constant(builder, 1), wanted),
                     divides_grid(emitter, wanted));
 }
@@ -14,10 +14,10 @@ Team join_team(Emitter *emitter) {
     Builder *builder = emitter->builder;
     Reg one = int_constant(builder, 1), ctas = emitter->cta_count, counts[MAX_INDICES];
     Team team = {.count = one, .ctas = ctas, .first_cta = int_constant(builder, 0)};
-    if (!emitter->design->work.team_tasks)
+    if (!emitter->sketch->work.team_tasks)
         return team;
 
-    const TileSpace *teams = tile_space(emitter, emitter->design->work.team_tasks);
+    const TileSpace *teams = tile_space(emitter, emitter->sketch->work.team_tasks);
     team.count =
         int_select(builder, are_formed(emitter), int_min(builder, teams->count, ctas), one);
     team.count = int_max(builder, team.count, one);
@@ -35,7 +35,7 @@ Team join_team(Emitter *emitter) {
 TileSpace *first_team_tiles(Emitter *emitter, IndexSet tasks) {
     Builder *builder = emitter->builder;
     TileSpace *space = tile_space(emitter, tasks);
-    IndexSet shared = tasks & emitter->design->work.team_tasks;
+    IndexSet shared = tasks & emitter->sketch->work.team_tasks;
     if (!shared)
         return space;
     Reg formed = are_formed(emitter);
@@ -49,7 +49,7 @@ TileSpace *first_team_tiles(Emitter *emitter, IndexSet tasks) {
 
 Reg tile_of_team(Emitter *emitter, const Team *team, Reg place) {
     Builder *builder = emitter->builder;
-    if (!emitter->design->work.team_tasks)
+    if (!emitter->sketch->work.team_tasks)
         return place;
     const TileSpace *all = tile_space(emitter, inner_tasks(emitter));
     const TileSpace *first = first_team_tiles(emitter, all->tasks);

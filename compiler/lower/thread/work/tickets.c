@@ -12,13 +12,13 @@ static Reg move_word(Emitter *emitter, Opcode opcode, Reg condition, Reg address
 }
 
 static Reg draws(Emitter *emitter) {
-    bool my_role = emitter->producing || !emitter->design->pipeline.producer_warps;
+    bool my_role = emitter->producing || !emitter->sketch->pipeline.producer_warps;
     return my_role ? thread_leads(emitter) : emit_bool(emitter->builder, false);
 }
 
 Reg draw_ticket(Emitter *emitter) {
     Builder *builder = emitter->builder;
-    const Pipeline *pipeline = &emitter->design->pipeline;
+    const Pipeline *pipeline = &emitter->sketch->pipeline;
     Reg yes = emit_bool(builder, true);
     Reg ticket = emit_atomic(emitter, draws(emitter), ATOMIC_ADD, false, emitter->counters,
                              int_constant(builder, 1));

@@ -3,7 +3,7 @@
 #include "compiler/lower/thread/work/items.h"
 
 static IndexSet dealt_tasks(const Emitter *emitter) {
-    return emitter->design->graph ? emitter->design->graph->tasks : emitter->program->tasks;
+    return emitter->sketch->graph ? emitter->sketch->graph->tasks : emitter->program->tasks;
 }
 
 IndexSet outer_tasks(const Emitter *emitter) {
@@ -40,11 +40,11 @@ void task_tile_open(Emitter *emitter, const TileSpace *space, Reg number) {
 
 void task_tile_open_at(Emitter *emitter, const TileSpace *space, const Reg *digits) {
     Builder *builder = emitter->builder;
-    const Design *design = emitter->design;
+    const Sketch *sketch = emitter->sketch;
     IndexSet resident = 0, open = 0;
     FOR_EACH_INDEX (task, emitter->program->tasks & ~space->tasks)
         open |= emitter->scope->bases[task] ? 0 : INDEX_BIT(task);
-    FOR_EACH_INDEX (axis, design->analysis.used & ~design->tiling.looped)
+    FOR_EACH_INDEX (axis, sketch->analysis.used & ~sketch->tiling.looped)
         if (emitter->program->indices.items[axis].kind == INDEX_AXIS &&
             !(bounds_indices(emitter->program, INDEX_BIT(axis)) & open))
             resident |= INDEX_BIT(axis);
@@ -68,8 +68,8 @@ void emit_whole_item(Emitter *emitter, Reg number) {
 
 static SliceFacts facts_of_cut(Emitter *emitter, Reg number, Cut cut) {
     Builder *builder = emitter->builder;
-    int chunk = emitter->program->stages.items[emitter->design->work.split_stage].over;
-    if (emitter->program->stages.items[emitter->design->work.split_stage].beside)
+    int chunk = emitter->program->stages.items[emitter->sketch->work.split_stage].over;
+    if (emitter->program->stages.items[emitter->sketch->work.split_stage].beside)
         return (SliceFacts){.payload = number};
     Span span = index_span(emitter, chunk);
     Reg edges[2] = {cut.first, cut.end};
@@ -84,7 +84,7 @@ static SliceFacts facts_of_cut(Emitter *emitter, Reg number, Cut cut) {
 static void consume_cut(Emitter *emitter, Cut cut, Reg is_whole, PartKeeper *keep_part,
                         void *context) {
     Builder *builder = emitter->builder;
-    int split = emitter->design->work.split_stage;
+    int split = emitter->sketch->work.split_stage;
     Reg is_first = int_equal(builder, cut.first, int_constant(builder, 0));
     branch_open(emitter);
     emit_stages(emitter, 0, split);

@@ -1,0 +1,186 @@
+/* What the later passes need to know about a program: which values are live, how memory is
+ * accessed, and how each index may be tiled. */
+#ifndef DFC_COMPILER_ANALYSIS_ANALYSIS_H
+#define DFC_COMPILER_ANALYSIS_ANALYSIS_H
+
+#include "ir/index/rewrite.h"
+#include "ir/support/numbers.h"
+
+enum {
+    SECTOR_BYTES = 32,     /* the least that the memory moves */
+    VECTOR_BYTES = 16,     /* the widest access of one thread */
+    GUESSED_EXTENT = 4096, /* of what the workload leaves open */
+    NARROW_BYTES = 4,      /* bytes: where no more can be proved, the kernel tests for a vector */
+};
+
+/* The least and the greatest change of an integer value when an index grows by one. */
+typedef struct {
+    double least, most; /* infinite where nothing is known */
+} Slope;
+
+/* With `wraps`, a remainder counts as its dividend, as it does between nearly all neighbours. */
+Slope value_slope(const Program *program, const Value *value, int index, bool wraps);
+
+/* The length of an index whose bounds are constants, else -1. */
+int64_t index_fixed_extent(const Program *program, int index);
+
+/* Whether it stands for several indices, as `h*w` does. As a subscript it then runs on through the
+ * dimensions before its own, and its range may exceed EXTENT_LIMIT. */
+bool index_is_fused(const Program *program, int index);
+
+/* Whether it is made of constants, sizes and scalars alone. */
+bool is_known_at_launch(const Program *program, const Value *value);
+/* Such a value, and a tensor's bytes, when the symbols have these sizes; a negative one is guessed.
+ */
+Number value_at_sizes(const Value *value, const int64_t *sizes);
+double tensor_bytes(const Tensor *tensor, const int64_t *sizes);
+/* The most that the ranges of `axis` can span over all tasks, from sizes and scalars alone; or
+ * NULL. */
+const Value *axis_extent_bound(Program *program, int axis);
+/* The same for one task, in which what both bounds have cancels. */
+const Value *axis_length_bound(Program *program, int axis);
+/* The most that one task's range of `axis` can hold in any launch that meets the assumptions. */
+int64_t axis_longest(Program *program, int axis);
+
+/* The operation that a reduction or scan repeats, and what it gives over nothing. */
+Op reduction_operation(Op op);
+Number reduction_identity(const Value *reduction);
+
+/* A sum of products of two factors of one narrow type. */
+typedef struct {
+    Type type;
+    const Value *factors[2];
+    IndexSet own[2]; /* the free indices that only this factor has: its rows or columns */
+    IndexSet batch;  /* those that both have */
+} Contraction;
+
+bool contraction_match(Contraction *contraction, const Program *program, const Value *value);
+
+/* Whether one factor slides a window along all the summed axes, and the other is a single vector of
+ * weights for it, as in a depthwise convolution. */
+bool is_filter(const Program *program, const Value *sum, const Contraction *contraction);
+
+/* Whether it is a contraction of integers that an i32 can accumulate: its terms are too few to
+ * overflow one, or only its low 32 bits are used. */
+bool sum_fits_i32(Program *program, const Value *value);
+
+/* How a load slides over its tensor. It sees its indices only through sums of their multiples, such
+ * as 2 * j + s, and each index is in one sum. One index of a sum, its carrier, has the step 1. */
+typedef struct {
+    IndexSet sliding;              /* those whose sum has both a task and an axis */
+    IndexSet members[MAX_INDICES]; /* of a carrier's sum */
+    int carriers[MAX_INDICES], steps[MAX_INDICES];
+} SlidingWindow;
+
+/* NULL unless some index slides. */
+const SlidingWindow *find_sliding_window(const Program *program, const Value *load);
+/* From the least to the greatest value of the sum of `indices`, in a tile of these sizes. */
+int window_span(const SlidingWindow *window, IndexSet indices, const int *sizes);
+
+/* A load, or a statement that stores or adds. */
+typedef struct Access {
+    const Value *load;
+    const Statement *store;
+    int tensor;
+    const Value *const *subscripts;
+    IndexSet free;
+    int contiguous;  /* the index that walks through neighbouring elements, or -1 */
+    int run;         /* its steps in a vector */
+    bool misaligned; /* the tensor's rows allow only vectors shorter than VECTOR_BYTES */
+    bool divided;    /* it has only a quotient or a remainder of a fused index */
+    bool unproved;   /* they are aligned in the workload, but the kernel has to test that */
+    /* A load seems to read one element for 2^this neighbours along the index, as at k // 2. */
+    uint8_t repeat_bits[MAX_INDICES];
+    bool major;  /* no access varies with more indices, so this one carries the traffic */
+    int entries; /* of a small table in which the load looks data up, which carries none; or 0 */
+    /* A load that is `container` with its `container_axis` cut short, to this one's `axis`. */
+    const Value *container;
+    int axis, container_axis;
+    /* The next in a ring of loads, or of stores, that lie within a vector of each other; or NULL.
+     */
+    const struct Access *interleaved;
+    const SlidingWindow *window; /* or NULL */
+} Access;
+
+/* A reindexing that reads one short axis at subscripts that follow from one such axis alone. */
+typedef struct {
+    int from, to; /* the axis that is read, and the one that the result has instead */
+    int count;
+    int sources[]; /* for each point of `to`; -1 is outside the range */
+} Permutation;
+
+/* NULL for any other reindexing. */
+const Permutation *find_permutation(Program *program, const Value *reindex);
+
+typedef struct {
+    uint32_t uses;
+    bool loads;      /* it is or uses a load */
+    bool collective; /* it is or uses a reduction, scan, reindexing or state */
+    bool fits_i32;   /* as sum_fits_i32 says */
+    int access;      /* a load's place in Analysis.accesses */
+    int fold;        /* the stage in each of whose chunks it is computed, or -1 */
+    int owner;       /* the one state whose next value needs it; negative if there is no such one */
+    const Permutation *permutation; /* or NULL */
+} Traits;
+
+/* A state whose next value is `addend` combined with `term`, a reduction that nothing else uses.
+ * Only the addend reads the state. */
+typedef struct {
+    const Value *addend, *term; /* NULL for any other state */
+    bool linear;                /* the addend is the state or, for a sum, a multiple of it */
+} Accumulation;
+
+typedef struct {
+    ValueList live;
+    Traits *traits; /* by id, for every value built before the analysis ended */
+    size_t value_count;
+    LIST(Access) accesses;
+    LIST(const Access *) stores;             /* ordered for access_of_store */
+    Accumulation *accumulations;             /* by state */
+    const Value *inside[MAX_INDICES];        /* whether the index is within its own range */
+    const Value *extent_bounds[MAX_INDICES]; /* of what a task tile spans; or NULL */
+    const Value *length_bounds[MAX_INDICES]; /* as axis_length_bound gives them */
+
+    IndexSet used;
+    /* Tiles along these hold one index: a stepped chunk, and tasks that may not share a tile. */
+    IndexSet single;
+    IndexSet bounding;     /* tasks that a bound depends on */
+    IndexSet aligned;      /* tiles start at a multiple of their size, not at the range's start */
+    int runs[MAX_INDICES]; /* the longest run of a major access along the index, or 0 */
+} Analysis;
+
+void analyze(Analysis *analysis, Program *program);
+
+void find_accumulations(Analysis *analysis, Program *program);
+/* The state that `value` is the term of, or -1. */
+int state_accumulating(const Analysis *analysis, const Program *program, const Value *value);
+
+/* For `analyze`: each access is added with its subscripts, and then all are compared. */
+void add_access(Analysis *analysis, const Program *program, Access access);
+void compare_accesses(Analysis *analysis, Program *program);
+void find_interleaving(Analysis *analysis, const Program *program);
+
+const Access *access_of_load(const Analysis *analysis, const Value *load);
+const Access *access_of_store(const Analysis *analysis, const Statement *store);
+/* Elements between neighbours along `index`; infinite unless only a dense dimension moves,
+ * or they are neighbours within a page or block. */
+double element_stride(const Program *program, const Access *access, int index);
+/* The neighbours along `index` that share an element, in a tile of `size`. */
+int access_repeats(const Access *access, int index, int size);
+/* The distinct elements of a tile. */
+double access_elements(const Access *access, const int *sizes);
+/* The same for a load with a window, whose points share elements. */
+double window_elements(const Access *access, const int *sizes);
+/* Whether the access's tensor ends where the range of `index` does, and holds zeros beyond. */
+bool access_ends_with(const Program *program, const Access *access, int index);
+
+/* The type in which threads hold it from chunk to chunk. */
+Type state_held_as(const State *state);
+/* The indices of a state's tile. */
+IndexSet state_indices(const State *state);
+/* The indices that a writing statement holds for: its axes, and all tasks. */
+IndexSet statement_indices(const Program *program, const Statement *statement);
+/* The indices that the bounds of these indices depend on. */
+IndexSet bounds_indices(const Program *program, IndexSet indices);
+
+#endif

@@ -1,0 +1,125 @@
+/* Reductions that need the extreme over their own axis, and yet take only one pass: they follow the
+ * extreme so far, and what they have gathered is corrected whenever that moves. */
+#include "compiler/normalize/normalize.h"
+
+#include "ir/index/approximation.h"
+
+#include <math.h>
+
+bool reduces_along(const Program *program, const Value *value, IndexSet axes) {
+    ValueList parts = values_under(program, &value, 1);
+    for (size_t i = 0; i < parts.count; i++)
+        if (parts.items[i]->bound & axes)
+            return true;
+    return false;
+}
+
+/* Whether `pair` has an x and the extreme of x over these axes. */
+static bool meets_extreme(const Value *pair, IndexSet axes) {
+    const Value *extreme = pair->operands[1];
+    return (extreme->op == OP_REDUCE_MAX || extreme->op == OP_REDUCE_MIN) &&
+           extreme->bound == axes && extreme->operands[0] == pair->operands[0];
+}
+
+/* What is left of a sum's term without its weights, the factors that need no pass of their own. */
+static const Value *unweighted(const Program *program, const Value *sum) {
+    const Value *value = sum->operands[0];
+    while (value->op == OP_MULTIPLY || value->op == OP_DIVIDE) {
+        int side =
+            value->op == OP_MULTIPLY && reduces_along(program, value->operands[1], sum->bound);
+        if (reduces_along(program, value->operands[!side], sum->bound))
+            break;
+        value = value->operands[side];
+    }
+    bool is_rounded = value->op == OP_CAST && rounds_weight(value->operands[0]);
+    return is_rounded ? value->operands[0]->operands[0] : value;
+}
+
+/* The x - max(x) of sum(w * exp(c * (x - max(x)))), where c is the same for all terms. */
+static const Value *find_difference(const Program *program, const Value *sum) {
+    const Value *value = sum->op == OP_SUM ? unweighted(program, sum) : NULL;
+    if (!value || (value->op != OP_EXP && value->op != OP_EXP2))
+        return NULL;
+    for (value = value->operands[0]; value->op == OP_MULTIPLY || value->op == OP_DIVIDE;) {
+        int side = value->op == OP_MULTIPLY && (value->operands[1]->free & sum->bound);
+        const Value *scale = value->operands[!side];
+        if ((scale->free & sum->bound) || reduces_along(program, scale, sum->bound))
+            return NULL;
+        value = value->operands[side];
+    }
+    return value->op == OP_SUBTRACT && meets_extreme(value, sum->bound) &&
+                   value->operands[1]->op == OP_REDUCE_MAX
+               ? value
+               : NULL;
+}
+
+/* The condition of min(where(x == extreme(x), position, nothing)). */
+static const Value *find_match(const Program *program, const Value *least) {
+    const Value *choice = least->operands[0];
+    int64_t nothing;
+    if (least->op != OP_REDUCE_MIN || choice->op != OP_SELECT ||
+        !value_is_integer(choice->operands[2], &nothing) ||
+        nothing != reduction_identity(least).integer ||
+        reduces_along(program, choice->operands[1], least->bound))
+        return NULL;
+    const Value *match = choice->operands[0];
+    return match->op == OP_EQUAL && meets_extreme(match, least->bound) ? match : NULL;
+}
+
+const Value *followed_extreme(const Program *program, const Value *reduction) {
+    const Value *pair = find_difference(program, reduction);
+    pair = pair ? pair : find_match(program, reduction);
+    return pair ? pair->operands[1] : NULL;
+}
+
+static const Value *is_bottom(Program *program, const Value *maximum) {
+    return value_binary(program, OP_EQUAL, maximum, value_real(program, -INFINITY));
+}
+
+/* The fold's terms and factors have no other uses, which might have forbidden the rough form. */
+static const Value *rough_if_weight(Program *program, const Value *value) {
+    Value model = *value;
+    model.rough = is_weight(value);
+    return value->op == OP_EXP || value->op == OP_EXP2 ? value_build(program, &model) : value;
+}
+
+/* Terms of -inf must give 0 while they wait for a finite maximum. */
+const Value *term_at_extreme(Program *program, const Value *reduction, const Value *term,
+                             const Value *extreme) {
+    if (reduction->op == OP_SUM)
+        extreme =
+            value_select(program, is_bottom(program, extreme), value_real(program, 0), extreme);
+    return rough_if_weight(
+        program, value_replace(program, term, followed_extreme(program, reduction), extreme));
+}
+
+const Value *move_to_extreme(Program *program, const Value *reduction, const Value *gathered,
+                             const Value *from, const Value *to) {
+    const Value *difference = find_difference(program, reduction);
+    if (!difference)
+        return value_select(
+            program, value_binary(program, OP_EQUAL, from, to), gathered,
+            value_constant(program, reduction->type, reduction_identity(reduction)));
+    const Value *factor = value_replace(program, unweighted(program, reduction), difference,
+                                        value_binary(program, OP_SUBTRACT, from, to));
+    /* A state with axes has many elements for each factor. */
+    if (gathered->free & ~factor->free)
+        return value_binary(program, OP_MULTIPLY, gathered,
+                            value_select(program, is_bottom(program, from), value_real(program, 1),
+                                         rough_if_weight(program, factor)));
+    return value_select(
+        program, is_bottom(program, from), gathered,
+        value_binary(program, OP_MULTIPLY, gathered, rough_if_weight(program, factor)));
+}
+
+/* If no finite maximum came, each term was NaN after all. */
+const Value *result_at_extreme(Program *program, const Value *reduction, const Value *gathered,
+                               const Value *extreme) {
+    if (reduction->op != OP_SUM)
+        return gathered;
+    const Value *invalid = is_bottom(program, extreme);
+    FOR_EACH_INDEX (axis, reduction->bound)
+        invalid = value_binary(program, OP_AND, invalid,
+                               value_inside(program, axis, program->indices.items[axis].low));
+    return value_select(program, invalid, value_real(program, NAN), gathered);
+}

@@ -1,0 +1,89 @@
+/* Says what costs a kernel the most, in the program's terms, and what its author could change. */
+#include "compiler/search/stages/graph.h"
+
+/* Something is the cause if it accounts for this share of the time. */
+static const double MAJOR_SHARE = 0.4;
+
+static bool blame(Quote *price, Location location, const char *cause, const char *remedy) {
+    *price = (Quote){price->us, location, cause, .remedy = remedy};
+    return true;
+}
+
+/* The reduction or scan with the most terms; without one, the value with the most points. */
+static const Value *largest_value(const Sketch *sketch) {
+    const Value *largest = NULL;
+    double most = -1;
+    for (size_t i = 0; i < sketch->analysis.live.count; i++) {
+        const Value *value = sketch->analysis.live.items[i];
+        double points = points_along(sketch, value->free | value->bound) * (value->bound ? 2 : 1);
+        if (points >= most && value->location.file) {
+            largest = value;
+            most = points;
+        }
+    }
+    return largest;
+}
+
+static bool blame_stores(Quote *price, const Sketch *sketch) {
+    for (size_t i = 0; i < sketch->analysis.accesses.count; i++) {
+        const Access *access = &sketch->analysis.accesses.items[i];
+        if (!access->store)
+            continue;
+        if (access->store->kind == STATEMENT_ADD &&
+            contention_us(sketch, access) > MAJOR_SHARE * price->us)
+            return blame(price, access->store->location, "each term is an atomic addition",
+                         "sum the terms that go to one element, and add that sum");
+        if (sketch->work.hazards && sketch->work.hazards[access->tensor] == HAZARD_SNAPSHOT)
+            return blame(
+                price, access->store->location,
+                "it may overwrite what is read later, so each call copies the whole tensor",
+                "store to an output, or read only the elements that this statement stores");
+    }
+    return false;
+}
+
+static bool blame_product(Quote *price, const Sketch *sketch, const Value *value) {
+    const Product *product = sketch->tiling.products[value->id];
+    if (product && product->multiplier == MULTIPLY_FMA && product->remedy)
+        return blame(
+            price, value->location,
+            arena_format(sketch->arena, "it is off the tensor cores, since %s", product->reason),
+            product->remedy);
+    if (!tensor_product(&sketch->tiling, value) ||
+        unbuffered_us(sketch, value) < MAJOR_SHARE * price->us)
+        return false;
+    return blame(price, value->location, "the product waits for each tile of a factor",
+                 "let an unshifted index walk along each factor's rows, and make those multiples "
+                 "of 16 bytes");
+}
+
+static bool blame_tasks(Quote *price, const Sketch *sketch, Location location) {
+    const Program *program = sketch->program;
+    int fold = first_fold(program);
+    if (fold >= 0 && program->stages.items[fold].stepped)
+        return blame(price, program->stages.items[fold].location,
+                     "each step waits for the one before",
+                     "take a chunk at a time, without step: 1, or give the program more tasks");
+    double tiles = tiles_along(sketch, &sketch->tiling, program->tasks);
+    if (sketch->graph || sketch->work.split_stage >= 0 || 2 * tiles > sketch->target->typical_sms)
+        return false;
+    return blame(price, location, arena_format(sketch->arena, "only %.0f SMs have work", tiles),
+                 "give the program more tasks, or its fold a reduce");
+}
+
+void find_bottleneck(Quote *price, const Sketch *sketch) {
+    const Sketch *whole = sketch;
+    for (size_t i = 0; whole->graph && i < whole->graph->phases.count; i++)
+        if (whole->graph->phases.items[i].sketch->tiling.workload_us > sketch->tiling.workload_us)
+            sketch = whole->graph->phases.items[i].sketch;
+    const Value *largest = largest_value(sketch);
+    Location location = largest ? largest->location : NOWHERE;
+    if (blame_stores(price, sketch) || (largest && blame_product(price, sketch, largest)) ||
+        blame_tasks(price, sketch, location))
+        return;
+    blame(
+        price, location,
+        arena_format(sketch->arena, "its tiles are bound by %s", sketch->tiling.bound),
+        "let the longest index walk through neighbouring elements of the largest tensors, and give "
+        "short ranges constant lengths; -W perf names the accesses that are slow");
+}

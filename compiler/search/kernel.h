@@ -1,0 +1,56 @@
+/* The lowering: a program in the index IR becomes a kernel, with the reasons for each decision. */
+#ifndef DFC_COMPILER_SEARCH_KERNEL_H
+#define DFC_COMPILER_SEARCH_KERNEL_H
+
+#include "compiler/cost/records.h"
+#include "compiler/front/front.h"
+#include "ir/thread/kernel.h"
+#include "runtime/plan/tiles.h"
+
+#include <jansson.h>
+
+/* The lengths of one index's range in the workload, over its tasks. */
+typedef struct {
+    bool known;
+    double mean;
+    int64_t longest;
+    const Bounds *ranges; /* in the order of the tasks that they depend on; the first, if many */
+    size_t range_count;
+} IndexProfile;
+
+typedef enum { LEVEL_INDEX, LEVEL_WORK, LEVEL_TILE, LEVEL_ASYNC, LEVEL_THREAD, LEVEL_COUNT } Level;
+
+typedef struct {
+    const Program *program;
+    const Target *target;
+    SettingList schedule;
+    const IndexProfile *profile; /* by index */
+    const int64_t *sizes;        /* by symbol: the workload's, or negative */
+    const char *workload_fingerprint;
+    const CostModel *model;
+    RecordLookup record;
+    bool trace;
+    Text *listings[LEVEL_COUNT]; /* each level is printed to its entry, unless that is NULL */
+} LowerInput;
+
+typedef struct {
+    Kernel kernel;
+    /* An object whose members become the artifact's: "schedule", "operations" and so on. The caller
+     * owns the reference. */
+    json_t *decisions;
+    const struct Selection *selection;
+} Lowered;
+
+/* Leaves the input's program as it was. Remarks on speed are SEVERITY_PERFORMANCE diagnostics. */
+bool lower(Lowered *lowered, const LowerInput *input, Arena *arena, Diagnostics *diagnostics);
+/* The workload's time by the cost model, and what costs the most. */
+typedef struct {
+    double us; /* infinite if `lower` would fail */
+    Location location;
+    const char *cause, *remedy;
+    bool enlarged; /* it is the time of a larger call, since the workload is only an example */
+} Quote;
+
+Quote lower_price(const LowerInput *input, Arena *arena);
+
+#endif

@@ -1,0 +1,65 @@
+/* Chooses the loops of a nest: which indices are tasks, and which reductions become folds. Each
+ * pass keeps the program's meaning. */
+#ifndef DFC_COMPILER_SEARCH_LOOPS_LOOPS_H
+#define DFC_COMPILER_SEARCH_LOOPS_LOOPS_H
+
+#include "compiler/normalize/normalize.h"
+#include "compiler/search/sketch.h"
+
+/* Splits a task index in two where one factor of a contraction has only its quotient by a constant:
+ * the tasks of one quotient then share that factor. */
+void split_tasks(Sketch *sketch);
+
+/* Fuses indices that all accesses walk as one, in a program without folds or matrix products. */
+void fuse_indices(Sketch *sketch);
+
+/* The axes along which everything is written, nothing is reduced, and no point reads what another
+ * overwrites. */
+IndexSet independent_axes(const Program *program);
+/* Makes tasks of such axes, where tiles or parallelism gain from it. */
+void promote_axes(Sketch *sketch);
+void make_tasks(Sketch *sketch, IndexSet axes);
+/* Makes axes of the tasks along which the first fold only repeats itself, and returns them. */
+IndexSet demote_repeating_tasks(Sketch *sketch);
+
+/* Shortens the axes of matrix products to the terms that their masks leave in. */
+void narrow_masked_axes(Sketch *sketch);
+
+/* Whether the schedule pins a tile or the warps. */
+bool pins_tiles(const Options *options);
+/* Makes scans of the folds with `step: 1` that allow it, unless their loops would be fast. */
+void scan_recurrences(Sketch *sketch);
+
+/* The value for Sketch.short_rows. */
+IndexSet find_short_rows(const Sketch *sketch);
+
+/* Turns the long reductions of a program without folds into one fold with a `reduce`, which can
+ * then be pipelined and split like a written one. */
+void introduce_fold(Sketch *sketch);
+
+/* Gives each long matrix product that is in no fold one of its own, for a stage graph. */
+void fold_long_products(Sketch *sketch);
+
+/* fold_order.c */
+
+/* Of the folds that need no other, these put one first: that with by far the most work, or with by
+ * far the least state. */
+void lead_with_longest_fold(Sketch *sketch);
+void lead_with_narrowest_fold(Sketch *sketch);
+/* How many of the first stages must have run before the roots are known. */
+int stages_needed(const Program *program, const Value *const *roots, size_t count);
+/* Moves a stage to an earlier place. */
+void advance_stage(Program *program, int from, int to);
+
+/* folding.c */
+
+/* Whether it uses a scan or reindexing along its axes, or a reduction that is among `finals`. */
+bool must_stay_whole(const Program *program, const Value *value, const Value **finals);
+/* Folds `chosen`, and with it the other reductions over its axes that need no pass of their own and
+ * keep no axis beyond `kept`. */
+void fold_around(Sketch *sketch, const ValueList *live, const Value *chosen, IndexSet kept);
+
+/* After the analysis: shortens the runs of accesses to what their alignment allows. */
+void limit_runs(Sketch *sketch);
+
+#endif

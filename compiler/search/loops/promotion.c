@@ -1,0 +1,150 @@
+/* Makes tasks of axes, so that how a program divides its indices between the two decides neither
+ * its tiles nor how many SMs it can use. */
+#include "compiler/search/loops/loops.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { SHORTEST_PROMOTED = 256 };
+
+static IndexSet with_members(IndexSet set, IndexSet members, bool included) {
+    return included ? set | members : set & ~members;
+}
+
+static void change_kind(Program *program, IndexSet indices, IndexKind kind) {
+    bool to_tasks = kind == INDEX_TASK;
+    FOR_EACH_INDEX (index, indices)
+        program->indices.items[index].kind = kind;
+    program->tasks = with_members(program->tasks, indices, to_tasks);
+    for (size_t i = 0; i < program->states.count; i++) {
+        State *state = &program->states.items[i];
+        IndexSet own = state_indices(state) & indices;
+        state->tasks = with_members(state->tasks, own, to_tasks);
+        state->axes = with_members(state->axes, own, !to_tasks);
+    }
+    for (size_t i = 0; i < program->stages.count; i++) {
+        StatementList *body = &program->stages.items[i].body;
+        for (size_t j = 0; j < body->count; j++) {
+            Statement *statement = arena_copy(program->arena, body->items[j], 1, sizeof *statement);
+            statement->axes = with_members(statement->axes, indices, !to_tasks);
+            body->items[j] = statement;
+        }
+    }
+}
+
+void make_tasks(Sketch *sketch, IndexSet axes) {
+    change_kind(sketch->program, axes, INDEX_TASK);
+}
+
+IndexSet demote_repeating_tasks(Sketch *sketch) {
+    Program *program = sketch->program;
+    int first = first_fold(program);
+    if (first < 0 || has_marks(program))
+        return 0;
+    IndexSet tasks = program->tasks;
+    for (int index = 0; index < (int)program->indices.count; index++)
+        if (bounds_indices(program, INDEX_BIT(index)))
+            tasks &= ~(INDEX_BIT(index) | bounds_indices(program, INDEX_BIT(index)));
+    const Stage *fold = &program->stages.items[first];
+    for (int i = 0; i < fold->state_count; i++)
+        tasks &= ~program->states.items[fold->first_state + i].tasks;
+    for (const Stage *stage = program->stages.items; stage <= fold; stage++)
+        tasks = only_defines(stage) ? tasks : 0;
+    change_kind(program, tasks, INDEX_AXIS);
+    return tasks;
+}
+
+/* Tasks that bound a task share no tile, which must not be a loss. Nor can the host plan for them.
+ */
+static bool can_be_task(const Sketch *sketch, int axis) {
+    const Program *program = sketch->program;
+    const Index *range = &program->indices.items[axis];
+    FOR_EACH_INDEX (task, bounds_indices(program, INDEX_BIT(axis)))
+        if (sketch->graph || !schedule_deals_round(sketch) ||
+            (isfinite(value_slope(program, range->low, task, false).most) &&
+             isfinite(value_slope(program, range->high, task, false).most)))
+            return false;
+    return range->kind == INDEX_AXIS;
+}
+
+/* A task may read what it overwrites, and two tasks may not. Without a guard, no two points of a
+ * store have the same subscripts. */
+static bool reads_only_own(const Statement *store, const ValueList *loads) {
+    for (size_t i = 0; i < loads->count; i++) {
+        const Value *load = loads->items[i];
+        if (load->ref == store->tensor &&
+            (store->guard || memcmp(load->operands, store->subscripts,
+                                    (size_t)load->operand_count * sizeof load) != 0))
+            return false;
+    }
+    return true;
+}
+
+IndexSet independent_axes(const Program *program) {
+    ValueList live = values_live(program), loads = {0};
+    IndexSet axes = ~program->tasks;
+    for (size_t i = 0; i < live.count; i++) {
+        const Value *value = live.items[i];
+        axes &= ~value->bound;
+        if (value->op == OP_LOAD && program->tensors.items[value->ref].role == ROLE_INOUT)
+            LIST_PUSH(program->arena, loads, value);
+    }
+    for (size_t i = 0; i < program->stages.count; i++) {
+        const StatementList *body = &program->stages.items[i].body;
+        for (size_t j = 0; j < body->count && axes; j++)
+            if (statement_writes(body->items[j]))
+                axes &= reads_only_own(body->items[j], &loads) ? body->items[j]->axes : 0;
+    }
+    return axes;
+}
+
+/* Those that every contraction keeps repeat no work. Long ones are worth some. */
+static IndexSet wanted_for_products(const Sketch *sketch, const ValueList *live) {
+    const Program *program = sketch->program;
+    IndexSet in_any = 0, in_all = sketch->graph ? 0 : ~(IndexSet)0, pieces = 0;
+    for (size_t i = 0; i < live->count; i++) {
+        if (contraction_match(&(Contraction){0}, program, live->items[i])) {
+            in_any |= live->items[i]->free;
+            in_all &= live->items[i]->free;
+        }
+    }
+    for (size_t i = 0; i < program->stages.count; i++) {
+        const Stage *stage = &program->stages.items[i];
+        pieces |= stage->kind == STAGE_MAP && stage->over >= 0 ? INDEX_BIT(stage->over) : 0;
+    }
+    IndexSet axes = in_any & in_all;
+    FOR_EACH_INDEX (axis, first_fold(program) < 0 ? in_any | pieces : 0)
+        axes |= sketch->extents[axis] >= SHORTEST_PROMOTED ? INDEX_BIT(axis) : 0;
+    return axes;
+}
+
+/* Where tasks are few and large, and no fold lets SMs share one: those that every reduction keeps.
+ */
+static IndexSet wanted_for_parallelism(const Sketch *sketch, const ValueList *live) {
+    const Program *program = sketch->program;
+    int fold = first_fold(program);
+    if (sketch->graph || (fold >= 0 && program->stages.items[fold].mergeable) ||
+        points_along(sketch, program->tasks) >= 2 * sketch->target->typical_sms)
+        return 0;
+    IndexSet large = 0, in_all = ~(IndexSet)0;
+    for (size_t i = 0; i < live->count; i++) {
+        const Value *value = live->items[i];
+        in_all &= value->bound ? value->free : in_all;
+        if (points_along(sketch, value->free & ~program->tasks) > 2 * MOST_RESIDENT)
+            large |= value->free;
+    }
+    return large & in_all;
+}
+
+void promote_axes(Sketch *sketch) {
+    /* A range of the program's is marked once for each of its own task tiles. */
+    if (has_marks(sketch->program))
+        return;
+    ValueList live = values_live(sketch->program);
+    IndexSet wanted = wanted_for_products(sketch, &live) | wanted_for_parallelism(sketch, &live);
+    wanted &= wanted ? independent_axes(sketch->program) : 0;
+    FOR_EACH_INDEX (axis, wanted)
+        if (!can_be_task(sketch, axis))
+            wanted &= ~INDEX_BIT(axis);
+    make_tasks(sketch, wanted);
+}

@@ -1,0 +1,304 @@
+/* Turns a fold with `step: 1` into one that takes a chunk at a time, and scans within each. */
+#include "compiler/search/loops/recurrence.h"
+
+#include "compiler/search/loops/loops.h"
+
+#include <math.h>
+
+enum {
+    DEEPEST_STEP = 10,
+    FEWEST_STEPS = 32,
+    /* With as many recurrences on each SM, a loop hides the latency of its steps. */
+    RECURRENCES_PER_SM = 256,
+    /* A scan costs several times a loop's arithmetic for each element of a task's states. */
+    MOST_ELEMENTS_PER_ROW = 4,
+};
+
+Op reduction_of(Op combine) {
+    return combine == OP_MAX ? OP_REDUCE_MAX : combine == OP_MIN ? OP_REDUCE_MIN : OP_SUM;
+}
+
+Recurrence recurrence_idle(Program *program, Op combine, Type type) {
+    return (Recurrence){combine,
+                        value_constant(program, type, op_identity(reduction_of(combine), type)),
+                        value_cast(program, type, value_integer(program, 1)),
+                        value_cast(program, type, value_integer(program, 0))};
+}
+
+const Value *recurrence_apply(Program *program, const Recurrence *step, const Value *state) {
+    Recurrence idle = recurrence_idle(program, step->combine, state->type);
+    if (step->decay != idle.decay) {
+        /* As within a scan, an overflowed product of decays times 0 is 0. */
+        const Value *closes = value_binary(program, OP_EQUAL, step->decay, idle.term);
+        const Value *is_number = value_binary(program, OP_EQUAL, state, state);
+        state = value_select(program, value_binary(program, OP_AND, closes, is_number), idle.term,
+                             value_binary(program, OP_MULTIPLY, step->decay, state));
+    }
+    state = value_select(program, value_binary(program, OP_EQUAL, step->reset, idle.reset), state,
+                         idle.term);
+    return value_binary(program, step->combine, state, step->term);
+}
+
+const Value *recurrence_scan(Program *program, const Recurrence *step, int index,
+                             const Value *start) {
+    const Value *operands[] = {step->term, step->decay, step->reset, start};
+    return value_build(program, &(Value){.op = OP_SCAN,
+                                         .type = start->type,
+                                         .ref = (int)step->combine,
+                                         .bound = INDEX_BIT(index),
+                                         .operand_count = COUNT_OF(operands),
+                                         .operands = operands});
+}
+
+const Value *value_at_position(Program *program, const Value *value, int index,
+                               const Value *position) {
+    const Value *is_there = value_binary(program, OP_EQUAL, value_index(program, index), position);
+    return value_reduce(
+        program, OP_SUM, INDEX_BIT(index),
+        value_select(program, is_there, value, value_constant(program, value->type, (Number){0})));
+}
+
+typedef struct {
+    Program *program;
+    const Value *current;
+    Type type; /* that it is computed in */
+    Recurrence idle;
+} Matcher;
+
+static bool uses_state(const Matcher *matcher, const Value *value) {
+    return value->transient && value_is_under(matcher->program, matcher->current, &value, 1);
+}
+
+/* Applies `value`'s operation to a step, which stands for its operand on `side`. */
+static bool extend(const Matcher *matcher, const Value *value, int side, Recurrence *step) {
+    Program *program = matcher->program;
+    const Value *other = value->operands[value->operand_count - 1 - side];
+    bool has_term = step->term != matcher->idle.term;
+    if (value->op == matcher->idle.combine) {
+        step->term = has_term ? value_binary(program, value->op, step->term, other) : other;
+        return true;
+    }
+    if (matcher->idle.combine != OP_ADD)
+        return false;
+    if (value->op == OP_NEGATE || (value->op == OP_SUBTRACT && side)) {
+        step->decay = value_unary(program, OP_NEGATE, step->decay);
+        step->term = value_binary(program, OP_SUBTRACT,
+                                  value->op == OP_NEGATE ? matcher->idle.term : other, step->term);
+    } else if (value->op == OP_SUBTRACT) {
+        step->term = value_binary(program, OP_SUBTRACT, step->term, other);
+    } else if (value->op == OP_MULTIPLY || (value->op == OP_DIVIDE && !side)) {
+        step->decay = value->op == OP_MULTIPLY && step->decay == matcher->idle.decay
+                          ? other
+                          : value_binary(program, value->op, step->decay, other);
+        step->term = has_term ? value_binary(program, value->op, step->term, other) : step->term;
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static bool match(const Matcher *matcher, const Value *value, Recurrence *step, int depth);
+
+/* A choice between two steps, or their sum or difference. */
+static bool match_both(const Matcher *matcher, const Value *value, Recurrence *step, int depth) {
+    Program *program = matcher->program;
+    bool selects = value->op == OP_SELECT;
+    Recurrence other;
+    if (!match(matcher, value->operands[selects], step, depth) ||
+        !match(matcher, value->operands[selects + 1], &other, depth))
+        return false;
+    if (selects) {
+        const Value *condition = value->operands[0];
+        step->term = value_select(program, condition, step->term, other.term);
+        step->decay = value_select(program, condition, step->decay, other.decay);
+        step->reset = value_select(program, condition, step->reset, other.reset);
+        return !uses_state(matcher, condition);
+    }
+    if ((value->op != OP_ADD && value->op != OP_SUBTRACT) || matcher->idle.combine != OP_ADD ||
+        step->reset != other.reset)
+        return false;
+    step->term = value_binary(program, value->op, step->term, other.term);
+    step->decay = value_binary(program, value->op, step->decay, other.decay);
+    return true;
+}
+
+static bool match(const Matcher *matcher, const Value *value, Recurrence *step, int depth) {
+    *step = matcher->idle;
+    if (!uses_state(matcher, value)) {
+        step->term = value_cast(matcher->program, matcher->type, value);
+        step->reset =
+            value_cast(matcher->program, matcher->type, value_integer(matcher->program, 1));
+        return true;
+    }
+    if (value == matcher->current)
+        return true;
+    if (depth++ == DEEPEST_STEP || !op_is_elementwise(value->op))
+        return false;
+    /* Sums and products of integers may wrap at any time. */
+    if (value->op == OP_CAST)
+        return type_is_integer(value->type) && matcher->idle.combine == OP_ADD &&
+               (value->type == matcher->current->type || value->type == matcher->type) &&
+               matcher->type == TYPE_I64 && match(matcher, value->operands[0], step, depth);
+    int side = !uses_state(matcher, value->operands[0]);
+    if (value->op == OP_SELECT ||
+        (!side && value->operand_count == 2 && uses_state(matcher, value->operands[1])))
+        return match_both(matcher, value, step, depth);
+    return match(matcher, value->operands[side], step, depth) && extend(matcher, value, side, step);
+}
+
+static bool match_state(Recurrence *step, Program *program, int state) {
+    static const Op combiners[] = {OP_ADD, OP_MAX, OP_MIN};
+    Type held = program->states.items[state].type, type = type_is_integer(held) ? TYPE_I64 : held;
+    for (size_t i = 0; i < COUNT_OF(combiners) && (type == TYPE_I64 || type == TYPE_F32); i++) {
+        Matcher matcher = {program, value_state(program, state, STATE_CURRENT), type,
+                           recurrence_idle(program, combiners[i], type)};
+        if (match(&matcher, program->states.items[state].next, step, 0))
+            return true;
+    }
+    return false;
+}
+
+static bool uses_only(const Program *program, const Recurrence *step, const bool *states) {
+    ValueList parts =
+        values_under(program, (const Value *[]){step->term, step->decay, step->reset}, 3);
+    for (size_t i = 0; i < parts.count; i++)
+        if (parts.items[i]->op == OP_STATE && parts.items[i]->transient &&
+            !states[parts.items[i]->ref])
+            return false;
+    return true;
+}
+
+const ScannedState *order_recurrences(Program *program, const Stage *fold) {
+    ScannedState *states = ARENA_ARRAY(program->arena, ScannedState, (size_t)fold->state_count + 1);
+    bool *is_placed = ARENA_ARRAY(program->arena, bool, program->states.count);
+    for (int i = 0; i < fold->state_count; i++) {
+        states[i].state = fold->first_state + i;
+        if (!match_state(&states[i].step, program, states[i].state))
+            return NULL;
+    }
+    for (int placed = 0; placed < fold->state_count; placed++) {
+        int next = placed;
+        while (next < fold->state_count && !uses_only(program, &states[next].step, is_placed))
+            next++;
+        if (next == fold->state_count)
+            return NULL;
+        ScannedState ready = states[next];
+        states[next] = states[placed];
+        states[placed] = ready;
+        is_placed[ready.state] = true;
+    }
+    return states;
+}
+
+typedef struct {
+    int chunk;
+    const Value **before; /* by state: its value before each step, once that is known */
+} Scanning;
+
+/* What a value of one step becomes in a chunk of many. */
+static const Value *in_chunk(Program *program, const Value *value, const Value *original,
+                             void *context) {
+    const Scanning *scanning = context;
+    if ((value->op == OP_CHUNK_BEGIN || value->op == OP_CHUNK_END) && value->ref == scanning->chunk)
+        return value_binary(program, OP_ADD, value_index(program, value->ref),
+                            value_integer(program, value->op == OP_CHUNK_END));
+    bool is_current = original->op == OP_STATE && original->version == STATE_CURRENT;
+    return is_current && scanning->before[value->ref] ? scanning->before[value->ref] : value;
+}
+
+static void scan_state(Program *program, Scanning *scanning, int state, Recurrence step) {
+    const Value **parts[] = {&step.term, &step.decay, &step.reset};
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        *parts[i] = value_rewrite(program, *parts[i], in_chunk, scanning);
+    program->location = program->states.items[state].location;
+    program->statement = program->states.items[state].next->statement;
+    const Value *current = value_state(program, state, STATE_CURRENT);
+    const Value *start = value_cast(program, step.term->type, current);
+    scanning->before[state] =
+        value_cast(program, current->type, recurrence_scan(program, &step, scanning->chunk, start));
+}
+
+/* From a state's value after each step, that after the chunk. */
+static const Value *after_chunk(Program *program, int chunk, int state, const Value *after_step) {
+    const Value *begin =
+        value_build(program, &(Value){.op = OP_CHUNK_BEGIN, .type = TYPE_I64, .ref = chunk});
+    const Value *end =
+        value_build(program, &(Value){.op = OP_CHUNK_END, .type = TYPE_I64, .ref = chunk});
+    const Value *wide =
+        value_cast(program, type_is_float(after_step->type) ? TYPE_F32 : TYPE_I64, after_step);
+    const Value *last = value_at_position(
+        program, wide, chunk, value_binary(program, OP_SUBTRACT, end, value_integer(program, 1)));
+    return value_select(program, value_binary(program, OP_LESS, begin, end),
+                        value_cast(program, after_step->type, last),
+                        value_state(program, state, STATE_CURRENT));
+}
+
+static void take_chunks(Program *program, Stage *fold) {
+    Scanning scanning = {fold->over,
+                         ARENA_ARRAY(program->arena, const Value *, program->states.count)};
+    const ScannedState *states = order_recurrences(program, fold);
+    if (!states)
+        return;
+    for (int i = 0; i < fold->state_count; i++)
+        scan_state(program, &scanning, states[i].state, states[i].step);
+    program_rewrite(program, in_chunk, &scanning);
+    fold->stepped = false;
+    for (size_t i = 0; i < fold->body.count; i++) {
+        Statement *statement =
+            arena_copy(program->arena, fold->body.items[i], 1, sizeof *statement);
+        statement->axes |= INDEX_BIT(fold->over);
+        if (!statement_writes(statement))
+            statement->value = NULL;
+        fold->body.items[i] = statement;
+    }
+    for (int number = fold->first_state; number < fold->first_state + fold->state_count; number++) {
+        State *state = &program->states.items[number];
+        program->location = state->location;
+        state->next = after_chunk(program, fold->over, number, state->next);
+    }
+}
+
+bool walks_along_rows(const Program *program, ValueList roots, int index) {
+    ValueList parts = values_under(program, roots.items, roots.count);
+    for (size_t i = 0; i < parts.count; i++) {
+        const Value *load = parts.items[i];
+        if (load->op == OP_LOAD && !(program->tasks & ~load->free) &&
+            element_stride(program, &(Access){.tensor = load->ref, .subscripts = load->operands},
+                           index) == 1)
+            return true;
+    }
+    return false;
+}
+
+bool pins_tiles(const Options *options) {
+    bool pinned = options->warps.value;
+    for (int index = 0; index < MAX_INDICES; index++)
+        pinned |= options->tile[index].value != 0;
+    return pinned;
+}
+
+static bool is_worth_scanning(const Sketch *sketch, const Stage *fold) {
+    const Program *program = sketch->program;
+    ValueList roots = {0};
+    stage_roots(program, fold, &roots);
+    double elements = 0;
+    for (int i = 0; i < fold->state_count; i++)
+        elements =
+            fmax(elements, points_along(sketch, program->states.items[fold->first_state + i].axes));
+    for (size_t i = 0; i < fold->body.count; i++)
+        if (statement_marks(fold->body.items[i]))
+            return false;
+    if (pins_tiles(&sketch->options) || sketch->extents[fold->over] < FEWEST_STEPS)
+        return false;
+    return elements * points_along(sketch, program->tasks) <
+               RECURRENCES_PER_SM * sketch->target->typical_sms ||
+           (elements <= MOST_ELEMENTS_PER_ROW && walks_along_rows(program, roots, fold->over));
+}
+
+void scan_recurrences(Sketch *sketch) {
+    for (size_t i = 0; i < sketch->program->stages.count; i++) {
+        Stage *fold = &sketch->program->stages.items[i];
+        if (fold->kind == STAGE_FOLD && fold->stepped && is_worth_scanning(sketch, fold))
+            take_chunks(sketch->program, fold);
+    }
+}

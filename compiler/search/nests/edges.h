@@ -1,0 +1,41 @@
+/* The places at which a program can be cut: a value goes to a temporary, and is loaded from it. */
+#ifndef DFC_COMPILER_SEARCH_NESTS_EDGES_H
+#define DFC_COMPILER_SEARCH_NESTS_EDGES_H
+
+#include "compiler/search/nests/draft.h"
+
+typedef struct {
+    const Value *value;
+    /* For a load that is a factor of a product: its whole tensor is copied, with this dimension
+     * innermost. Otherwise -1. */
+    int innermost;
+    bool cut;
+    const Value *product; /* whose factor it repacks, or NULL */
+} Edge;
+
+typedef LIST(Edge) EdgeList;
+
+/* edges.c. None is cut yet. */
+EdgeList find_edges(const Draft *draft);
+/* The draft is the one in which they were found, or a copy. */
+void cut_edges(Draft *draft, EdgeList edges);
+/* Each loop of a nest computes again all that it needs, so the code for a chain of loops grows with
+ * its square. This cuts such chains short, and returns how often. */
+size_t cut_long_chains(Draft *draft);
+
+/* Whether a temporary could hold the value: no fold changes it, and a launch can size it. */
+bool can_materialise(const Draft *draft, const Value *value);
+/* Adds the temporary and its store, and returns the load. */
+const Value *materialise(Draft *draft, const Value *value, const char *name);
+
+/* repack.c */
+
+/* Whether the store could leave a product's tile in aligned sectors. */
+bool has_whole_rows(const Draft *draft, const Statement *store);
+/* Adds an edge for each factor of a product that copies cannot take in vectors as it lies. */
+void find_repacking(const Draft *draft, const Value *product, const Contraction *contraction,
+                    EdgeList *edges);
+/* Returns the load from the copy; or `load`, if there is no room for one. */
+const Value *repack(Draft *draft, const Value *load, int innermost);
+
+#endif

@@ -1,0 +1,40 @@
+/* Rewrites of a draft that keep its meaning. */
+#ifndef DFC_COMPILER_SEARCH_NESTS_REWRITES_H
+#define DFC_COMPILER_SEARCH_NESTS_REWRITES_H
+
+#include "compiler/search/nests/draft.h"
+
+/* additions.c */
+
+/* A loose `+=` whose subscripts lack an index adds one sum over that index. */
+void sum_additions(Draft *draft);
+/* A loose `+=` that scatters many terms over few elements goes to many copies of them. */
+void spread_additions(Draft *draft);
+
+/* widening.c: `+=` on a narrow float sums in an f32, and rounds once. Every schedule needs this. */
+void widen_additions(Draft *draft);
+
+/* products.c: a sum of products of two narrow loads is written as just that. Factors that are
+ * constant along it move out, and masks that only keep a load inside its tensor go. */
+void simplify_products(Draft *draft);
+
+/* windows.c: a reduction over a short range that moves with the tasks gets a constant length. */
+void fix_windows(Draft *draft);
+
+/* phases.c: a sum that keeps only every nth term, as a transposed convolution does, takes just
+ * those. Its loose statement is split by the remainders that say which. */
+void split_phases(Draft *draft);
+
+/* versions.c: the program, assuming that the sizes behind its products' strides are multiples of a
+ * vector, as in the workload; NULL if that says nothing new. */
+Program *aligned_version(const Draft *draft, const Program *program);
+/* That assumption, as a value of `interface`. */
+const Value *alignment_condition(const Draft *draft, const Program *program, Program *interface);
+
+/* scans.c: both cut a long scan of few rows into blocks, for different SMs. */
+
+void share_cumulative_sums(Draft *draft);
+/* For a program whose one fold has `step: 1`. It may leave the program without that fold. */
+void share_recurrence(Draft *draft);
+
+#endif

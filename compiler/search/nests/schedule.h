@@ -1,0 +1,50 @@
+/* The Schedule: the loop nests that a program becomes, and the temporaries between them. Each nest
+ * is a program in the index IR, and becomes one kernel. A call runs them in order. */
+#ifndef DFC_COMPILER_SEARCH_NESTS_SCHEDULE_H
+#define DFC_COMPILER_SEARCH_NESTS_SCHEDULE_H
+
+#include "compiler/search/kernel.h"
+
+enum { MOST_NESTS = 64 };
+
+typedef struct {
+    /* It has the symbols and tensors of Schedule.program. What it does not write is an input. */
+    const Program *program;
+    const IndexProfile *profile; /* by its own indices */
+    /* A call runs it only if this holds, and its program may assume so. It is a value of
+     * Schedule.program, of constants and symbols; NULL for always. */
+    const Value *condition;
+    Quote price; /* zero if it was not priced */
+} Nest;
+
+/* Something else that the search priced. */
+typedef struct {
+    const char *name;
+    double us;
+} Rival;
+
+typedef struct {
+    /* The program as written. Its tensors from `first_temporary` on are no arguments: they lie in
+     * the workspace, and hold nothing from one call to the next. */
+    const Program *program;
+    int first_temporary;
+    LIST(Nest) nests;
+    /* The nest that takes the longest. Pins, a record, a host plan and a trace are for it. */
+    int lead;
+    const char *reason; /* why these nests, in a sentence */
+    LIST(Rival) rivals;
+    double roofline_us; /* the least that the arguments' bytes and the arithmetic can take */
+} Schedule;
+
+/* A schedule of one nest that always runs is a plain kernel, with the program's own tensors. */
+static inline bool schedule_is_split(const Schedule *schedule) {
+    return schedule->nests.count > 1;
+}
+
+/* search.c. NULL after an error. Leaves the input's program as it was. */
+const Schedule *schedule_search(const LowerInput *whole, Diagnostics *diagnostics);
+
+/* What `lower` takes for one nest. It has no listings. */
+LowerInput nest_input(const LowerInput *whole, const Schedule *schedule, int nest);
+
+#endif

@@ -1,0 +1,275 @@
+/* Chooses a program's nests. The program as written is priced against the baseline, which is what a
+ * library would run: every edge cut. From there one edge changes at a time while that gains, and
+ * likewise from no cuts if that is quicker still.
+ */
+#include "compiler/search/nests/edges.h"
+#include "compiler/search/nests/pricing.h"
+#include "compiler/search/nests/rewrites.h"
+#include "compiler/search/options.h"
+#include "ir/support/hash.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    MOST_PRICES = 24,       /* nests that are lowered only to improve on the baseline */
+    HOPELESS_RATIO = 3,     /* to the program as written: single edges do not make up for so much */
+    MOST_EDGES = 12,        /* that are tried one by one */
+    MOST_CHAINS_PRICED = 2, /* with more to cut, even to price the whole would take long */
+    SLOW_RATIO = 3,         /* to the roofline, beyond which the user is warned */
+    NOTICEABLE_US = 20,     /* below this, a call is mostly latencies, which no roofline counts */
+    ALWAYS_AFFORDED = 1 << 30, /* bytes of temporaries */
+};
+
+/* An edge changes only for this gain, since more nests also take longer to compile. */
+static const double SMALL_GAIN = 1.03;
+
+typedef struct {
+    Schedule *schedule; /* or NULL */
+    double us;
+    const Draft *draft;
+} Priced;
+
+typedef struct {
+    const LowerInput *input;
+    Diagnostics *diagnostics;
+    Prices prices;
+    double most_bytes; /* of all temporaries */
+} Search;
+
+static double bytes_at(const Draft *draft, const int64_t *sizes, bool temporaries) {
+    double bytes = 0;
+    for (int tensor = 0; tensor < (int)draft->program->tensors.count; tensor++)
+        if (is_temporary(draft, tensor) == temporaries)
+            bytes += tensor_bytes(&draft->program->tensors.items[tensor], sizes);
+    return bytes;
+}
+
+static double bytes_of(const Draft *draft, bool temporaries) {
+    return bytes_at(draft, draft->input->sizes, temporaries);
+}
+
+/* Whether the temporaries grow faster than any argument with some size, as attention's scores do.
+ */
+static bool outgrows_arguments(const Draft *draft) {
+    enum { GROWTH = 16 };
+    const Program *program = draft->program;
+    for (size_t symbol = 0; symbol < program->symbols.count; symbol++) {
+        int64_t *sizes =
+            arena_copy(program->arena, draft->input->sizes, program->symbols.count, sizeof *sizes);
+        sizes[symbol] = GROWTH * (sizes[symbol] < 0 ? GUESSED_EXTENT : sizes[symbol]);
+        double expected = fmax(bytes_at(draft, sizes, false) / bytes_of(draft, false), GROWTH);
+        if (bytes_at(draft, sizes, true) > 2 * expected * bytes_of(draft, true))
+            return true;
+    }
+    return false;
+}
+
+static Draft *with_cuts(const Draft *base, EdgeList edges) {
+    Draft *draft = draft_copy(base);
+    cut_edges(draft, edges);
+    share_cumulative_sums(draft);
+    return draft;
+}
+
+static Priced price_cuts(Search *search, const Draft *base, EdgeList edges, double limit) {
+    Draft *draft = with_cuts(base, edges);
+    bool fits = bytes_of(draft, true) - bytes_of(base, true) <= search->most_bytes;
+    Schedule *schedule = fits ? draft_finish(draft) : NULL;
+    return (Priced){schedule,
+                    schedule ? price_schedule(&search->prices, draft, schedule, limit) : INFINITY,
+                    draft};
+}
+
+static void cut_all(EdgeList edges, bool cut) {
+    for (size_t i = 0; i < edges.count; i++)
+        edges.items[i].cut = cut;
+}
+
+/* A product is as slow as its slower factor, so the two are repacked together. */
+static void flip(EdgeList edges, Edge *edge) {
+    edge->cut = !edge->cut;
+    if (edge->product && edge + 1 < edges.items + edges.count && edge[1].product == edge->product)
+        edge[1].cut = edge->cut;
+}
+
+/* The last edges come first: a value is worth keeping only for those that are computed from it. */
+static Priced climb(Search *search, const Draft *base, EdgeList edges, Priced best) {
+    size_t most_prices = search->prices.known.count + MOST_PRICES;
+    for (size_t i = 0, idle = 0; idle < edges.count && search->prices.known.count < most_prices;
+         i = (i + 1) % edges.count) {
+        Edge *edge = &edges.items[edges.count - 1 - i];
+        if (edge > edges.items && edge->product && edge[-1].product == edge->product) {
+            idle++;
+            continue;
+        }
+        flip(edges, edge);
+        double limit = edge->cut ? best.us / SMALL_GAIN : best.us * SMALL_GAIN;
+        Priced next = price_cuts(search, base, edges, limit);
+        bool gains = next.us < limit;
+        best = gains ? next : best;
+        if (!gains)
+            flip(edges, edge);
+        idle = gains ? 1 : idle + 1;
+    }
+    return best;
+}
+
+/* Also gives the baseline's time. */
+static Priced search_edges(Search *search, const Draft *base, double whole_us,
+                           double *baseline_us) {
+    EdgeList edges = find_edges(base);
+    Priced fused = price_cuts(search, base, edges, INFINITY);
+    cut_all(edges, true);
+    Priced baseline = price_cuts(search, base, edges, INFINITY);
+    *baseline_us = baseline.us;
+    bool is_hopeless =
+        isfinite(baseline.us) && fmin(baseline.us, fused.us) > HOPELESS_RATIO * whole_us;
+    if (is_hopeless || edges.count > MOST_EDGES)
+        return baseline.us < fused.us ? baseline : fused;
+    Priced best = isfinite(baseline.us) ? climb(search, base, edges, baseline) : baseline;
+    cut_all(edges, false);
+    return best.us < fused.us ? best : climb(search, base, edges, fused);
+}
+
+/* NULL for a program with folds. */
+static Draft *loose_draft(const LowerInput *input) {
+    Draft *draft = draft_create(input);
+    share_recurrence(draft);
+    if (!loosen(draft))
+        return NULL;
+    fix_windows(draft);
+    sum_additions(draft);
+    spread_additions(draft);
+    widen_additions(draft);
+    simplify_products(draft);
+    split_phases(draft);
+    cut_long_chains(draft);
+    return draft;
+}
+
+static void add_rival(Schedule *schedule, const char *name, double us) {
+    if (isfinite(us))
+        LIST_PUSH(schedule->program->arena, schedule->rivals, (Rival){name, us});
+}
+
+/* Lengths that the workload leaves open are only guessed, and so would the ratio be. */
+static void warn_if_slow(const Search *search, const Schedule *schedule, double us,
+                         double roofline) {
+    const Quote *lead = &schedule->nests.items[schedule->lead].price;
+    bool is_known = true;
+    for (size_t i = 0; i < search->input->program->indices.count; i++)
+        is_known &= search->input->profile[i].known;
+    for (size_t i = 0; i < schedule->nests.count; i++)
+        is_known &= !schedule->nests.items[i].price.enlarged;
+    if (!is_known || !isfinite(us) || us <= SLOW_RATIO * roofline || us < roofline + NOTICEABLE_US)
+        return;
+    diagnose(search->diagnostics, SEVERITY_WARNING, lead->location,
+             "this takes about %.0f times as long as its bytes and arithmetic need: %s",
+             us / roofline, lead->cause);
+    diagnose_hint(search->diagnostics, "%s", lead->remedy);
+}
+
+static Schedule *choose(Search *search, Draft *written, Schedule *plain, double roofline) {
+    Draft *loose = loose_draft(search->input);
+    fix_windows(written);
+    bool is_long = loose && cut_long_chains(draft_copy(written)) > MOST_CHAINS_PRICED;
+    Priced whole = is_long ? (Priced){plain, INFINITY, written}
+                           : price_cuts(search, written, (EdgeList){0}, INFINITY);
+    double baseline_us = INFINITY;
+    Priced best = whole;
+    if (whole.us > CLEAR_GAIN * roofline) {
+        simplify_products(written);
+        best = search_edges(search, loose ? loose : written, whole.us, &baseline_us);
+    }
+    /* A reshare asks for a stage graph, which is worth more than a few microseconds. */
+    double least_saving = first_reshare(search->input->program) ? NOTICEABLE_US : 0;
+    /* A call far larger than the workload might not afford such temporaries. */
+    double least_gain = outgrows_arguments(best.draft) ? SLOW_RATIO : CLEAR_GAIN;
+    bool gains =
+        best.schedule && least_gain * best.us < whole.us && best.us + least_saving < whole.us;
+    Schedule *schedule = gains                                  ? best.schedule
+                         : whole.schedule && isfinite(whole.us) ? whole.schedule
+                                                                : plain;
+    schedule->reason = gains ? "these nests are clearly quicker than the program as it is written"
+                       : schedule_is_split(plain) ? plain->reason
+                       : schedule_is_split(schedule)
+                           ? "sizes that are multiples of a vector allow a quicker version"
+                           : "no other nests are clearly quicker";
+    warn_if_slow(search, schedule, gains ? best.us : whole.us, roofline);
+    add_rival(schedule, "as written", whole.us);
+    add_rival(schedule, "every edge cut", baseline_us);
+    add_rival(schedule, "the quickest found", best.us);
+    return schedule;
+}
+
+/* For tests. A draw that breaks a rule of the IR loses its cuts one by one. */
+static Schedule *cut_as_pinned(Draft *written, Schedule *plain, NestsPin pin) {
+    Text text = {.arena = written->program->arena};
+    program_print(written->program, &text);
+    uint64_t draw = 0;
+    for (size_t i = 0; i < text.length; i++)
+        draw = hash_mix(draw, (uint8_t)text.bytes[i]);
+    Draft *base = pin == NESTS_ALL || draw % 4 ? loose_draft(written->input) : NULL;
+    base = base ? base : written;
+    EdgeList edges = find_edges(base);
+    for (size_t i = 0; i < edges.count; i++)
+        edges.items[i].cut = pin == NESTS_ALL || hash_mix(draw, i) >> 32 & 1;
+    for (size_t i = 0; i <= edges.count; i++) {
+        Schedule *schedule = draft_finish(with_cuts(base, edges));
+        if (schedule) {
+            schedule->reason = "the schedule pins where it is cut";
+            return schedule;
+        }
+        if (i < edges.count)
+            edges.items[i].cut = false;
+    }
+    return plain;
+}
+
+/* What a pin, a record or a trace says of the program's tiles and tasks holds for one nest. */
+static const char *reason_to_stay_whole(const LowerInput *input, const Options *options) {
+    if (options->nests.value == NESTS_WHOLE || pins_a_kernel(&input->schedule))
+        return "the schedule is pinned";
+    if (input->record.status == RECORD_HIT)
+        return "a record has its schedule";
+    if (options->batch_invariant.value)
+        return "batch_invariant keeps it as it is written";
+    return input->trace ? "it is traced as it is written" : NULL;
+}
+
+const Schedule *schedule_search(const LowerInput *whole, Diagnostics *diagnostics) {
+    Options options;
+    if (!options_parse(&options, &whole->schedule, whole->program, diagnostics))
+        return NULL;
+    Draft *written = draft_create(whole);
+    Draft *simplified = draft_copy(written);
+    simplify_products(simplified);
+    double roofline = roofline_us(simplified);
+    Search search = {whole, diagnostics,
+                     .most_bytes = fmax(ALWAYS_AFFORDED, 2 * bytes_of(written, false))};
+    widen_additions(written);
+    Schedule *schedule = draft_finish(draft_copy(written));
+    if (!schedule) {
+        diagnose_error(diagnostics, NOWHERE, "add to an f32 tensor, or split the program",
+                       "the program is too large to sum its narrow `+=` in f32");
+        return NULL;
+    }
+    const char *reason = reason_to_stay_whole(whole, &options);
+    schedule->reason = schedule_is_split(schedule) ? "`+=` on a narrow float sums in f32" : reason;
+    if (options.nests.value > NESTS_WHOLE)
+        schedule = cut_as_pinned(written, schedule, options.nests.value);
+    else if (!reason)
+        schedule = choose(&search, written, schedule, roofline);
+    schedule->reason = schedule->reason ? schedule->reason : "it has no edge to cut";
+    schedule->roofline_us = roofline;
+    return schedule;
+}
+
+LowerInput nest_input(const LowerInput *whole, const Schedule *schedule, int nest) {
+    LowerInput input = *whole;
+    input.program = schedule->nests.items[nest].program;
+    input.profile = schedule->nests.items[nest].profile;
+    memset(input.listings, 0, sizeof input.listings);
+    return input;
+}

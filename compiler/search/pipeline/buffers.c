@@ -1,0 +1,257 @@
+/* Chooses the loads that a pipeline copies ahead: those that feed the first fold's products, and
+ * those beside them that would hold a chunk up. */
+#include "compiler/search/sketch.h"
+
+enum { SMALLEST_BUFFER = 1024 }; /* a smaller part of a factor counts as a load beside it */
+
+/* A load under one factor of a product; or, without a `value`, any other. */
+typedef struct {
+    const Value *load, *value;
+    int side;
+} Use;
+
+typedef LIST(Use) UseList;
+
+static Source *source_of(const Sketch *sketch, const Value *load) {
+    return &sketch->pipeline.sources[sketch->analysis.traits[load->id].access];
+}
+
+static Product *product_of(const Sketch *sketch, const Use *use) {
+    return sketch->tiling.products[use->value->id];
+}
+
+static bool is_copy_of_factor(const Operand *operand) {
+    return operand->feed == FEED_RING || operand->feed == FEED_RESIDENT;
+}
+
+static void add_uses(const Sketch *sketch, const Value *value, int side, UseList *uses) {
+    const Product *product = sketch->tiling.products[value->id];
+    const Value *factor = product->contraction.factors[side];
+    IndexSet chunks = fold_chunks(&sketch->program->stages.items[sketch->pipeline.fold]);
+    ValueList parts = values_under(sketch->program, &factor, 1);
+    for (size_t i = 0; i < parts.count; i++) {
+        const Value *load = parts.items[i];
+        if (load->op != OP_LOAD)
+            continue;
+        double bytes =
+            access_elements(access_of_load(&sketch->analysis, load), sketch->tiling.sizes) *
+            type_bytes(load->type);
+        if (!(load == factor && is_copy_of_factor(&product->operands[side])) &&
+            (!(load->free & (chunks | deep_axis(&sketch->tiling, value))) ||
+             bytes < SMALLEST_BUFFER))
+            continue;
+        source_of(sketch, load)->reason = copy_obstacle(sketch, &sketch->tiling, value, load);
+        if (!source_of(sketch, load)->reason)
+            LIST_PUSH(sketch->arena, *uses, (Use){load, value, side});
+    }
+}
+
+/* Whether most of its elements are read only once. */
+static bool is_streamed(const Sketch *sketch, const Value *load) {
+    IndexSet spanned = load->free | tasks_placing(sketch, load->free);
+    double reads = tiles_along(sketch, &sketch->tiling, sketch->program->tasks & ~spanned) *
+                   type_bytes(load->type);
+    FOR_EACH_INDEX (index, spanned)
+        reads *= sketch->extents[index];
+    return reads < 1.5 * access_footprint(sketch, access_of_load(&sketch->analysis, load));
+}
+
+static BoxWishes wishes_of(const Sketch *sketch, const Use *use) {
+    if (!use->value)
+        return (BoxWishes){.rows = -1, .short_vectors = true};
+    const Product *product = product_of(sketch, use);
+    const Operand *operand = &product->operands[use->side];
+    int inner = access_of_load(&sketch->analysis, use->load)->contiguous;
+    Digit rows = operand->layout.bits[use->value->bound & INDEX_BIT(inner) ? 2 : 0];
+    return (BoxWishes){rows.weight ? rows.index : -1, operand->in_place,
+                       .apart = operand->in_place ? product->contraction.batch : 0,
+                       .short_vectors =
+                           sketch->tiling.pipeline >= PIPELINE_ASYNC &&
+                           use->load != factor_load(product->contraction.factors[use->side])};
+}
+
+static bool choose_copy(Sketch *sketch, const Use *use, Buffer *buffer) {
+    const Tiling *tiling = &sketch->tiling;
+    const Access *access = access_of_load(&sketch->analysis, use->load);
+    bool shared = use->load->transient && tiling->paired_task >= 0 &&
+                  !(access->free & INDEX_BIT(tiling->paired_task));
+    BoxWishes wishes = wishes_of(sketch, use);
+    wishes.copiers = shared ? 2 : 1;
+    wishes.wide = buffer->streamed && !shared;
+
+    buffer->reason = tiling->pipeline < PIPELINE_TENSOR         ? "the pipeline copies by vectors"
+                     : sketch->options.copy.value == COPY_ASYNC ? "the schedule asks for cp.async"
+                     : is_passed(sketch, access->tensor)
+                         ? "an earlier stage leaves it in the workspace"
+                         : find_boxes(sketch, access, wishes, &buffer->boxes);
+    if (!buffer->reason) {
+        const SharedLayout *layout = &buffer->boxes.layout;
+        buffer->method = COPY_TENSOR;
+        buffer->reason = "each subscript is a base plus one coordinate of a box";
+        buffer->multicast = shared && layout->bytes / shared_box_bytes(layout) % 2 == 0;
+        return true;
+    }
+    buffer->method = COPY_ASYNC;
+    buffer->vector_bytes = find_vectors(sketch, access, wishes, &buffer->boxes.layout);
+    return buffer->vector_bytes;
+}
+
+static bool shares_buffer(const Sketch *sketch, const Value *load) {
+    const Access *access = access_of_load(&sketch->analysis, load);
+    if (!access->container || source_of(sketch, access->container)->buffer < 0 ||
+        ((load->free | access->container->free) & sketch->tiling.looped) ||
+        sketch->tiling.sizes[access->axis] > sketch->tiling.sizes[access->container_axis])
+        return false;
+    *source_of(sketch, load) =
+        (Source){source_of(sketch, access->container)->buffer, .shares = true};
+    return true;
+}
+
+static void add_buffer(Sketch *sketch, const Use *use) {
+    Pipeline *pipeline = &sketch->pipeline;
+    Source *source = source_of(sketch, use->load);
+    if (source->buffer >= 0 || source->reason || shares_buffer(sketch, use->load))
+        return;
+    Buffer buffer = {.load = use->load,
+                     .ring = use->load->free & sketch->tiling.looped ? RING_DEEP
+                             : use->load->transient                  ? RING_MAIN
+                                                                     : RING_ITEM,
+                     .streamed = use->load->transient && is_streamed(sketch, use->load)};
+    if (!choose_copy(sketch, use, &buffer)) {
+        source->reason = "its rows are not provably whole, aligned vectors of 16 bytes";
+        source->remedy = "make each row a multiple of 16 bytes, and say so with assume, as in "
+                         "K % 8 == 0";
+        return;
+    }
+    source->buffer = (int)pipeline->buffers.count;
+    LIST_PUSH(sketch->arena, pipeline->buffers, buffer);
+}
+
+/* Scales, biases, masks and the like. What only the producers need, such as a page table, is left.
+ */
+static void add_side_buffers(Sketch *sketch) {
+    const Analysis *analysis = &sketch->analysis;
+    bool *wanted = ARENA_ARRAY(sketch->arena, bool, analysis->value_count);
+    ValueList roots = {0};
+    stage_roots(sketch->program, &sketch->program->stages.items[sketch->pipeline.fold], &roots);
+    for (size_t i = 0; i < roots.count; i++)
+        wanted[roots.items[i]->id] = true;
+    for (size_t i = analysis->live.count; i-- > 0;) {
+        const Value *value = analysis->live.items[i];
+        if (!wanted[value->id])
+            continue;
+        if (value->op == OP_LOAD && is_worth_copying(sketch, &sketch->tiling, value))
+            add_buffer(sketch, &(Use){.load = value});
+        if (value->op != OP_LOAD || source_of(sketch, value)->buffer < 0)
+            for (int k = 0; k < value->operand_count; k++)
+                wanted[value->operands[k]->id] = true;
+    }
+}
+
+SharedLayout layout_of_load(const Sketch *sketch, const Value *load) {
+    const Source *source = source_of(sketch, load);
+    const Access *access = access_of_load(&sketch->analysis, load);
+    SharedLayout layout = sketch->pipeline.buffers.items[source->buffer].boxes.layout;
+    for (int i = 0; i < layout.digit_count && source->shares; i++)
+        if (layout.digits[i].index == access->container_axis)
+            layout.digits[i].index = access->axis;
+    return layout;
+}
+
+/* Takes back a feed that trusted in a copy which has not come about, or not in a useful form. */
+static void settle_feed(Sketch *sketch, const Value *value, Product *product, int side) {
+    const Value *factor = product->contraction.factors[side];
+    Operand *operand = &product->operands[side];
+    if (!is_copy_of_factor(operand))
+        return;
+    bool copied = source_of(sketch, factor)->buffer >= 0;
+    if (copied && operand->in_place) {
+        SharedLayout layout = layout_of_load(sketch, factor);
+        if (matrix_form(&(MatrixForm){0}, product, side, &layout))
+            return;
+    }
+    if (copied && operand->feed == FEED_RESIDENT && (side == ROWS || !operand->in_place))
+        operand->in_place = false;
+    else
+        choose_feed(sketch, &sketch->tiling, value, product, side, false);
+}
+
+/* Zeroing a buffer's edge once is cheaper than masking every chunk in registers. A copy by vectors
+ * does it by itself, unless the edge can fall within a vector. */
+static void scrub_instead_of_masking(Sketch *sketch, const Value *value, Product *product,
+                                     int side) {
+    const Value *load = factor_load(product->contraction.factors[side]);
+    if (!load || source_of(sketch, load)->buffer < 0 || (load->free & sketch->tiling.looped))
+        return;
+    Buffer *buffer = &sketch->pipeline.buffers.items[source_of(sketch, load)->buffer];
+    IndexSet axes = scrubbable_axes(sketch, &sketch->tiling, value, product, side);
+    product->operands[side].masked &= ~axes;
+    if (buffer->method == COPY_ASYNC)
+        axes &= INDEX_BIT(access_of_load(&sketch->analysis, buffer->load)->contiguous);
+    buffer->scrubbed |= axes;
+}
+
+static bool check_pinned_pipeline(const Sketch *sketch) {
+    const Pin *pin = &sketch->options.pipeline;
+    const Pipeline *pipeline = &sketch->pipeline;
+    bool by_engine = false;
+    for (size_t i = 0; i < pipeline->buffers.count; i++)
+        by_engine |= pipeline->buffers.items[i].method == COPY_TENSOR;
+    if (pin->value <= PIPELINE_BASIC ||
+        (pin->value == PIPELINE_TENSOR ? by_engine : pipeline->buffers.count > 0))
+        return true;
+    const char *reason = pipeline->buffers.count
+                             ? pipeline->buffers.items[0].reason
+                             : "no product in a fold reads a tile worth copying";
+    for (size_t i = sketch->analysis.accesses.count; i-- > 0;)
+        reason = pipeline->sources[i].reason ? pipeline->sources[i].reason : reason;
+    return diagnose(sketch->diagnostics, SEVERITY_ERROR, pin->location,
+                    "pipeline=%s is not possible, since it can copy no load: %s",
+                    pipeline_names[pin->value], reason);
+}
+
+/* A pair that shares no copy would only wait for each other. */
+static bool settle_pairing(Sketch *sketch) {
+    const Pin *pin = &sketch->options.multicast;
+    if (sketch->pipeline.rings[RING_MAIN].is_multicast ||
+        sketch->pipeline.rings[RING_LATE].is_multicast)
+        return true;
+    sketch->tiling.paired_task = -1;
+    return pin->value < 2 ||
+           diagnose(sketch->diagnostics, SEVERITY_ERROR, pin->location,
+                    "multicast=2 is not possible: TMA can copy no load that task tiles share");
+}
+
+bool plan_buffers(Sketch *sketch) {
+    const Analysis *analysis = &sketch->analysis;
+    Pipeline *pipeline = &sketch->pipeline;
+    *pipeline = (Pipeline){.fold = first_fold(sketch->program),
+                           .sources = ARENA_ARRAY(sketch->arena, Source, analysis->accesses.count),
+                           .outlets = ARENA_ARRAY(sketch->arena, Outlet, analysis->accesses.count)};
+    for (size_t i = 0; i < analysis->accesses.count; i++)
+        pipeline->sources[i].buffer = -1;
+    ValueList products = {0};
+    UseList uses = {0};
+    for (size_t i = 0; i < analysis->live.count && pipeline->fold >= 0; i++) {
+        const Value *value = analysis->live.items[i];
+        if (!tensor_product(&sketch->tiling, value) ||
+            analysis->traits[value->id].fold != pipeline->fold)
+            continue;
+        LIST_PUSH(sketch->arena, products, value);
+        add_uses(sketch, value, ROWS, &uses);
+        add_uses(sketch, value, COLUMNS, &uses);
+    }
+    for (int contained = 0; contained < 2; contained++)
+        for (size_t i = 0; i < uses.count; i++)
+            if ((access_of_load(analysis, uses.items[i].load)->container != NULL) == contained)
+                add_buffer(sketch, &uses.items[i]);
+    if (pipeline->buffers.count)
+        add_side_buffers(sketch);
+    for (size_t i = 0; i < 2 * products.count; i++) {
+        const Value *value = products.items[i / 2];
+        settle_feed(sketch, value, sketch->tiling.products[value->id], (int)(i % 2));
+        scrub_instead_of_masking(sketch, value, sketch->tiling.products[value->id], (int)(i % 2));
+    }
+    plan_flow(sketch);
+    return check_pinned_pipeline(sketch) && settle_pairing(sketch);
+}

@@ -1,0 +1,93 @@
+/* How the chosen buffers flow: which warps fill them, in what stages, and how many at a time. */
+#include "compiler/search/sketch.h"
+
+#include <math.h>
+
+enum {
+    MOST_COPYING_WARPS = 4,
+    BOX_CYCLES = 70, /* that a warp takes to issue one box */
+};
+
+/* One warp will do if the copy engine moves everything, in few enough boxes. */
+static int count_copying_warps(const Sketch *sketch) {
+    double boxes = 0;
+    for (size_t i = 0; i < sketch->pipeline.buffers.count; i++) {
+        const Buffer *buffer = &sketch->pipeline.buffers.items[i];
+        if (buffer->method == COPY_ASYNC)
+            return MOST_COPYING_WARPS;
+        int own = buffer->boxes.layout.bytes / shared_box_bytes(&buffer->boxes.layout) /
+                  (buffer->multicast ? 2 : 1);
+        if (buffer->ring != RING_ITEM)
+            boxes += own * tiles_along(sketch, &sketch->tiling,
+                                       buffer->load->free & sketch->tiling.looped);
+    }
+    double chunk_cycles = sketch->tiling.paced_us * sketch->model->clock_ghz * 1e3;
+    return boxes * BOX_CYCLES > chunk_cycles / 2 ? MOST_COPYING_WARPS : 1;
+}
+
+static void assign_warps(Sketch *sketch) {
+    const Tiling *tiling = &sketch->tiling;
+    Pipeline *pipeline = &sketch->pipeline;
+    if (!pipeline->buffers.count)
+        return;
+    pipeline->copying_warps = 1 << tiling->warp_bits;
+    if (tiling->pipeline != PIPELINE_SPECIALIZED)
+        return;
+    pipeline->copying_warps = count_copying_warps(sketch);
+    pipeline->trades_registers = can_trade_registers(sketch, tiling) && tiling->registers > 128;
+    pipeline->producer_warps =
+        pipeline->trades_registers ? GROUP_SIZE / WARP_SIZE : pipeline->copying_warps;
+}
+
+static void fill_stages(Pipeline *pipeline) {
+    for (size_t i = 0; i < pipeline->buffers.count; i++) {
+        Buffer *buffer = &pipeline->buffers.items[i];
+        Ring *ring = &pipeline->rings[buffer->ring];
+        buffer->offset = ring->stage_bytes;
+        ring->stage_bytes += round_up(buffer->boxes.layout.bytes, SWIZZLE_ALIGN);
+        ring->has_vectors |= buffer->method == COPY_ASYNC;
+        ring->is_multicast |= buffer->multicast;
+    }
+}
+
+int boxes_of_piece(const Pipeline *pipeline, const Buffer *buffer, int piece, int *end) {
+    const Ring *ring = &pipeline->rings[buffer->ring];
+    int box_bytes = shared_box_bytes(&buffer->boxes.layout),
+        count = buffer->boxes.layout.bytes / box_bytes;
+    int edges[2];
+    for (int i = 0; i < 2; i++) {
+        int start = greatest(ring->stage_bytes / ring->pieces * (piece + i) - buffer->offset, 0);
+        edges[i] = least(round_up(start, box_bytes) / box_bytes, count);
+    }
+    *end = edges[1];
+    return edges[0];
+}
+
+/* See chunks_in_flight in tile/timing.c. Large stages are cut into pieces, for a steady flow. */
+static void plan_pace(Sketch *sketch) {
+    Pipeline *pipeline = &sketch->pipeline;
+    Ring *ring = &pipeline->rings[RING_MAIN];
+    double chunks = sketch->tiling.chunks_in_flight;
+    int largest_box = 0;
+    for (RingKind kind = RING_MAIN; kind < RING_COUNT; kind++)
+        pipeline->rings[kind].pieces = 1;
+    if (!pipeline->producer_warps || chunks == 0 || pipeline->rings[RING_LATE].stage_bytes ||
+        pipeline->rings[RING_DEEP].stage_bytes)
+        return;
+    for (size_t i = 0; i < pipeline->buffers.count; i++)
+        if (pipeline->buffers.items[i].ring == RING_MAIN)
+            largest_box =
+                greatest(largest_box, shared_box_bytes(&pipeline->buffers.items[i].boxes.layout));
+    while (!ring->has_vectors && !ring->is_multicast && !sketch->graph &&
+           ring->pieces < MOST_PIECES && chunks * ring->pieces < 2.5 &&
+           2 * ring->pieces * largest_box <= ring->stage_bytes)
+        ring->pieces *= 2;
+    ring->window = (int)fmin(fmax(round(chunks * ring->pieces), 2), MOST_STAGES * MOST_PIECES);
+}
+
+void plan_flow(Sketch *sketch) {
+    assign_warps(sketch);
+    plan_overlap(sketch);
+    fill_stages(&sketch->pipeline);
+    plan_pace(sketch);
+}

@@ -1,0 +1,143 @@
+/* The map of shared memory. */
+#include "compiler/search/stages/graph.h"
+
+#include <math.h>
+
+enum {
+    DRIVER_BYTES = 1024,            /* that it keeps for each CTA beyond the first */
+    ENOUGH_RING_BYTES = 128 * 1024, /* with three stages or more; the rest may go to the outlet */
+    ENOUGH_STAGES = 3,
+    TICKET_STAGES = 2,
+};
+
+int shared_bytes_per_cta(const Sketch *sketch) {
+    int ctas = greatest(sketch->options.ctas_per_sm.value, 1);
+    int slot_bytes =
+        sketch->graph && sketch->graph->in_shared ? sketch->graph->slot_bytes + SWIZZLE_ALIGN : 0;
+    return (sketch->target->shared_bytes - (ctas - 1) * DRIVER_BYTES) / ctas - slot_bytes;
+}
+
+int bytes_per_stage(const Pipeline *pipeline) {
+    int bytes = 0;
+    for (RingKind kind = RING_MAIN; kind < RING_ITEM; kind++)
+        bytes += pipeline->rings[kind].stage_bytes;
+    return bytes;
+}
+
+int chunk_stages(const Pipeline *pipeline) {
+    int stages = 0;
+    for (RingKind kind = RING_MAIN; kind < RING_ITEM; kind++)
+        stages = greatest(stages, pipeline->rings[kind].stages);
+    return stages;
+}
+
+int pipeline_own_stages(PipelineKind kind) {
+    return kind == PIPELINE_BASIC || kind == PIPELINE_PREFETCH ? 1
+           : kind == PIPELINE_DOUBLE                           ? 2
+                                                               : 0;
+}
+
+bool can_trade_registers(const Sketch *sketch, const Tiling *tiling) {
+    return sketch->target->group_products && tiling_threads(tiling) == 2 * GROUP_SIZE &&
+           sketch->options.ctas_per_sm.value <= 1;
+}
+
+/* The first eight rows of a warpgroup's operand must be neighbours. */
+static SharedLayout staged_layout(const Tiling *tiling, const Value *value, const Product *product,
+                                  int side) {
+    const Digit *bits = product->operands[side].layout.bits;
+    int box[MAX_INDICES];
+    for (int index = 0; index < MAX_INDICES; index++)
+        box[index] =
+            index == bits[0].index || !product->operands[side].in_place ? tiling->sizes[index] : 1;
+    for (int bit = 2; bit < LANE_BITS && product->operands[side].in_place; bit++)
+        box[bits[bit].index] *= 2;
+    return shared_layout_make(product_operand_indices(product, value, side), tiling->sizes, box,
+                              bits[0].index, bits[2].weight ? bits[2].index : -1,
+                              type_bytes(product->contraction.type));
+}
+
+/* Returns the end of the staged factors, were they to start at `at`. */
+static int place_staged(const Sketch *sketch, int at) {
+    for (size_t i = 0; i < sketch->analysis.live.count; i++) {
+        const Value *value = sketch->analysis.live.items[i];
+        Product *product = tensor_product(&sketch->tiling, value);
+        for (int side = 0; side < 2 && product; side++) {
+            Operand *operand = &product->operands[side];
+            if (operand->feed != FEED_STAGED)
+                continue;
+            operand->staged_as = staged_layout(&sketch->tiling, value, product, side);
+            operand->staged_at = at;
+            at += round_up(operand->staged_as.bytes, SWIZZLE_ALIGN);
+        }
+    }
+    return at;
+}
+
+typedef struct {
+    int stages, item_stages, outlet_bytes, scratch_bytes;
+} Allotment;
+
+static int lay_out(Sketch *sketch, Allotment allotment) {
+    Pipeline *pipeline = &sketch->pipeline;
+    int at = 0;
+    for (RingKind kind = RING_MAIN; kind < RING_TICKETS; kind++) {
+        Ring *ring = &pipeline->rings[kind];
+        ring->stages = !ring->stage_bytes  ? 0
+                       : kind == RING_ITEM ? allotment.item_stages
+                                           : allotment.stages;
+        ring->at = at;
+        at += ring->stages * ring->stage_bytes;
+    }
+    pipeline->staged_at = at;
+    pipeline->outlet_at = place_staged(sketch, at);
+    pipeline->scratch_at = pipeline->outlet_at + allotment.outlet_bytes;
+    pipeline->mailbox_at = pipeline->scratch_at + round_up(allotment.scratch_bytes, SWIZZLE_LINE);
+    at = pipeline->mailbox_at + MAILBOX_BYTES;
+    if (pipeline->producer_warps) {
+        pipeline->rings[RING_TICKETS] = (Ring){TICKET_STAGES, 4, .at = at, .pieces = 1};
+        at += TICKET_STAGES * 4;
+    }
+    pipeline->barriers_at = at;
+    for (RingKind kind = RING_MAIN; kind < RING_COUNT; kind++) {
+        pipeline->rings[kind].barriers_at = at;
+        at += (pipeline->rings[kind].pieces + 1) * pipeline->rings[kind].stages * MBARRIER_BYTES;
+    }
+    return at;
+}
+
+static void fit_stages(Sketch *sketch, Allotment *allotment, int fewest) {
+    while (allotment->stages > fewest && lay_out(sketch, *allotment) > shared_bytes_per_cta(sketch))
+        allotment->stages--;
+}
+
+/* Only producers can hold loads back while there is room for them. */
+static int most_stages(const Sketch *sketch) {
+    double chunks = sketch->tiling.chunks_in_flight;
+    return sketch->pipeline.producer_warps || chunks == 0
+               ? MOST_STAGES
+               : (int)fmin(ceil(chunks) + 1, MOST_STAGES);
+}
+
+int plan_shared_memory(Sketch *sketch, int scratch_bytes) {
+    int room = shared_bytes_per_cta(sketch), own = pipeline_own_stages(sketch->tiling.pipeline);
+    int pinned = own ? own : sketch->options.stages.value, fewest = pinned ? pinned : 2;
+    Allotment allotment = {pinned ? pinned : most_stages(sketch), 1, 0, scratch_bytes};
+    fit_stages(sketch, &allotment, fewest);
+
+    int stage_bytes = greatest(bytes_per_stage(&sketch->pipeline), 1);
+    Allotment lean = allotment;
+    int enough =
+        sketch->options.epilogue.value == EPILOGUE_SHARED && allotment.stages <= ENOUGH_STAGES
+            ? 2
+            : greatest(ENOUGH_STAGES, (ENOUGH_RING_BYTES - 1) / stage_bytes + 1);
+    lean.stages = greatest(least(allotment.stages, enough), fewest);
+    allotment.outlet_bytes =
+        plan_outlets(sketch, (room - lay_out(sketch, lean)) / SWIZZLE_ALIGN * SWIZZLE_ALIGN);
+    fit_stages(sketch, &allotment, fewest);
+
+    allotment.item_stages = 2;
+    if (lay_out(sketch, allotment) > room)
+        allotment.item_stages = 1;
+    return lay_out(sketch, allotment);
+}

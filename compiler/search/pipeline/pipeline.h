@@ -1,0 +1,166 @@
+/* The async level: which loads run ahead of the computation through rings of buffers, which
+ * products stay in flight, how results leave, and where everything lies in shared memory.
+ *
+ * A stage of a ring holds one tile of each of its buffers, and has a barrier that says it is full
+ * and one that says it is free. With producer warps, the rings run on across work items. */
+#ifndef DFC_COMPILER_SEARCH_PIPELINE_PIPELINE_H
+#define DFC_COMPILER_SEARCH_PIPELINE_PIPELINE_H
+
+#include "compiler/search/tiles/tiling.h"
+#include "ir/thread/kernel.h"
+
+enum {
+    MBARRIER_BYTES = 8,
+    MAILBOX_BYTES = 16,
+    MOST_STAGES = 8,
+    MOST_PIECES = 4,
+    /* What each keeps when a warpgroup of producers trades registers with two of consumers. */
+    PRODUCER_REGISTERS = 56,
+    CONSUMER_REGISTERS = 224,
+};
+
+typedef enum {
+    RING_MAIN,    /* a stage for each chunk */
+    RING_LATE,    /* the same, for what is read a chunk later */
+    RING_DEEP,    /* a stage for each tile of the deep product's axis, in each chunk */
+    RING_ITEM,    /* a stage for each item */
+    RING_TICKETS, /* the numbers of the task tiles to come, a word each */
+    RING_COUNT
+} RingKind;
+
+typedef struct {
+    int stages; /* 0 if there is no such ring */
+    int stage_bytes;
+    int at, barriers_at;
+    /* A stage is filled in pieces, each with its own full barrier. Unless `window` is 0, the
+     * producers let no more than that many be on their way. */
+    int pieces, window;
+    bool has_vectors;  /* each copying thread arrives at its full barrier */
+    bool is_multicast; /* both CTAs of a pair must free a stage */
+} Ring;
+
+/* A tile in shared memory, as the copy engine moves it. */
+typedef struct {
+    SharedLayout layout;
+    TensorMap map;
+    int dimensions[MAX_MAP_RANK]; /* the tensor's, for each of the map's */
+    /* The tensor's dense dimension may be cut into rows of the box's first length. The map's first
+     * dimension is then within a row, and this one counts them; else it is 0. */
+    int row_counter;
+} Boxes;
+
+typedef struct {
+    const Value *load;
+    CopyMethod method; /* COPY_ASYNC stands for any copy by vectors */
+    const char *reason;
+    Boxes boxes; /* only its layout, unless the method is COPY_TENSOR */
+    RingKind ring;
+    int offset;        /* within a stage */
+    bool streamed;     /* no other task tile reads the same elements */
+    bool multicast;    /* each CTA of a pair copies half of it to both */
+    IndexSet scrubbed; /* the consumers zero it beyond the ranges of these chunks */
+    int vector_bytes;  /* of one cp.async */
+} Buffer;
+
+/* Where one load gets its elements. */
+typedef struct {
+    int buffer;                  /* or -1: straight from global memory */
+    bool shares;                 /* the buffer is that of its Access.container */
+    const char *reason, *remedy; /* why a factor of a product is not buffered */
+} Source;
+
+typedef enum {
+    OUTLET_DIRECT,     /* each thread stores what it holds */
+    OUTLET_REARRANGED, /* after an exchange that gives it whole vectors */
+    OUTLET_TENSOR,     /* through shared memory and the copy engine */
+} OutletKind;
+
+/* How one statement's results leave. */
+typedef struct {
+    OutletKind kind;
+    Boxes boxes;
+    int rounds; /* each moves the next slabs of the contiguous index */
+} Outlet;
+
+typedef enum {
+    OVERLAP_NONE,      /* each product is waited for at once */
+    OVERLAP_IN_FLIGHT, /* the tails of one chunk run on while the next one's are issued */
+    OVERLAP_DEFERRED,  /* they are issued behind the next chunk's heads, and run beside the rest */
+} Overlap;
+
+/* A product that only adds to a state: next = addend + product. */
+typedef struct {
+    int state;
+    const Value *product, *addend;
+} Tail;
+
+typedef struct {
+    int fold; /* the program's stage that is pipelined, or -1 */
+    Ring rings[RING_COUNT];
+    LIST(Buffer) buffers;
+    Source *sources; /* by access */
+    Outlet *outlets; /* by access */
+
+    int producer_warps; /* 0 if the computing warps copy */
+    int copying_warps;
+    bool trades_registers;
+
+    Overlap overlap;
+    LIST(Tail) tails;
+    ValueList heads;      /* products of buffers alone */
+    bool only_heads_read; /* the main ring */
+    bool peels;           /* chunks that lie within every range have code without masks */
+
+    /* The map of shared memory, after the rings at 0. Exchanges between threads share the scratch.
+     */
+    int staged_at, outlet_at, scratch_at, mailbox_at, barriers_at;
+} Pipeline;
+
+/* buffers.c: chooses the buffers and their copy methods, and then plans their flow. */
+bool plan_buffers(Sketch *sketch);
+/* Of a load that has a buffer, in its own indices. */
+SharedLayout layout_of_load(const Sketch *sketch, const Value *load);
+
+/* flow.c */
+void plan_flow(Sketch *sketch);
+/* Those of a buffer's boxes that start within a piece of its stage: from the result to `end`. */
+int boxes_of_piece(const Pipeline *pipeline, const Buffer *buffer, int piece, int *end);
+
+/* overlap.c */
+void plan_overlap(Sketch *sketch);
+const Tail *tail_of_state(const Pipeline *pipeline, int state);
+
+/* outlets.c: chooses the outlets, and returns the bytes that they need, `most` or less. */
+int plan_outlets(Sketch *sketch, int most);
+
+/* memory.c */
+
+/* Gives the rings as many stages as fit beside `scratch_bytes`, and returns the bytes in all. Where
+ * that is more than the target has, nothing fits. */
+int plan_shared_memory(Sketch *sketch, int scratch_bytes);
+int shared_bytes_per_cta(const Sketch *sketch);
+/* Of the rings that chunks go through, which all have as many stages. */
+int bytes_per_stage(const Pipeline *pipeline);
+int chunk_stages(const Pipeline *pipeline);
+/* The stages that a kind of pipeline always has, or 0 if it has as many as fit. */
+int pipeline_own_stages(PipelineKind kind);
+bool can_trade_registers(const Sketch *sketch, const Tiling *tiling);
+
+/* copy.c */
+
+typedef struct {
+    int rows;       /* the index that neighbouring rows should differ in, or -1 */
+    bool uniform;   /* a descriptor will walk through the rows of all boxes */
+    IndexSet apart; /* indices that it will not, which stay out of the boxes */
+    int copiers;    /* the boxes must divide among this many CTAs */
+    bool wide;      /* a box should take whole runs of memory, and few rows that no task wants */
+    bool short_vectors; /* of four or eight bytes will do */
+} BoxWishes;
+
+/* Returns why the copy engine cannot move the access's tile, or NULL. */
+const char *find_boxes(Sketch *sketch, const Access *access, BoxWishes wishes, Boxes *boxes);
+/* Lays it out for copies by vectors, and returns the bytes of one; or 0 if its rows are not
+ * provably whole, aligned ones. */
+int find_vectors(Sketch *sketch, const Access *access, BoxWishes wishes, SharedLayout *layout);
+
+#endif

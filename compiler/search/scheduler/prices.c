@@ -1,0 +1,151 @@
+#include "compiler/search/scheduler/prices.h"
+
+#include "ir/thread/target.h"
+
+#include <math.h>
+
+enum {
+    MERGE_BYTES_IN_FLIGHT = 256, /* that a thread's registers hold */
+    FOLD_SLOWNESS =
+        3, /* against an SM that only loads: one that folds writes and reads shared memory too */
+    STORE_SLOWNESS = 4, /* an SM stores a sector in the time that it loads a line */
+    SCAN_CYCLES = 64,   /* to measure one task tile for a prefix sum */
+};
+
+static double transfer_us(double bytes, double gb_per_s) {
+    return bytes / gb_per_s / 1e3;
+}
+
+/* CTAs share an SM to hide one another's waits, so each counts as a unit that computes. */
+static Price price_of(const Prices *prices, double compute_us, double bytes, double memory_share) {
+    const CostModel *model = prices->model;
+    double drawing_us = transfer_us(bytes * FOLD_SLOWNESS, model->sm_gb_per_s);
+    /* Large clusters fill their part of the GPU, whose way to the L2 cache is no wider for it when
+     * other parts are idle. */
+    if (prices->cluster > 2)
+        drawing_us = fmax(drawing_us, transfer_us(bytes * prices->sms, model->l2_gb_per_s));
+    double memory_us = fmax(transfer_us(bytes, model->l2_gb_per_s),
+                            transfer_us(bytes * memory_share, model->memory_gb_per_s));
+    return (Price){fmax(compute_us, drawing_us),
+                   fmax(fmax(compute_us / prices->ctas, drawing_us / prices->sms), memory_us)};
+}
+
+Prices prices_for(const CostModel *model, const TileCost *tile, int sms, int ctas, int cluster) {
+    const Estimate *estimate = &tile->estimate;
+    Prices prices = {model, *tile, sms, ctas, cluster, .shared_slots = true};
+    prices.chunk =
+        price_of(&prices, estimate->chunk_us, estimate->chunk_bytes, estimate->memory_share);
+    prices.item = price_of(&prices, estimate->item_us, estimate->item_bytes, 1);
+    return prices;
+}
+
+Price price_of_fold(const Prices *prices, double chunks) {
+    return (Price){prices->item.own_us + chunks * prices->chunk.own_us,
+                   prices->item.claim_us + chunks * prices->chunk.claim_us};
+}
+
+Price price_of_piece(const Prices *prices, double chunks) {
+    if (!prices->tile.shares_last_pass)
+        return price_of_fold(prices, chunks);
+    return (Price){prices->model->round_trip_us + chunks * prices->chunk.own_us,
+                   chunks * prices->chunk.claim_us};
+}
+
+Price price_of_last_pass(const Prices *prices, double sharers) {
+    double share = prices->tile.shares_last_pass / sharers;
+    return (Price){share * prices->item.own_us, share * prices->item.claim_us};
+}
+
+Price price_of_part(const Prices *prices, bool gathered) {
+    const CostModel *model = prices->model;
+    double bytes = prices->tile.part_bytes;
+    if (gathered && prices->shared_slots)
+        return (Price){transfer_us(bytes, model->shared_bytes * model->clock_ghz), 0};
+    return (Price){transfer_us(bytes * STORE_SLOWNESS, model->sm_gb_per_s),
+                   transfer_us(bytes, model->l2_gb_per_s)};
+}
+
+/* A slice gives each thread at least a vector. Shared merges run on all SMs at once. */
+double merge_us(const Prices *prices, double parts, double sharers, bool gathered) {
+    const CostModel *model = prices->model;
+    const TileCost *tile = &prices->tile;
+    double slices = fmax(floor((double)tile->part_bytes / tile->threads / VECTOR_BYTES), 1);
+    double share = ceil(slices / sharers) / slices, bytes = parts * tile->part_bytes * share;
+    double trips = fmax(ceil(bytes / tile->threads / MERGE_BYTES_IN_FLIGHT),
+                        ceil(parts / MOST_PARTS_IN_FLIGHT));
+    double rate = model->sm_gb_per_s;
+    if (gathered && prices->shared_slots)
+        rate = model->cluster_gb_per_s;
+    else if (sharers > 1)
+        rate = fmin(rate, model->l2_gb_per_s / prices->sms / fmin(slices / sharers, 1));
+    return trips * model->l2_round_trip_us + transfer_us(bytes, rate);
+}
+
+/* When `count` CTAs each do the same. */
+static double side_by_side(Price price, double count) {
+    return fmax(price.own_us, count * price.claim_us);
+}
+
+double merge_in_chunks(const Prices *prices) {
+    double us = price_of_part(prices, false).own_us + prices->model->signal_us +
+                merge_us(prices, 2, 1, false);
+    return ceil(us / fmax(side_by_side(prices->chunk, prices->ctas), 1e-9));
+}
+
+/* Each lane of a warp measures its run of tiles for the prefix sum, and part of one again. */
+double start_us(const Prices *prices, PlanSite plan, Policy policy, double tiles, bool ragged) {
+    const CostModel *model = prices->model;
+    double us = model->launch_us + (ragged ? model->round_trip_us : 0);
+    if (plan == PLAN_HOST)
+        return us + model->round_trip_us;
+    double scans = policy == POLICY_CAPACITY ? 2 * ceil(tiles / WARP_SIZE) + LANE_BITS : 0;
+    return us + scans * SCAN_CYCLES / model->clock_ghz / 1e3;
+}
+
+TileCost out_of_step(const CostModel *model, TileCost tile, double tiles, double chunks, int ctas) {
+    double distinct = tiles * chunks * tile.estimate.chunk_bytes * tile.estimate.memory_share;
+    /* Each half of the cache keeps its own copy of what SMs on both sides read. */
+    if (tiles > ctas && distinct > model->l2_megabytes * 1e6 / 2)
+        tile.estimate.memory_share = 1;
+    return tile;
+}
+
+static double rounds_us(Price price, double pieces, int ctas) {
+    double rest = fmod(pieces, ctas);
+    return floor(pieces / ctas) * side_by_side(price, ctas) +
+           (rest > 0 ? side_by_side(price, rest) : 0);
+}
+
+static double in_clusters_us(const Prices *prices, int cluster, double tiles, double chunks) {
+    Price piece = price_of_piece(prices, chunks / cluster), part = price_of_part(prices, true);
+    Price pass = price_of_last_pass(prices, cluster);
+    double pieces = tiles * cluster, rounds = ceil(pieces / prices->ctas);
+    double meeting_us = part.own_us + 2 * prices->model->cluster_barrier_us +
+                        merge_us(prices, cluster, cluster, true);
+    piece.own_us = price_of_piece(prices, ceil(chunks / cluster)).own_us + meeting_us + pass.own_us;
+    piece.claim_us += part.claim_us + pass.claim_us;
+    return fmax(rounds_us(piece, pieces, prices->ctas),
+                rounds > 1 ? 0 : pieces * piece.claim_us + meeting_us);
+}
+
+static double on_a_line_us(const Prices *in_step, double tiles, double chunks, double least_share) {
+    TileCost tile = out_of_step(in_step->model, in_step->tile, tiles, chunks, in_step->ctas);
+    Prices prices = prices_for(in_step->model, &tile, in_step->sms, in_step->ctas, 1);
+    double quota = fmax(ceil(tiles * chunks / prices.ctas), least_share);
+    double parts = ceil(chunks / quota) + 1, items = ceil(quota / chunks) + 1;
+    Price share = price_of_fold(&prices, quota), part = price_of_part(&prices, false);
+    share.own_us += (items - 1) * prices.item.own_us + 2 * part.own_us;
+    share.claim_us += quota / chunks * prices.item.claim_us + 2 * part.claim_us;
+    return side_by_side(share, tiles * chunks / quota) + prices.model->signal_us +
+           prices.model->l2_round_trip_us + merge_us(&prices, parts, parts, false);
+}
+
+double even_work_us(const Prices *prices, Policy policy, int cluster, double tiles, double chunks,
+                    double least_share) {
+    double us = start_us(prices, PLAN_DEVICE, policy, tiles, false);
+    if (policy == POLICY_CAPACITY)
+        return us + on_a_line_us(prices, tiles, fmax(chunks, 1), least_share);
+    if (policy == POLICY_CLUSTER_LOCAL)
+        return us + in_clusters_us(prices, cluster, tiles, chunks);
+    return us + rounds_us(price_of_fold(prices, chunks), tiles, prices->ctas);
+}

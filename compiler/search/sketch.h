@@ -1,0 +1,66 @@
+/* A sketch is one kernel's schedule while the search is still filling it in, with the workload and
+ * the pins that it is for. Nothing outside the search sees it. */
+#ifndef DFC_COMPILER_SEARCH_SKETCH_H
+#define DFC_COMPILER_SEARCH_SKETCH_H
+
+#include "compiler/analysis/analysis.h"
+#include "compiler/cost/model.h"
+#include "compiler/search/kernel.h"
+#include "compiler/search/options.h"
+#include "compiler/search/pipeline/pipeline.h"
+#include "compiler/search/tiles/tiling.h"
+#include "compiler/search/work/order.h"
+#include "compiler/search/work/work.h"
+
+typedef struct StageGraph StageGraph;
+
+struct Sketch {
+    Arena *arena;
+    Diagnostics *diagnostics;
+    const LowerInput *input;
+    const Target *target;
+    const CostModel *model;
+    Options options;
+    const StageGraph *graph; /* that this is one phase of, or NULL */
+    int first_passed;        /* its tensors from this one on lie in the workspace */
+    const char *no_graph;    /* why a program with a `reshare` is no stage graph, or NULL */
+    IndexSet demoted;        /* axes that were tasks, and are again in the phases that have them */
+    /* The one axis, if its ragged rows are so short that a tile takes a task for each thread. */
+    IndexSet short_rows;
+    bool trace;
+
+    Program *program;
+    Analysis analysis;
+    IndexProfile profile[MAX_INDICES];
+    double
+        extents[MAX_INDICES]; /* that tiles are chosen for: exact, or by the workload, or a guess */
+
+    bool enlarged; /* some of those are beyond the workload, which is only an example */
+    Tiling tiling;
+    LIST(TileCandidate) tile_candidates; /* the chosen one first */
+    Pipeline pipeline;
+    Work work;
+    Order order;
+    LIST(Slicing) slicings; /* from the coarsest */
+};
+
+/* price.c */
+
+/* The workload's time by the tiles alone, which is what a stage graph is held against. */
+double kernel_us(const Sketch *sketch);
+/* With all that the later levels found. */
+double sketch_us(const Sketch *sketch, const Kernel *kernel);
+
+/* The parts of that for one product's factors that no pipeline copies, and for one `+=`. */
+double unbuffered_us(const Sketch *sketch, const Value *product);
+double contention_us(const Sketch *sketch, const Access *access);
+
+/* bottleneck.c: fills in all but the time. */
+void find_bottleneck(Quote *price, const Sketch *sketch);
+
+/* Whether the tensor is a temporary that one phase of a stage graph passes to another. */
+static inline bool is_passed(const Sketch *sketch, int tensor) {
+    return sketch->graph && tensor >= sketch->first_passed;
+}
+
+#endif

@@ -1,0 +1,362 @@
+/* Counts the bytes and operations of one task tile. */
+#include "compiler/search/sketch.h"
+
+#include <math.h>
+
+enum {
+    SCHEDULERS = 4,         /* of an SM; each has its own tensor core */
+    WIDEST_GROUP = 256,     /* columns of one warpgroup instruction */
+    BASIC_REGISTERS = 36,   /* for addresses, bounds and the like */
+    BYTES_PER_RUN = 16,     /* what starting a new run of addresses costs the memory */
+    GATHER_REQUESTS = 3,    /* that a line counts as, when threads copy it */
+    LOOP_INSTRUCTIONS = 64, /* for a chunk's barriers, cursors and descriptors */
+    PASSING_WORDS = 12,     /* of an operand that is read as it is used */
+    COUNTLESS = 1 << 16,    /* registers; sums of it do not overflow */
+
+    /* Latencies, in cycles. */
+    SHUFFLE_CYCLES = 30,
+    PRODUCT_CYCLES = 80,
+    EXCHANGE_CYCLES = 130, /* through shared memory, with its barriers */
+};
+
+typedef struct {
+    const Sketch *sketch;
+    const Tiling *tiling;
+    double warps;
+    Efforts efforts;
+    int *passing; /* by state: the registers of products that are over once it is updated */
+    double scratch_bytes;
+} Counter;
+
+static double elements_of(const Counter *counter, const Layout *layout, IndexSet indices) {
+    return fragment_make(layout, indices, counter->tiling->sizes).count;
+}
+
+static void add_effort(Counter *counter, const Value *value, IndexSet indices, Effort effort) {
+    const Program *program = counter->sketch->program;
+    int fold = value ? counter->sketch->analysis.traits[value->id].fold : -1;
+    bool in_chunk = fold >= 0 && fold == first_fold(program);
+    Effort *total = in_chunk ? &counter->efforts.chunk : &counter->efforts.item;
+    IndexSet loops = indices & counter->tiling->looped;
+    if (fold >= 0 && !in_chunk)
+        loops |= fold_chunks(&program->stages.items[fold]);
+    double times = tiles_along(counter->sketch, counter->tiling, loops);
+    total->tensor += times * effort.tensor;
+    total->shared += times * effort.shared;
+    total->issue += times * effort.issue;
+    total->latency += times * (effort.latency + effort.exchanges * EXCHANGE_CYCLES);
+    total->exchanges += times * effort.exchanges;
+    total->requests += times * effort.requests;
+    total->bytes += times * effort.bytes;
+    total->memory_bytes += times * effort.memory_bytes;
+    total->buffered_bytes += times * effort.buffered_bytes;
+    total->round_trips = fmax(total->round_trips, times * effort.round_trips);
+}
+
+static double issue_cycles(const Counter *counter, double instructions) {
+    return instructions * fmax(counter->warps / SCHEDULERS, 1);
+}
+
+static double shared_cycles(const Counter *counter, double bytes) {
+    return bytes / counter->sketch->model->shared_bytes;
+}
+
+/* Such rows are copied a vector at a time, those beyond the range too. */
+static bool is_gathered(const Counter *counter, const Access *access) {
+    const Program *program = counter->sketch->program;
+    bool gathered = is_passed(counter->sketch, access->tensor);
+    FOR_EACH_INDEX (task, access->free & program->tasks)
+        for (int d = 0;
+             d < program->tensors.items[access->tensor].rank && counter->tiling->sizes[task] > 1;
+             d++)
+            gathered |= isinf(value_slope(program, access->subscripts[d], task, true).most);
+    return gathered;
+}
+
+/* The table stays in the L1 cache, or in a warp's registers. */
+static void count_lookup(Counter *counter, const Access *access) {
+    double elements = tile_elements(access->free, counter->tiling->sizes);
+    double instructions = access->entries <= WARP_SIZE ? 2 : 5;
+    add_effort(counter, access->load, access->free,
+               (Effort){.shared = elements / WARP_SIZE,
+                        .issue = issue_cycles(counter, instructions * elements /
+                                                           tiling_threads(counter->tiling))});
+}
+
+/* It is made as often as `user`, which is the load itself or the deep product. */
+static void count_access(Counter *counter, const Access *access, const Value *user, bool buffered) {
+    const Sketch *sketch = counter->sketch;
+    const Tiling *tiling = counter->tiling;
+    IndexSet indices =
+        access->load ? access->free : statement_indices(sketch->program, access->store);
+    int element_bytes = type_bytes(sketch->program->tensors.items[access->tensor].type);
+    if (access->container && buffered)
+        return;
+    double elements = access->window && tiling->unrolled && !tiling->blocked
+                          ? window_elements(access, tiling->sizes)
+                          : access_elements(access, tiling->sizes);
+    Effort effort = {.bytes = elements * tile_elements(indices & ~access->free, tiling->sizes) *
+                              element_bytes};
+    double tiles =
+        tiles_along(sketch, tiling, indices | sketch->program->tasks | (user ? user->free : 0));
+    effort.memory_bytes =
+        fmin(access_footprint(sketch, access) / tiles, effort.bytes) *
+        (1 + BYTES_PER_RUN / (access_run(sketch, tiling, access) * element_bytes));
+    int row = access->contiguous < 0 ? 1 : tiling->sizes[access->contiguous];
+    row /= access->contiguous < 0 ? 1 : access_repeats(access, access->contiguous, row);
+    effort.requests = effort.bytes / least(row * element_bytes, SWIZZLE_LINE);
+    if (buffered) {
+        effort.requests *= is_gathered(counter, access) ? GATHER_REQUESTS : 1;
+        effort.buffered_bytes = effort.bytes;
+        effort.shared = shared_cycles(counter, effort.bytes / 2);
+    } else {
+        effort.round_trips = access->load && access->major;
+        effort.issue = issue_cycles(counter, effort.bytes / tiling_threads(tiling) / 4);
+    }
+    add_effort(counter, user, indices, effort);
+}
+
+/* A scattered store holds an address for each subscript that it loads. */
+static void count_store(Counter *counter, const Access *access) {
+    const Sketch *sketch = counter->sketch;
+    IndexSet scattered = 0;
+    count_access(counter, access, NULL, false);
+    for (int d = 0; d < sketch->program->tensors.items[access->tensor].rank; d++)
+        scattered |= sketch->analysis.traits[access->subscripts[d]->id].loads
+                         ? access->subscripts[d]->free
+                         : 0;
+    if (!scattered)
+        return;
+    Layout layout = statement_layout(sketch, counter->tiling, access->store);
+    counter->efforts.registers +=
+        (int)fmin(2 * elements_of(counter, &layout, scattered), COUNTLESS);
+}
+
+/* States are updated one after another, so the products that only one needs share registers. */
+static void hold_for(Counter *counter, const Value *product, double words) {
+    int owner = counter->sketch->analysis.traits[product->id].owner;
+    bool passes = owner >= 0 && accumulator_of(counter->sketch, counter->tiling, product) < 0;
+    *(passes ? &counter->passing[owner] : &counter->efforts.registers) +=
+        (int)fmin(words, COUNTLESS);
+}
+
+/* An 8-bit float reaches bf16 by f16 and f32. */
+static bool widens_by_steps(const Value *factor) {
+    const Value *load = factor_load(factor);
+    return load && factor->type == TYPE_BF16 && load->type == TYPE_F8E4M3;
+}
+
+/* For a word of a factor that is no plain load. */
+static double widening_instructions(const Value *factor) {
+    return widens_by_steps(factor) ? 5 : 3;
+}
+
+static void count_operand(Counter *counter, const Value *value, const Product *product, int side,
+                          double products) {
+    const Sketch *sketch = counter->sketch;
+    const Operand *operand = &product->operands[side];
+    const Value *factor = product->contraction.factors[side];
+    const Traits *traits = &sketch->analysis.traits[factor->id];
+    IndexSet indices = product_operand_indices(product, value, side);
+    int bytes = type_bytes(factor->type);
+    double words = elements_of(counter, &operand->layout, indices) * bytes / 4;
+    double tile_bytes = tile_elements(indices, counter->tiling->sizes) * bytes;
+    bool renewed = is_renewed(counter->tiling, value, factor);
+    bool kept = operand->feed == FEED_REGISTERS && value->transient && !renewed;
+    bool by_group = product->multiplier == MULTIPLY_GROUP;
+
+    Effort making = {0}, reading = {0};
+    if (operand->in_place) {
+        double columns =
+            4 * elements_of(counter, &product->result, product->contraction.own[COLUMNS]);
+        reading.shared = shared_cycles(
+            counter, products * bytes / (side == COLUMNS ? 64 : fmin(columns, WIDEST_GROUP)));
+    } else if (operand->feed != FEED_REGISTERS || (!kept && !traits->collective)) {
+        /* A narrower load cannot be read in vectors in the order that a warpgroup needs. */
+        double reads = by_group && factor->op != OP_LOAD ? 2 : 1;
+        reading.shared =
+            shared_cycles(counter, reads * words * 4 * tiling_threads(counter->tiling));
+        reading.issue =
+            issue_cycles(counter, words * (factor->op == OP_LOAD
+                                               ? 0.25
+                                               : fmax(3 * reads, widening_instructions(factor))));
+        /* Vectors of two rows must be interleaved for the instruction. */
+        if (side == ROWS && factor->op == OP_LOAD && operand->layout.bits[0].weight * bytes > 4)
+            reading.issue += issue_cycles(counter, words);
+    }
+    bool converted = counter->tiling->anchored[factor->id] &&
+                     !layout_equal(&counter->tiling->natural[factor->id],
+                                   (Layout[]){layout_restrict(&operand->layout, factor->free)});
+    if (operand->feed == FEED_STAGED || converted)
+        making = (Effort){
+            .shared = shared_cycles(counter, (renewed ? 2 : 1) * tile_bytes),
+            .issue = issue_cycles(counter, tile_bytes / tiling_threads(counter->tiling) / 4),
+            .exchanges = 1};
+    add_effort(counter, renewed && !factor->transient ? value : factor, indices, making);
+    add_effort(counter, value, value->free | value->bound, reading);
+
+    if (operand->feed == FEED_STAGED || operand->feed == FEED_RESIDENT || converted)
+        counter->efforts.shared_bytes += tile_bytes;
+    if (operand->feed == FEED_STAGED && renewed)
+        counter->efforts.registers +=
+            (int)fmin(tile_bytes / tiling_threads(counter->tiling) / 4, COUNTLESS);
+    if (kept)
+        counter->efforts.registers += (int)fmin(words, COUNTLESS);
+    else if (!operand->in_place)
+        hold_for(counter, value,
+                 by_group || (operand->feed == FEED_REGISTERS && traits->collective)
+                     ? words
+                     : fmin(words, PASSING_WORDS));
+    /* A widening of several steps is done ahead for the whole tile, beside some of its bytes. */
+    if (!kept && !operand->in_place && !by_group && widens_by_steps(factor))
+        hold_for(counter, value, 1.25 * words);
+}
+
+static void count_product(Counter *counter, const Value *value, const Product *product) {
+    const Sketch *sketch = counter->sketch;
+    bool by_group = product->multiplier == MULTIPLY_GROUP;
+    double sums = elements_of(counter, &product->result, value->free) *
+                  (product->upper.weight ? 1 : 2) * (product->pair.weight ? 1 : 2);
+    double products = sums * tiling_threads(counter->tiling) *
+                      tile_elements(value->bound, counter->tiling->sizes);
+    double rate = (by_group ? sketch->model->group_products : sketch->model->warp_products) * 2 /
+                  type_bytes(product->contraction.type) * fmin(counter->warps / SCHEDULERS, 1);
+    bool in_state = accumulator_of(sketch, counter->tiling, value) >= 0;
+    Effort effort = {.tensor = products / rate, .latency = in_state ? 0 : PRODUCT_CYCLES};
+    if (!by_group)
+        effort.issue = effort.tensor / 8;
+    add_effort(counter, value, value->free | value->bound, effort);
+    for (int side = 0; side < 2; side++)
+        count_operand(counter, value, product, side, products);
+    double own =
+        in_state ? sums - elements_of(counter, &product->result, value->free) : 1.125 * sums;
+    hold_for(counter, value,
+             own + (!in_state && sums_in_i64(sketch, counter->tiling, value) ? 2 * sums : 0));
+}
+
+static void count_reduction(Counter *counter, const Value *value) {
+    const Layout *layout = &counter->tiling->inputs[value->id];
+    unsigned threads = layout_thread_mask(layout, value->bound);
+    int lane_steps = __builtin_popcount(threads % WARP_SIZE);
+    int partners = 1 << __builtin_popcount(threads / WARP_SIZE);
+    double results = elements_of(counter, layout, value->free);
+    IndexSet indices = value->free | value->bound;
+    add_effort(counter, value, indices,
+               (Effort){.issue = issue_cycles(counter, elements_of(counter, layout, indices))});
+    Effort across = {.issue =
+                         issue_cycles(counter, results * (3 * lane_steps + 2 * (partners - 1))),
+                     .latency = lane_steps * SHUFFLE_CYCLES,
+                     .exchanges = partners > 1 ? ceil(results / 8) : 0};
+    add_effort(counter, accumulator_of(counter->sketch, counter->tiling, value) < 0 ? value : NULL,
+               value->free, across);
+}
+
+static void count_reindexing(Counter *counter, const Value *value) {
+    if (counter->tiling->anchored[value->id])
+        return;
+    double written = tile_elements(value->operands[0]->free | value->bound, counter->tiling->sizes);
+    double moved = written + tile_elements(value->free, counter->tiling->sizes);
+    counter->scratch_bytes = fmax(counter->scratch_bytes, written * type_bytes(value->type));
+    add_effort(counter, value, value->free | value->bound,
+               (Effort){.shared = moved / WARP_SIZE,
+                        .issue = issue_cycles(counter, moved / tiling_threads(counter->tiling)),
+                        .exchanges = 1});
+}
+
+/* Such a one is a polynomial or a Newton step around the special function unit's result. */
+static bool is_long_function(const Value *value) {
+    return value->op >= OP_POW && value->op <= OP_COS && value->op != OP_RSQRT && !value->rough;
+}
+
+static void count_elementwise(Counter *counter, const Value *value) {
+    const Tiling *tiling = counter->tiling;
+    double elements = tiling->anchored[value->id]
+                          ? elements_of(counter, &tiling->natural[value->id], value->free)
+                          : tile_elements(value->free, tiling->sizes) / tiling_threads(tiling);
+    /* The special function unit takes eight cycles for a warp, beside the others' work. */
+    double instructions = value->op == OP_SHIFTED_EXP                        ? 5.5
+                          : is_long_function(value)                          ? 16
+                          : value->op >= OP_DIVIDE                           ? 4
+                          : value->op == OP_CAST || value->op == OP_MULTIPLY ? 0.5
+                                                                             : 1;
+    add_effort(counter, value, value->free,
+               (Effort){.issue = issue_cycles(counter, elements * instructions)});
+}
+
+static bool is_accumulation(const Counter *counter, const Value *value) {
+    for (int side = 0; side < 2 && value->operand_count == 2; side++)
+        if (accumulator_of(counter->sketch, counter->tiling, value->operands[side]) >= 0)
+            return true;
+    return false;
+}
+
+typedef enum { COUNTED, WITHIN_PRODUCT, BUFFERED, BUFFERED_DEEP } Role;
+
+static void mark_factors(const Counter *counter, const Value *value, Role *roles) {
+    const Sketch *sketch = counter->sketch;
+    const Value *term = value->operands[0];
+    roles[term->id] = roles[term->operands[0]->id] = roles[term->operands[1]->id] = WITHIN_PRODUCT;
+    if (sketch->analysis.traits[value->id].fold != first_fold(sketch->program))
+        return;
+    ValueList parts = values_under(sketch->program, &term, 1);
+    for (size_t i = 0; i < parts.count; i++) {
+        const Value *part = parts.items[i];
+        if (part->op == OP_LOAD && is_renewed(counter->tiling, value, part) &&
+            !copy_obstacle(sketch, counter->tiling, value, part))
+            roles[part->id] = part->free & counter->tiling->looped ? BUFFERED_DEEP : BUFFERED;
+    }
+}
+
+Efforts count_efforts(const Sketch *sketch, const Tiling *tiling) {
+    const Analysis *analysis = &sketch->analysis;
+    Counter counter = {sketch,
+                       tiling,
+                       1 << tiling->warp_bits,
+                       {.registers = BASIC_REGISTERS},
+                       .passing = ARENA_ARRAY(sketch->arena, int, sketch->program->states.count)};
+    counter.efforts.steps = tiles_along(sketch, tiling, deep_axis(tiling, tiling->deep));
+    counter.efforts.chunk.issue = issue_cycles(&counter, LOOP_INSTRUCTIONS * counter.efforts.steps);
+    Role *roles = ARENA_ARRAY(sketch->arena, Role, analysis->value_count);
+    for (size_t i = analysis->live.count; i-- > 0;) {
+        const Value *value = analysis->live.items[i];
+        const Product *product = tensor_product(tiling, value);
+        if (roles[value->id] == WITHIN_PRODUCT ||
+            (value->transient && analysis->traits[value->id].fold < 0))
+            continue;
+        if (product) {
+            mark_factors(&counter, value, roles);
+            count_product(&counter, value, product);
+        } else if (value->op == OP_LOAD && access_of_load(analysis, value)->entries) {
+            count_lookup(&counter, access_of_load(analysis, value));
+        } else if (value->op == OP_LOAD) {
+            count_access(&counter, access_of_load(analysis, value),
+                         roles[value->id] == BUFFERED_DEEP ? tiling->deep : value,
+                         roles[value->id] >= BUFFERED || is_worth_copying(sketch, tiling, value));
+        } else if (value->op == OP_REINDEX) {
+            count_reindexing(&counter, value);
+        } else if (value->bound) {
+            count_reduction(&counter, value);
+        } else if (op_is_elementwise(value->op) && type_is_float(value->type) &&
+                   !is_accumulation(&counter, value)) {
+            count_elementwise(&counter, value);
+        }
+    }
+    for (size_t i = 0; i < analysis->accesses.count; i++)
+        if (analysis->accesses.items[i].store)
+            count_store(&counter, &analysis->accesses.items[i]);
+    int passing = 0;
+    for (size_t i = 0; i < sketch->program->states.count; i++) {
+        passing = greatest(passing, counter.passing[i]);
+        const State *state = &sketch->program->states.items[i];
+        double words = elements_of(&counter, &tiling->states[i], state_indices(state)) *
+                       type_bytes(state_held_as(state)) / 4;
+        counter.efforts.registers += (int)fmin(words, COUNTLESS);
+        /* A state in memory is read and written for every chunk. */
+        if (state_in_memory(tiling, state))
+            add_effort(&counter, state->next, state->axes,
+                       (Effort){.bytes = 8 * words * tiling_threads(tiling), .round_trips = 1});
+    }
+    counter.efforts.registers += passing;
+    counter.efforts.shared_bytes += counter.scratch_bytes;
+    return counter.efforts;
+}

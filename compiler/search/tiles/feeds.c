@@ -1,0 +1,174 @@
+/* Where each factor of a product comes from, and who zeroes it beyond the summed ranges. Both
+ * factors must be zero there: one may be NaN, and 0 times NaN is NaN. */
+#include "compiler/search/loops/loops.h"
+#include "compiler/search/stages/graph.h"
+
+enum { MOST_KEPT_WORDS = 64, MOST_KEPT_BYTES = 96 * 1024, FEW_TILES = 2 };
+
+const Value *factor_load(const Value *factor) {
+    while (factor->op == OP_CAST)
+        factor = factor->operands[0];
+    return factor->op == OP_LOAD ? factor : NULL;
+}
+
+static bool is_placed_by_earlier_phase(const Sketch *sketch, const Value *load) {
+    ValueList parts =
+        sketch->graph ? values_under(sketch->program, load->operands, (size_t)load->operand_count)
+                      : (ValueList){0};
+    for (size_t i = 0; i < parts.count; i++)
+        if (parts.items[i]->op == OP_LOAD && is_passed(sketch, parts.items[i]->ref))
+            return true;
+    return false;
+}
+
+static bool is_in_pipelined_fold(const Sketch *sketch, const Value *value) {
+    int fold = sketch->analysis.traits[value->id].fold;
+    return fold >= 0 && fold == first_fold(sketch->program);
+}
+
+bool lacks_pipeline(const Sketch *sketch, const Value *value) {
+    int fold = sketch->analysis.traits[value->id].fold;
+    if (!tensor_product(&sketch->tiling, value) || is_in_pipelined_fold(sketch, value))
+        return false;
+    IndexSet loops = (value->free | value->bound) & sketch->tiling.looped;
+    loops |= fold < 0 ? 0 : fold_chunks(&sketch->program->stages.items[fold]);
+    return tiles_along(sketch, &sketch->tiling, loops) > FEW_TILES;
+}
+
+const Value *find_deep_product(const Sketch *sketch, const Tiling *tiling) {
+    if (!tiling->looped || tiling->pipeline != PIPELINE_SPECIALIZED || sketch->graph)
+        return NULL;
+    for (size_t i = 0; i < sketch->analysis.live.count; i++) {
+        const Value *value = sketch->analysis.live.items[i];
+        if (__builtin_popcountll(value->bound & tiling->looped) == 1 &&
+            !(value->free & tiling->looped) && is_in_pipelined_fold(sketch, value) &&
+            !(value->bound &
+              fold_chunks(&sketch->program->stages.items[first_fold(sketch->program)])) &&
+            product_is_eligible(sketch, tiling, value, &(Contraction){0}))
+            return value;
+    }
+    return NULL;
+}
+
+IndexSet deep_axis(const Tiling *tiling, const Value *product) {
+    return product && product == tiling->deep ? product->bound & tiling->looped : 0;
+}
+
+bool is_renewed(const Tiling *tiling, const Value *product, const Value *part) {
+    return part->transient || (part->free & deep_axis(tiling, product));
+}
+
+const char *copy_obstacle(const Sketch *sketch, const Tiling *tiling, const Value *product,
+                          const Value *load) {
+    const Tensor *tensor = &sketch->program->tensors.items[load->ref];
+    if (sketch->options.copy.value == COPY_DIRECT)
+        return "the schedule asks for direct loads";
+    if (tensor->role == ROLE_INOUT &&
+        is_stored_before(sketch->program, load->ref, first_fold(sketch->program) + 1))
+        return "the task writes the tensor before the fold ends";
+    if (is_passed_in_shared(sketch, load->ref))
+        return "an earlier stage leaves it in shared memory";
+    if (sketch->analysis.traits[load->id].collective || is_placed_by_earlier_phase(sketch, load))
+        return "its subscripts depend on the computation";
+    if (load->free & tiling->looped & ~deep_axis(tiling, product))
+        return "one of its axes does not fit in a tile";
+    if (tensor->outside && type_encode(tensor->type, tensor->outside->constant))
+        return "copies can pad only with zeros";
+    if (access_of_load(&sketch->analysis, load)->contiguous < 0)
+        return "no index walks through neighbouring elements";
+    return NULL;
+}
+
+bool is_worth_copying(const Sketch *sketch, const Tiling *tiling, const Value *load) {
+    if (!is_in_pipelined_fold(sketch, load) || sketch->graph || tiling->pipeline < PIPELINE_ASYNC ||
+        copy_obstacle(sketch, tiling, NULL, load))
+        return false;
+    /* Shorter steps mostly stay within what L1 has. */
+    FOR_EACH_INDEX (chunk, fold_chunks(&sketch->program->stages.items[first_fold(sketch->program)]))
+        if (element_stride(sketch->program, access_of_load(&sketch->analysis, load), chunk) *
+                tiling->sizes[chunk] * type_bytes(load->type) >=
+            SECTOR_BYTES)
+            return true;
+    return false;
+}
+
+static IndexSet axes_to_mask(const Sketch *sketch, const Tiling *tiling, const Value *value,
+                             const Value *factor) {
+    const Value *load = factor_load(factor);
+    IndexSet masked = 0;
+    FOR_EACH_INDEX (axis, value->bound) {
+        int64_t extent = index_fixed_extent(sketch->program, axis);
+        if (!(extent > 0 && extent % tiling->sizes[axis] == 0) &&
+            !(load &&
+              access_ends_with(sketch->program, access_of_load(&sketch->analysis, load), axis)))
+            masked |= INDEX_BIT(axis);
+    }
+    return masked;
+}
+
+IndexSet scrubbable_axes(const Sketch *sketch, const Tiling *tiling, const Value *value,
+                         const Product *product, int side) {
+    const Value *load = factor_load(product->contraction.factors[side]);
+    IndexSet axes = load ? product->operands[side].masked & load->free : 0;
+    IndexSet indices = product_operand_indices(product, value, side);
+    /* A factor whose own tasks have different ranges needs a different edge for each. */
+    FOR_EACH_INDEX (axis, axes)
+        if (sketch->program->indices.items[axis].kind != INDEX_CHUNK ||
+            access_of_load(&sketch->analysis, load)->repeat_bits[axis] ||
+            tile_elements(bounds_indices(sketch->program, INDEX_BIT(axis)) & indices,
+                          tiling->sizes) > 1)
+            axes &= ~INDEX_BIT(axis);
+    return axes;
+}
+
+/* Whether a copy of the tensor's tile can stand for the factor as it is. */
+static bool is_plain_copy(const Sketch *sketch, const Tiling *tiling, const Value *value,
+                          const Product *product, int side) {
+    const Value *factor = product->contraction.factors[side];
+    IndexSet indices = product_operand_indices(product, value, side);
+    return factor->op == OP_LOAD && is_in_pipelined_fold(sketch, value) &&
+           !copy_obstacle(sketch, tiling, value, factor) &&
+           tile_elements(indices, tiling->sizes) ==
+               access_elements(access_of_load(&sketch->analysis, factor), tiling->sizes) &&
+           product->operands[side].masked == scrubbable_axes(sketch, tiling, value, product, side);
+}
+
+/* A large factor that several rounds of a loop share would crowd out the accumulators. */
+static bool is_too_large_to_keep(const Tiling *tiling, const Value *value, const Product *product,
+                                 int side) {
+    const Value *factor = product->contraction.factors[side];
+    IndexSet indices = product_operand_indices(product, value, side);
+    IndexSet loops = (value->free | value->bound) & tiling->looped;
+    bool reused = (value->transient && !is_renewed(tiling, value, factor)) || (loops & ~indices);
+    int bytes = type_bytes(factor->type);
+    Fragment fragment = fragment_make(&product->operands[side].layout, indices, tiling->sizes);
+    return reused && fragment.count > MOST_KEPT_WORDS * 4 / bytes &&
+           tile_elements(indices, tiling->sizes) * bytes <= MOST_KEPT_BYTES;
+}
+
+void choose_feed(const Sketch *sketch, const Tiling *tiling, const Value *value, Product *product,
+                 int side, bool with_pipeline) {
+    const Value *factor = product->contraction.factors[side];
+    Operand *operand = &product->operands[side];
+    operand->masked = axes_to_mask(sketch, tiling, value, factor);
+    bool copied = with_pipeline && is_plain_copy(sketch, tiling, value, product, side);
+    bool by_group = product->multiplier == MULTIPLY_GROUP;
+    /* Only 16-bit operands can be transposed on their way from shared memory. */
+    bool readable = copied && by_group &&
+                    (type_bytes(factor->type) == 2 ||
+                     factor_contiguous(sketch, factor) == product->in_word[0].index);
+    bool must_be_shared = by_group && side == COLUMNS;
+    bool large = tiling == &sketch->tiling && is_too_large_to_keep(tiling, value, product, side);
+    bool renewed = is_renewed(tiling, value, factor);
+    bool can_reside =
+        copied && !renewed && tiling->pipeline == PIPELINE_SPECIALIZED && !sketch->graph;
+
+    if (readable && renewed)
+        operand->feed = FEED_RING;
+    else if (can_reside && (readable || (large && !must_be_shared)))
+        operand->feed = FEED_RESIDENT;
+    else
+        operand->feed = must_be_shared || large ? FEED_STAGED : FEED_REGISTERS;
+    operand->in_place = must_be_shared || (readable && operand->feed != FEED_STAGED &&
+                                           operand->feed != FEED_REGISTERS);
+}

@@ -1,0 +1,87 @@
+/* How many CTAs of a kernel without tensor cores an SM should hold. Left to itself, ptxas spends
+ * registers on code that seldom runs, such as a merge or the elements of a broken vector, and the
+ * loads in flight are then too few. */
+#include "compiler/search/sketch.h"
+
+#include <math.h>
+
+enum {
+    ENOUGH_THREADS = 1024,   /* on an SM, with four vectors in flight each */
+    BASE_REGISTERS = 24,     /* for addresses, counters and arithmetic in passing */
+    FUNCTION_REGISTERS = 32, /* more, if that has long functions */
+    MOST_OPERATIONS = 64,    /* with more, that arithmetic may need any number */
+};
+
+/* Whether all that a thread loads is used up within its tile or chunk. A row that is needed again
+ * after its reduction is not, nor is what a written fold carries along its axes. */
+static bool only_streams(const Sketch *sketch, const Tiling *tiling) {
+    const Analysis *analysis = &sketch->analysis;
+    int operations = 0;
+    for (size_t i = 0; i < analysis->live.count; i++) {
+        const Value *value = analysis->live.items[i];
+        IndexSet axes = value->free & ~sketch->program->tasks;
+        bool is_kept =
+            analysis->traits[value->id].collective && !value->transient && (axes & ~tiling->looped);
+        if (value->bound ? !op_is_reduction(value->op) || axes : is_kept)
+            return false;
+        operations += value->free && type_is_float(value->type);
+    }
+    return operations <= MOST_OPERATIONS && !sketch->graph && !tiling->unrolled &&
+           !sketch->short_rows;
+}
+
+bool has_long_functions(const Sketch *sketch) {
+    IndexSet per_result = first_fold(sketch->program) < 0 ? 0 : sketch->program->tasks;
+    for (size_t i = 0; i < sketch->analysis.live.count; i++) {
+        const Value *value = sketch->analysis.live.items[i];
+        bool is_short = value->rough || value->op == OP_EXP || value->op == OP_EXP2 ||
+                        value->op == OP_SHIFTED_EXP;
+        if (value->op >= OP_DIVIDE && !is_short && (value->free & ~per_result))
+            return true;
+    }
+    return false;
+}
+
+bool tests_vectors(const Sketch *sketch) {
+    for (size_t i = 0; i < sketch->analysis.accesses.count; i++) {
+        const Access *access = &sketch->analysis.accesses.items[i];
+        int along = access->contiguous;
+        if (!access->major || along < 0)
+            continue;
+        /* A tensor that is one row has no stride to doubt, only its end. */
+        if (access->unproved ||
+            (access->free == INDEX_BIT(along) && index_fixed_extent(sketch->program, along) < 0))
+            return true;
+    }
+    return false;
+}
+
+static double words_of(const Sketch *sketch, const Tiling *tiling, IndexSet indices, Type type) {
+    Layout layout = layout_for(sketch, tiling, NULL, indices | sketch->program->tasks);
+    return fragment_make(&layout, indices, tiling->sizes).count * type_bytes(type) / 4.0;
+}
+
+void count_resident_ctas(const Sketch *sketch, Tiling *tiling) {
+    int threads = tiling_threads(tiling), fold = first_fold(sketch->program);
+    bool is_long = has_long_functions(sketch);
+    /* A split fold's grid counts on the number. Other kernels only lose by a limit that spills. */
+    if (!only_streams(sketch, tiling) ||
+        (fold < 0 ? is_long || !tests_vectors(sketch)
+                  : !sketch->program->stages.items[fold].mergeable))
+        return;
+    double registers = BASE_REGISTERS + (is_long ? FUNCTION_REGISTERS : 0);
+    for (size_t i = 0; i < sketch->analysis.accesses.count; i++) {
+        const Access *access = &sketch->analysis.accesses.items[i];
+        if (!access->load)
+            continue;
+        /* A narrow element that is loaded by itself takes a whole register. */
+        bool packed = access->contiguous >= 0 && access->run > 1;
+        registers += words_of(sketch, tiling, access->free, packed ? access->load->type : TYPE_F32);
+    }
+    for (size_t i = 0; i < sketch->program->states.count; i++) {
+        const State *state = &sketch->program->states.items[i];
+        registers += words_of(sketch, tiling, state_indices(state), TYPE_F32);
+    }
+    tiling->resident_ctas =
+        (int)fmin(REGISTERS_PER_SM / (registers * threads), least(ENOUGH_THREADS / threads, 8));
+}

@@ -1,0 +1,357 @@
+/* Fits a contraction to the tensor cores. An instruction fixes which thread bits and registers
+ * stand for rows, columns and depth; any digits of the right indices may play those parts. */
+#include "compiler/search/sketch.h"
+
+enum { GROUP_BITS = LANE_BITS + 2 };
+
+int product_depth(Type type) {
+    return 32 / type_bytes(type);
+}
+
+IndexSet product_operand_indices(const Product *product, const Value *value, int side) {
+    return product->contraction.batch | product->contraction.own[side] | value->bound;
+}
+
+bool product_is_float8(const Product *product) {
+    return type_is_float(product->contraction.type) && type_bytes(product->contraction.type) == 1;
+}
+
+bool sums_in_i64(const Sketch *sketch, const Tiling *tiling, const Value *value) {
+    return !type_is_float(value->type) && (value->bound & tiling->looped) &&
+           !sketch->analysis.traits[value->id].fits_i32;
+}
+
+Product *tensor_product(const Tiling *tiling, const Value *value) {
+    Product *product = tiling->products[value->id];
+    return product && product->multiplier != MULTIPLY_FMA ? product : NULL;
+}
+
+int factor_contiguous(const Sketch *sketch, const Value *factor) {
+    const Value *load = factor_load(factor);
+    return load ? access_of_load(&sketch->analysis, load)->contiguous : -1;
+}
+
+/* The one that a factor is contiguous along, if that fills half an instruction; else one that lies
+ * within each chunk and fills whole ones; else the longest. */
+int product_depth_axis(const Sketch *sketch, const Value *value, const Contraction *contraction) {
+    for (int side = 0; side < 2; side++) {
+        int axis = factor_contiguous(sketch, contraction->factors[side]);
+        if (axis >= 0 && (value->bound & INDEX_BIT(axis)) &&
+            2 * sketch->extents[axis] >= product_depth(contraction->type))
+            return axis;
+    }
+    FOR_EACH_INDEX (axis, value->bound) {
+        int64_t fixed = index_fixed_extent(sketch->program, axis);
+        if (sketch->program->indices.items[axis].kind == INDEX_AXIS && value->transient &&
+            fixed > 0 && fixed % product_depth(contraction->type) == 0)
+            return axis;
+    }
+    int best = -1;
+    FOR_EACH_INDEX (axis, value->bound)
+        if (best < 0 || sketch->extents[axis] >= sketch->extents[best])
+            best = axis;
+    return best;
+}
+
+static double extent_of(const Sketch *sketch, IndexSet indices) {
+    double extent = 1;
+    FOR_EACH_INDEX (index, indices & ~sketch->analysis.single)
+        extent *= sketch->extents[index];
+    return extent;
+}
+
+/* Tasks go on the rows, where a result is already laid out as the next product's operand A. */
+static void orient(const Sketch *sketch, const Tiling *tiling, Contraction *contraction) {
+    IndexSet axes = ~sketch->program->tasks;
+    bool has_axes[2] = {contraction->own[0] & axes, contraction->own[1] & axes};
+    if ((has_axes[0] && !has_axes[1]) != tiling->swapped)
+        *contraction = (Contraction){contraction->type,
+                                     {contraction->factors[1], contraction->factors[0]},
+                                     {contraction->own[1], contraction->own[0]},
+                                     contraction->batch};
+}
+
+/* Whether a load that has all of the factor's indices is contiguous along one of `indices`. */
+static bool runs_along(const Sketch *sketch, const Value *factor, IndexSet indices) {
+    ValueList parts = values_under(sketch->program, &factor, 1);
+    for (size_t i = 0; i < parts.count; i++) {
+        const Value *load = parts.items[i];
+        int inner = load->op == OP_LOAD && load->free == factor->free
+                        ? access_of_load(&sketch->analysis, load)->contiguous
+                        : -1;
+        if (inner >= 0 && (indices & INDEX_BIT(inner)))
+            return true;
+    }
+    return false;
+}
+
+/* Why a contraction stays off the tensor cores whatever its tiles, or NULL. */
+static const char *objection(const Sketch *sketch, const Value *value,
+                             const Contraction *contraction) {
+    if (sketch->options.multiplier.value == MULTIPLY_FMA)
+        return "the schedule asks for fma";
+    if (sketch->short_rows)
+        return "its rows are short and ragged";
+    if (type_bytes(contraction->type) == 1 && type_is_float(contraction->type) &&
+        !sketch->target->float8)
+        return "the target has no 8-bit float tensor cores";
+    if (extent_of(sketch, contraction->own[0] | contraction->own[1]) < 4)
+        return "no element of a factor is used more than a few times";
+    for (int side = 0; side < 2; side++)
+        if (!contraction->own[!side] &&
+            runs_along(sketch, contraction->factors[side], contraction->batch))
+            return "neighbouring elements belong to different products of a matrix and a vector";
+    if (!sketch->options.multiplier.value && is_filter(sketch->program, value, contraction))
+        return "it slides one vector of weights over its input";
+    if (sketch->extents[product_depth_axis(sketch, value, contraction)] < 4)
+        return "the sum is too short";
+    return NULL;
+}
+
+bool product_is_eligible(const Sketch *sketch, const Tiling *tiling, const Value *value,
+                         Contraction *contraction) {
+    if (!contraction_match(contraction, sketch->program, value) ||
+        objection(sketch, value, contraction))
+        return false;
+    orient(sketch, tiling, contraction);
+    return true;
+}
+
+/* Hands out the digits of a tile, each once. */
+typedef struct {
+    const int *sizes;
+    int taken[MAX_INDICES];
+} Pool;
+
+static Digit take_digit(Pool *pool, int index, int weight) {
+    if (pool->sizes[index] % (2 * weight) || (pool->taken[index] & weight))
+        return (Digit){0};
+    pool->taken[index] |= weight;
+    return (Digit){index, weight};
+}
+
+/* The lowest digit left of the innermost index that has one, or else the highest. */
+static Digit take_from(Pool *pool, IndexSet indices, bool highest) {
+    for (int index = MAX_INDICES - 1; index >= 0; index--) {
+        if (!(indices & INDEX_BIT(index)))
+            continue;
+        int left = ((pool->sizes[index] & -pool->sizes[index]) - 1) & ~pool->taken[index];
+        if (left)
+            return take_digit(pool, index,
+                              highest ? 1 << (31 - __builtin_clz(left)) : left & -left);
+    }
+    return (Digit){0};
+}
+
+/* The lowest digit left of `first`, which may be -1, and then those of `indices`. */
+static Digit take_after(Pool *pool, int first, IndexSet indices) {
+    Digit digit = take_from(pool, first < 0 ? 0 : indices & INDEX_BIT(first), false);
+    return digit.weight ? digit : take_from(pool, indices, false);
+}
+
+static int untaken(const Pool *pool, IndexSet indices) {
+    int count = 1;
+    FOR_EACH_INDEX (index, indices)
+        count *= pool->sizes[index] >> __builtin_popcount((unsigned)pool->taken[index]);
+    return count;
+}
+
+/* ldmatrix reads a staged factor of the instruction's own type in the instruction's order. Any
+ * other is best read in vectors: this is how many neighbours along `index` a thread should hold. */
+static int wanted_run(const Sketch *sketch, const Value *value, const Value *factor, int index) {
+    ValueList parts = values_under(sketch->program, &factor, 1);
+    int run = 1;
+    if (sketch->analysis.traits[factor->id].collective)
+        return run;
+    for (size_t i = 0; i < parts.count; i++) {
+        if (parts.items[i]->op != OP_LOAD)
+            continue;
+        const Access *access = access_of_load(&sketch->analysis, parts.items[i]);
+        bool narrower = access->run * type_bytes(factor->type) > VECTOR_BYTES;
+        bool transposed_bytes = type_bytes(factor->type) == 1 && !(value->bound & INDEX_BIT(index));
+        if (access->major && access->contiguous == index &&
+            (narrower || transposed_bytes || !value->transient))
+            run = greatest(run, access->run);
+        /* All the levels that are packed into one element. */
+        if (access->major && type_is_integer(parts.items[i]->type))
+            run =
+                greatest(run, access_repeats(access, index, 4 * type_bytes(parts.items[i]->type)));
+    }
+    return run;
+}
+
+/* The lowest weight for `lanes` lanes along `index` above a run, as far as the tile allows. */
+static int weight_above(const int *sizes, int index, int run, int lanes, int lowest) {
+    int weight = greatest(run, lowest);
+    while (weight > 1 && weight > lowest && sizes[index] % (weight * lanes))
+        weight /= 2;
+    return weight;
+}
+
+static void take_side_lanes(const Sketch *sketch, Pool *pool, const Value *value, Product *product,
+                            int side) {
+    Digit *lanes = &product->operands[side].layout.bits[2];
+    IndexSet own = product->contraction.own[side];
+    FOR_EACH_INDEX (index, own) {
+        int run = wanted_run(sketch, value, product->contraction.factors[side], index);
+        int weight = weight_above(pool->sizes, index, run, 8, 1);
+        for (int bit = 0; bit < 3 && weight > 1 && !lanes[bit].weight; bit++)
+            lanes[bit] = take_digit(pool, index, weight << bit);
+    }
+    for (int bit = 0; bit < 3; bit++)
+        if (!lanes[bit].weight)
+            lanes[bit] = take_from(pool, own, false);
+}
+
+/* How many neighbours along the depth a thread should hold. */
+static int depth_run(const Sketch *sketch, const Value *value, const Product *product, int axis) {
+    int run = 1;
+    for (int side = 0; side < 2; side++) {
+        const Value *factor = product->contraction.factors[side];
+        if (sketch->analysis.traits[factor->id].collective)
+            return 1;
+        run = greatest(run, wanted_run(sketch, value, factor, axis));
+    }
+    if (!value->transient || run == 1)
+        return run;
+    /* Two vectors apart, the lanes of neighbouring swizzled rows fall into different banks. A plain
+     * factor has the most bytes, and so the say. */
+    for (int side = 0; side < 2; side++) {
+        const Value *factor = product->contraction.factors[side];
+        if (factor->op == OP_LOAD && factor->transient)
+            run = VECTOR_BYTES / type_bytes(factor->type);
+    }
+    return 2 * run;
+}
+
+static bool take_depth(Pool *pool, const Value *value, Product *product, int axis, int run) {
+    int per_word = 4 / type_bytes(product->contraction.type);
+    int weight = weight_above(pool->sizes, axis, run, 4, per_word);
+    for (int bit = 0; (2 << bit) <= per_word; bit++)
+        product->in_word[bit] = take_digit(pool, axis, 1 << bit);
+    for (int bit = 0; bit < 2; bit++)
+        product->operands[ROWS].layout.bits[bit] = product->operands[COLUMNS].layout.bits[bit] =
+            take_digit(pool, axis, weight << bit);
+    product->half = take_after(pool, axis, value->bound);
+    return product->operands[ROWS].layout.bits[1].weight && product->half.weight;
+}
+
+/* Warps take whole tasks first, so that they need not exchange anything, and then keep their share
+ * of the result square, so that they read the least. */
+static Digit take_warp(Pool *pool, const Contraction *contraction, IndexSet tasks,
+                       int column_weight) {
+    const IndexSet kinds[] = {tasks, ~tasks};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        IndexSet rows = contraction->own[ROWS] & kinds[i];
+        IndexSet columns = contraction->own[COLUMNS] & kinds[i];
+        Digit digit = take_from(pool, contraction->batch & kinds[i], false);
+        if (!digit.weight && column_weight * untaken(pool, rows) < untaken(pool, columns))
+            digit = take_from(pool, columns, true);
+        if (!digit.weight)
+            digit = take_from(pool, rows, false);
+        if (!digit.weight)
+            digit = take_from(pool, columns, true);
+        if (digit.weight)
+            return digit;
+    }
+    return (Digit){0};
+}
+
+/* The rows, and the thread bits from `first_bit` on, which take the same digits in all three. */
+static void finish_layouts(const Sketch *sketch, const Tiling *tiling, Pool *pool, Product *product,
+                           int first_bit) {
+    Layout *rows = &product->operands[ROWS].layout, *columns = &product->operands[COLUMNS].layout;
+    /* A warpgroup reads all its columns for each 64 rows, and its rows only once. */
+    int column_weight = first_bit == GROUP_BITS ? 64 : 2;
+    for (int bit = first_bit; bit < LANE_BITS + tiling->warp_bits; bit++)
+        rows->bits[bit] = columns->bits[bit] =
+            take_warp(pool, &product->contraction, sketch->program->tasks, column_weight);
+    product->result = *rows;
+    product->pair = columns->bits[2];
+    product->result.bits[0] = columns->bits[3];
+    product->result.bits[1] = columns->bits[4];
+}
+
+static bool fit_warp_instruction(const Sketch *sketch, const Tiling *tiling, const Value *value,
+                                 Product *product, int axis) {
+    Pool pool = {.sizes = tiling->sizes};
+    if (!take_depth(&pool, value, product, axis, depth_run(sketch, value, product, axis)))
+        return false;
+    take_side_lanes(sketch, &pool, value, product, ROWS);
+    take_side_lanes(sketch, &pool, value, product, COLUMNS);
+    product->upper = take_from(&pool, product->contraction.own[ROWS], false);
+    finish_layouts(sketch, tiling, &pool, product, LANE_BITS);
+    product->multiplier = MULTIPLY_WARP;
+    product->reason = "both factors are narrow, and one is shared by several results";
+    return true;
+}
+
+/* Its digits come in the order of shared memory, and none may be padding. */
+static bool fit_group_instruction(const Sketch *sketch, const Tiling *tiling, const Value *value,
+                                  Product *product, int axis) {
+    Pool pool = {.sizes = tiling->sizes};
+    Product fitted = *product;
+    Digit *rows = fitted.operands[ROWS].layout.bits,
+          *columns = fitted.operands[COLUMNS].layout.bits;
+    Digit *const wanted[2][6] = {{&rows[2], &rows[3], &rows[4], &fitted.upper, &rows[5], &rows[6]},
+                                 {&columns[2], &columns[3], &columns[4]}};
+    if (tiling->multiplier != MULTIPLY_GROUP || LANE_BITS + tiling->warp_bits < GROUP_BITS ||
+        !take_depth(&pool, value, &fitted, axis, 1))
+        return false;
+    for (int side = 0; side < 2; side++) {
+        int lead = factor_contiguous(sketch, fitted.contraction.factors[side]);
+        for (int i = 0; i < 6 && wanted[side][i]; i++) {
+            *wanted[side][i] = take_after(&pool, lead, fitted.contraction.own[side]);
+            if (!wanted[side][i]->weight)
+                return false;
+        }
+    }
+    finish_layouts(sketch, tiling, &pool, &fitted, GROUP_BITS);
+    fitted.multiplier = MULTIPLY_GROUP;
+    fitted.reason = "both factors are narrow, and the tile has 64 rows for a warpgroup";
+    *product = fitted;
+    return true;
+}
+
+/* A sum of products that would be a matrix product, but for its types. */
+static Product *plan_near_miss(const Sketch *sketch, const Value *value) {
+    if (value->op != OP_SUM || value->operands[0]->op != OP_MULTIPLY)
+        return NULL;
+    const Value *const *factors = value->operands[0]->operands;
+    if (!(factors[0]->free & value->bound) || !(factors[1]->free & value->bound) ||
+        extent_of(sketch, factors[0]->free & ~factors[1]->free) < 4 ||
+        extent_of(sketch, factors[1]->free & ~factors[0]->free) < 4)
+        return NULL;
+    Product *product = ARENA_NEW(sketch->arena, Product);
+    product->multiplier = MULTIPLY_FMA;
+    product->reason = "its two factors do not have one 8- or 16-bit type";
+    product->remedy = "cast both factors to one narrow type, as in sum(k: bf16(a) * bf16(b)), and "
+                      "apply any scale to the sum";
+    return product;
+}
+
+Product *plan_product(const Sketch *sketch, const Tiling *tiling, const Value *value) {
+    Contraction contraction;
+    if (!contraction_match(&contraction, sketch->program, value))
+        return plan_near_miss(sketch, value);
+    Product *product = ARENA_NEW(sketch->arena, Product);
+    orient(sketch, tiling, &contraction);
+    product->contraction = contraction;
+    product->multiplier = MULTIPLY_FMA;
+    product->reason = objection(sketch, value, &contraction);
+    if (product->reason)
+        return product;
+    int axis = product_depth_axis(sketch, value, &contraction),
+        depth = product_depth(contraction.type);
+    if (fit_group_instruction(sketch, tiling, value, product, axis) ||
+        fit_warp_instruction(sketch, tiling, value, product, axis)) {
+        for (int side = 0; side < 2; side++)
+            choose_feed(sketch, tiling, value, product, side, true);
+        return product;
+    }
+    const char *name = sketch->program->indices.items[axis].name;
+    product->reason =
+        arena_format(sketch->arena, "the tile along %s is no multiple of %d", name, depth);
+    product->remedy = arena_format(sketch->arena, "set tile.%s to a multiple of %d", name, depth);
+    return product;
+}

@@ -1,0 +1,287 @@
+/* Searches for the quickest way to put a program on the tensor cores: its instruction, orientation,
+ * warps and tile, and for the best of those its pipeline, waves and multicast. */
+#include "compiler/search/sketch.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { LARGEST_ROOM = 256, LARGEST_BATCH = 8, RUNNERS_UP = 4, SPARE_SHARED_BYTES = 2048 };
+
+typedef struct {
+    Tiling tiling; /* its arrays are another trial's by now */
+    double cost;
+    double excess; /* of registers or shared memory, as a share of what there is; 0 if it fits */
+    const char *rejection;
+} Trial;
+
+typedef struct {
+    Sketch *sketch;
+    ValueList products;
+    double shared_bytes;
+    Trial best[RUNNERS_UP];
+    int count;
+} Search;
+
+static bool allows(const Pin *pin, int value) {
+    return !pin->value || pin->value == value;
+}
+
+/* Why the target or the program cannot have this pipeline, or NULL. */
+static const char *pipeline_objection(const Sketch *sketch, const Tiling *tiling) {
+    CopyMethod copy = (CopyMethod)sketch->options.copy.value;
+    int stages = sketch->options.stages.value;
+    if (tiling->pipeline == PIPELINE_TENSOR && !sketch->target->tensor_copies)
+        return arena_format(sketch->arena, "%s has no TMA", sketch->target->name);
+    if ((tiling->pipeline == PIPELINE_TENSOR && copy == COPY_ASYNC) ||
+        (tiling->pipeline < PIPELINE_TENSOR && copy == COPY_TENSOR) ||
+        (tiling->pipeline < PIPELINE_ASYNC && copy == COPY_ASYNC))
+        return arena_format(sketch->arena, "it does not copy by %s", copy_names[copy]);
+    int own = pipeline_own_stages(tiling->pipeline);
+    if (stages && own && stages != own)
+        return arena_format(sketch->arena, "it cannot have %d stages, only %d", stages, own);
+    if (stages == 1 && !own && tiling->pipeline != PIPELINE_SPECIALIZED)
+        return "it needs at least two stages";
+    if (sketch->graph && tiling->pipeline != PIPELINE_SPECIALIZED)
+        return "the stages of a stage graph share one ring, which producer warps fill";
+    if (tiling->waves == WAVES_INTER &&
+        tiling->warp_bits < (tiling->multiplier == MULTIPLY_GROUP ? 3 : 1))
+        return "there are not two groups of warps to take turns";
+    return NULL;
+}
+
+static double shared_bytes_needed(const Sketch *sketch, const Tiling *tiling,
+                                  const Efforts *efforts) {
+    int stages = pipeline_own_stages(tiling->pipeline);
+    /* A stage graph's pieces are short, and the ring must carry the loads across their ends. */
+    int fewest = sketch->graph ? 3 : 2;
+    stages = stages ? stages : sketch->options.stages.value ? sketch->options.stages.value : fewest;
+    return efforts->shared_bytes + stages * efforts->chunk.buffered_bytes / efforts->steps +
+           SPARE_SHARED_BYTES;
+}
+
+static Trial weigh(const Search *search, const Efforts *efforts) {
+    Sketch *sketch = search->sketch;
+    Tiling *tiling = &sketch->tiling;
+    Trial trial = {.cost = time_tiling(sketch, tiling, efforts),
+                   .excess = INFINITY,
+                   .rejection = pipeline_objection(sketch, tiling)};
+    trial.tiling = *tiling;
+    if (trial.rejection)
+        return trial;
+    double registers = (double)tiling->registers / register_limit(sketch, tiling);
+    registers = fmax(registers, 1 + holding_excess(tiling));
+    double shared = shared_bytes_needed(sketch, tiling, efforts) / search->shared_bytes;
+    trial.excess = fmax(fmax(registers, shared) - 1, 0);
+    if (trial.excess > 0)
+        trial.rejection = registers > shared ? "it needs more registers than a thread can have"
+                                             : "it needs more shared memory than there is";
+    return trial;
+}
+
+static bool is_better(const Trial *trial, const Trial *than) {
+    return trial->excess != than->excess ? trial->excess < than->excess : trial->cost < than->cost;
+}
+
+/* The tasks along which two CTAs could share loads. They must have the same chunks, and be dealt
+ * their tiles together. */
+static IndexSet pairable_tasks(const Sketch *sketch, const Tiling *tiling) {
+    IndexSet tasks = 0;
+    if (!sketch->target->multicast || tiling->pipeline != PIPELINE_SPECIALIZED ||
+        sketch->options.copy.value == COPY_ASYNC || sketch->graph || tiling->deep ||
+        sketch->analysis.bounding || sketch->options.multicast.value == 1 ||
+        sketch->options.sms.value == 1 || !schedule_deals_round(sketch))
+        return 0;
+    for (size_t i = 0; i < sketch->analysis.accesses.count; i++) {
+        const Access *access = &sketch->analysis.accesses.items[i];
+        if (access->load && access->load->transient && access->major)
+            tasks |= sketch->program->tasks & ~access->free;
+    }
+    FOR_EACH_INDEX (task, tasks)
+        if (tiling->sizes[task] == 1)
+            tasks &= ~INDEX_BIT(task);
+    return tasks;
+}
+
+/* The best pairing for the tiling in hand. */
+static Trial weigh_pairings(const Search *search, const Efforts *efforts) {
+    Sketch *sketch = search->sketch;
+    sketch->tiling.paired_task = -1;
+    Trial best = weigh(search, efforts);
+    if (sketch->options.multicast.value == 2 && isfinite(best.excess))
+        best = (Trial){best.tiling, best.cost, INFINITY,
+                       "multicast needs TMA, clusters, the specialized pipeline, equal ranges, and "
+                       "a load that neighbouring task tiles share"};
+    FOR_EACH_INDEX (task, pairable_tasks(sketch, &sketch->tiling)) {
+        sketch->tiling.paired_task = task;
+        Trial trial = weigh(search, efforts);
+        best = is_better(&trial, &best) ? trial : best;
+    }
+    return best;
+}
+
+static void keep(Search *search, const Trial *trial) {
+    int place = search->count;
+    for (int i = 0; i < search->count; i++)
+        if (!memcmp(search->best[i].tiling.sizes, trial->tiling.sizes, sizeof trial->tiling.sizes))
+            place = i;
+    if (place == RUNNERS_UP)
+        place--;
+    if (place < search->count && !is_better(trial, &search->best[place]))
+        return;
+    search->count = greatest(search->count, place + 1);
+    for (; place > 0 && is_better(trial, &search->best[place - 1]); place--)
+        search->best[place] = search->best[place - 1];
+    search->best[place] = *trial;
+}
+
+static bool uses_its_instruction(const Search *search) {
+    const Tiling *tiling = &search->sketch->tiling;
+    for (size_t i = 0; i < search->products.count; i++)
+        if (tiling->products[search->products.items[i]->id]->multiplier == tiling->multiplier)
+            return true;
+    return tiling->multiplier != MULTIPLY_GROUP;
+}
+
+static void try_sizes(Search *search) {
+    Sketch *sketch = search->sketch;
+    Tiling *tiling = &sketch->tiling;
+    settle_sizes(sketch, tiling);
+    infer_layouts(sketch, tiling, 0, false);
+    if (!uses_its_instruction(search))
+        return;
+    Efforts efforts = count_efforts(sketch, tiling);
+    for (tiling->waves = WAVES_INTRA; tiling->waves <= WAVES_INTER; tiling->waves++) {
+        if (allows(&sketch->options.waves, (int)tiling->waves)) {
+            Trial trial = weigh_pairings(search, &efforts);
+            keep(search, &trial);
+        }
+    }
+}
+
+static void try_depths(Search *search) {
+    Tiling *tiling = &search->sketch->tiling;
+    try_sizes(search);
+    FOR_EACH_INDEX (axis, deep_axis(tiling, tiling->deep)) {
+        int shortest = tiling->sizes[axis];
+        for (int size = 2 * shortest; size <= LARGEST_ROOM; size *= 2) {
+            tiling->sizes[axis] = size;
+            try_sizes(search);
+        }
+        tiling->sizes[axis] = shortest;
+    }
+}
+
+static void try_shapes(Search *search) {
+    Sketch *sketch = search->sketch;
+    Shape shape;
+    for (shape.sides[ROWS] = 8; shape.sides[ROWS] <= LARGEST_ROOM; shape.sides[ROWS] *= 2)
+        for (shape.sides[COLUMNS] = 8; shape.sides[COLUMNS] <= LARGEST_ROOM;
+             shape.sides[COLUMNS] *= 2)
+            for (shape.batch = 1; shape.batch <= LARGEST_BATCH; shape.batch *= 2)
+                for (shape.chunk = 1; shape.chunk <= LARGEST_ROOM; shape.chunk *= 2)
+                    if (apply_shape(sketch, &sketch->tiling, &search->products, shape))
+                        for (int bits = 3; bits >= (sketch->options.warps.value ? 3 : 2); bits--) {
+                            sketch->tiling.warp_bits = bits;
+                            try_depths(search);
+                        }
+}
+
+static void try_instructions(Search *search, PipelineKind pipeline) {
+    const Sketch *sketch = search->sketch;
+    Tiling *tiling = &search->sketch->tiling;
+    Multiplier best = sketch->target->group_products ? MULTIPLY_GROUP : MULTIPLY_WARP;
+    tiling->pipeline = pipeline;
+    for (Multiplier multiplier = MULTIPLY_WARP; multiplier <= best; multiplier++) {
+        for (Orientation orientation = ORIENT_PLAIN; orientation <= ORIENT_SWAPPED; orientation++) {
+            tiling->multiplier = multiplier;
+            tiling->swapped = orientation == ORIENT_SWAPPED;
+            if (allows(&sketch->options.multiplier, (int)multiplier) &&
+                allows(&sketch->options.orientation, (int)orientation))
+                try_shapes(search);
+        }
+    }
+}
+
+static void list_candidate(Sketch *sketch, const Trial *trial) {
+    const Tiling *tiling = &trial->tiling;
+    Text id = {.arena = sketch->arena};
+    text_format(&id, "multiply=%s orient=%s warps=%d pipeline=%s waves=%s multicast=%d",
+                multiplier_names[tiling->multiplier],
+                orientation_names[ORIENT_PLAIN + tiling->swapped], 1 << tiling->warp_bits,
+                pipeline_names[tiling->pipeline], waves_names[tiling->waves],
+                tiling->paired_task < 0 ? 1 : 2);
+    FOR_EACH_INDEX (index, sketch->analysis.used)
+        if (index_is_pinnable(sketch, index))
+            text_format(&id, " tile.%s=%d", sketch->program->indices.items[index].name,
+                        tiling->sizes[index]);
+    LIST_PUSH(sketch->arena, sketch->tile_candidates,
+              (TileCandidate){text_string(&id), trial->cost, trial->rejection});
+}
+
+/* Weighs every pipeline for the best tile, and lists the candidates. */
+static Trial choose_pipeline(Search *search) {
+    Sketch *sketch = search->sketch;
+    Tiling *tiling = &sketch->tiling;
+    LIST(Trial) trials = {0};
+    size_t best = 0;
+    for (PipelineKind kind = PIPELINE_SPECIALIZED; kind > PIPELINE_AUTO; kind--) {
+        if (!allows(&sketch->options.pipeline, (int)kind))
+            continue;
+        *tiling = search->best[0].tiling;
+        tiling->pipeline = kind;
+        infer_layouts(sketch, tiling, 0, false);
+        Efforts efforts = count_efforts(sketch, tiling);
+        for (tiling->waves = WAVES_INTRA; tiling->waves <= WAVES_INTER; tiling->waves++) {
+            if (!allows(&sketch->options.waves, (int)tiling->waves))
+                continue;
+            LIST_PUSH(sketch->arena, trials, weigh_pairings(search, &efforts));
+            best = is_better(&trials.items[trials.count - 1], &trials.items[best])
+                       ? trials.count - 1
+                       : best;
+        }
+    }
+    sketch->tile_candidates.count = 0;
+    list_candidate(sketch, &trials.items[best]);
+    for (size_t i = 0; i < trials.count; i++)
+        if (i != best)
+            list_candidate(sketch, &trials.items[i]);
+    for (int i = 1; i < search->count; i++)
+        list_candidate(sketch, &search->best[i]);
+    sketch->tile_candidates.items[0].rejection = NULL;
+    return trials.items[best];
+}
+
+bool size_for_products(Sketch *sketch, int frugality) {
+    const Options *options = &sketch->options;
+    Search search = {.sketch = sketch,
+                     .shared_bytes = shared_bytes_per_cta(sketch) * pow(0.75, frugality)};
+    for (size_t i = 0; i < sketch->analysis.live.count; i++) {
+        const Value *value = sketch->analysis.live.items[i];
+        if (product_is_eligible(sketch, &sketch->tiling, value, &(Contraction){0}))
+            LIST_PUSH(sketch->arena, search.products, value);
+    }
+    try_instructions(&search, options->pipeline.value ? (PipelineKind)options->pipeline.value
+                                                      : PIPELINE_SPECIALIZED);
+    /* Where producer warps cannot give their registers up, larger tiles fit without them. */
+    if (!options->pipeline.value && !sketch->target->group_products && !sketch->graph)
+        try_instructions(&search, PIPELINE_ASYNC);
+    if (!search.count)
+        return diagnose(sketch->diagnostics, SEVERITY_ERROR, options->multiplier.location,
+                        "multiply=wgmma is not possible: %s",
+                        sketch->target->group_products
+                            ? "no product has 64 rows, 8 columns and four warps for it"
+                            : "only sm_90a has it");
+    Trial chosen = choose_pipeline(&search);
+    sketch->tiling = chosen.tiling;
+    if (isfinite(chosen.excess))
+        return true;
+    const Pin *pins[] = {&options->pipeline, &options->waves, &options->multicast, &options->stages,
+                         &options->copy};
+    Location location = NOWHERE;
+    for (size_t i = 0; i < COUNT_OF(pins) && !location.file; i++)
+        location = pins[i]->location;
+    return diagnose(sketch->diagnostics, SEVERITY_ERROR, location,
+                    "pipeline=%s with waves=%s is not possible: %s",
+                    pipeline_names[chosen.tiling.pipeline], waves_names[chosen.tiling.waves],
+                    chosen.rejection);
+}

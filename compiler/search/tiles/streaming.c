@@ -1,0 +1,266 @@
+/* The tiles of a program that does without tensor cores, from how it walks through memory. */
+#include "compiler/search/sketch.h"
+
+#include <math.h>
+
+enum {
+    MOST_WARP_BITS = 3,
+    STREAMED_BYTES = 16384, /* of one access of one tile: four vectors a thread, for eight warps */
+    LONG_REDUCTION = 64,    /* terms, against which the store of the result does not count */
+    STEPPED_ELEMENTS = 8,   /* of a state, for each thread of a fold with `step: 1` */
+    REUSE = 8,              /* tasks that share a load, short of tensor cores */
+    ENOUGH_TILES = 32,      /* of a split fold, for each to have only one batch of parts to merge */
+};
+
+static bool is_chunk(const Sketch *sketch, int index) {
+    return sketch->program->indices.items[index].kind == INDEX_CHUNK;
+}
+
+int longest_useful(const Sketch *sketch, int index) {
+    int64_t fixed = index_fixed_extent(sketch->program, index);
+    if (sketch->analysis.single & INDEX_BIT(index))
+        return 1;
+    if (fixed < 0)
+        return greatest(power_of_two_above(sketch->extents[index]), 8);
+    /* Three significant bits pad by a quarter at most, and leave the low digits for threads. */
+    int extent = greatest((int)(fixed < EXTENT_LIMIT / 2 ? fixed : EXTENT_LIMIT / 2), 1);
+    return round_up(extent, greatest(power_of_two_above(extent) / 8, 1));
+}
+
+typedef struct {
+    const Sketch *sketch;
+    Tiling *tiling;
+    LIST(IndexSet) shapes; /* of the values that threads hold */
+} Growth;
+
+static void add_shape(Growth *growth, IndexSet shape) {
+    for (size_t i = 0; i < growth->shapes.count; i++)
+        if (!(shape & ~growth->shapes.items[i]))
+            return;
+    LIST_PUSH(growth->sketch->arena, growth->shapes, shape);
+}
+
+static double largest_tile(const Growth *growth, IndexSet with) {
+    double largest = 1;
+    for (size_t i = 0; i < growth->shapes.count; i++)
+        if ((growth->shapes.items[i] & with) == with)
+            largest = fmax(largest, tile_elements(growth->shapes.items[i], growth->tiling->sizes));
+    return largest;
+}
+
+static bool try_size(Growth *growth, int index, int size, double budget) {
+    int before = growth->tiling->sizes[index];
+    if (size <= before || growth->sketch->options.tile[index].value)
+        return false;
+    growth->tiling->sizes[index] = size;
+    if (largest_tile(growth, INDEX_BIT(index)) <= budget)
+        return true;
+    growth->tiling->sizes[index] = before;
+    return false;
+}
+
+/* Doubles the indices in turn, each up to `longest`. */
+static void grow(Growth *growth, IndexSet indices, int longest, double budget) {
+    while (indices) {
+        for (IndexSet left = indices; left; left &= ~INDEX_BIT(innermost(left))) {
+            int index = innermost(left);
+            int size =
+                least(2 * growth->tiling->sizes[index], longest_useful(growth->sketch, index));
+            if (size > longest || !try_size(growth, index, size, budget))
+                indices &= ~INDEX_BIT(index);
+        }
+    }
+}
+
+static void make_resident(Growth *growth, IndexSet axes) {
+    FOR_EACH_INDEX (axis, axes)
+        if (index_fixed_extent(growth->sketch->program, axis) >= 0 &&
+            !is_chunk(growth->sketch, axis))
+            try_size(growth, axis, longest_useful(growth->sketch, axis), MOST_RESIDENT);
+}
+
+/* The longest tile, of a power of two, that pads the workload's extent by at most a tenth. */
+static int longest_snug(const Sketch *sketch, int index) {
+    double extent = sketch->extents[index];
+    int size = 1;
+    while (size < MOST_RESIDENT && ceil(extent / (2 * size)) * 2 * size <= 1.1 * extent &&
+           extent > 0)
+        size *= 2;
+    return size;
+}
+
+static double task_tiles(const Growth *growth) {
+    return tiles_along(growth->sketch, growth->tiling, growth->sketch->program->tasks);
+}
+
+/* What a tile may hold if the tasks are to make two tiles an SM, but at least `floor`. */
+static double budget_for_parallelism(const Growth *growth, double budget, double floor) {
+    double share =
+        largest_tile(growth, 0) * task_tiles(growth) / (2 * growth->sketch->target->typical_sms);
+    return fmin(budget, fmax(share, floor));
+}
+
+/* A CTA has no loads in flight between two rounds along an axis, so those are made long. Not so
+ * long as to take more than eight warps, if there are so few tiles that they may be split. */
+static double budget_for_rounds(const Growth *growth, double budget) {
+    bool few = task_tiles(growth) < 2 * growth->sketch->target->typical_sms;
+    return fmax(budget, fmin(2 * budget, few ? MOST_RESIDENT * 7 / 8.0 : MOST_RESIDENT));
+}
+
+/* The bytes that each point of a tile takes from the accesses that have the task, or that lack it.
+ */
+static double bytes_per_point(const Sketch *sketch, const Tiling *tiling, int task, bool lacking) {
+    double bytes = 0;
+    for (size_t i = 0; i < sketch->analysis.accesses.count; i++) {
+        const Access *access = &sketch->analysis.accesses.items[i];
+        if (access->contiguous >= 0 && tiling->runs[access->contiguous] &&
+            !(access->free & INDEX_BIT(task)) == lacking)
+            bytes += access_elements(access, tiling->sizes) /
+                     tile_elements(access->free, tiling->sizes) *
+                     type_bytes(sketch->program->tensors.items[access->tensor].type);
+    }
+    return bytes;
+}
+
+/* Whether nothing walks along the task but stores that each follow a long reduction. */
+static bool only_results_walk(const Sketch *sketch, int task) {
+    IndexSet reduced = 0;
+    for (size_t i = 0; i < sketch->analysis.accesses.count; i++)
+        reduced |= sketch->analysis.accesses.items[i].free & ~sketch->program->tasks;
+    for (size_t i = 0; i < sketch->analysis.accesses.count; i++) {
+        const Access *access = &sketch->analysis.accesses.items[i];
+        if (access->major && access->contiguous == task && access->load)
+            return false;
+        reduced &= access->load ? reduced : ~access->free;
+    }
+    double terms = 1;
+    FOR_EACH_INDEX (axis, reduced)
+        terms *= sketch->extents[axis];
+    return terms >= LONG_REDUCTION;
+}
+
+/* L1 gathers the pieces of a sector for loads, but each store goes to L2 by itself. So a thread's
+ * run is one vector of the widest result, where there is a result for every element. */
+static void fill_stored_sectors(const Sketch *sketch, Tiling *tiling) {
+    IndexSet all = 0;
+    for (size_t i = 0; i < sketch->analysis.accesses.count; i++)
+        all |= sketch->analysis.accesses.items[i].free;
+    for (size_t i = 0; i < sketch->analysis.accesses.count; i++) {
+        const Access *access = &sketch->analysis.accesses.items[i];
+        if (access->store && access->free == all && access->contiguous >= 0)
+            tiling->runs[access->contiguous] = least(tiling->runs[access->contiguous], access->run);
+    }
+}
+
+/* Where accesses walk along different indices of one tile, the lanes follow the first store, or
+ * else the first load. Returns that access, or NULL. */
+static const Access *find_transposed(const Sketch *sketch, Tiling *tiling) {
+    const Analysis *analysis = &sketch->analysis;
+    const Access *lead = NULL;
+    IndexSet transposed = 0;
+    for (size_t i = 0; i < analysis->accesses.count; i++) {
+        const Access *access = &analysis->accesses.items[i];
+        if (access->major && access->contiguous >= 0 && tiling->runs[access->contiguous] &&
+            (!lead || (access->store && !lead->store)))
+            lead = access;
+    }
+    for (size_t i = 0; i < analysis->accesses.count && lead; i++) {
+        const Access *access = &analysis->accesses.items[i];
+        if (access->major && access->contiguous >= 0 && access->contiguous != lead->contiguous &&
+            access->free == lead->free)
+            transposed |= INDEX_BIT(access->contiguous);
+    }
+    if (!transposed || sketch->graph ||
+        (analysis->single & (transposed | INDEX_BIT(lead->contiguous))))
+        return NULL;
+    tiling->transposed = transposed;
+    tiling->lanes_along = lead->contiguous;
+    return lead;
+}
+
+void size_for_streaming(const Sketch *sketch, Tiling *tiling) {
+    const Analysis *analysis = &sketch->analysis;
+    const Program *program = sketch->program;
+    Growth growth = {.sketch = sketch, .tiling = tiling};
+    IndexSet contiguous = 0, reused = 0, state_axes = 0, stepped = 0;
+    int element_bytes = 4;
+    bool gathers = false;
+    for (size_t i = analysis->live.count; i-- > 0;)
+        add_shape(&growth, analysis->live.items[i]->free | analysis->live.items[i]->bound);
+    for (size_t i = 0; i < analysis->accesses.count; i++) {
+        const Access *access = &analysis->accesses.items[i];
+        if (access->store)
+            add_shape(&growth, statement_indices(program, access->store));
+        gathers |= access->divided;
+        if (access->major)
+            element_bytes =
+                least(element_bytes, type_bytes(program->tensors.items[access->tensor].type));
+        if (access->major && access->load && (access->free & ~analysis->single))
+            reused |= program->tasks & ~access->free & ~analysis->single;
+    }
+    for (size_t i = 0; i < program->states.count; i++) {
+        add_shape(&growth, state_indices(&program->states.items[i]));
+        state_axes |= program->states.items[i].axes;
+    }
+    FOR_EACH_INDEX (index, analysis->used) {
+        if ((program->tasks & INDEX_BIT(index)) && only_results_walk(sketch, index))
+            tiling->runs[index] = 0;
+        contiguous |= tiling->runs[index] ? INDEX_BIT(index) : 0;
+        stepped |= is_chunk(sketch, index) ? analysis->single & INDEX_BIT(index) : 0;
+    }
+    fill_stored_sectors(sketch, tiling);
+    const Access *lead = find_transposed(sketch, tiling);
+
+    /* A stepped fold waits for each step's loads, so it wants many small tiles. */
+    double budget = stepped ? 32 * WARP_SIZE : (double)STREAMED_BYTES / element_bytes;
+    IndexSet axes = analysis->used & ~program->tasks;
+    /* An element takes more registers with loads of its own, or with much code around its vector.
+     */
+    budget /= gathers ? 4 : !axes && tests_vectors(sketch) && has_long_functions(sketch) ? 2 : 1;
+    make_resident(&growth, state_axes);
+    int tasks_per_thread =
+        (int)fmax(STEPPED_ELEMENTS / tile_elements(state_axes, tiling->sizes), 1);
+    FOR_EACH_INDEX (task, stepped ? program->tasks : 0)
+        tiling->runs[task] = least(tiling->runs[task], power_of_two_above(tasks_per_thread));
+    /* Each end of a misaligned row leaves a sector half written, so such rows are cut seldom. */
+    if (lead && lead->store && lead->misaligned) {
+        grow(&growth, contiguous, 64 / element_bytes, budget);
+        grow(&growth, INDEX_BIT(lead->contiguous), INT32_MAX, 1.75 * budget);
+    }
+    grow(&growth, contiguous, 128 / element_bytes, budget);
+    /* Loads shared along two tasks, as in a product of matrices, save more than residence does. */
+    if (__builtin_popcountll(reused) > 1 && !state_axes)
+        grow(&growth, reused, REUSE, budget);
+    make_resident(&growth, axes & contiguous);
+    make_resident(&growth, axes);
+    /* The fewer the task tiles of a fold that may be split, the more parts each has to merge. */
+    int fold = first_fold(program);
+    bool merges = fold >= 0 && program->stages.items[fold].mergeable;
+    for (int bytes = 256; bytes <= 512; bytes *= 2)
+        grow(&growth,
+             merges && task_tiles(&growth) < 2 * ENOUGH_TILES ? contiguous & axes : contiguous,
+             bytes / element_bytes, budget);
+    grow(&growth, reused, REUSE, budget);
+    double round = stepped ? budget : budget_for_rounds(&growth, budget);
+    grow(&growth, contiguous & axes, INT32_MAX, round);
+    grow(&growth, axes, INT32_MAX, round);
+    budget = budget_for_parallelism(&growth, budget, budget / 4);
+    grow(&growth, contiguous, INT32_MAX, budget);
+    for (int pads = 0; pads < 2; pads++)
+        for (IndexSet left = program->tasks; left; left &= ~INDEX_BIT(innermost(left)))
+            grow(&growth, INDEX_BIT(innermost(left)),
+                 pads ? INT32_MAX : longest_snug(sketch, innermost(left)), budget);
+
+    FOR_EACH_INDEX (index, tiling->transposed)
+        tiling->runs[index] = 0;
+    FOR_EACH_INDEX (task, program->tasks & ~contiguous)
+        if (bytes_per_point(sketch, tiling, task, true) >=
+            bytes_per_point(sketch, tiling, task, false))
+            tiling->kept_together |= INDEX_BIT(task);
+    double per_warp = WARP_SIZE * (stepped ? STEPPED_ELEMENTS : 2.0 * VECTOR_BYTES / element_bytes);
+    double largest = largest_tile(&growth, 0);
+    int most_bits = MOST_WARP_BITS + (largest > MOST_RESIDENT / 2.0 && element_bytes > 1);
+    tiling->warp_bits = 0;
+    while (tiling->warp_bits < most_bits && per_warp * (2 << tiling->warp_bits) <= largest)
+        tiling->warp_bits++;
+}

@@ -1,0 +1,258 @@
+/* Settles the tiles: takes the first choice of sizes, and shrinks it until the registers hold it.
+ */
+#include "compiler/search/stages/graph.h"
+
+#include <string.h>
+
+static int pinned_size(const Sketch *sketch, int index) {
+    const Index *entry = &sketch->program->indices.items[index];
+    return sketch->options.tile[entry->kind == INDEX_CHUNK ? entry->axis : index].value;
+}
+
+bool index_is_pinnable(const Sketch *sketch, int index) {
+    const Index *entry = &sketch->program->indices.items[index];
+    bool is_remainder = strchr(entry->name, '%');
+    for (size_t i = 0; i < sketch->program->indices.count; i++) {
+        const Index *other = &sketch->program->indices.items[i];
+        size_t length = strlen(entry->name);
+        bool stands_in = other->kind == INDEX_CHUNK && other->axis == index;
+        if (stands_in || (!strncmp(other->name, entry->name, length) && other->name[length] == '%'))
+            return false;
+    }
+    return !is_remainder;
+}
+
+static bool check_pins(const Sketch *sketch) {
+    FOR_EACH_INDEX (index, sketch->analysis.used) {
+        const Index *entry = &sketch->program->indices.items[index];
+        int size = pinned_size(sketch, index);
+        if (size > 1 && (sketch->analysis.single & INDEX_BIT(index))) {
+            bool chunk = entry->kind == INDEX_CHUNK;
+            diagnose(sketch->diagnostics, SEVERITY_ERROR,
+                     sketch->options.tile[chunk ? entry->axis : index].location,
+                     "tile.%s cannot be %d", entry->name, size);
+            return diagnose_hint(sketch->diagnostics,
+                                 chunk ? "a fold with step: 1 takes one index at a time"
+                                       : "tasks that differ in it have unrelated ranges, so they "
+                                         "never share a tile");
+        }
+    }
+    return true;
+}
+
+void settle_sizes(const Sketch *sketch, Tiling *tiling) {
+    FOR_EACH_INDEX (index, sketch->analysis.used)
+        if (pinned_size(sketch, index))
+            tiling->sizes[index] = pinned_size(sketch, index);
+    if (sketch->options.warps.value)
+        tiling->warp_bits = __builtin_ctz((unsigned)sketch->options.warps.value);
+    tiling->looped = 0;
+    FOR_EACH_INDEX (axis, sketch->analysis.used) {
+        int64_t fixed = index_fixed_extent(sketch->program, axis);
+        if (sketch->program->indices.items[axis].kind == INDEX_AXIS &&
+            (fixed < 0 || fixed > tiling->sizes[axis]))
+            tiling->looped |= INDEX_BIT(axis);
+    }
+}
+
+static double share_of_budget(const Tiling *tiling, const Holding *holding, int frugality) {
+    Fragment fragment = fragment_make(&holding->layout, holding->indices, tiling->sizes);
+    double words = (double)fragment.count * holding->element_bytes / 4;
+    return words / greatest(holding->most_words >> frugality, 2);
+}
+
+/* The holding furthest over its budget, or NULL. */
+static const Holding *worst_holding(const Tiling *tiling, int frugality) {
+    const Holding *worst = NULL;
+    double worst_excess = 1;
+    for (size_t i = 0; i < tiling->holdings.count; i++) {
+        const Holding *holding = &tiling->holdings.items[i];
+        double excess = share_of_budget(tiling, holding, frugality);
+        if (excess > worst_excess) {
+            worst = holding;
+            worst_excess = excess;
+        }
+    }
+    return worst;
+}
+
+double holding_excess(const Tiling *tiling) {
+    const Holding *worst = worst_holding(tiling, 0);
+    return worst ? share_of_budget(tiling, worst, 0) - 1 : 0;
+}
+
+/* Lower is sooner. Shorter chunks and fewer tasks cost little, down to one instruction's worth; an
+ * axis that no longer fits in a tile costs recomputation. */
+static int reluctance(const Sketch *sketch, const Tiling *tiling, int index) {
+    IndexKind kind = sketch->program->indices.items[index].kind;
+    int size = tiling->sizes[index];
+    if (kind == INDEX_CHUNK)
+        return size > 32 ? 0 : size > 16 ? 2 : 6;
+    if (kind == INDEX_TASK)
+        return size > 16 ? 1 : 4;
+    if (tiling->looped & INDEX_BIT(index))
+        return size > 32 ? 3 : 6;
+    return 5;
+}
+
+static bool shrink(const Sketch *sketch, Tiling *tiling, IndexSet indices) {
+    int best = -1, best_reluctance = 0;
+    FOR_EACH_INDEX (index, indices) {
+        if (tiling->sizes[index] == 1 || pinned_size(sketch, index))
+            continue;
+        int mine = reluctance(sketch, tiling, index);
+        if (best < 0 || mine < best_reluctance ||
+            (mine == best_reluctance && tiling->sizes[index] > tiling->sizes[best])) {
+            best = index;
+            best_reluctance = mine;
+        }
+    }
+    if (best >= 0)
+        tiling->sizes[best] = power_of_two_above(tiling->sizes[best]) / 2;
+    return best >= 0;
+}
+
+/* Drops the warps that would only repeat the work of others. */
+static void trim_warps(const Sketch *sketch, Tiling *tiling) {
+    unsigned used = 0;
+    for (size_t i = 0; i < tiling->holdings.count; i++)
+        used |= layout_thread_mask(&tiling->holdings.items[i].layout,
+                                   tiling->holdings.items[i].indices);
+    int before = tiling->warp_bits;
+    while (tiling->warp_bits && !(used >> (LANE_BITS + tiling->warp_bits - 1)))
+        tiling->warp_bits--;
+    if (tiling->warp_bits != before)
+        infer_layouts(sketch, tiling, 0, false);
+}
+
+static bool refuse_pins(const Sketch *sketch, const Tiling *tiling, const Holding *holding) {
+    const Index *indices = sketch->program->indices.items;
+    int index = index_after(holding->indices, -1);
+    FOR_EACH_INDEX (other, holding->indices)
+        index = tiling->sizes[other] > tiling->sizes[index] ? other : index;
+    int pinned = indices[index].kind == INDEX_CHUNK ? indices[index].axis : index;
+    diagnose(sketch->diagnostics, SEVERITY_ERROR, sketch->options.tile[pinned].location,
+             "with tile.%s=%d each thread would hold %d elements of one value, which is too many",
+             indices[index].name, tiling->sizes[index],
+             fragment_make(&holding->layout, holding->indices, tiling->sizes).count);
+    return diagnose_hint(sketch->diagnostics,
+                         "pin a smaller tile, a multiple of a larger power of two, or more warps");
+}
+
+/* Without a product in a fold there is nothing to pipeline, and nothing to take turns at. */
+static bool check_streaming_pins(const Sketch *sketch) {
+    const Options *options = &sketch->options;
+    bool shares_ring = sketch->graph && has_tensor_products(sketch->graph->whole);
+    const Pin *pin = options->pipeline.value > PIPELINE_BASIC     ? &options->pipeline
+                     : options->waves.value == WAVES_INTER        ? &options->waves
+                     : options->multicast.value > 1               ? &options->multicast
+                     : options->stages.value > 1 && !shares_ring  ? &options->stages
+                     : options->epilogue.value == EPILOGUE_SHARED ? &options->epilogue
+                                                                  : NULL;
+    return !pin || diagnose(sketch->diagnostics, SEVERITY_ERROR, pin->location,
+                            "this schedule is not possible: no contraction runs on tensor cores");
+}
+
+static bool check_pinned_multiplier(const Sketch *sketch) {
+    const Pin *pin = &sketch->options.multiplier;
+    const char *reason = "the program has no contraction";
+    for (size_t i = 0; i < sketch->analysis.live.count; i++) {
+        const Product *product = sketch->tiling.products[sketch->analysis.live.items[i]->id];
+        if (product && (int)product->multiplier == pin->value)
+            return true;
+        if (product)
+            reason = product->multiplier == MULTIPLY_FMA ? product->reason
+                                                         : "the tile that fits has too few rows";
+    }
+    return pin->value <= MULTIPLY_FMA ||
+           diagnose(sketch->diagnostics, SEVERITY_ERROR, pin->location,
+                    "multiply=%s is not possible: %s", multiplier_names[pin->value], reason);
+}
+
+bool has_tensor_products(const Sketch *sketch) {
+    for (size_t i = 0; i < sketch->analysis.live.count; i++)
+        if (product_is_eligible(sketch, &sketch->tiling, sketch->analysis.live.items[i],
+                                &(Contraction){0}))
+            return true;
+    return false;
+}
+
+static void size_for_short_rows(Sketch *sketch) {
+    enum { WARP_BITS = 2 };
+    Tiling *tiling = &sketch->tiling;
+    int task = innermost(bounds_indices(sketch->program, sketch->short_rows));
+    sketch->analysis.single &= ~INDEX_BIT(task);
+    memset(tiling->runs, 0, sizeof tiling->runs);
+    tiling->warp_bits = WARP_BITS;
+    tiling->sizes[task] = tiling_threads(tiling);
+    tiling->sizes[innermost(sketch->short_rows)] = SHORT_ROW_RUN;
+}
+
+static bool choose_sizes(Sketch *sketch, int frugality) {
+    Tiling *tiling = &sketch->tiling;
+    *tiling = (Tiling){
+        .pipeline = PIPELINE_BASIC, .waves = WAVES_INTRA, .lanes_along = -1, .paired_task = -1};
+    for (int index = 0; index < MAX_INDICES; index++)
+        tiling->sizes[index] = 1;
+    memcpy(tiling->runs, sketch->analysis.runs, sizeof tiling->runs);
+    tiling->on_tensor_cores = has_tensor_products(sketch);
+    if (tiling->on_tensor_cores) {
+        if (!sketch->graph)
+            enlarge_workload(sketch);
+        return size_for_products(sketch, frugality);
+    }
+    settle_sizes(sketch, tiling);
+    if (sketch->short_rows)
+        size_for_short_rows(sketch);
+    else if (!size_for_blocks(sketch, tiling) && !size_for_windows(sketch, tiling))
+        size_for_streaming(sketch, tiling);
+    return check_streaming_pins(sketch);
+}
+
+bool choose_tiling(Sketch *sketch, int frugality) {
+    Tiling *tiling = &sketch->tiling;
+    if (!check_pins(sketch) || !choose_sizes(sketch, frugality))
+        return false;
+    /* The search has been frugal already, with less loss. */
+    if (tiling->on_tensor_cores)
+        frugality = greatest(frugality - 3, 0);
+    for (;;) {
+        settle_sizes(sketch, tiling);
+        infer_layouts(sketch, tiling, 0, false);
+        const Holding *worst = worst_holding(tiling, frugality);
+        if (!worst)
+            break;
+        if (tiling->warp_bits < 3 && !sketch->options.warps.value) {
+            tiling->warp_bits++;
+        } else if (!shrink(sketch, tiling, worst->indices)) {
+            /* Pins that only frugality objects to lack shared memory, not registers. */
+            if (!worst_holding(tiling, 0))
+                break;
+            return refuse_pins(sketch, tiling, worst);
+        }
+    }
+    if (!sketch->options.warps.value && tiling->waves != WAVES_INTER)
+        trim_warps(sketch, tiling);
+    if (!tiling->on_tensor_cores)
+        count_resident_ctas(sketch, tiling);
+    Efforts efforts = count_efforts(sketch, tiling);
+    time_tiling(sketch, tiling, &efforts);
+    return check_pinned_multiplier(sketch);
+}
+
+bool tiling_verify(const Sketch *sketch, const Tiling *tiling) {
+    for (size_t i = 0; i < tiling->holdings.count; i++) {
+        const Holding *holding = &tiling->holdings.items[i];
+        if (!layout_is_valid(&holding->layout, tiling->sizes) ||
+            layout_thread_mask(&holding->layout, holding->indices) >=
+                (unsigned)tiling_threads(tiling))
+            return diagnose(sketch->diagnostics, SEVERITY_INTERNAL, NOWHERE,
+                            "a layout does not fit its tile");
+    }
+    FOR_EACH_INDEX (index, sketch->analysis.single)
+        if (tiling->sizes[index] != 1)
+            return diagnose(sketch->diagnostics, SEVERITY_INTERNAL, NOWHERE,
+                            "a tile spans %s, which it may not",
+                            sketch->program->indices.items[index].name);
+    return true;
+}

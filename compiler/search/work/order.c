@@ -1,0 +1,67 @@
+#include "compiler/search/sketch.h"
+
+#include <math.h>
+
+static bool some_load_lacks(const Sketch *sketch, int task, int other) {
+    for (size_t i = 0; i < sketch->analysis.accesses.count; i++) {
+        const Access *access = &sketch->analysis.accesses.items[i];
+        if (access->load && access->major && !(access->free & INDEX_BIT(task)) &&
+            (access->free & INDEX_BIT(other)))
+            return true;
+    }
+    return false;
+}
+
+static void plan_bands(Sketch *sketch) {
+    const Tiling *tiling = &sketch->tiling;
+    Order *order = &sketch->order;
+    IndexSet tasks =
+        sketch->program->tasks & ~bounds_indices(sketch->program, sketch->program->tasks);
+    FOR_EACH_INDEX (task, tasks)
+        if (index_fixed_extent(sketch->program, task) >= 0 &&
+            tiles_along(sketch, tiling, INDEX_BIT(task)) == 1)
+            tasks &= ~INDEX_BIT(task);
+    if (__builtin_popcountll(tasks) < 2)
+        return;
+    int across = innermost(tasks), banded = innermost(tasks & ~INDEX_BIT(across));
+    double along =
+        sketch->target->typical_sms * (double)tiling->sizes[across] / tiling->sizes[banded];
+    int band = power_of_two_above(sqrt(along / 2)) / (banded == tiling->paired_task ? 2 : 1);
+    if (band > 1 && some_load_lacks(sketch, banded, across) &&
+        some_load_lacks(sketch, across, banded))
+        *order = (Order){order->tickets, order->reversed, band, banded, .across = across};
+}
+
+/* Stores come first: a sector that leaves L2 half written must be read from memory. */
+static void order_transposition(Sketch *sketch) {
+    Order *order = &sketch->order;
+    IndexSet left = sketch->program->tasks;
+    for (size_t i = sketch->analysis.accesses.count; i-- > 0 && order->fastest_count < 2;) {
+        const Access *access = &sketch->analysis.accesses.items[i];
+        if (access->major && access->contiguous >= 0 && (left & INDEX_BIT(access->contiguous))) {
+            order->fastest[order->fastest_count++] = access->contiguous;
+            left &= ~INDEX_BIT(access->contiguous);
+        }
+    }
+}
+
+void plan_order(Sketch *sketch) {
+    const Program *program = sketch->program;
+    Order *order = &sketch->order;
+    *order = (Order){0};
+    if (sketch->tiling.transposed)
+        order_transposition(sketch);
+    if (!sketch->tiling.on_tensor_cores || sketch->pipeline.fold < 0 || sketch->work.on_host ||
+        sketch->work.rules.policy != POLICY_CYCLIC)
+        return;
+    int chunk = program->stages.items[sketch->pipeline.fold].over;
+    const Index *range = &program->indices.items[chunk];
+    FOR_EACH_INDEX (task, bounds_indices(program, INDEX_BIT(chunk)) & ~sketch->analysis.single)
+        if (value_slope(program, range->high, task, false).least >
+            value_slope(program, range->low, task, false).most)
+            order->reversed |= INDEX_BIT(task);
+    order->tickets = sketch->pipeline.producer_warps &&
+                     (order->reversed || (bounds_indices(program, program->tasks) &&
+                                          bounds_indices(program, INDEX_BIT(chunk))));
+    plan_bands(sketch);
+}

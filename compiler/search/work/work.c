@@ -1,0 +1,396 @@
+#include "compiler/search/sketch.h"
+
+#include "compiler/search/scheduler/prices.h"
+#include "compiler/search/scheduler/selection.h"
+#include "compiler/search/stages/graph.h"
+#include "compiler/search/work/demand.h"
+
+#include <math.h>
+
+enum {
+    /* An SM draws about this much from memory in a microsecond, which is what the first loads of a
+     * task tile, or the exchange of one part, take. */
+    BYTES_PER_LATENCY = 24 * 1024,
+    STREAMING_THREADS_PER_SM = 1024,
+    TASKS_THAT_FILL_AN_SM = 64, /* the rows of a warpgroup */
+    EXCHANGE_BYTES = 16 * 1024, /* of shared memory: a guess at what is not laid out yet */
+};
+
+/* The length of the range that a point of the index lies in, on average. */
+static double length_around_point(const IndexProfile *profile) {
+    double sum = 0, squares = 0;
+    for (size_t i = 0; i < profile->range_count; i++) {
+        double length = fmax((double)(profile->ranges[i].high - profile->ranges[i].low), 0);
+        sum += length;
+        squares += length * length;
+    }
+    return sum > 0 ? squares / sum : 0;
+}
+
+static bool pins_a_cut(const Options *options) {
+    return options->policy.value > POLICY_CYCLIC || options->reduce.value > REDUCE_NONE ||
+           options->candidate.value;
+}
+
+/* Whole tiles go in an order that keeps their shared loads in the cache. That is better wherever a
+ * long range comes with many tasks. */
+bool cuts_ragged_tasks(const Sketch *sketch) {
+    const Program *program = sketch->program;
+    if (pins_a_cut(&sketch->options))
+        return true;
+    if (!folds_ragged_ranges(sketch) || sketch->options.batch_invariant.value ||
+        sketch->options.policy.value || sketch->options.reduce.value)
+        return false;
+    double tasks = 1, range = sketch->profile[folded_index(sketch)].mean;
+    FOR_EACH_INDEX (task, program->tasks & ~bounds_indices(program, program->tasks)) {
+        const IndexProfile *profile = &sketch->profile[task];
+        tasks *= profile->known ? profile->mean : sketch->extents[task];
+        if (bounds_indices(program, INDEX_BIT(task)) &&
+            (!profile->known || 2 * length_around_point(profile) >= range))
+            return false;
+    }
+    return tasks < TASKS_THAT_FILL_AN_SM * sketch->target->typical_sms;
+}
+
+/* Why no task can be cut, or NULL. */
+static const char *obstacle_to_splitting(const Sketch *sketch, int fold) {
+    const Program *program = sketch->program;
+    if (fold < 0 || !program->stages.items[fold].mergeable)
+        return "the program has no fold with a reduce to cut";
+    if (sketch->tiling.paired_task >= 0)
+        return "pairs of CTAs share their loads";
+    if (bounds_indices(program, bounds_indices(program, program->tasks)))
+        return "a ragged task index bounds another";
+    if (bounds_indices(program, program->tasks) && !cuts_ragged_tasks(sketch))
+        return "its ragged tasks are expected to fill the GPU uncut, so a cut must be pinned";
+    for (size_t i = 0; i < program->states.count; i++)
+        if (program->states.items[i].stage == fold &&
+            state_in_memory(&sketch->tiling, &program->states.items[i]))
+            return "the state does not fit in registers";
+    return NULL;
+}
+
+/* Why the host cannot plan, or NULL. */
+static const char *obstacle_to_planning(const Sketch *sketch) {
+    const Program *program = sketch->program;
+    const Traits *traits = sketch->analysis.traits;
+    int folded = folded_index(sketch);
+    FOR_EACH_INDEX (index,
+                    program->tasks | folded_beside(sketch) | (folded < 0 ? 0 : INDEX_BIT(folded))) {
+        const Index *range = &program->indices.items[index];
+        Traits low = traits[range->low->id], high = traits[range->high->id];
+        if (index != folded && (low.loads || high.loads || range->low->free || range->high->free))
+            return "a host plan's size must follow from the shapes, and the task indices are "
+                   "ragged";
+        if (low.collective || high.collective)
+            return "the host cannot evaluate a reduction in the bounds of a fold";
+    }
+    return NULL;
+}
+
+static double chunk_bytes(const Sketch *sketch, int chunk) {
+    double bytes = 0;
+    for (size_t i = 0; i < sketch->analysis.accesses.count; i++) {
+        const Access *access = &sketch->analysis.accesses.items[i];
+        if (access->load && !access->container && (access->free & INDEX_BIT(chunk)))
+            bytes += access_elements(access, sketch->tiling.sizes) *
+                     type_bytes(access->load->type) *
+                     tiles_along(sketch, &sketch->tiling, access->free & sketch->tiling.looped);
+    }
+    return fmax(bytes, 1);
+}
+
+bool bound_memory_states(const Sketch *sketch, bool *any) {
+    Program *program = sketch->program;
+    for (size_t i = 0; i < program->states.count; i++) {
+        const State *state = &program->states.items[i];
+        if (!state_in_memory(&sketch->tiling, state))
+            continue;
+        *any = true;
+        FOR_EACH_INDEX (axis, state->axes) {
+            if (sketch->analysis.extent_bounds[axis])
+                continue;
+            diagnose(sketch->diagnostics, SEVERITY_ERROR, state->location,
+                     "the size of the state '%s' has no bound that is known at launch",
+                     state->name);
+            return diagnose_hint(sketch->diagnostics, "bound the range of '%s' with min(..., SIZE)",
+                                 program->indices.items[axis].name);
+        }
+    }
+    return true;
+}
+
+const Value *task_tile_bound(const Sketch *sketch) {
+    Program *program = sketch->program;
+    const Value *tiles = value_integer(program, 1);
+    IndexSet tasks = sketch->graph ? sketch->graph->tasks : program->tasks;
+    if (bounds_indices(program, tasks))
+        return NULL;
+    FOR_EACH_INDEX (task, tasks) {
+        const Value *extent = sketch->analysis.extent_bounds[task];
+        if (!extent)
+            return NULL;
+        int size = sketch->tiling.sizes[task];
+        int slack = sketch->analysis.aligned & INDEX_BIT(task) ? 2 * (size - 1) : size - 1;
+        const Value *count = value_binary(program, OP_ADD, extent, value_integer(program, slack));
+        count = value_binary(program, OP_FLOOR_DIVIDE, count, value_integer(program, size));
+        tiles = value_binary(program, OP_MIN, value_binary(program, OP_MULTIPLY, tiles, count),
+                             value_integer(program, INT32_MAX));
+    }
+    return tiles;
+}
+
+int part_offset(const Sketch *sketch, const Tiling *tiling, int fold, int count) {
+    const State *states =
+        &sketch->program->states.items[sketch->program->stages.items[fold].first_state];
+    int offset = 0;
+    for (int i = 0; i < count; i++) {
+        int elements = (int)tile_elements(state_indices(&states[i]), tiling->sizes);
+        offset += round_up(elements * type_bytes(states[i].type), SWIZZLE_LINE);
+    }
+    return offset;
+}
+
+static TiledRange tiled_range(const Sketch *sketch, int index) {
+    const Index *range = &sketch->program->indices.items[index];
+    return (TiledRange){range->low, range->high, sketch->tiling.sizes[index],
+                        sketch->analysis.aligned & INDEX_BIT(index)};
+}
+
+const Value *count_tiles(Program *program, TiledRange range) {
+    const Value *size = value_integer(program, range.size);
+    const Value *length = value_binary(program, OP_SUBTRACT, range.high, range.low);
+    if (range.aligned)
+        length = value_binary(program, OP_ADD, length,
+                              value_binary(program, OP_MODULO, range.low, size));
+    length = value_binary(program, OP_ADD, length, value_integer(program, range.size - 1));
+    return value_binary(program, OP_MAX, value_binary(program, OP_FLOOR_DIVIDE, length, size),
+                        value_integer(program, 0));
+}
+
+const Planning *describe_planning(const Sketch *sketch) {
+    Planning *planning = ARENA_NEW(sketch->arena, Planning);
+    const Value *zero = value_integer(sketch->program, 0);
+    int folded = folded_index(sketch);
+    planning->rules = &sketch->work.rules;
+    FOR_EACH_INDEX (task, sketch->program->tasks)
+        planning->tasks[task] = tiled_range(sketch, task);
+    planning->folded =
+        folded < 0 ? (TiledRange){zero, zero, 1, false} : tiled_range(sketch, folded);
+    planning->repeats = value_integer(sketch->program, 1);
+    FOR_EACH_INDEX (index, folded_beside(sketch))
+        planning->repeats = value_binary(sketch->program, OP_MULTIPLY, planning->repeats,
+                                         count_tiles(sketch->program, tiled_range(sketch, index)));
+    return planning;
+}
+
+int count_ctas_per_sm(const Sketch *sketch, const Tiling *tiling) {
+    if (sketch->options.ctas_per_sm.value)
+        return sketch->options.ctas_per_sm.value;
+    if (tiling->resident_ctas)
+        return tiling->resident_ctas;
+    return tiling->on_tensor_cores ? 1
+                                   : least(STREAMING_THREADS_PER_SM / tiling_threads(tiling), 8);
+}
+
+static int least_share_of(double chunk_bytes) {
+    return (int)fmin(ceil(4 * BYTES_PER_LATENCY / fmax(chunk_bytes, 1)), 8);
+}
+
+bool schedule_deals_round(const Sketch *sketch) {
+    const Options *options = &sketch->options;
+    return options->plan.value != PLAN_HOST && options->policy.value <= POLICY_CYCLIC &&
+           options->reduce.value <= REDUCE_NONE && options->queue_order.value <= ORDER_TASK &&
+           !options->tree_shape.value && !options->consumer.value && !options->cluster.value;
+}
+
+static double device_work_us(const Sketch *sketch, const TileCost *tile, int ctas_per_sm,
+                             Policy policy, int cluster, double tiles, double chunks) {
+    const Options *options = &sketch->options;
+    int sms = cost_model_cluster_sms(sketch->model, sketch->target->typical_sms, cluster);
+    sms = greatest(options->sms.value ? least(sms, options->sms.value) : sms, cluster);
+    Prices prices =
+        prices_for(sketch->model, tile, sms, sms * ctas_per_sm / cluster * cluster, cluster);
+    return even_work_us(&prices, policy, cluster, tiles, chunks,
+                        least_share_of(tile->estimate.chunk_bytes));
+}
+
+double quickest_work_us(const Sketch *sketch, const Tiling *tiling, double tiles, double chunks,
+                        int part_bytes) {
+    const Options *options = &sketch->options;
+    TileCost tile = {tiling->estimate, tiling_threads(tiling), .part_bytes = part_bytes};
+    int per_sm = count_ctas_per_sm(sketch, tiling), policy = options->policy.value;
+    double whole = device_work_us(sketch, &tile, per_sm, POLICY_CYCLIC, 1, tiles, chunks);
+    if (!part_bytes || options->reduce.value == REDUCE_NONE ||
+        (policy == POLICY_CYCLIC && !options->reduce.value))
+        return whole;
+    double best = device_work_us(sketch, &tile, per_sm, POLICY_CAPACITY, 1, tiles, chunks);
+    if (folds_ragged_ranges(sketch) || options->batch_invariant.value || policy == POLICY_CAPACITY)
+        return best;
+    for (int cluster = 2; cluster <= least(sketch->target->most_cluster, LARGEST_PORTABLE_CLUSTER);
+         cluster *= 2)
+        if (cluster <= chunks && (!options->cluster.value || options->cluster.value == cluster))
+            best = fmin(best, device_work_us(sketch, &tile, per_sm, POLICY_CLUSTER_LOCAL, cluster,
+                                             tiles, chunks));
+    return policy || options->reduce.value ? best : fmin(best, whole);
+}
+
+TileCost tile_cost(const Tiling *tiling, int part_bytes) {
+    const Estimate *estimate = &tiling->estimate;
+    Estimate written = {real_as_written(estimate->chunk_us), real_as_written(estimate->chunk_bytes),
+                        real_as_written(estimate->memory_share), real_as_written(estimate->item_us),
+                        real_as_written(estimate->item_bytes)};
+    return (TileCost){written, tiling_threads(tiling), .part_bytes = part_bytes};
+}
+
+int chunk_ring_bytes(const Sketch *sketch) {
+    return sketch->pipeline.rings[RING_ITEM].at;
+}
+
+/* A ring can give up all but two stages, unless they are pinned. */
+static int spare_shared_bytes(const Sketch *sketch, int ctas_per_sm) {
+    int stages = chunk_stages(&sketch->pipeline), taken = sketch->pipeline.barriers_at;
+    if (stages > 2 && !sketch->options.stages.value)
+        taken -= chunk_ring_bytes(sketch) / stages * (stages - 2);
+    return greatest(sketch->target->shared_bytes / ctas_per_sm - taken - EXCHANGE_BYTES, 0);
+}
+
+static void describe_kernel(Problem *problem, const Sketch *sketch) {
+    int fold = first_fold(sketch->program), part_bytes = 0;
+    double bytes = fold < 0 ? 1 : chunk_bytes(sketch, folded_index(sketch));
+    problem->uncuttable = obstacle_to_splitting(sketch, fold);
+    problem->unplannable = obstacle_to_planning(sketch);
+    if (!problem->uncuttable)
+        part_bytes = part_offset(sketch, &sketch->tiling, fold,
+                                 sketch->program->stages.items[fold].state_count);
+    problem->tile = tile_cost(&sketch->tiling, part_bytes);
+    problem->tile.shares_last_pass = shares_last_stores(sketch, &sketch->tiling);
+    problem->item_cost =
+        (int)fmin(round((BYTES_PER_LATENCY + sketch->tiling.estimate.item_bytes) / bytes), 4);
+    problem->least_share = least_share_of(bytes);
+    problem->ctas_per_sm = count_ctas_per_sm(sketch, &sketch->tiling);
+    problem->ring_bytes = chunk_ring_bytes(sketch);
+    problem->spare_bytes = spare_shared_bytes(sketch, problem->ctas_per_sm);
+}
+
+Problem *pose_topology(const Sketch *sketch) {
+    const Options *options = &sketch->options;
+    Problem *problem = ARENA_NEW(sketch->arena, Problem);
+    *problem = (Problem){
+        .least_share = 1,
+        .target = sketch->target->name,
+        .sms = sketch->target->typical_sms,
+        .most_cluster = sketch->target->most_cluster,
+        .model = *sketch->model,
+        .pins = {options->plan.value, options->policy.value, options->reduce.value,
+                 options->queue_order.value, options->tree_shape.value, options->consumer.value,
+                 options->cluster.value, options->transport.value, options->scratch_slots.value},
+        .most_sms = options->sms.value,
+        .batch_invariant = options->batch_invariant.value,
+        .candidate = options->candidate.value ? options->candidate.setting->value : NULL,
+        .record = sketch->input->record,
+    };
+    return problem;
+}
+
+bool refuse_work_pins(const Sketch *sketch, const char *reason) {
+    const Options *options = &sketch->options;
+    const Pin *const pins[] = {&options->candidate,     &options->plan,        &options->policy,
+                               &options->reduce,        &options->queue_order, &options->tree_shape,
+                               &options->consumer,      &options->cluster,     &options->sms,
+                               &options->scratch_slots, &options->transport};
+    Text spelled = {.arena = sketch->arena};
+    Location location = NOWHERE;
+    for (size_t i = 0; i < COUNT_OF(pins); i++) {
+        if (!pins[i]->setting)
+            continue;
+        location = location.file ? location : pins[i]->location;
+        text_format(&spelled, "%s%s=%s", spelled.length ? " with " : "", pins[i]->setting->key,
+                    pins[i]->setting->value);
+    }
+    diagnose(sketch->diagnostics, SEVERITY_ERROR, location, "%s is not possible: %s",
+             text_string(&spelled), reason);
+    return diagnose_hint(sketch->diagnostics, "pin less, and the artifact lists the candidates");
+}
+
+static bool tiles_share_loads(const Sketch *sketch) {
+    for (size_t i = 0; i < sketch->analysis.accesses.count; i++) {
+        const Access *access = &sketch->analysis.accesses.items[i];
+        if (access->load && access->load->transient && access->major &&
+            tiles_along(sketch, &sketch->tiling, sketch->program->tasks & ~access->free) > 1)
+            return true;
+    }
+    return false;
+}
+
+/* Whether the ranges of the fold differ by less than a chunk along the task. */
+static bool barely_moves_range(const Sketch *sketch, int task) {
+    const Program *program = sketch->program;
+    int64_t extent = index_fixed_extent(program, task);
+    FOR_EACH_INDEX (chunk, fold_chunks(&program->stages.items[first_fold(program)])) {
+        const Value *bounds[] = {program->indices.items[chunk].low,
+                                 program->indices.items[chunk].high};
+        for (size_t i = 0; i < COUNT_OF(bounds); i++) {
+            Slope slope = value_slope(program, bounds[i], task, false);
+            double steepest = fmax(-slope.least, slope.most);
+            if (steepest > 0 &&
+                (extent < 0 || steepest * (double)extent > sketch->tiling.sizes[chunk]))
+                return false;
+        }
+    }
+    return true;
+}
+
+static IndexSet choose_team_tasks(const Sketch *sketch) {
+    IndexSet lacking = 0, tasks = 0;
+    double most = 0;
+    for (size_t i = 0; i < sketch->analysis.accesses.count; i++) {
+        const Access *access = &sketch->analysis.accesses.items[i];
+        if (!access->load || !access->load->transient || !access->major)
+            continue;
+        double bytes =
+            access_elements(access, sketch->tiling.sizes) * type_bytes(access->load->type);
+        lacking = bytes > most ? sketch->program->tasks & ~access->free : lacking;
+        most = fmax(most, bytes);
+    }
+    FOR_EACH_INDEX (task, lacking & ~bounds_indices(sketch->program, sketch->program->tasks))
+        if (tiles_along(sketch, &sketch->tiling, INDEX_BIT(task)) > 1 &&
+            !bounds_indices(sketch->program, INDEX_BIT(task)) && barely_moves_range(sketch, task))
+            tasks |= INDEX_BIT(task);
+    return tasks;
+}
+
+bool plan_work(Sketch *sketch) {
+    Problem *problem = pose_topology(sketch);
+    describe_kernel(problem, sketch);
+    measure_demand(problem, sketch);
+    const Selection *selection = select_schedule(problem, sketch->arena);
+    const WorkCandidate *selected = selection->selected;
+    bool memory_states = false;
+    if (!selected)
+        return refuse_work_pins(sketch, selection->reason);
+    if (!bound_memory_states(sketch, &memory_states))
+        return false;
+
+    const Choices *choices = &selected->choices;
+    Work *work = &sketch->work;
+    *work = (Work){
+        .selection = selection,
+        .on_host = choices->plan == PLAN_HOST,
+        .rules = selected->rules,
+        .split_stage = choices->reduce == REDUCE_NONE ? -1 : first_fold(sketch->program),
+        .ctas_per_sm = selection->problem->ctas_per_sm,
+        .shared_slots = choices->transport != TRANSPORT_GLOBAL,
+        .fetches_parts = choices->scratch_slots == WISH_TRUE,
+        .slots_in_ring = choices->scratch_slots != WISH_FALSE,
+    };
+    if (!work->on_host && choices->policy == POLICY_CAPACITY && !selected->rules.piece_chunks) {
+        work->tiles_in_step = !sketch->analysis.bounding && tiles_share_loads(sketch);
+        work->team_tasks = sketch->analysis.bounding ? choose_team_tasks(sketch) : 0;
+    }
+    work->persistent = work->on_host || work->split_stage >= 0 || sketch->pipeline.buffers.count ||
+                       memory_states || !task_tile_bound(sketch) ||
+                       sketch->options.ctas_per_sm.value || sketch->options.sms.value;
+    find_hazards(sketch);
+    return true;
+}

@@ -1,0 +1,75 @@
+/* The work level: how task tiles are dealt to CTAs, whether a fold is cut between them, and what
+ * must be kept in the workspace. The scheduler decides; this level asks it, and keeps the answer.
+ */
+#ifndef DFC_COMPILER_SEARCH_WORK_WORK_H
+#define DFC_COMPILER_SEARCH_WORK_WORK_H
+
+#include "compiler/search/tiles/tiling.h"
+#include "ir/thread/kernel.h"
+
+typedef struct Sketch Sketch;
+typedef struct Selection Selection;
+
+/* How reads of a tensor are kept from seeing the launch's own stores. */
+typedef enum {
+    HAZARD_NONE,
+    HAZARD_BARRIER,  /* a tile's reads all come first, then a barrier, then its stores */
+    HAZARD_SNAPSHOT, /* no such order exists: reads go to a copy that the launch makes */
+} Hazard;
+
+typedef struct {
+    const Selection *selection;
+    bool on_host;
+    PlanRules rules;
+    int split_stage; /* or -1 */
+
+    bool persistent; /* as many CTAs as fit at once; otherwise one for each task tile */
+    int ctas_per_sm;
+
+    bool shared_slots;   /* the parts of a gathering lie in shared memory, not in the workspace */
+    bool fetches_parts;  /* the inputs of other merges are copied there first */
+    bool slots_in_ring;  /* both may use the pipeline's part of it */
+    bool tiles_in_step;  /* they have equal ranges and share loads, so are best cut alike */
+    IndexSet team_tasks; /* where ranges differ: the tasks whose tiles share the largest load */
+
+    Hazard *hazards; /* by tensor */
+} Work;
+
+bool plan_work(Sketch *sketch);
+
+/* The parts of that which a stage graph needs too. */
+struct Problem *pose_topology(const Sketch *sketch);
+struct TileCost tile_cost(const Tiling *tiling, int part_bytes);
+int count_ctas_per_sm(const Sketch *sketch, const Tiling *tiling);
+bool refuse_work_pins(const Sketch *sketch, const char *reason);
+/* Refuses a state in the workspace that has no size, and sets `any` if there is one. */
+bool bound_memory_states(const Sketch *sketch, bool *any);
+void find_hazards(Sketch *sketch);
+
+/* At least the number of task tiles, from sizes and scalars alone; or NULL. */
+const Value *task_tile_bound(const Sketch *sketch);
+const Value *count_tiles(Program *program, TiledRange range);
+
+/* Where the split fold's state number `count` starts in a slot; past the last, a slot's size. */
+int part_offset(const Sketch *sketch, const Tiling *tiling, int fold, int count);
+
+/* The shared memory, from its start, of the rings that have a stage for each chunk. */
+int chunk_ring_bytes(const Sketch *sketch);
+
+/* What the runtime needs to make host plans. */
+const Planning *describe_planning(const Sketch *sketch);
+
+/* Whether the pins leave whole task tiles to be dealt round by the kernel. */
+bool schedule_deals_round(const Sketch *sketch);
+
+/* For a program with ragged tasks: whether the scheduler may cut their tiles. */
+bool cuts_ragged_tasks(const Sketch *sketch);
+
+/* For the search for tiles: the modelled time of `tiles` task tiles of `chunks` each, under the
+ * best device plan that the schedule allows. It reads the tiling's `estimate` and warps, and
+ * takes well under a microsecond. `part_bytes` is 0 if no tile can be cut.
+ */
+double quickest_work_us(const Sketch *sketch, const Tiling *tiling, double tiles, double chunks,
+                        int part_bytes);
+
+#endif
