@@ -8,7 +8,7 @@
 #include <stdbool.h>
 
 /* cuda.h renames some functions to their latest version; the members and the symbols follow it.
- * Each symbol must exist in the driver of CUDA 12.0, which tests/test_calling.py checks. */
+ * Each symbol must exist in the driver of CUDA 12.0, which tests/library/test_calling.py checks. */
 #define CUDA_MEMBER(function) __typeof__(function) *function;
 #define CUDA_QUOTE(function) #function
 #define CUDA_SYMBOL(function) CUDA_QUOTE(function),

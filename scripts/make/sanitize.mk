@@ -12,14 +12,16 @@ sanitized_test = ASAN_OPTIONS=exitcode=99:allocator_may_return_null=1:verify_asa
     $(MAKE) BUILD=$(BUILD)/sanitize CFLAGS='-Og -g1 $(SANITIZERS)' test
 
 QUICK_UNIT_TESTS := driver launch_cuda launch_prepare trace
-QUICK_TESTS := calling compatibility errors faults tensor_files
+QUICK_TESTS := library/test_calling release/test_compatibility language/test_errors \
+    compile/test_faults commands/test_tensor_files
+# What is installed, the wheel included, is linked without the sanitizers.
+UNSANITIZED_TESTS := release/test_installing library/test_python
 
 .PHONY: sanitize sanitize-quick
 
-# What is installed, the wheel included, is linked without the sanitizers.
 sanitize:
-	@+$(call sanitized_test,--ignore=tests/test_installing.py --ignore=tests/test_python.py)
+	@+$(call sanitized_test,$(UNSANITIZED_TESTS:%=--ignore=tests/%.py))
 
 sanitize-quick:
-	@+$(call sanitized_test,$(QUICK_TESTS:%=tests/test_%.py)) \
+	@+$(call sanitized_test,$(QUICK_TESTS:%=tests/%.py)) \
 	    UNIT_TESTS='$(QUICK_UNIT_TESTS:%=$(BUILD)/sanitize/tests/unit/%_test)'

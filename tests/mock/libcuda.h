@@ -36,7 +36,7 @@ typedef struct {
     void (*on_launch)(const char *kernel, void **parameters); /* a test may set it */
 } MockRecord;
 
-/* The calling thread's. tests/package_checks.py mirrors its layout. */
+/* The calling thread's. tests/support/package_checks.py mirrors its layout. */
 MockRecord *mock_record(void);
 
 #endif

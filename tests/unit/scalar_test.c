@@ -73,7 +73,7 @@ static bool same_number(Type type, uint64_t bits, Number expected) {
     return bits == type_encode(type, expected);
 }
 
-/* A tolerance is relative. tests/test_accuracy.py holds each function to its own. */
+/* A tolerance is relative. tests/language/test_accuracy.py holds each function to its own. */
 static void circuit_check(Circuit *circuit, uint64_t left, uint64_t right, double tolerance) {
     Type from = circuit->operand.type, to = circuit->value.type;
     Number expected =

@@ -8,7 +8,7 @@ import sys
 import pytest
 from harness import DFC, EXAMPLES, ROOT
 
-CHECKS = ROOT / "tests/package_checks.py"
+CHECKS = ROOT / "tests/support/package_checks.py"
 
 # One worker builds the wheel once for all of them.
 pytestmark = pytest.mark.xdist_group("wheel")

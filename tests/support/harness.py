@@ -11,13 +11,15 @@ from pathlib import Path
 import numpy as np
 import tensors
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 EXAMPLES = ROOT / "examples"
 FEATURES = ROOT / "testdata" / "features"
 DFC = Path(os.environ.get("DFC", ROOT / "build" / "dfc")).resolve()
 SANITIZED = "-fsanitize" in os.environ.get("DFC_TEST_CFLAGS", "")
 PIPELINES = ["basic", "prefetch", "double", "async", "tma", "specialized"]
 WAVES = ["intrawave", "interwave"]
+# The unit tests whose kernels also run on a GPU.
+HAND_BUILT = ["hardware", "asynchronous", "group", "cluster"]
 
 
 @functools.cache

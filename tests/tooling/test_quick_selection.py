@@ -6,9 +6,8 @@ import re
 import subprocess
 import sys
 
-from harness import DFC, ROOT
+from harness import DFC, HAND_BUILT, ROOT
 from quick_selection import QUICK, selects
-from test_hardware import HAND_BUILT
 
 # It keeps each kernel's PTX. Only the hand-built kernels, and the one that finds the native target,
 # are assembled; any other test ends there, which saves most of the time.
@@ -73,7 +72,7 @@ def test_its_kernels_use_every_hardware_operation(compiler, mock_gpu):
         program = DFC.parent / f"tests/unit/{name}_test"
         subprocess.run([program], env=environment, capture_output=True, check=True)
     used = take_instructions(compiler.folder, ".target sm_90a")
-    others = ["--ignore=tests/gpu", "--ignore=tests/test_hardware.py", "--tb=no"]
+    others = ["--ignore=tests/gpu", "--ignore=tests/kernels/test_hardware.py", "--tb=no"]
     pytest_output(*others, f"--basetemp={compiler.folder / 'tests'}", env=environment)
     used |= take_instructions(compiler.folder)
 

@@ -5,9 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import DFC
-
-HAND_BUILT = ["hardware", "asynchronous", "group", "cluster"]
+from harness import DFC, HAND_BUILT
 
 
 @pytest.mark.gpu

@@ -8,11 +8,11 @@ import example_models
 import numpy as np
 import pytest
 from harness import EXAMPLES, assert_close, settings
+from records import records_for, with_records
 from schedules import pins, plan_of
 from stage_graphs import NO_GRAPHS, OPEN_PROGRAMS, PROGRAMS, over, program
 from tensors import Tensor
-from test_selection import records_for, with_records
-from test_trace import Trace
+from traces import Trace
 
 MOE = EXAMPLES / "moe.yaml"
 LAYER = EXAMPLES / "graphs/moe_layer.yaml"

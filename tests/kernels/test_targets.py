@@ -45,7 +45,7 @@ def assemble_for_the_gpu(compiler, scale, target):
     capability = compiler.artifact("scale.json")["target"]["compute_capability"]
     if capability < int(target[3:]):
         pytest.skip(f"this GPU is older than {target}")
-    command = [sys.executable, str(ROOT / "tests/retarget.py"), target, str(capability)]
+    command = [sys.executable, str(ROOT / "tests/support/retarget.py"), target, str(capability)]
     compiler.wrap_ptxas(f'exec {shlex.join(command)} "$real" "$@"')
 
 

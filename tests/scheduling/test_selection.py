@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from calling import run_c_program
 from harness import DFC, EXAMPLES, ROOT
+from records import records_for, with_records
 from schedules import DECODE, ORDERED, batch, pins, plan_of
 
 from benchmarks import toolchain
@@ -153,20 +154,6 @@ def test_a_bad_cost_model_is_refused(dfc, constants, message):
 
 
 # Records.
-
-
-def records_for(scheduler, **changes):
-    keys = ("workload_fingerprint", "feature_schema_version", "cost_model_version")
-    evidence = {"device": "a GPU", "dfc": "0", "measurements": []}
-    record = {"id": "mine", "candidate": "device.cyclic.none", "evidence": evidence}
-    return {
-        "schema_version": 1,
-        "records": [record | {key: scheduler[key] for key in keys} | changes],
-    }
-
-
-def with_records(dfc, records):
-    return ["--records", dfc.write(json.dumps(records), "records.json")]
 
 
 def test_a_hit_evaluates_one_candidate_and_gives_its_plan(compiler):
@@ -374,7 +361,7 @@ def test_tune_on_a_gpu(dfc):
 
 def test_the_header_plans_and_a_launch_checks_its_plan_buffer(compiler, mock_driver):
     compiler.compile(compiler.write(TOTAL), *pins("reduce=tree"))
-    caller = ROOT / "tests/plan_caller.c"
+    caller = ROOT / "tests/mock/plan_caller.c"
     result = run_c_program(caller, compiler.folder, DFC.parent / "libdfcrt.a", mock_driver)
     assert (result.returncode, result.stdout) == (0, "")
     compiler.compile("program.yaml", "-DN=8,16", *pins("reduce=tree"), "--unit=totals")
