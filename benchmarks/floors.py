@@ -1,4 +1,4 @@
-"""The floors of `dfc bench`, from cmd/bench/floor.h: the time to only read, or copy, some bytes."""
+"""The floors of cmd/common/timing/floor.h: the time to only read, or copy, some bytes."""
 
 import ctypes
 import functools

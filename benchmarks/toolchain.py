@@ -14,7 +14,12 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 RUNTIME_FOLDERS = ("runtime", "runtime/plan", "runtime/graph")
-FLOOR_SOURCES = ("cuda_session.c", "bench/floor.c", "bench/floor_kernels.c", "bench/timing.c")
+FLOOR_SOURCES = (
+    "device/cuda_session.c",
+    "timing/floor.c",
+    "timing/floor_kernels.c",
+    "timing/timing.c",
+)
 
 
 class BuildError(Exception):
@@ -85,7 +90,7 @@ def build_library(folder: Path) -> Path:
     """libdfcrt, with the floors of `dfc bench` beside it."""
     library = folder / "libdfcrt.so"
     sources = [path for part in RUNTIME_FOLDERS for path in sorted((ROOT / part).glob("*.c"))]
-    sources += [ROOT / "cmd" / source for source in FLOOR_SOURCES]
+    sources += [ROOT / "cmd/common" / source for source in FLOOR_SOURCES]
     compile_c("-shared", "-fPIC", *sources, "-o", library)
     return library
 

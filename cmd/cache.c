@@ -1,6 +1,6 @@
 /* dfc cache: shows, verifies, prunes or empties the cache. */
 #include "compiler/driver/cache.h"
-#include "cmd/cache_options.h"
+#include "cmd/common/cache_options.h"
 #include "compiler/driver/upkeep.h"
 
 #include <stdio.h>

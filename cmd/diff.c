@@ -1,8 +1,8 @@
 /* dfc diff: two artifacts, or two folders of them, compared in words. */
 #include "compiler/diff/diff.h"
-#include "cmd/command.h"
+#include "cmd/common/command.h"
 #include "compiler/driver/artifact.h"
-#include "compiler/driver/json.h"
+#include "compiler/support/json.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* dfc doctor: tries each thing that dfc needs, and says what is found and what is missing. */
-#include "cmd/cache_options.h"
-#include "cmd/cuda_session.h"
+#include "cmd/common/cache_options.h"
+#include "cmd/common/device/cuda_session.h"
 #include "codegen/process.h"
 #include "codegen/ptx.h"
 #include "compiler/driver/upkeep.h"

@@ -1,6 +1,6 @@
 /* The dfc program: picks the subcommand, and reports what it left. */
-#include "cmd/help.h"
-#include "cmd/parallel.h"
+#include "cmd/common/help.h"
+#include "cmd/common/jobs/parallel.h"
 #include "codegen/interrupt.h"
 #include "codegen/ptx.h"
 #include "codegen/ptxas.h"

@@ -1,7 +1,7 @@
 /* dfc plan: writes what the scheduler decides from, and the plan that it comes to. */
-#include "cmd/command.h"
-#include "compiler/driver/json.h"
+#include "cmd/common/command.h"
 #include "compiler/search/scheduler/selection.h"
+#include "compiler/support/json.h"
 
 #include <stdio.h>
 

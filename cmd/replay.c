@@ -1,7 +1,7 @@
 /* dfc replay: schedules again from the inputs in a plan file, and compares. */
-#include "cmd/command.h"
-#include "compiler/driver/json.h"
+#include "cmd/common/command.h"
 #include "compiler/search/scheduler/selection.h"
+#include "compiler/support/json.h"
 
 #include <stdio.h>
 

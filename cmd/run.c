@@ -1,5 +1,5 @@
 /* dfc run: one call of a program, on the reference evaluator, the emulator or a GPU. */
-#include "cmd/call_files.h"
+#include "cmd/common/call/call_files.h"
 
 #include <stdio.h>
 

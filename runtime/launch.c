@@ -3,7 +3,7 @@
 #include "runtime/call.h"
 #include "runtime/failure.h"
 #include "runtime/graph/graph.h"
-#include "runtime/plan/call.h"
+#include "runtime/host_plan.h"
 #include "runtime/trace.h"
 
 typedef struct {

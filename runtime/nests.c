@@ -3,7 +3,7 @@
 #include "runtime/arguments.h"
 #include "runtime/expression.h"
 #include "runtime/failure.h"
-#include "runtime/plan/call.h"
+#include "runtime/host_plan.h"
 
 #include <string.h>
 

@@ -2,9 +2,9 @@
 
 #include "runtime/arguments.h"
 #include "runtime/failure.h"
+#include "runtime/host_plan.h"
 #include "runtime/number.h"
 #include "runtime/overlap.h"
-#include "runtime/plan/call.h"
 #include "runtime/trace.h"
 
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 /* Prints the median microseconds that dfc_plan takes for gqa_decode. host_plan.py builds it.
  *
  * usage: host_plan CUBIN LENGTH... */
-#include "cmd/cuda_session.h"
+#include "cmd/common/device/cuda_session.h"
 #include "gqa_decode.h"
 
 #include <stdio.h>

@@ -1,8 +1,8 @@
 #include "cmd/sweep/attempt.h"
 
-#include "cmd/bench/arithmetic.h"
-#include "cmd/bench/rotation.h"
-#include "compiler/driver/json.h"
+#include "cmd/common/timing/arithmetic.h"
+#include "cmd/common/timing/rotation.h"
+#include "compiler/support/json.h"
 #include "compiler/workload/workload.h"
 
 #include <stdio.h>

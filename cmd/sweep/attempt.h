@@ -2,9 +2,9 @@
 #ifndef DFC_CMD_SWEEP_ATTEMPT_H
 #define DFC_CMD_SWEEP_ATTEMPT_H
 
-#include "cmd/bench/sample.h"
-#include "cmd/bench/traffic.h"
-#include "cmd/processes.h"
+#include "cmd/common/jobs/processes.h"
+#include "cmd/common/timing/sample.h"
+#include "cmd/common/timing/traffic.h"
 #include "compiler/driver/driver.h"
 
 enum { OUTCOME_WORD_BYTES = 32, OUTCOME_MESSAGE_BYTES = 1024 };

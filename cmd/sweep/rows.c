@@ -1,6 +1,6 @@
 #include "cmd/sweep/rows.h"
 
-#include "cmd/space.h"
+#include "cmd/common/space.h"
 
 static json_t *positive_or_null(double number) {
     return number > 0 ? json_real(number) : json_null();

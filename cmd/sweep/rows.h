@@ -3,8 +3,8 @@
 #ifndef DFC_CMD_SWEEP_ROWS_H
 #define DFC_CMD_SWEEP_ROWS_H
 
-#include "cmd/command.h"
-#include "compiler/driver/json.h"
+#include "cmd/common/command.h"
+#include "compiler/support/json.h"
 
 /* A view of one row. A string that is null there is NULL, and a number 0. */
 typedef struct {

@@ -1,8 +1,8 @@
 #include "cmd/tune/calibrate.h"
 
-#include "cmd/bench/floor.h"
-#include "cmd/bench/timing.h"
-#include "cmd/gpu.h"
+#include "cmd/common/device/gpu.h"
+#include "cmd/common/timing/floor.h"
+#include "cmd/common/timing/timing.h"
 #include "cmd/tune/probes.h"
 #include "ir/eval/random.h"
 

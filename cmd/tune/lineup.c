@@ -2,14 +2,14 @@
  */
 #include "cmd/tune/lineup.h"
 
-#include "cmd/parallel.h"
+#include "cmd/common/jobs/parallel.h"
 #include "cmd/tune/build.h"
 #include "compiler/driver/artifact.h"
 #include "compiler/driver/choices.h"
-#include "compiler/driver/digest.h"
-#include "compiler/driver/json.h"
 #include "compiler/driver/nests.h"
 #include "compiler/search/scheduler/selection.h"
+#include "compiler/support/digest.h"
+#include "compiler/support/json.h"
 
 #include <math.h>
 #include <stdio.h>

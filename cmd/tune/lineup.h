@@ -2,7 +2,7 @@
 #ifndef DFC_CMD_TUNE_LINEUP_H
 #define DFC_CMD_TUNE_LINEUP_H
 
-#include "cmd/space.h"
+#include "cmd/common/space.h"
 #include "cmd/tune/trials.h"
 
 /* Fills in the items of `trials`: first the compiler's own pick, then each schedule of `space` that

@@ -1,9 +1,9 @@
 #include "cmd/tune/trials.h"
 
-#include "cmd/bench/rotation.h"
-#include "cmd/bench/sample.h"
-#include "cmd/bench/traffic.h"
-#include "cmd/parallel.h"
+#include "cmd/common/jobs/parallel.h"
+#include "cmd/common/timing/rotation.h"
+#include "cmd/common/timing/sample.h"
+#include "cmd/common/timing/traffic.h"
 #include "cmd/tune/build.h"
 
 #include <string.h>

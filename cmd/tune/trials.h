@@ -2,7 +2,7 @@
 #ifndef DFC_CMD_TUNE_TRIALS_H
 #define DFC_CMD_TUNE_TRIALS_H
 
-#include "cmd/gpu.h"
+#include "cmd/common/device/gpu.h"
 
 typedef struct {
     const char *label;

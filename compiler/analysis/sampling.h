@@ -3,7 +3,8 @@
 #ifndef DFC_COMPILER_ANALYSIS_SAMPLING_H
 #define DFC_COMPILER_ANALYSIS_SAMPLING_H
 
-#include "compiler/search/kernel.h"
+#include "compiler/analysis/profile.h"
+#include "ir/index/program.h"
 
 enum { MOST_SAMPLES = 1 << 15 };
 

@@ -1,7 +1,7 @@
 #include "compiler/cost/fields.h"
 
-#include "compiler/driver/json.h"
 #include "compiler/front/front.h"
+#include "compiler/support/json.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 #include "compiler/cost/model.h"
 
 #include "compiler/cost/builtin.h"
-#include "compiler/driver/digest.h"
-#include "compiler/driver/json.h"
+#include "compiler/support/digest.h"
+#include "compiler/support/json.h"
 
 #include <math.h>
 

@@ -3,7 +3,7 @@
 #include "compiler/diff/pairing.h"
 #include "compiler/diff/wording.h"
 #include "compiler/driver/artifact.h"
-#include "compiler/driver/json.h"
+#include "compiler/support/json.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "compiler/diff/pairing.h"
 
-#include "compiler/driver/json.h"
+#include "compiler/support/json.h"
 
 #include <string.h>
 

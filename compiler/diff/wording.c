@@ -1,7 +1,7 @@
 #include "compiler/diff/wording.h"
 
-#include "compiler/driver/digest.h"
-#include "compiler/driver/json.h"
+#include "compiler/support/digest.h"
+#include "compiler/support/json.h"
 
 #include <ctype.h>
 #include <string.h>

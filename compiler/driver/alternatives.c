@@ -1,6 +1,7 @@
 #include "compiler/driver/alternatives.h"
 
 #include "compiler/driver/choices.h"
+#include "compiler/driver/lowering.h"
 #include "compiler/driver/nests.h"
 #include "compiler/workload/workload.h"
 #include "ir/index/build.h"

@@ -4,7 +4,7 @@
 #ifndef DFC_COMPILER_DRIVER_ALTERNATIVES_H
 #define DFC_COMPILER_DRIVER_ALTERNATIVES_H
 
-#include "compiler/driver/driver.h"
+#include "compiler/compilation/compilation.h"
 
 /* Gives each later workload of a parsed compilation a compilation of its own, in `others`. */
 bool alternatives_begin(Compilation *compilation);

@@ -3,10 +3,10 @@
 
 #include "codegen/metadata.h"
 #include "compiler/driver/alternatives.h"
-#include "compiler/driver/digest.h"
-#include "compiler/driver/json.h"
 #include "compiler/driver/nests_report.h"
 #include "compiler/driver/outline.h"
+#include "compiler/support/digest.h"
+#include "compiler/support/json.h"
 #include "ir/index/build.h"
 
 /* A number if it is one, else an expression of the sizes; null for no value. */

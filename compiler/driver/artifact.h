@@ -3,7 +3,7 @@
 #define DFC_COMPILER_DRIVER_ARTIFACT_H
 
 #include "codegen/ptxas.h"
-#include "compiler/driver/driver.h"
+#include "compiler/compilation/compilation.h"
 
 /* Members may be added within a version; none is removed or changes its meaning. */
 enum { ARTIFACT_VERSION = 1 };

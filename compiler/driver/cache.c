@@ -4,10 +4,10 @@
 #include "compiler/driver/cache.h"
 
 #include "compiler/driver/anchors.h"
-#include "compiler/driver/digest.h"
-#include "compiler/driver/files.h"
-#include "compiler/driver/json.h"
 #include "compiler/driver/upkeep.h"
+#include "compiler/support/digest.h"
+#include "compiler/support/files.h"
+#include "compiler/support/json.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #ifndef DFC_COMPILER_DRIVER_CACHE_H
 #define DFC_COMPILER_DRIVER_CACHE_H
 
-#include "compiler/driver/driver.h"
+#include "compiler/compilation/compilation.h"
 
 /* False if the record is absent, damaged or of another format, or if `directory` is NULL. */
 bool cache_read(const char *directory, const char *key, Text *record);

@@ -1,7 +1,7 @@
 #include "compiler/driver/choices.h"
 
 #include "compiler/cost/builtin.h"
-#include "compiler/driver/digest.h"
+#include "compiler/support/digest.h"
 #include "compiler/workload/workload.h"
 
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef DFC_COMPILER_DRIVER_CHOICES_H
 #define DFC_COMPILER_DRIVER_CHOICES_H
 
-#include "compiler/driver/driver.h"
+#include "compiler/compilation/compilation.h"
 
 /* Sets the compilation's `model` and `record`, once its target is chosen. */
 bool choices_load(Compilation *compilation);

@@ -2,7 +2,7 @@
 #ifndef DFC_COMPILER_DRIVER_DEPFILE_H
 #define DFC_COMPILER_DRIVER_DEPFILE_H
 
-#include "compiler/driver/files.h"
+#include "compiler/support/files.h"
 
 /* Each input also gets a rule of its own, so that Make goes on when one is deleted. Refuses a path
  * that the syntax cannot hold. */

@@ -1,4 +1,4 @@
-/* The steps from a file to its outputs, for one kernel and for a unit of several. */
+/* The steps from a parsed program to its outputs, for one kernel, a graph or a unit. */
 #include "compiler/driver/driver.h"
 
 #include "codegen/header.h"
@@ -9,105 +9,19 @@
 #include "compiler/driver/artifact.h"
 #include "compiler/driver/cache.h"
 #include "compiler/driver/choices.h"
-#include "compiler/driver/digest.h"
 #include "compiler/driver/fingerprint.h"
 #include "compiler/driver/graph_outputs.h"
-#include "compiler/driver/json.h"
-#include "compiler/driver/nests_report.h"
+#include "compiler/driver/nests.h"
 #include "compiler/driver/tools.h"
-#include "compiler/workload/workload.h"
+#include "compiler/support/digest.h"
+#include "compiler/support/json.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-_Static_assert(OUTPUT_LLVM - OUTPUT_INDEX == LEVEL_COUNT, "each level is an output");
-
-const OutputKind output_kinds[OUTPUT_COUNT] = {
-    [OUTPUT_SCHEDULE] = {"schedule", "schedule"},
-    [OUTPUT_INDEX] = {"index", "index"},
-    [OUTPUT_WORK] = {"work", "work"},
-    [OUTPUT_TILE] = {"tile", "tile"},
-    [OUTPUT_ASYNC] = {"async", "async"},
-    [OUTPUT_THREAD] = {"thread", "thread"},
-    [OUTPUT_LLVM] = {"llvm", "ll"},
-    [OUTPUT_PTX] = {"ptx", "ptx"},
-    [OUTPUT_CUBIN] = {"cubin", "cubin"},
-    [OUTPUT_HEADER] = {"header", "h"},
-    [OUTPUT_ARTIFACT] = {"artifact", "json"},
-    [OUTPUT_LIBRARY] = {"library", "so"},
-};
-
-static Text *begin_output(Compilation *compilation, Output output) {
-    compilation->outputs[output] = (Text){.arena = compilation->arena};
-    return &compilation->outputs[output];
-}
-
-static Text *begin_listing(Compilation *compilation, Output output) {
-    return compilation->options.emit[output] ? begin_output(compilation, output) : NULL;
-}
-
-static void choose_target(Compilation *compilation) {
-    if (!compilation->options.target)
-        compilation->options.target = target_find(DEFAULT_TARGET);
-}
-
-/* The outputs depend on it, so it is added to `inputs`. */
-static const SourceFile *read_source(Compilation *compilation, const char *path) {
-    paths_add(compilation->arena, &compilation->inputs, path);
-    return source_file_read(compilation->arena, path, compilation->diagnostics);
-}
-
-/* What a program says of its own workload does not hold for one from a file. */
-static void forget_exactness(SettingList *pins, const SourceFile *program) {
-    size_t kept = 0;
-    for (size_t i = 0; i < pins->count; i++)
-        if (pins->items[i].location.file != program ||
-            strcmp(pins->items[i].key, "exact_workload") != 0)
-            pins->items[kept++] = pins->items[i];
-    pins->count = kept;
-}
-
-static bool parse(Parsed *parsed, Compilation *compilation, const char *workload_path) {
-    const CompileOptions *options = &compilation->options;
-    Arena *arena = compilation->arena;
-    FrontInput input = {
-        .program = compilation->source,
-        .defines = options->defines,
-        .schedule = options->schedule,
-        .arguments = options->arguments,
-    };
-    if (workload_path)
-        input.workload = read_source(compilation, workload_path);
-    if (!input.program || (workload_path && !input.workload) ||
-        !front_parse(parsed, &input, arena, compilation->diagnostics))
-        return false;
-    /* The trace lines are sound. Reading again without them leaves no value of theirs behind. */
-    input.skip_traces = !options->trace && parsed->has_traces;
-    if (input.skip_traces && !front_parse(parsed, &input, arena, &(Diagnostics){.arena = arena}))
-        return diagnose(compilation->diagnostics, SEVERITY_INTERNAL, NOWHERE,
-                        "the program is unsound without its trace lines");
-
-    if (workload_path)
-        forget_exactness(&parsed->schedule, compilation->source);
-    Program *program = parsed->program;
-    compilation->family = program->name;
-    if (options->name_suffix)
-        program->name = arena_format(arena, "%s%s", program->name, options->name_suffix);
-    return true;
-}
-
 bool driver_parse(Compilation *compilation) {
-    const CompileOptions *options = &compilation->options;
-    Arena *arena = compilation->arena;
-    compilation->source = read_source(compilation, options->path);
-    if (!parse(&compilation->parsed, compilation, options->workload_path))
+    if (!compilation_parse(compilation))
         return false;
-    compilation->other_parses = ARENA_ARRAY(arena, Parsed, options->other_workloads.count);
-    for (size_t i = 0; i < options->other_workloads.count; i++)
-        if (!parse(&compilation->other_parses[i], compilation, options->other_workloads.items[i]))
-            return false;
-    if (options->lineinfo)
-        compilation->source_path = path_absolute(arena, options->path);
     if (!compilation->parsed.graph)
         return true;
     compilation->graph = graph_schedule(compilation);
@@ -120,77 +34,6 @@ const Program *driver_program_of(const Compilation *compilation, const char *ker
         if (strcmp(graph->members.items[i]->parsed.program->name, kernel) == 0)
             return graph->members.items[i]->parsed.program;
     return compilation->parsed.program;
-}
-
-static bool lower_under(Compilation *compilation, SettingList schedule, Diagnostics *diagnostics) {
-    Arena *arena = compilation->arena;
-    choices_profile(compilation);
-    LowerInput input = {
-        .program = compilation->parsed.program,
-        .target = compilation->options.target,
-        .schedule = schedule,
-        .profile = compilation->profile,
-        .sizes = workload_sizes(&compilation->parsed, arena),
-        .workload_fingerprint = compilation->workload_fingerprint,
-        .model = compilation->model,
-        .record = compilation->record,
-        .trace = compilation->options.trace,
-    };
-    for (Level level = 0; level < LEVEL_COUNT; level++)
-        input.listings[level] = begin_listing(compilation, OUTPUT_INDEX + level);
-    if (!nests_lower(compilation, &input, diagnostics))
-        return false;
-    if (compilation->options.emit[OUTPUT_SCHEDULE])
-        nests_print(compilation, begin_output(compilation, OUTPUT_SCHEDULE));
-    return true;
-}
-
-/* The user's pins go over the record's. A record whose pins cannot be had is a miss. */
-static bool lower_as_recorded(Compilation *compilation) {
-    Arena *arena = compilation->arena;
-    RecordLookup *record = &compilation->record;
-    SettingList pins = choices_read_pins(record->schedule, arena);
-    for (size_t i = 0; i < compilation->parsed.schedule.count; i++)
-        LIST_PUSH(arena, pins, compilation->parsed.schedule.items[i]);
-    Diagnostics own = {.arena = arena};
-    if (!lower_under(compilation, pins, &own)) {
-        record->status = RECORD_MISS;
-        record->rejection_reason = diagnostics_first_error(&own);
-        return false;
-    }
-    for (size_t i = 0; i < own.list.count; i++)
-        LIST_PUSH(compilation->diagnostics->arena, compilation->diagnostics->list,
-                  own.list.items[i]);
-    return true;
-}
-
-static bool run_lowering(Compilation *compilation) {
-    const RecordLookup *record = &compilation->record;
-    return (record->status == RECORD_HIT && record->schedule && lower_as_recorded(compilation)) ||
-           lower_under(compilation, compilation->parsed.schedule, compilation->diagnostics);
-}
-
-static bool write_metadata(Compilation *compilation, MetadataBlob *blob) {
-    const char *fingerprint = compilation->fingerprint ? compilation->fingerprint : "";
-    if (!nests_write_metadata(blob, compilation, fingerprint))
-        return false;
-    compilation->metadata = (Text){.arena = compilation->arena};
-    text_append(&compilation->metadata, blob->bytes, blob->size);
-    return true;
-}
-
-bool driver_require_kernel(const Compilation *compilation) {
-    return !compilation->graph ||
-           diagnose_error(compilation->diagnostics, (Location){.file = compilation->source},
-                          "name the program of one of its steps",
-                          "this is a graph, where one kernel is needed");
-}
-
-bool driver_lower(Compilation *compilation) {
-    MetadataBlob blob;
-    choose_target(compilation);
-    return driver_require_kernel(compilation) && choices_load(compilation) &&
-           run_lowering(compilation) && write_metadata(compilation, &blob);
 }
 
 /* Of the PTX and of how it is launched. `blob` has no fingerprint, which changes with any edit to
@@ -220,9 +63,9 @@ static bool generate_ptx(Compilation *compilation) {
     const Nesting *nesting = compilation->nesting;
     const Kernel *kernel = &compilation->kernel;
     MetadataBlob blob, bare;
-    Text *ptx = begin_output(compilation, OUTPUT_PTX),
-         *llvm = begin_listing(compilation, OUTPUT_LLVM);
-    if (!write_metadata(compilation, &blob) || !nests_write_metadata(&bare, compilation, ""))
+    Text *ptx = compilation_begin_output(compilation, OUTPUT_PTX),
+         *llvm = compilation_begin_listing(compilation, OUTPUT_LLVM);
+    if (!nests_keep_metadata(compilation, &blob) || !nests_write_metadata(&bare, compilation, ""))
         return false;
     if (!schedule_is_split(nesting->schedule) &&
         !ptx_generate(kernel, kernel->program->name, ptx, llvm, compilation->diagnostics))
@@ -248,7 +91,7 @@ static bool assemble(Compilation *compilation, const Ptxas *ptxas, Cubin *cubin)
                         text_string(&compilation->outputs[OUTPUT_PTX]), cubin,
                         compilation->diagnostics))
         return false;
-    text_append(begin_output(compilation, OUTPUT_CUBIN), cubin->bytes, cubin->length);
+    text_append(compilation_begin_output(compilation, OUTPUT_CUBIN), cubin->bytes, cubin->length);
 
     for (size_t i = 0; i < cubin->entries.count; i++) {
         const EntryUsage *usage = &cubin->entries.items[i];
@@ -304,7 +147,7 @@ typedef struct {
 typedef bool Make(Compilation *compilation, const Recipe *recipe, json_t *artifact);
 
 static bool make_kernel(Compilation *compilation, const Recipe *recipe, json_t *artifact) {
-    if (!(compilation->kernel.program || run_lowering(compilation)) ||
+    if (!(compilation->kernel.program || lowering_run(compilation)) ||
         !alternatives_lower(compilation) || !generate_ptx(compilation))
         return false;
     artifact_add_kernel(artifact, compilation);
@@ -314,7 +157,8 @@ static bool make_kernel(Compilation *compilation, const Recipe *recipe, json_t *
     Cubin cubin = {0};
     Kernel called = *nests_lead(compilation);
     called.program = compilation->kernel.program;
-    header_write(&called, compilation->fingerprint, begin_output(compilation, OUTPUT_HEADER));
+    header_write(&called, compilation->fingerprint,
+                 compilation_begin_output(compilation, OUTPUT_HEADER));
     return assemble(compilation, &recipe->ptxas, &cubin) &&
            record_usage(compilation, &cubin, artifact);
 }
@@ -343,7 +187,7 @@ static bool make_graph(Compilation *compilation, const Recipe *recipe, json_t *a
 }
 
 static bool make_unit(Compilation *unit, const Recipe *recipe, json_t *artifact) {
-    Text *ptx = begin_output(unit, OUTPUT_PTX);
+    Text *ptx = compilation_begin_output(unit, OUTPUT_PTX);
     UnitKernel *kernels = ARENA_ARRAY(unit->arena, UnitKernel, recipe->member_count);
     for (size_t i = 0; i < recipe->member_count; i++) {
         const Compilation *member = recipe->members[i];
@@ -353,7 +197,8 @@ static bool make_unit(Compilation *unit, const Recipe *recipe, json_t *artifact)
     }
     Unit description = {recipe->unit_name, unit->options.target, unit->fingerprint,
                         kernels,           recipe->member_count, unit->options.trace};
-    unit_header_write(&description, begin_output(unit, OUTPUT_HEADER), unit->diagnostics);
+    unit_header_write(&description, compilation_begin_output(unit, OUTPUT_HEADER),
+                      unit->diagnostics);
     return assemble_members(unit, recipe, artifact);
 }
 
@@ -383,10 +228,68 @@ static bool find_ptxas(Ptxas *ptxas, Compilation *compilation) {
     return true;
 }
 
+typedef LIST(const Compilation *) CompilationList;
+
+static bool check_graph_options(const Compilation *compilation) {
+    Location file = {.file = compilation->source};
+    if (compilation->options.for_unit)
+        return diagnose_error(compilation->diagnostics, file, "compile it without --unit",
+                              "a graph has a cubin of its own, and cannot be part of a unit");
+    if (compilation->options.trace)
+        return diagnose_error(compilation->diagnostics, file, "`dfc trace` traces its kernels",
+                              "a graph cannot be compiled with --trace");
+    return true;
+}
+
+static const Compilation *build_kernel(Compilation *whole, const Compilation *member) {
+    Compilation *kernel = arena_copy(whole->arena, member, 1, sizeof *member);
+    kernel->options.target = whole->options.target;
+    kernel->options.for_unit = true;
+    kernel->inputs = (PathList){0};
+    if (!driver_build(kernel))
+        return NULL;
+    if (!driver_is_planned_on_host(kernel))
+        return kernel;
+    diagnose_error(whole->diagnostics, (Location){.file = whole->source},
+                   "the lengths of a step may exist only on the GPU; set plan=device",
+                   "%s is planned on the host, which no kernel of a graph can be", kernel->family);
+    return NULL;
+}
+
+/* Builds the kernels `for_unit`, and adds them and the schedule to the graph's `configuration`. */
+static bool build_graph_kernels(CompilationList *kernels, Compilation *compilation,
+                                json_t *configuration) {
+    const ScheduledGraph *graph = compilation->graph;
+    Arena *arena = compilation->arena;
+    EncodedGraph encoded;
+    if (!check_graph_options(compilation) ||
+        !graph_encode(&encoded, graph, compilation->options.target, ""))
+        return false;
+    Text schedule = {.arena = arena};
+    text_append(&schedule, encoded.interface.bytes, encoded.interface.size);
+    text_append(&schedule, encoded.schedule.bytes, encoded.schedule.size);
+    json_object_update_new(
+        configuration, json_pack("{s:s, s:{}}", "graph",
+                                 digest_bytes(arena, schedule.bytes, schedule.length), "kernels"));
+    for (size_t i = 0; i < graph->members.count; i++) {
+        const Compilation *member = graph->members.items[i];
+        const Compilation *kernel =
+            member->options.on_host ? NULL : build_kernel(compilation, member);
+        if (!kernel && !member->options.on_host)
+            return false;
+        if (kernel)
+            LIST_PUSH(arena, *kernels, kernel);
+        json_object_set_new(json_object_get(configuration, "kernels"), member->parsed.program->name,
+                            json_string(kernel ? kernel->fingerprint
+                                               : digest_string(arena, member->parsed.canonical)));
+    }
+    return true;
+}
+
 static bool build_graph(Compilation *compilation, Recipe *recipe) {
     CompilationList kernels = {0};
     json_t *configuration = configuration_of_kernel(compilation, &recipe->ptxas);
-    if (!graph_build_kernels(&kernels, compilation, configuration)) {
+    if (!build_graph_kernels(&kernels, compilation, configuration)) {
         json_decref(configuration);
         return false;
     }
@@ -397,7 +300,7 @@ static bool build_graph(Compilation *compilation, Recipe *recipe) {
 
 bool driver_build(Compilation *compilation) {
     Recipe recipe = {0};
-    choose_target(compilation);
+    compilation_choose_target(compilation);
     if (!choices_load(compilation) || !alternatives_begin(compilation) ||
         !find_ptxas(&recipe.ptxas, compilation))
         return false;
@@ -417,7 +320,7 @@ bool driver_build_unit(Compilation *unit, const char *name, const Compilation *c
     const Compilation **sorted = arena_copy(unit->arena, members, count, sizeof *members);
     qsort(sorted, count, sizeof *sorted, compare_names);
     Recipe recipe = {.unit_name = name, .members = sorted, .member_count = count};
-    choose_target(unit);
+    compilation_choose_target(unit);
     /* The listings are the members'. */
     memset(unit->options.emit, 0, OUTPUT_PTX * sizeof *unit->options.emit);
     return find_ptxas(&recipe.ptxas, unit) &&

@@ -2,9 +2,9 @@
 #include "compiler/driver/fingerprint.h"
 
 #include "codegen/ptx.h"
-#include "compiler/driver/digest.h"
-#include "compiler/driver/json.h"
 #include "compiler/driver/version.h"
+#include "compiler/support/digest.h"
+#include "compiler/support/json.h"
 
 json_t *describe_settings(const SettingList *settings, Arena *arena) {
     json_t *object = json_object();

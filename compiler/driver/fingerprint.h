@@ -4,7 +4,7 @@
 #define DFC_COMPILER_DRIVER_FINGERPRINT_H
 
 #include "codegen/ptxas.h"
-#include "compiler/driver/driver.h"
+#include "compiler/compilation/compilation.h"
 
 /* The caller owns these. */
 json_t *configuration_of_kernel(const Compilation *compilation, const Ptxas *ptxas);

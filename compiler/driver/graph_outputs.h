@@ -4,11 +4,6 @@
 
 #include "compiler/graph/graph.h"
 
-typedef LIST(const Compilation *) CompilationList;
-
-/* Builds the kernels `for_unit`, and adds them and the schedule to the graph's `configuration`. */
-bool graph_build_kernels(CompilationList *kernels, Compilation *compilation, json_t *configuration);
-
 /* Makes the PTX, the header, the listings and any host library, and adds to the artifact. */
 bool graph_write_outputs(Compilation *compilation, const Compilation *const *kernels, size_t count,
                          json_t *artifact);

@@ -1,9 +1,10 @@
 #include "compiler/driver/nests.h"
 
 #include "compiler/analysis/analysis.h"
-#include "compiler/driver/json.h"
+#include "compiler/report/lowered.h"
+#include "compiler/support/json.h"
 #include "ir/index/build.h"
-#include "runtime/plan/call.h"
+#include "runtime/host_plan.h"
 
 #include <string.h>
 
@@ -71,15 +72,13 @@ static bool lower_nest(Compilation *compilation, const LowerInput *whole, int nu
     if (schedule_is_split(schedule))
         input.program = as_nest(input.program, whole->program->name, (size_t)number);
     Lowered lowered = {0};
-    if (!lower(&lowered, &input, arena, diagnostics)) {
-        json_decref(lowered.decisions);
+    if (!lower(&lowered, &input, arena, diagnostics))
         return false;
-    }
     LoweredNest *nest = &compilation->nesting->nests[number];
     *nest = (LoweredNest){lowered.kernel, .decisions.arena = arena};
     nest->kernel.source = compilation->source;
     nest->kernel.source_path = compilation->source_path;
-    json_write(lowered.decisions, JSON_COMPACT, &nest->decisions);
+    json_write(report_lowered(&lowered, &input), JSON_COMPACT, &nest->decisions);
     if (number == schedule->lead) {
         compilation->decisions = nest->decisions;
         compilation->selection = lowered.selection;
@@ -230,4 +229,13 @@ bool nests_write_metadata(MetadataBlob *blob, const Compilation *compilation,
                           const char *fingerprint) {
     return metadata_write_entry(blob, &compilation->kernel, &compilation->nesting->split,
                                 fingerprint, compilation->arena, compilation->diagnostics);
+}
+
+bool nests_keep_metadata(Compilation *compilation, MetadataBlob *blob) {
+    const char *fingerprint = compilation->fingerprint ? compilation->fingerprint : "";
+    if (!nests_write_metadata(blob, compilation, fingerprint))
+        return false;
+    compilation->metadata = (Text){.arena = compilation->arena};
+    text_append(&compilation->metadata, blob->bytes, blob->size);
+    return true;
 }

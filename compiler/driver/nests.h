@@ -4,13 +4,13 @@
 #define DFC_COMPILER_DRIVER_NESTS_H
 
 #include "codegen/metadata.h"
-#include "compiler/driver/driver.h"
+#include "compiler/compilation/compilation.h"
 #include "compiler/search/nests/schedule.h"
 #include "ir/index/rewrite.h"
 
 typedef struct {
     Kernel kernel;
-    Text decisions;          /* as Lowered has them */
+    Text decisions;          /* from report_lowered */
     const char *code_digest; /* once it has PTX */
 } LoweredNest;
 
@@ -37,5 +37,8 @@ const Kernel *nests_lead(const Compilation *compilation);
 /* The metadata of a lowered compilation's kernel, or of its entry. */
 bool nests_write_metadata(MetadataBlob *blob, const Compilation *compilation,
                           const char *fingerprint);
+
+/* The same under its own fingerprint, if it has one yet. Keeps a copy in `metadata`. */
+bool nests_keep_metadata(Compilation *compilation, MetadataBlob *blob);
 
 #endif

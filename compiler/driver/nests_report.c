@@ -1,7 +1,7 @@
 #include "compiler/driver/nests_report.h"
 
-#include "compiler/driver/json.h"
 #include "compiler/driver/outline.h"
+#include "compiler/support/json.h"
 #include "ir/index/build.h"
 
 #include <math.h>

@@ -3,8 +3,8 @@
 #include "compiler/driver/tools.h"
 
 #include "compiler/driver/cache.h"
-#include "compiler/driver/digest.h"
 #include "compiler/driver/version.h"
+#include "compiler/support/digest.h"
 
 #include <elf.h>
 #include <stdio.h>

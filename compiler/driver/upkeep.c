@@ -1,6 +1,6 @@
 #include "compiler/driver/upkeep.h"
 
-#include "compiler/driver/digest.h"
+#include "compiler/support/digest.h"
 
 #include <errno.h>
 #include <fnmatch.h>

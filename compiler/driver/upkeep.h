@@ -3,7 +3,7 @@
 #ifndef DFC_COMPILER_DRIVER_UPKEEP_H
 #define DFC_COMPILER_DRIVER_UPKEEP_H
 
-#include "compiler/driver/files.h"
+#include "compiler/support/files.h"
 
 #include <time.h>
 

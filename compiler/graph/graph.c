@@ -2,9 +2,6 @@
 
 static bool check_options(const Compilation *compilation) {
     Location file = {.file = compilation->source};
-    if (compilation->options.in_graph)
-        return diagnose_error(compilation->diagnostics, file, "copy its steps into the outer graph",
-                              "this is a graph, so no step of another can use it");
     if (compilation->options.other_workloads.count)
         return diagnose_error(compilation->diagnostics, file, "compile it once for each",
                               "a graph takes one workload");
@@ -38,4 +35,26 @@ const ScheduledGraph *graph_schedule(Compilation *compilation) {
     graph_share(graph);
     graph_order(graph);
     return graph_encode(&(EncodedGraph){0}, graph, target_find(DEFAULT_TARGET), "") ? graph : NULL;
+}
+
+int graph_list_ranks(const ScheduledGraph *graph, int *devices) {
+    int count = 0;
+    for (size_t i = 0; i < graph->source->steps.count; i++) {
+        const GraphStep *step = &graph->source->steps.items[i];
+        if (step->kind == DFC_NODE_OPERATION || !step->group)
+            continue;
+        bool same = !count || count == step->group;
+        for (int rank = 0; rank < step->group; rank++) {
+            same &= !count || devices[rank] == step[rank].engine.device;
+            devices[rank] = step[rank].engine.device;
+        }
+        count = step->group;
+        if (same)
+            continue;
+        diagnose_error(graph->diagnostics, step->location,
+                       "each GPU has one communicator, and dfc makes them all",
+                       "this collective lists other GPUs than an earlier one, or in another order");
+        return -1;
+    }
+    return count;
 }

@@ -9,7 +9,7 @@
 #define DFC_COMPILER_GRAPH_GRAPH_H
 
 #include "codegen/metadata.h"
-#include "compiler/driver/driver.h"
+#include "compiler/compilation/compilation.h"
 #include "compiler/front/graph.h"
 #include "ir/eval/evaluator.h"
 
@@ -79,6 +79,10 @@ typedef struct {
 
 /* Runs all the passes on a compilation whose file has a `graph`. NULL after an error. */
 const ScheduledGraph *graph_schedule(Compilation *compilation);
+
+/* The GPUs of the graph's collectives in the order of their ranks, and how many. dfc is the only
+ * process, so all must list the same: -1 after an error. */
+int graph_list_ranks(const ScheduledGraph *graph, int *devices);
 
 bool graph_read_members(ScheduledGraph *graph, Compilation *compilation);
 bool graph_place(ScheduledGraph *graph);

@@ -145,7 +145,12 @@ static bool parse_member(const Use *use, SettingList defines, SettingList defaul
                               "cannot read '%s'", options.path);
     *use->member = (Compilation){.arena = arena, .diagnostics = diagnostics, .options = options};
     paths_add(arena, &use->whole->inputs, options.path);
-    return driver_parse(use->member);
+    if (!compilation_parse(use->member))
+        return false;
+    return !use->member->parsed.graph ||
+           diagnose_error(diagnostics, (Location){.file = use->member->source},
+                          "copy its steps into the outer graph",
+                          "this is a graph, so no step of another can use it");
 }
 
 /* The step's defines, and one for each size that is a constant in this graph. */

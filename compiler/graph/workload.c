@@ -1,7 +1,7 @@
 /* What the graph's workload means for its programs and its temporaries. */
 #include "compiler/graph/graph.h"
 
-#include "compiler/driver/digest.h"
+#include "compiler/support/digest.h"
 #include "compiler/workload/fill.h"
 #include "compiler/workload/resolver.h"
 #include "ir/index/build.h"

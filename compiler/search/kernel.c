@@ -1,5 +1,5 @@
 /* The passes of the lowering, in order. */
-#include "compiler/report/report.h"
+#include "compiler/lower/thread/emitter.h"
 #include "compiler/search/loops/loops.h"
 #include "compiler/search/scheduler/selection.h"
 #include "compiler/search/stages/graph.h"
@@ -277,8 +277,7 @@ bool lower(Lowered *lowered, const LowerInput *input, Arena *arena, Diagnostics 
         diagnose_hint(diagnostics, "pin smaller tiles, or split the program");
     }
 
+    lowered->emitter = emitter;
     lowered->selection = emitter->sketch->work.selection;
-    lowered->decisions = report_decisions(emitter);
-    list_levels(emitter->sketch, &lowered->kernel, lowered->decisions, input->listings);
     return true;
 }

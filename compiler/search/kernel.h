@@ -2,21 +2,12 @@
 #ifndef DFC_COMPILER_SEARCH_KERNEL_H
 #define DFC_COMPILER_SEARCH_KERNEL_H
 
+#include "compiler/analysis/profile.h"
 #include "compiler/cost/records.h"
 #include "compiler/front/front.h"
 #include "ir/thread/kernel.h"
-#include "runtime/plan/tiles.h"
 
 #include <jansson.h>
-
-/* The lengths of one index's range in the workload, over its tasks. */
-typedef struct {
-    bool known;
-    double mean;
-    int64_t longest;
-    const Bounds *ranges; /* in the order of the tasks that they depend on; the first, if many */
-    size_t range_count;
-} IndexProfile;
 
 typedef enum { LEVEL_INDEX, LEVEL_WORK, LEVEL_TILE, LEVEL_ASYNC, LEVEL_THREAD, LEVEL_COUNT } Level;
 
@@ -35,9 +26,7 @@ typedef struct {
 
 typedef struct {
     Kernel kernel;
-    /* An object whose members become the artifact's: "schedule", "operations" and so on. The caller
-     * owns the reference. */
-    json_t *decisions;
+    const struct Emitter *emitter; /* what compiler/report describes */
     const struct Selection *selection;
 } Lowered;
 

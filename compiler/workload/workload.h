@@ -2,7 +2,8 @@
 #ifndef DFC_COMPILER_WORKLOAD_WORKLOAD_H
 #define DFC_COMPILER_WORKLOAD_WORKLOAD_H
 
-#include "compiler/search/kernel.h"
+#include "compiler/analysis/profile.h"
+#include "compiler/front/front.h"
 #include "ir/eval/evaluator.h"
 
 /* An argument from a tensor file. A scalar or a size has no dimensions. */

@@ -3,7 +3,7 @@
 #ifndef DFC_TESTS_FUZZ_FUZZ_H
 #define DFC_TESTS_FUZZ_FUZZ_H
 
-#include "cmd/command.h"
+#include "cmd/common/command.h"
 #include "compiler/workload/workload.h"
 
 typedef struct {

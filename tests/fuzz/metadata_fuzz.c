@@ -3,8 +3,8 @@
 #include "tests/fuzz/fuzz.h"
 
 #include "runtime/cubin.h"
+#include "runtime/host_plan.h"
 #include "runtime/nests.h"
-#include "runtime/plan/call.h"
 #include "tests/fuzz/launches.h"
 
 enum { SMS = 132, MOST_BYTES = 1 << 20 };

@@ -3,7 +3,7 @@
 #include "tests/fuzz/fuzz.h"
 
 #include "compiler/driver/choices.h"
-#include "compiler/driver/json.h"
+#include "compiler/support/json.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* Tensor files of every format, as the inputs of the sample program. */
 #include "tests/fuzz/fuzz.h"
 
-#include "cmd/tensor_file.h"
+#include "cmd/common/tensor_file/tensor_file.h"
 
 void fuzz_one(Fuzz *fuzz) {
     static const SourceFile file = {.path = "x.npy", .text = ""};

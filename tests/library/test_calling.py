@@ -65,7 +65,7 @@ def test_every_driver_symbol_is_in_cuda_12_0():
     symbols = (
         subprocess.check_output(
             ["cc", "-E", "-P", "-I", ROOT, "-isystem", toolchain.cuda_include(), "-"],
-            input=f'#include "cmd/cuda_session.h"\n{" ".join(listed)}\n',
+            input=f'#include "cmd/common/device/cuda_session.h"\n{" ".join(listed)}\n',
             text=True,
         )
         .splitlines()[-1]

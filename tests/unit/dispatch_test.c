@@ -1,6 +1,6 @@
 /* The dispatcher on the emulator, given plans that were not made for its call. */
-#include "cmd/bench/sample.h"
-#include "cmd/device.h"
+#include "cmd/common/device/device.h"
+#include "cmd/common/timing/sample.h"
 #include "compiler/workload/workload.h"
 #include "ir/eval/random.h"
 #include "runtime/plan/format.h"

@@ -1,9 +1,9 @@
 /* The driver's building blocks: hashes, canonical JSON, atomic files, cache records and anchors. */
 #include "compiler/driver/anchors.h"
 #include "compiler/driver/cache.h"
-#include "compiler/driver/digest.h"
-#include "compiler/driver/files.h"
-#include "compiler/driver/json.h"
+#include "compiler/support/digest.h"
+#include "compiler/support/files.h"
+#include "compiler/support/json.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

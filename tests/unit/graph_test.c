@@ -1,4 +1,5 @@
 /* The runtime's side of a graph: what a load refuses, and what drivers are asked, in what order. */
+#include "compiler/driver/driver.h"
 #include "compiler/graph/graph.h"
 #include "runtime/failure.h"
 #include "runtime/graph/graph.h"

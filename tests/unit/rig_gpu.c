@@ -1,7 +1,7 @@
 /* Runs a rig's kernel on a GPU, so that a test's assertions judge the hardware too. */
 #include "tests/unit/rig.h"
 
-#include "cmd/cuda_session.h"
+#include "cmd/common/device/cuda_session.h"
 #include "codegen/ptxas.h"
 
 #include <string.h>

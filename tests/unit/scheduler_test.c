@@ -1,7 +1,7 @@
 /* The planner and the scheduler on random lengths and topologies, with no program. */
-#include "compiler/driver/json.h"
 #include "compiler/search/scheduler/rehearsal.h"
 #include "compiler/search/scheduler/selection.h"
+#include "compiler/support/json.h"
 #include "ir/eval/random.h"
 
 #include <setjmp.h>

@@ -1,5 +1,5 @@
 /* The bytes that `dfc bench` says a call must move. */
-#include "cmd/bench/traffic.h"
+#include "cmd/common/timing/traffic.h"
 #include "compiler/workload/workload.h"
 
 #include <setjmp.h>

@@ -1,7 +1,7 @@
 #include "compiler/search/scheduler/selection.h"
 
-#include "compiler/driver/digest.h"
 #include "compiler/search/scheduler/stage_plan.h"
+#include "compiler/support/digest.h"
 
 #include <math.h>
 #include <string.h>

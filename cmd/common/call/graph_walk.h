@@ -1,0 +1,19 @@
+/* Runs a graph through libdfcrt on emulated devices, and hands each operation to the subcommand as
+ * a call of its own. So whatever dfc does with a program, it can do with each step of a graph. */
+#ifndef DFC_CMD_COMMON_CALL_GRAPH_WALK_H
+#define DFC_CMD_COMMON_CALL_GRAPH_WALK_H
+
+#include "cmd/common/call/call.h"
+#include "compiler/graph/graph.h"
+
+/* Must leave the step's results in its arguments, or return false after reporting an error. */
+typedef bool VisitStep(Call *step, uint32_t node, void *context);
+
+/* Changes the outputs and inouts of `arguments`. With `seed` 0 the nodes come in their order. */
+bool graph_walk(const Call *call, const Arguments *arguments, uint64_t seed, VisitStep *visit,
+                void *context);
+
+/* Compares a launch of the whole graph with what its steps gave one at a time, and reports. */
+bool graph_compare(const Call *call, const Arguments *stepwise, const Arguments *whole);
+
+#endif

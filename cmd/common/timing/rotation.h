@@ -1,0 +1,26 @@
+/* Copies of one call on the GPU: enough that launches which take them in turn miss the L2 cache. */
+#ifndef DFC_CMD_COMMON_TIMING_ROTATION_H
+#define DFC_CMD_COMMON_TIMING_ROTATION_H
+
+#include "cmd/common/device/gpu.h"
+
+typedef struct {
+    Gpu *gpu;
+    GpuCall *copies;
+    int count;
+    int64_t bytes_read; /* by one call */
+} Rotation;
+
+/* Makes the copies and launches one, whose outputs and inouts it leaves in `arguments`. */
+DfcStatus rotation_begin(Rotation *rotation, Gpu *gpu, const Arguments *arguments,
+                         int64_t bytes_read);
+
+/* The same for the kernel now in hand, on the copies that there are. */
+DfcStatus rotation_restart(Rotation *rotation, const Arguments *arguments);
+
+/* The median time of a call, among many that run back to back. */
+DfcStatus rotation_time(Rotation *rotation, double *microseconds);
+
+void rotation_warn_if_cached(const Rotation *rotation, Diagnostics *diagnostics);
+
+#endif

@@ -1,0 +1,195 @@
+/* dfc tune: times a call's schedules on the GPU, and records the fastest; or measures the cost
+ * model's constants. */
+#include "cmd/common/call/call.h"
+#include "cmd/tune/calibrate.h"
+#include "cmd/tune/lineup.h"
+#include "compiler/driver/version.h"
+#include "compiler/support/json.h"
+#include "compiler/support/lock.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+typedef struct {
+    Invocation *invocation;
+    const char *path;
+    Call call;
+    Gpu gpu;
+    RecordList records;
+    Record record;
+    SettingList over;
+    ScheduleList space;
+    Trials trials;
+} Tuning;
+
+static bool write_json(Invocation *invocation, const char *path, json_t *json,
+                       const PathList *inputs) {
+    Text text = {.arena = invocation->arena};
+    json_write(json, JSON_INDENT(2), &text);
+    return files_update(&(FileToWrite){path, &text}, 1, inputs, invocation->diagnostics);
+}
+
+/* The file's other records are kept, so one that cannot be read stops the tuning. */
+static bool load_records(Tuning *tuning) {
+    Invocation *invocation = tuning->invocation;
+    struct stat status;
+    if (!tuning->path || stat(tuning->path, &status) != 0 || !S_ISREG(status.st_mode))
+        return true;
+    const SourceFile *file = document_read(tuning->path, invocation->diagnostics);
+    return file && (!file->length || records_load(&tuning->records, file, invocation->diagnostics));
+}
+
+static void print_trial(const Trial *trial) {
+    if (trial->failure)
+        printf("  %-40s %s\n", trial->label, trial->failure);
+    else if (isfinite(trial->predicted))
+        printf("  %-40s %9.1f us   modelled %9.1f\n", trial->label, trial->microseconds,
+               trial->predicted);
+    else
+        printf("  %-40s %9.1f us\n", trial->label, trial->microseconds);
+    fflush(stdout);
+}
+
+static DfcStatus time_candidates(Tuning *tuning, bool *ran) {
+    const Compilation *compilation = &tuning->call.compilation;
+    tuning->record.device = gpu_name(&tuning->gpu.session, tuning->invocation->arena);
+    lineup_make(&tuning->trials, compilation, tuning->space, tuning->over.count);
+    printf("%s on %s\n", compilation->parsed.program->name, tuning->record.device);
+    return trials_run(&tuning->trials, &tuning->gpu, &tuning->call.arguments, ran);
+}
+
+static const char *scheduler_member(const Text *artifact, const char *key, Arena *arena) {
+    json_t *json = json_read(artifact);
+    const json_t *member = json_object_get(json_object_get(json, "scheduler"), key);
+    const char *text = arena_format(arena, "%s", json_string_value(member));
+    json_decref(json);
+    return text;
+}
+
+/* Other tunings may be adding to the same file, so it is read again, under a lock. */
+static bool store_record(Tuning *tuning) {
+    Invocation *invocation = tuning->invocation;
+    FileLock lock;
+    int error = lock_acquire(&lock, tuning->path, invocation->arena);
+    bool stored = load_records(tuning);
+    if (stored) {
+        records_put(&tuning->records, &tuning->record, invocation->arena);
+        stored = write_json(invocation, tuning->path, records_write(&tuning->records),
+                            &tuning->call.compilation.inputs);
+    }
+    lock_release(&lock);
+    if (stored && error) {
+        diagnose(invocation->diagnostics, SEVERITY_WARNING, NOWHERE, "cannot lock '%s': %s",
+                 tuning->path, strerror(error));
+        diagnose_hint(invocation->diagnostics, "give tunings that run at once a file each");
+    }
+    return stored;
+}
+
+static void record_winner(Tuning *tuning, const Trial *fastest) {
+    Invocation *invocation = tuning->invocation;
+    const Compilation *compilation = &tuning->call.compilation;
+    Record *record = &tuning->record;
+    record->workload_fingerprint = scheduler_member(&compilation->outputs[OUTPUT_ARTIFACT],
+                                                    "workload_fingerprint", invocation->arena);
+    record->id = arena_format(invocation->arena, "%s-%.12s", compilation->parsed.program->name,
+                              record->workload_fingerprint);
+    record->candidate = scheduler_member(&fastest->artifact, "selected", invocation->arena);
+    if (!fastest->schedule.count)
+        record->schedule = "nests=auto"; /* or the record would keep the program as written */
+    else if (!schedule_is_a_candidate(&fastest->schedule))
+        record->schedule = fastest->label;
+    record->feature_schema_version = FEATURE_SCHEMA_VERSION;
+    record->cost_model_version = compilation->model->version;
+    record->dfc = DFC_VERSION;
+    if (store_record(tuning))
+        printf("%s: record %s\n", tuning->path, record->id);
+}
+
+static void conclude(Tuning *tuning) {
+    Invocation *invocation = tuning->invocation;
+    const Trial *fastest = trials_fastest(&tuning->trials);
+    if (tuning->trials.tried < tuning->trials.count)
+        printf("the budget ran out after %zu of %zu schedules\n", tuning->trials.tried,
+               tuning->trials.count);
+    for (size_t i = 0; i < tuning->trials.tried; i++) {
+        const Trial *trial = &tuning->trials.items[i];
+        if (trial->failure) {
+            diagnose(invocation->diagnostics,
+                     trial->wrong || !fastest ? SEVERITY_ERROR : SEVERITY_WARNING, NOWHERE,
+                     "%s was not timed: %s", trial->label, trial->failure);
+            continue;
+        }
+        LIST_PUSH(invocation->arena, tuning->record.measurements,
+                  (Measurement){trial->label, trial->microseconds});
+        if (fastest && !trial->schedule.count)
+            printf("the fastest is %s; the model picks %s, which takes %.1f%% longer\n",
+                   fastest->label, trial->label,
+                   100 * (trial->microseconds / fastest->microseconds - 1));
+    }
+    if (fastest && tuning->path)
+        record_winner(tuning, fastest);
+}
+
+static void tune(Tuning *tuning) {
+    Compilation *compilation = &tuning->call.compilation;
+    if (!call_is_on(&tuning->call, "cuda")) {
+        command_usage_error(tuning->invocation, "only --device cuda can be timed");
+        return;
+    }
+    compilation->options.no_records = true;
+    if (!space_expand(&tuning->space, &tuning->over, &compilation->parsed.schedule,
+                      tuning->invocation) ||
+        !load_records(tuning))
+        return;
+    bool ran = false, opened = gpu_open(&tuning->gpu, compilation);
+    if (gpu_close(&tuning->gpu, opened ? time_candidates(tuning, &ran) : DFC_OK) && ran)
+        conclude(tuning);
+}
+
+/* It takes no program. */
+static void calibrate(Invocation *invocation, const Option *options, size_t count,
+                      const char *const *path) {
+    Command *alone = arena_copy(invocation->arena, invocation->command, 1, sizeof *alone);
+    alone->operands = "";
+    invocation->command = alone;
+    CostModel model;
+    if (!command_parse_plain(invocation, options, count) ||
+        !calibrate_model(&model, invocation->diagnostics))
+        return;
+    Text text = {.arena = invocation->arena};
+    json_write(cost_model_write(&model), JSON_INDENT(2), &text);
+    (void)fputs(text_string(&text), stdout);
+    if (*path)
+        write_json(invocation, *path, cost_model_write(&model), &(PathList){0});
+}
+
+static bool asks_to_calibrate(char **arguments) {
+    for (; arguments && *arguments && strcmp(*arguments, "--") != 0; arguments++)
+        if (strcmp(*arguments, "--calibrate") == 0)
+            return true;
+    return false;
+}
+
+void command_tune(Invocation *invocation) {
+    bool calibrating = false;
+    double start = trials_clock(), budget = INFINITY;
+    Tuning tuning = {invocation, .call.device = "cuda", .trials.report = print_trial};
+    const Option options[] = {
+        {"output", 'o', "FILE", "add the record to this set, or write the cost model here",
+         .text = &tuning.path},
+        space_option(&tuning.over),
+        {"budget", 0, "SECONDS", "start no further trial after this long", .real = &budget},
+        {"calibrate", 0, NULL, "measure the cost model's constants, with no program",
+         .flag = &calibrating},
+    };
+    if (asks_to_calibrate(invocation->arguments)) {
+        calibrate(invocation, options, COUNT_OF(options), &tuning.path);
+    } else if (call_prepare(&tuning.call, invocation, options, COUNT_OF(options)) &&
+               driver_require_kernel(&tuning.call.compilation)) {
+        tuning.trials.deadline = start + budget;
+        tune(&tuning);
+    }
+}

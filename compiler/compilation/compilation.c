@@ -1,0 +1,94 @@
+#include "compiler/compilation/compilation.h"
+
+#include <string.h>
+
+_Static_assert(OUTPUT_LLVM - OUTPUT_INDEX == LEVEL_COUNT, "each level is an output");
+
+const OutputKind output_kinds[OUTPUT_COUNT] = {
+    [OUTPUT_SCHEDULE] = {"schedule", "schedule"},
+    [OUTPUT_INDEX] = {"index", "index"},
+    [OUTPUT_WORK] = {"work", "work"},
+    [OUTPUT_TILE] = {"tile", "tile"},
+    [OUTPUT_ASYNC] = {"async", "async"},
+    [OUTPUT_THREAD] = {"thread", "thread"},
+    [OUTPUT_LLVM] = {"llvm", "ll"},
+    [OUTPUT_PTX] = {"ptx", "ptx"},
+    [OUTPUT_CUBIN] = {"cubin", "cubin"},
+    [OUTPUT_HEADER] = {"header", "h"},
+    [OUTPUT_ARTIFACT] = {"artifact", "json"},
+    [OUTPUT_LIBRARY] = {"library", "so"},
+};
+
+Text *compilation_begin_output(Compilation *compilation, Output output) {
+    compilation->outputs[output] = (Text){.arena = compilation->arena};
+    return &compilation->outputs[output];
+}
+
+Text *compilation_begin_listing(Compilation *compilation, Output output) {
+    return compilation->options.emit[output] ? compilation_begin_output(compilation, output) : NULL;
+}
+
+void compilation_choose_target(Compilation *compilation) {
+    if (!compilation->options.target)
+        compilation->options.target = target_find(DEFAULT_TARGET);
+}
+
+/* The outputs depend on it, so it is added to `inputs`. */
+static const SourceFile *read_source(Compilation *compilation, const char *path) {
+    paths_add(compilation->arena, &compilation->inputs, path);
+    return source_file_read(compilation->arena, path, compilation->diagnostics);
+}
+
+/* What a program says of its own workload does not hold for one from a file. */
+static void forget_exactness(SettingList *pins, const SourceFile *program) {
+    size_t kept = 0;
+    for (size_t i = 0; i < pins->count; i++)
+        if (pins->items[i].location.file != program ||
+            strcmp(pins->items[i].key, "exact_workload") != 0)
+            pins->items[kept++] = pins->items[i];
+    pins->count = kept;
+}
+
+static bool parse(Parsed *parsed, Compilation *compilation, const char *workload_path) {
+    const CompileOptions *options = &compilation->options;
+    Arena *arena = compilation->arena;
+    FrontInput input = {
+        .program = compilation->source,
+        .defines = options->defines,
+        .schedule = options->schedule,
+        .arguments = options->arguments,
+    };
+    if (workload_path)
+        input.workload = read_source(compilation, workload_path);
+    if (!input.program || (workload_path && !input.workload) ||
+        !front_parse(parsed, &input, arena, compilation->diagnostics))
+        return false;
+    /* The trace lines are sound. Reading again without them leaves no value of theirs behind. */
+    input.skip_traces = !options->trace && parsed->has_traces;
+    if (input.skip_traces && !front_parse(parsed, &input, arena, &(Diagnostics){.arena = arena}))
+        return diagnose(compilation->diagnostics, SEVERITY_INTERNAL, NOWHERE,
+                        "the program is unsound without its trace lines");
+
+    if (workload_path)
+        forget_exactness(&parsed->schedule, compilation->source);
+    Program *program = parsed->program;
+    compilation->family = program->name;
+    if (options->name_suffix)
+        program->name = arena_format(arena, "%s%s", program->name, options->name_suffix);
+    return true;
+}
+
+bool compilation_parse(Compilation *compilation) {
+    const CompileOptions *options = &compilation->options;
+    Arena *arena = compilation->arena;
+    compilation->source = read_source(compilation, options->path);
+    if (!parse(&compilation->parsed, compilation, options->workload_path))
+        return false;
+    compilation->other_parses = ARENA_ARRAY(arena, Parsed, options->other_workloads.count);
+    for (size_t i = 0; i < options->other_workloads.count; i++)
+        if (!parse(&compilation->other_parses[i], compilation, options->other_workloads.items[i]))
+            return false;
+    if (options->lineinfo)
+        compilation->source_path = path_absolute(arena, options->path);
+    return true;
+}
