@@ -10,13 +10,16 @@ NATIVE_SOURCES := $(call find_files,runtime/python,*.c)
 TIDY_STAMPS := $(patsubst %.c,$(BUILD)/lint/%.tidy,$(SOURCES) $(UNIT_SOURCES) $(NATIVE_SOURCES) \
     $(FUZZ_SOURCES))
 
-.PHONY: linters lint-format lint-tidy lint-python lint-shell format
+.PHONY: linters lint-format lint-layers lint-tidy lint-python lint-shell format
 
-linters: lint-format lint-python lint-shell lint-tidy
+linters: lint-format lint-layers lint-python lint-shell lint-tidy
 lint-tidy: $(TIDY_STAMPS)
 
 lint-format:
 	@$(call tool,clang-format) --dry-run --Werror $(C_FILES)
+
+lint-layers:
+	@$(PYTHON) scripts/check_layers.py $(SOURCES) $(HEADERS) $(call find_files,runtime/python,*.[ch])
 
 # The object stands for the file and all its headers.
 $(BUILD)/lint/%.tidy: %.c $(BUILD)/obj/%.o .clang-tidy
