@@ -64,9 +64,9 @@ $(BUILD)/files: FORCE
 	@$(call record,$(SOURCES) $(HEADERS) $(support_SOURCES) $(LDFLAGS) $(LLVM_LINK))
 
 # Part of every fingerprint. It is alone in its object, so an edit recompiles nothing else.
-$(BUILD)/obj/source_hash.o: $(SOURCES) $(HEADERS) $(BUILD)/files
+$(BUILD)/obj/source_hash.o: $(SOURCES) $(HEADERS) $(wildcard policy-records/*.json) $(BUILD)/files
 	@mkdir -p $(@D)
-	@hash=$$(sha256sum $(sort $(SOURCES) $(HEADERS)) | sha256sum | cut -c1-64) && \
+	@hash=$$(sha256sum $(sort $(filter-out $(BUILD)/files,$^)) | sha256sum | cut -c1-64) && \
 	    echo "const char dfc_source_hash[] = \"$$hash\";" | $(CC) -x c -c - -o $@
 
 .SECONDEXPANSION:

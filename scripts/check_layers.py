@@ -28,7 +28,7 @@ compiler/analysis
 compiler/normalize
 compiler/tile/*
 compiler/emit/*
-compiler/workload
+compiler/workload compiler/candidate
 compiler/cost
 compiler/search/*+compiler/lower/*
 compiler/report

@@ -79,20 +79,20 @@ static Timeline planned_timeline(const Selection *selection, Arena *arena) {
         timeline.unit =
             arena_format(arena, "%s, for a sample of %zu of the %lld task tiles", timeline.unit,
                          problem->chunks.count, (long long)problem->tiles);
-    StintList stints = selection_stints(selection, arena);
-    for (size_t i = 0; i < stints.count; i++) {
-        const Stint *stint = &stints.items[i];
-        int cta = (int)stint->cta, sms = selection->selected->sms;
-        const char *tile = arena_format(arena, "tile %u", stint->tile);
+    IntervalList intervals = selection_intervals(selection, arena);
+    for (size_t i = 0; i < intervals.count; i++) {
+        const Interval *interval = &intervals.items[i];
+        int cta = (int)interval->cta, sms = selection->selected->sms;
+        const char *tile = arena_format(arena, "tile %u", interval->tile);
         const char *note =
-            stint->parts ? arena_format(arena, "%u parts of %s", stint->parts, tile)
-            : stint->stage
-                ? arena_format(arena, "piece %u of stage %u", stint->first, stint->stage - 1)
-                : arena_format(arena, "chunks %u to %u", stint->first, stint->end);
+            interval->parts ? arena_format(arena, "%u parts of %s", interval->parts, tile)
+            : interval->stage
+                ? arena_format(arena, "piece %u of stage %u", interval->first, interval->stage - 1)
+                : arena_format(arena, "chunks %u to %u", interval->first, interval->end);
         LIST_PUSH(arena, timeline.bars,
                   (Bar){cta % sms, arena_format(arena, "%d", cta / sms),
-                        stint->parts ? "merge" : tile, note, stint->start_us,
-                        stint->end_us - stint->start_us});
+                        interval->parts ? "merge" : tile, note, interval->start_us,
+                        interval->end_us - interval->start_us});
     }
     return timeline;
 }

@@ -4,6 +4,7 @@
 #include "cmd/common/timing/floor.h"
 #include "cmd/common/timing/timing.h"
 #include "cmd/tune/probes.h"
+#include "compiler/cost/constants.h"
 #include "ir/eval/random.h"
 
 #include <ctype.h>
@@ -159,11 +160,11 @@ static DfcStatus measure_all(Calibration *calibration, Arena *arena) {
     return measure_memory(calibration->model, &session->error);
 }
 
-bool calibrate_model(CostModel *model, Diagnostics *diagnostics) {
+const CostModel *calibrate_model(Diagnostics *diagnostics) {
     const CostModel *builtin = cost_model_load(NULL, diagnostics);
     if (!builtin)
-        return false;
-    *model = *builtin;
+        return NULL;
+    CostModel *model = arena_copy(diagnostics->arena, builtin, 1, sizeof *builtin);
     Calibration calibration = {.model = model};
     CudaSession *session = &calibration.session;
     DfcStatus status = measure_all(&calibration, diagnostics->arena);
@@ -172,5 +173,5 @@ bool calibrate_model(CostModel *model, Diagnostics *diagnostics) {
     if (calibration.library)
         session->driver.cuLibraryUnload(calibration.library);
     cuda_session_close(session);
-    return status == DFC_OK || device_report(diagnostics, &session->error);
+    return status == DFC_OK || device_report(diagnostics, &session->error) ? model : NULL;
 }

@@ -4,7 +4,8 @@
 
 #include "compiler/cost/model.h"
 
-/* What the GPU does not have, such as clusters, keeps the built-in model's figure. */
-bool calibrate_model(CostModel *model, Diagnostics *diagnostics);
+/* What the GPU does not have, such as clusters, keeps the built-in model's figure. NULL after an
+ * error. */
+const CostModel *calibrate_model(Diagnostics *diagnostics);
 
 #endif

@@ -1,6 +1,6 @@
 #include "cmd/tune/probes.h"
 
-#include "compiler/cost/model.h"
+#include "compiler/cost/constants.h"
 
 enum { HOPPER = 90, SMALL_SPAN = 1 << 20, CACHED_SPAN = PROBE_NOISE_BYTES };
 

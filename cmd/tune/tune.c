@@ -102,7 +102,7 @@ static void record_winner(Tuning *tuning, const Trial *fastest) {
     else if (!schedule_is_a_candidate(&fastest->schedule))
         record->schedule = fastest->label;
     record->feature_schema_version = FEATURE_SCHEMA_VERSION;
-    record->cost_model_version = compilation->model->version;
+    record->cost_model_version = cost_model_version(compilation->model);
     record->dfc = DFC_VERSION;
     if (store_record(tuning))
         printf("%s: record %s\n", tuning->path, record->id);
@@ -155,15 +155,16 @@ static void calibrate(Invocation *invocation, const Option *options, size_t coun
     Command *alone = arena_copy(invocation->arena, invocation->command, 1, sizeof *alone);
     alone->operands = "";
     invocation->command = alone;
-    CostModel model;
-    if (!command_parse_plain(invocation, options, count) ||
-        !calibrate_model(&model, invocation->diagnostics))
+    if (!command_parse_plain(invocation, options, count))
+        return;
+    const CostModel *model = calibrate_model(invocation->diagnostics);
+    if (!model)
         return;
     Text text = {.arena = invocation->arena};
-    json_write(cost_model_write(&model), JSON_INDENT(2), &text);
+    json_write(cost_model_write(model), JSON_INDENT(2), &text);
     (void)fputs(text_string(&text), stdout);
     if (*path)
-        write_json(invocation, *path, cost_model_write(&model), &(PathList){0});
+        write_json(invocation, *path, cost_model_write(model), &(PathList){0});
 }
 
 static bool asks_to_calibrate(char **arguments) {

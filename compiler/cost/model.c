@@ -1,6 +1,5 @@
-#include "compiler/cost/model.h"
-
 #include "compiler/cost/builtin.h"
+#include "compiler/cost/constants.h"
 #include "compiler/support/digest.h"
 #include "compiler/support/json.h"
 
@@ -9,28 +8,22 @@
 enum { SCHEMA_VERSION = 1 };
 
 #define CONSTANT(member) FIELD(CostModel, member, FIELD_REAL, 1e-3, 1e6)
+#define OPTIONAL(member) FIELD(CostModel, member, FIELD_REAL, 1e-3, 1e6, .optional = true)
 #define SHARE(member) FIELD(CostModel, member, FIELD_REAL, 0, 1)
 
 static const Field constant_fields[] = {
-    CONSTANT(launch_us),
-    CONSTANT(round_trip_us),
-    CONSTANT(memory_gb_per_s),
-    CONSTANT(l2_gb_per_s),
-    CONSTANT(sm_gb_per_s),
-    CONSTANT(clock_ghz),
-    CONSTANT(shared_bytes),
-    CONSTANT(group_products),
-    CONSTANT(warp_products),
-    CONSTANT(l2_megabytes),
-    CONSTANT(l2_round_trip_us),
-    CONSTANT(signal_us),
-    CONSTANT(relaunch_us),
-    CONSTANT(cluster_barrier_us),
-    CONSTANT(cluster_gb_per_s),
-    SHARE(cluster_4_share),
-    SHARE(cluster_8_share),
-    SHARE(cluster_16_share),
-    {0},
+    CONSTANT(launch_us),           CONSTANT(round_trip_us),       CONSTANT(memory_gb_per_s),
+    CONSTANT(l2_gb_per_s),         CONSTANT(sm_gb_per_s),         CONSTANT(clock_ghz),
+    CONSTANT(shared_bytes),        CONSTANT(group_products),      CONSTANT(warp_products),
+    CONSTANT(l2_megabytes),        CONSTANT(l2_round_trip_us),    CONSTANT(signal_us),
+    CONSTANT(relaunch_us),         CONSTANT(cluster_barrier_us),  CONSTANT(cluster_gb_per_s),
+    SHARE(cluster_4_share),        SHARE(cluster_8_share),        SHARE(cluster_16_share),
+    OPTIONAL(barrier_cycles),      OPTIONAL(shuffle_cycles),      OPTIONAL(product_cycles),
+    OPTIONAL(exchange_cycles),     OPTIONAL(tma_issue_cycles),    OPTIONAL(prefix_sum_cycles),
+    OPTIONAL(atomic_cycles),       OPTIONAL(fma_lanes),           OPTIONAL(reduced_terms),
+    OPTIONAL(unbuffered_elements), OPTIONAL(latency_bytes),       OPTIONAL(run_overhead_bytes),
+    OPTIONAL(gather_requests),     OPTIONAL(atomic_lines),        OPTIONAL(fold_slowdown),
+    OPTIONAL(store_slowdown),      OPTIONAL(cached_instructions), {0},
 };
 
 typedef struct {
@@ -47,20 +40,54 @@ static const Field document_fields[] = {
     {0},
 };
 
-bool cost_model_read(CostModel *model, json_t *json, const JsonFile *file) {
-    Arena *arena = file->diagnostics->arena;
+static bool read_document(CostModel *model, json_t *json, const JsonFile *file) {
     Document document;
     if (!json_file_check_version(file, json, SCHEMA_VERSION) ||
-        !fields_read(&document, document_fields, json, "the cost model", file) ||
-        !fields_read(model, constant_fields, document.constants, "the constants", file))
+        !fields_read(&document, document_fields, json, "the cost model", file))
         return false;
-    Text constants = {.arena = arena};
-    json_write(fields_write(model, constant_fields), JSON_COMPACT, &constants);
     model->name = document.name;
     model->source = document.source;
-    model->version =
-        arena_format(arena, "%s-%.12s", model->name, digest_string(arena, text_string(&constants)));
-    return true;
+    return fields_read(model, constant_fields, document.constants, "the constants", file);
+}
+
+static bool read_builtin(CostModel *model, Diagnostics *diagnostics) {
+    JsonFile file = {builtin_cost_model(diagnostics->arena, NULL), diagnostics};
+    json_t *json = json_file_parse(&file);
+    bool read = json && read_document(model, json, &file);
+    json_decref(json);
+    return read;
+}
+
+/* An optional constant counts only where it differs from the built-in one. So a model has the same
+ * version, and its records hold, whether or not its file spells those out. */
+static const char *version_of(const CostModel *model, const CostModel *builtin, Arena *arena) {
+    json_t *own = fields_write(model, constant_fields);
+    json_t *usual = fields_write(builtin, constant_fields);
+    for (const Field *field = constant_fields; field->name; field++)
+        if (field->optional &&
+            json_equal(json_object_get(own, field->name), json_object_get(usual, field->name)))
+            json_object_del(own, field->name);
+    json_decref(usual);
+    Text constants = {.arena = arena};
+    json_write(own, JSON_COMPACT, &constants);
+    return arena_format(arena, "%s-%.12s", model->name,
+                        digest_string(arena, text_string(&constants)));
+}
+
+const CostModel *cost_model_read(json_t *json, const JsonFile *file) {
+    Arena *arena = file->diagnostics->arena;
+    CostModel builtin = {0};
+    if (!read_builtin(&builtin, file->diagnostics))
+        return NULL;
+    CostModel *model = arena_copy(arena, &builtin, 1, sizeof builtin);
+    if (!read_document(model, json, file))
+        return NULL;
+    model->version = version_of(model, &builtin, arena);
+    return model;
+}
+
+const char *cost_model_version(const CostModel *model) {
+    return model->version;
 }
 
 json_t *cost_model_write(const CostModel *model) {
@@ -71,11 +98,10 @@ json_t *cost_model_write(const CostModel *model) {
 
 const CostModel *cost_model_load(const SourceFile *source, Diagnostics *diagnostics) {
     JsonFile file = {source ? source : builtin_cost_model(diagnostics->arena, NULL), diagnostics};
-    CostModel *model = ARENA_NEW(diagnostics->arena, CostModel);
     json_t *json = json_file_parse(&file);
-    bool read = json && cost_model_read(model, json, &file);
+    const CostModel *model = json ? cost_model_read(json, &file) : NULL;
     json_decref(json);
-    return read ? model : NULL;
+    return model;
 }
 
 int cost_model_cluster_sms(const CostModel *model, int sms, int cluster) {

@@ -123,9 +123,9 @@ static const char *incompatibility(const Record *record, const CostModel *model,
     if (record->feature_schema_version != FEATURE_SCHEMA_VERSION)
         return arena_format(arena, "it is for feature schema %d, and this is %d",
                             record->feature_schema_version, FEATURE_SCHEMA_VERSION);
-    if (strcmp(record->cost_model_version, model->version) != 0)
+    if (strcmp(record->cost_model_version, cost_model_version(model)) != 0)
         return arena_format(arena, "it is for cost model %s, and this is %s",
-                            record->cost_model_version, model->version);
+                            record->cost_model_version, cost_model_version(model));
     return NULL;
 }
 

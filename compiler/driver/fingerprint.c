@@ -50,7 +50,8 @@ json_t *configuration_of_kernel(const Compilation *compilation, const Ptxas *ptx
     json_object_set_new(configuration, "workload",
                         json_string(digest_string(arena, workload ? workload : "")));
     json_object_set_new(configuration, "target", json_string(compilation->options.target->name));
-    json_object_set_new(configuration, "cost_model", json_string(compilation->model->version));
+    json_object_set_new(configuration, "cost_model",
+                        json_string(cost_model_version(compilation->model)));
     json_object_set_new(configuration, "record",
                         fields_write(&compilation->record, record_lookup_fields));
     json_object_set_new(configuration, "trace", json_boolean(compilation->options.trace));

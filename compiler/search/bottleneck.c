@@ -24,13 +24,13 @@ static const Value *largest_value(const Sketch *sketch) {
     return largest;
 }
 
-static bool blame_stores(Quote *price, const Sketch *sketch) {
+static bool blame_stores(Quote *price, const Sketch *sketch, const PlannedNest *nest) {
     for (size_t i = 0; i < sketch->analysis.accesses.count; i++) {
         const Access *access = &sketch->analysis.accesses.items[i];
         if (!access->store)
             continue;
         if (access->store->kind == STATEMENT_ADD &&
-            contention_us(sketch, access) > MAJOR_SHARE * price->us)
+            contention_us(&nest->tiled, access) > MAJOR_SHARE * price->us)
             return blame(price, access->store->location, "each term is an atomic addition",
                          "sum the terms that go to one element, and add that sum");
         if (sketch->work.hazards && sketch->work.hazards[access->tensor] == HAZARD_SNAPSHOT)
@@ -42,7 +42,8 @@ static bool blame_stores(Quote *price, const Sketch *sketch) {
     return false;
 }
 
-static bool blame_product(Quote *price, const Sketch *sketch, const Value *value) {
+static bool blame_product(Quote *price, const Sketch *sketch, const PlannedNest *nest,
+                          const Value *value) {
     const Product *product = sketch->tiling.products[value->id];
     if (product && product->multiplier == MULTIPLY_FMA && product->remedy)
         return blame(
@@ -50,7 +51,7 @@ static bool blame_product(Quote *price, const Sketch *sketch, const Value *value
             arena_format(sketch->arena, "it is off the tensor cores, since %s", product->reason),
             product->remedy);
     if (!tensor_product(&sketch->tiling, value) ||
-        unbuffered_us(sketch, value) < MAJOR_SHARE * price->us)
+        unbuffered_us(nest, value) < MAJOR_SHARE * price->us)
         return false;
     return blame(price, value->location, "the product waits for each tile of a factor",
                  "let an unshifted index walk along each factor's rows, and make those multiples "
@@ -78,7 +79,9 @@ void find_bottleneck(Quote *price, const Sketch *sketch) {
             sketch = whole->graph->phases.items[i].sketch;
     const Value *largest = largest_value(sketch);
     Location location = largest ? largest->location : NOWHERE;
-    if (blame_stores(price, sketch) || (largest && blame_product(price, sketch, largest)) ||
+    PlannedNest nest = describe_nest(sketch);
+    if (blame_stores(price, sketch, &nest) ||
+        (largest && blame_product(price, sketch, &nest, largest)) ||
         blame_tasks(price, sketch, location))
         return;
     blame(

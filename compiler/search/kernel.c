@@ -201,7 +201,7 @@ static Emitter *lower_as_quicker(Sketch *sketch) {
     take_workload(apart, sketch);
     take_apart(apart);
     Emitter *graph = lower_as_graph(apart, &(const char *){0});
-    if (!graph || graph_us(graph->sketch->graph) >= kernel_us(sketch))
+    if (!graph || kernel_us(graph->sketch) >= kernel_us(sketch))
         return one;
     for (size_t i = 0; i < graph->sketch->graph->phases.count; i++)
         graph->sketch->graph->phases.items[i].sketch->diagnostics = sketch->diagnostics;

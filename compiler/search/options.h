@@ -2,21 +2,11 @@
 #ifndef DFC_COMPILER_SEARCH_OPTIONS_H
 #define DFC_COMPILER_SEARCH_OPTIONS_H
 
+#include "compiler/candidate/tiling.h"
 #include "compiler/front/front.h"
 #include "runtime/plan/planner.h"
 
 typedef enum { COPY_AUTO, COPY_DIRECT, COPY_ASYNC, COPY_TENSOR } CopyMethod;
-typedef enum { MULTIPLY_AUTO, MULTIPLY_FMA, MULTIPLY_WARP, MULTIPLY_GROUP } Multiplier;
-typedef enum {
-    PIPELINE_AUTO,
-    PIPELINE_BASIC,
-    PIPELINE_PREFETCH,
-    PIPELINE_DOUBLE,
-    PIPELINE_ASYNC,
-    PIPELINE_TENSOR,
-    PIPELINE_SPECIALIZED
-} PipelineKind;
-typedef enum { WAVES_AUTO, WAVES_INTRA, WAVES_INTER } Waves;
 typedef enum { EPILOGUE_AUTO, EPILOGUE_DIRECT, EPILOGUE_SHARED } Epilogue;
 typedef enum { ORIENT_AUTO, ORIENT_PLAIN, ORIENT_SWAPPED } Orientation;
 

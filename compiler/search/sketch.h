@@ -4,7 +4,7 @@
 #define DFC_COMPILER_SEARCH_SKETCH_H
 
 #include "compiler/analysis/analysis.h"
-#include "compiler/cost/model.h"
+#include "compiler/cost/kernel_time.h"
 #include "compiler/search/kernel.h"
 #include "compiler/search/options.h"
 #include "compiler/search/pipeline/pipeline.h"
@@ -44,16 +44,33 @@ struct Sketch {
     LIST(Slicing) slicings; /* from the coarsest */
 };
 
-/* price.c */
+static inline CallSize call_size(const Sketch *sketch) {
+    return (CallSize){sketch->program, sketch->extents, sketch->profile, sketch->input->sizes,
+                      .samples_ragged_tasks = sketch->graph};
+}
 
+/* How many points the workload has along these indices, and how many tiles. */
+static inline double points_along(const Sketch *sketch, IndexSet indices) {
+    return call_points(call_size(sketch), indices);
+}
+
+static inline double tiles_along(const Sketch *sketch, const Tiling *tiling, IndexSet indices) {
+    return call_tiles(call_size(sketch), tiling->sizes, indices);
+}
+
+/* describe.c. A description points into the sketch, and holds until its layouts change. */
+
+TiledKernel describe_tiles(const Sketch *sketch);
+/* Once the work is planned. */
+PlannedNest describe_nest(const Sketch *sketch);
+
+/* Keeps the cost model's TileTime in the tiling that `kernel` describes, and returns the workload's
+ * time. */
+double time_tiling(Tiling *tiling, const TiledKernel *kernel, const Efforts *efforts);
 /* The workload's time by the tiles alone, which is what a stage graph is held against. */
 double kernel_us(const Sketch *sketch);
 /* With all that the later levels found. */
 double sketch_us(const Sketch *sketch, const Kernel *kernel);
-
-/* The parts of that for one product's factors that no pipeline copies, and for one `+=`. */
-double unbuffered_us(const Sketch *sketch, const Value *product);
-double contention_us(const Sketch *sketch, const Access *access);
 
 /* bottleneck.c: fills in all but the time. */
 void find_bottleneck(Quote *price, const Sketch *sketch);

@@ -1,5 +1,5 @@
 /* The planner and the scheduler on random lengths and topologies, with no program. */
-#include "compiler/search/scheduler/rehearsal.h"
+#include "compiler/cost/constants.h"
 #include "compiler/search/scheduler/selection.h"
 #include "compiler/support/json.h"
 #include "ir/eval/random.h"
@@ -21,19 +21,20 @@ static const Topology topologies[] = {{4, 2}, {8, 4}, {6, 3}, {16, 8}, {132, 2},
 
 /* A kernel much like a decode. */
 static Problem problem_on(Topology topology, Arena *arena) {
-    Problem problem = {.counted = true,
-                       .tile = {{0.3, 32768, 1, 1, 8192}, 128, .part_bytes = 8448},
-                       .item_cost = 1,
-                       .least_share = 2,
-                       .ctas_per_sm = 1,
-                       .ring_bytes = 1 << 17,
-                       .target = "a GPU",
-                       .sms = topology.sms,
-                       .most_cluster = PLAN_MOST_CLUSTER,
-                       .model = *cost_model_load(NULL, &(Diagnostics){.arena = arena}),
-                       .pins = {PLAN_HOST, .cluster = topology.cluster}};
-    problem.model.cluster_4_share = problem.model.cluster_8_share = 1;
-    return problem;
+    CostModel *model =
+        arena_copy(arena, cost_model_load(NULL, &(Diagnostics){.arena = arena}), 1, sizeof *model);
+    model->cluster_4_share = model->cluster_8_share = 1;
+    return (Problem){.counted = true,
+                     .tile = {{0.3, 32768, 1, 1, 8192}, 128, .part_bytes = 8448},
+                     .item_cost = 1,
+                     .least_share = 2,
+                     .ctas_per_sm = 1,
+                     .ring_bytes = 1 << 17,
+                     .target = "a GPU",
+                     .sms = topology.sms,
+                     .most_cluster = PLAN_MOST_CLUSTER,
+                     .model = model,
+                     .pins = {PLAN_HOST, .cluster = topology.cluster}};
 }
 
 static void add_tiles(Problem *problem, int count, uint32_t chunks, Arena *arena) {
@@ -73,9 +74,9 @@ static PlanRequest request_of(const Problem *problem, const WorkCandidate *candi
 static const char *fault_of(const Problem *problem, const WorkCandidate *candidate,
                             const PlanRecord *plan, bool crowded, Arena *arena) {
     PlanRequest request = request_of(problem, candidate);
-    Prices prices = prices_for(&problem->model, &problem->tile, candidate->sms, candidate->ctas,
+    Prices prices = prices_for(problem->model, &problem->tile, candidate->sms, candidate->ctas,
                                candidate->choices.cluster);
-    return rehearse(plan, &request, &prices, crowded, arena).fault;
+    return simulate_plan(plan, &request, &prices, crowded, arena).fault;
 }
 
 /* Whatever the buffer held, the same bytes are written, and none beyond. */
@@ -240,7 +241,7 @@ static void a_spoiled_plan_is_found_out(void **state) {
 }
 
 /* The search for tiles must see what the scheduler will. */
-static void the_formula_for_equal_tiles_agrees_with_the_rehearsal(void **state) {
+static void the_formula_for_equal_tiles_agrees_with_the_simulation(void **state) {
     static const struct {
         int tiles;
         uint32_t chunks;
@@ -254,8 +255,8 @@ static void the_formula_for_equal_tiles_agrees_with_the_rehearsal(void **state) 
         const WorkCandidateList *list = &select_schedule(&problem, &arena)->candidates;
         assert_int_equal(list->count, 5);
         for (const WorkCandidate *one = list->items; one < list->items + list->count; one++) {
-            Prices prices = prices_for(&problem.model, &problem.tile, one->sms, one->ctas,
-                                       one->choices.cluster);
+            Prices prices =
+                prices_for(problem.model, &problem.tile, one->sms, one->ctas, one->choices.cluster);
             double us = even_work_us(&prices, (Policy)one->choices.policy, one->choices.cluster,
                                      cases[i].tiles, cases[i].chunks, problem.least_share);
             if (fabs(us / one->cost_us - 1) > 0.1)
@@ -271,7 +272,7 @@ int main(void) {
         cmocka_unit_test(every_legal_plan_validates_and_replays),
         cmocka_unit_test(a_cta_may_have_more_parts_than_clerks),
         cmocka_unit_test(a_spoiled_plan_is_found_out),
-        cmocka_unit_test(the_formula_for_equal_tiles_agrees_with_the_rehearsal),
+        cmocka_unit_test(the_formula_for_equal_tiles_agrees_with_the_simulation),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

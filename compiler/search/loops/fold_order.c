@@ -50,7 +50,7 @@ static void lead_with_best(Sketch *sketch, Merit *merit) {
 static double terms_of(const Sketch *sketch, const Stage *fold) {
     ValueList roots = {0};
     stage_roots(sketch->program, fold, &roots);
-    return terms_within(sketch, roots.items, roots.count, fold_chunks(fold));
+    return call_terms(call_size(sketch), roots.items, roots.count, fold_chunks(fold));
 }
 
 void lead_with_longest_fold(Sketch *sketch) {

@@ -223,7 +223,7 @@ static bool is_pooling(const Choice *choice, const Value *value) {
 static void consider(Choice *choice, const Value *value) {
     const Program *program = choice->sketch->program;
     const Value *held = choice->value;
-    double terms = terms_within(choice->sketch, &value, 1, value->bound);
+    double terms = call_terms(call_size(choice->sketch), &value, 1, value->bound);
     if (held && (terms <= choice->terms || value_is_under(program, held, &value, 1) ||
                  value_is_under(program, value, &held, 1)))
         return;

@@ -1,5 +1,6 @@
 #include "compiler/search/nests/pricing.h"
 
+#include "compiler/cost/roofline.h"
 #include "compiler/search/nests/rewrites.h"
 
 #include <math.h>
@@ -18,7 +19,7 @@ static const char *key_of(const Program *program) {
     return text_string(&key);
 }
 
-static Quote price_nest(Prices *prices, const Draft *draft, Schedule *schedule, int nest) {
+static Quote price_nest(KnownPrices *prices, const Draft *draft, Schedule *schedule, int nest) {
     LowerInput input = nest_input(draft->input, schedule, nest);
     KnownPrice new = {.key = key_of(input.program)};
     for (size_t i = 0; i < prices->known.count; i++)
@@ -42,7 +43,7 @@ static void add_version(const Draft *draft, Schedule *schedule, int place, Nest 
     *next = general;
 }
 
-double price_schedule(Prices *prices, const Draft *draft, Schedule *schedule, double limit) {
+double price_schedule(KnownPrices *prices, const Draft *draft, Schedule *schedule, double limit) {
     double total = 0, longest = 0;
     for (int place = 0; place < (int)schedule->nests.count; place++) {
         Nest *nest = &schedule->nests.items[place];
@@ -63,4 +64,12 @@ double price_schedule(Prices *prices, const Draft *draft, Schedule *schedule, do
             add_version(draft, schedule, place++, general);
     }
     return total;
+}
+
+double draft_roofline_us(const Draft *draft) {
+    double extents[MAX_INDICES];
+    for (int index = 0; index < (int)draft->program->indices.count; index++)
+        extents[index] = workload_points(draft, INDEX_BIT(index));
+    CallSize call = {draft->program, extents, draft->profile, .sizes = draft->input->sizes};
+    return roofline_us(draft->input->model, draft->input->target->typical_sms, call);
 }

@@ -15,14 +15,14 @@ typedef struct {
 /* Many drafts share a nest, and each nest is lowered once. */
 typedef struct {
     LIST(KnownPrice) known;
-} Prices;
+} KnownPrices;
 
 /* Gives a finished draft's nests their times, and those that gain by it an aligned version. Returns
  * the time of a call with the workload's sizes; infinite if a nest cannot be lowered, or as soon as
  * it is past `limit`. */
-double price_schedule(Prices *prices, const Draft *draft, Schedule *schedule, double limit);
+double price_schedule(KnownPrices *prices, const Draft *draft, Schedule *schedule, double limit);
 
 /* The least time for the bytes that the program touches, and for its arithmetic. */
-double roofline_us(const Draft *draft);
+double draft_roofline_us(const Draft *draft);
 
 #endif

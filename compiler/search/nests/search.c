@@ -33,7 +33,7 @@ typedef struct {
 typedef struct {
     const LowerInput *input;
     Diagnostics *diagnostics;
-    Prices prices;
+    KnownPrices prices;
     double most_bytes; /* of all temporaries */
 } Search;
 
@@ -245,7 +245,7 @@ const Schedule *schedule_search(const LowerInput *whole, Diagnostics *diagnostic
     Draft *written = draft_create(whole);
     Draft *simplified = draft_copy(written);
     simplify_products(simplified);
-    double roofline = roofline_us(simplified);
+    double roofline = draft_roofline_us(simplified);
     Search search = {whole, diagnostics,
                      .most_bytes = fmax(ALWAYS_AFFORDED, 2 * bytes_of(written, false))};
     widen_additions(written);

@@ -48,12 +48,12 @@ static void add_uses(const Sketch *sketch, const Value *value, int side, UseList
 
 /* Whether most of its elements are read only once. */
 static bool is_streamed(const Sketch *sketch, const Value *load) {
-    IndexSet spanned = load->free | tasks_placing(sketch, load->free);
+    IndexSet spanned = load->free | tasks_placing(sketch->program, load->free);
     double reads = tiles_along(sketch, &sketch->tiling, sketch->program->tasks & ~spanned) *
                    type_bytes(load->type);
     FOR_EACH_INDEX (index, spanned)
         reads *= sketch->extents[index];
-    return reads < 1.5 * access_footprint(sketch, access_of_load(&sketch->analysis, load));
+    return reads < 1.5 * call_footprint(call_size(sketch), access_of_load(&sketch->analysis, load));
 }
 
 static BoxWishes wishes_of(const Sketch *sketch, const Use *use) {

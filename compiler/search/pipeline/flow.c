@@ -3,10 +3,7 @@
 
 #include <math.h>
 
-enum {
-    MOST_COPYING_WARPS = 4,
-    BOX_CYCLES = 70, /* that a warp takes to issue one box */
-};
+enum { MOST_COPYING_WARPS = 4 };
 
 /* One warp will do if the copy engine moves everything, in few enough boxes. */
 static int count_copying_warps(const Sketch *sketch) {
@@ -21,8 +18,8 @@ static int count_copying_warps(const Sketch *sketch) {
             boxes += own * tiles_along(sketch, &sketch->tiling,
                                        buffer->load->free & sketch->tiling.looped);
     }
-    double chunk_cycles = sketch->tiling.paced_us * sketch->model->clock_ghz * 1e3;
-    return boxes * BOX_CYCLES > chunk_cycles / 2 ? MOST_COPYING_WARPS : 1;
+    return one_warp_can_issue(sketch->model, boxes, sketch->tiling.paced_us) ? 1
+                                                                             : MOST_COPYING_WARPS;
 }
 
 static void assign_warps(Sketch *sketch) {
@@ -63,7 +60,7 @@ int boxes_of_piece(const Pipeline *pipeline, const Buffer *buffer, int piece, in
     return edges[0];
 }
 
-/* See chunks_in_flight in tile/timing.c. Large stages are cut into pieces, for a steady flow. */
+/* See chunks_in_flight in cost/tile_time.c. Large stages are cut into pieces, for a steady flow. */
 static void plan_pace(Sketch *sketch) {
     Pipeline *pipeline = &sketch->pipeline;
     Ring *ring = &pipeline->rings[RING_MAIN];

@@ -1,6 +1,6 @@
 #include "compiler/search/scheduler/candidates.h"
 
-#include "compiler/search/scheduler/prices.h"
+#include "compiler/cost/prices.h"
 #include "compiler/search/sketch.h"
 
 #include <math.h>
@@ -171,7 +171,7 @@ static void fix_cuts(PlanRules *rules, const Problem *problem) {
 
 void count_ctas(WorkCandidate *candidate, const Problem *problem, int ctas_per_sm) {
     int cluster = candidate->choices.cluster;
-    int sms = cost_model_cluster_sms(&problem->model, problem->sms, cluster);
+    int sms = cost_model_cluster_sms(problem->model, problem->sms, cluster);
     candidate->sms = greatest(problem->most_sms ? least(sms, problem->most_sms) : sms, cluster);
     candidate->ctas = candidate->sms * ctas_per_sm / cluster * cluster;
 }
@@ -196,7 +196,7 @@ static const char *work_out(WorkCandidate *candidate, const Problem *problem, Ar
     if (choices->reduce == REDUCE_NONE)
         return problem->pins.transport == TRANSPORT_CLUSTER ? "it cuts no tile, so nothing travels"
                                                             : NULL;
-    Prices prices = prices_for(&problem->model, &problem->tile, candidate->sms, candidate->ctas,
+    Prices prices = prices_for(problem->model, &problem->tile, candidate->sms, candidate->ctas,
                                candidate->choices.cluster);
     candidate->rules.merge_cost = (uint32_t)fmin(merge_in_chunks(&prices), PLAN_MOST_COST);
     if (problem->batch_invariant && !runs_in_step(choices))

@@ -2,7 +2,7 @@
 #ifndef DFC_COMPILER_SEARCH_SCHEDULER_CANDIDATES_H
 #define DFC_COMPILER_SEARCH_SCHEDULER_CANDIDATES_H
 
-#include "compiler/search/scheduler/rehearsal.h"
+#include "compiler/search/scheduler/problem.h"
 
 /* Larger ones are candidates only if they are pinned. */
 enum { LARGEST_PORTABLE_CLUSTER = 8 };
@@ -21,7 +21,7 @@ typedef struct {
     const PlanRecord *plan;
     /* A stage graph has these in its place. */
     int slots;
-    StintList stints;
+    IntervalList intervals;
 } WorkCandidate;
 
 typedef LIST(WorkCandidate) WorkCandidateList;

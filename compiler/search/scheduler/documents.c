@@ -35,7 +35,7 @@ json_t *selection_write(const Selection *selection) {
     json_object_update_new(json, json_pack("{s:o, s:s, s:s, s:s, s:o}", "candidates", candidates,
                                            "selected", selection->selected->id, "selection_reason",
                                            selection->reason, "cost_model_version",
-                                           selection->problem->model.version, "record",
+                                           cost_model_version(selection->problem->model), "record",
                                            fields_write(&selection->record, record_lookup_fields)));
     return json;
 }
@@ -98,22 +98,23 @@ static int count_pieces(const PlanRecord *plan) {
 
 static json_t *write_stage_plan(const Selection *selection, bool in_full) {
     const WorkCandidate *selected = selection->selected;
-    const StintList *stints = &selected->stints;
-    json_t *json = json_pack("{s:s, s:i, s:i, s:i, s:I, s:i, s:i}", "fingerprint",
-                             selection->fingerprint, "launches", 1, "ctas", selected->ctas, "tiles",
-                             stints->items[stints->count - 1].tile + 1, "pieces",
-                             (json_int_t)stints->count, "merge_count", 0, "slots", selected->slots);
+    const IntervalList *intervals = &selected->intervals;
+    json_t *json = json_pack(
+        "{s:s, s:i, s:i, s:i, s:I, s:i, s:i}", "fingerprint", selection->fingerprint, "launches", 1,
+        "ctas", selected->ctas, "tiles", intervals->items[intervals->count - 1].tile + 1, "pieces",
+        (json_int_t)intervals->count, "merge_count", 0, "slots", selected->slots);
     if (!in_full)
         return json;
     json_t *queues = json_array();
     for (int cta = 0; cta < selected->ctas; cta++)
         json_array_append_new(queues, json_array());
-    for (const Stint *stint = stints->items; stint < stints->items + stints->count; stint++)
-        json_array_append_new(json_array_get(queues, stint->cta),
+    for (const Interval *interval = intervals->items;
+         interval < intervals->items + intervals->count; interval++)
+        json_array_append_new(json_array_get(queues, interval->cta),
                               json_pack("{s:s, s:i, s:i, s:i, s:i}", "step", "piece", "tile",
-                                        stint->tile, "stage", stint->stage - 1, "piece",
-                                        stint->first, "slot",
-                                        stint->tile % (uint32_t)selected->slots));
+                                        interval->tile, "stage", interval->stage - 1, "piece",
+                                        interval->first, "slot",
+                                        interval->tile % (uint32_t)selected->slots));
     json_object_set_new(json, "queues", queues);
     return json;
 }

@@ -156,7 +156,7 @@ json_t *problem_write(const Problem *problem, Arena *arena) {
     Stored stored = {*problem,
                      write_chunks(problem, arena),
                      fields_write(&problem->tile, tile_fields),
-                     cost_model_write(&problem->model),
+                     cost_model_write(problem->model),
                      fields_write(&problem->pins, choice_fields),
                      fields_write(&problem->record, record_lookup_fields),
                      write_ways(problem)};
@@ -192,7 +192,7 @@ bool problem_read(Problem *problem, json_t *json, const JsonFile *file) {
             return false;
     return read_chunks(problem, stored.chunks, file) &&
            fields_read(&problem->tile, tile_fields, stored.tile, "the tile", file) &&
-           cost_model_read(&problem->model, stored.cost_model, file) &&
+           (problem->model = cost_model_read(stored.cost_model, file)) &&
            fields_read(&problem->pins, choice_fields, stored.pins, "the pins", file) &&
            fields_read(&problem->record, record_lookup_fields, stored.record, "the record", file);
 }

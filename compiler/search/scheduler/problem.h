@@ -4,7 +4,8 @@
 #define DFC_COMPILER_SEARCH_SCHEDULER_PROBLEM_H
 
 #include "compiler/cost/records.h"
-#include "compiler/search/tiles/tiling.h"
+#include "compiler/cost/stage_simulation.h"
+#include "compiler/search/options.h"
 
 /* Each is 0 where it is left open, or does not apply. */
 typedef struct {
@@ -14,28 +15,7 @@ typedef struct {
     int transport, scratch_slots; /* a Transport, a Wish */
 } Choices;
 
-/* What one task tile takes. */
-typedef struct TileCost {
-    Estimate estimate;
-    int threads;
-    int part_bytes;
-    bool shares_last_pass; /* the item is a pass after the fold, which a merge's CTAs divide */
-} TileCost;
-
 enum { MOST_PHASES = 64 };
-
-/* One stage of a stage graph, for one task tile. */
-typedef struct {
-    int pieces, chunks; /* the latter of each piece */
-    TileCost tile;
-} StageCost;
-
-/* A stage graph as it is designed for one transport. */
-typedef struct {
-    const char *obstacle; /* why there is no such sketch, or NULL */
-    int tiles, slot_bytes, ctas_per_sm;
-    LIST(StageCost) stages;
-} StageWay;
 
 typedef struct Problem {
     /* The work. */
@@ -58,7 +38,7 @@ typedef struct Problem {
     /* The GPU. */
     const char *target;
     int sms, most_cluster;
-    CostModel model;
+    const CostModel *model;
 
     /* What the user asks for. */
     Choices pins;

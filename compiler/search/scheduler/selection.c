@@ -1,119 +1,48 @@
 #include "compiler/search/scheduler/selection.h"
 
+#include "compiler/cost/plan_time.h"
 #include "compiler/search/scheduler/stage_plan.h"
 #include "compiler/support/digest.h"
 
-#include <math.h>
 #include <string.h>
 
-/* One kernel serves all lengths. Where they come from tensors, some call will hold a range this
- * many times the workload's mean. */
-enum { RAGGED_SKEW = 64 };
-
-static double mean_chunks(const Problem *problem) {
-    double total = 0;
-    for (size_t i = 0; i < problem->chunks.count; i++)
-        total += problem->chunks.items[i];
-    return problem->chunks.count ? total / (double)problem->chunks.count : 0;
+static PlannedCall describe_call(const Problem *problem, const WorkCandidate *candidate) {
+    return (PlannedCall){
+        .model = problem->model,
+        .tile = problem->tile,
+        .tiles = problem->tiles,
+        .counted = problem->counted,
+        .ragged = problem->ragged,
+        .splittable = !problem->uncuttable,
+        .sample = {&candidate->rules, (uint32_t)candidate->ctas, problem->chunks.count,
+                   problem->chunks.items},
+        .plan = candidate->plan,
+        .sms = candidate->sms,
+        .on_host = candidate->choices.plan == PLAN_HOST,
+        .shared_slots = candidate->choices.transport != TRANSPORT_GLOBAL,
+    };
 }
 
-/* The tiles beyond the sample run at the rate that the GPU can keep up. */
-static double unplanned_us(const Problem *problem, const WorkCandidate *candidate,
-                           const Prices *prices) {
-    double tiles = (double)problem->tiles - (double)problem->chunks.count;
-    double chunks = mean_chunks(problem);
-    if (!candidate->rules.blind) {
-        Price tile = price_of_fold(prices, chunks);
-        return tiles * fmax(tile.own_us / candidate->ctas, tile.claim_us);
-    }
-    int cluster = candidate->choices.cluster;
-    return even_work_us(prices, POLICY_CLUSTER_LOCAL, cluster, tiles, chunks, 1) -
-           even_work_us(prices, POLICY_CLUSTER_LOCAL, cluster, 0, chunks, 1);
-}
-
-/* How much later the longest range of such a call ends on the few CTAs that this candidate can give
- * it, than it would on all. The workload's own tiles hide as much as they take, if they are known.
- */
-static double imbalance_us(const Problem *problem, const WorkCandidate *candidate,
-                           const Prices *prices, double workload_us) {
-    const Choices *choices = &candidate->choices;
-    int ways = choices->reduce == REDUCE_NONE            ? 1
-               : choices->policy == POLICY_CLUSTER_LOCAL ? choices->cluster
-                                                         : candidate->ctas;
-    if (problem->uncuttable || (problem->counted && !problem->ragged))
-        return 0;
-    double chunks = fmax(mean_chunks(problem), problem->least_share);
-    Price longest = price_of_fold(prices, problem->ragged ? RAGGED_SKEW * chunks : chunks);
-    double spread_us = fmax(longest.own_us / candidate->ctas, longest.claim_us);
-    if (ways < candidate->ctas)
-        return fmax(longest.own_us / ways - fmax(spread_us, problem->counted ? workload_us : 0), 0);
-    /* Pieces that are dealt round, with no regard to loads, leave some CTA a share too many. */
-    bool dealt =
-        choices->policy == POLICY_CYCLIC && choices->reduce != REDUCE_NONE && problem->ragged;
-    return dealt ? longest.own_us / candidate->ctas : 0;
-}
-
-static Prices prices_of(const Problem *problem, const WorkCandidate *candidate) {
-    const Choices *choices = &candidate->choices;
-    TileCost tile = problem->tile;
-    if (choices->policy == POLICY_CAPACITY)
-        tile = out_of_step(&problem->model, tile, (double)problem->tiles, mean_chunks(problem),
-                           candidate->ctas);
-    Prices prices =
-        prices_for(&problem->model, &tile, candidate->sms, candidate->ctas, choices->cluster);
-    prices.shared_slots = choices->transport != TRANSPORT_GLOBAL;
-    return prices;
-}
-
-static PlanRequest request_of(const Problem *problem, const WorkCandidate *candidate) {
-    return (PlanRequest){&candidate->rules, (uint32_t)candidate->ctas, problem->chunks.count,
-                         problem->chunks.items};
-}
-
-/* Whole tiles whose lengths differ with the task, as causal ones do, are not dealt round: each goes
- * to whichever CTA asks next, the longest first. Infinite for any other candidate. */
-static double on_demand_us(const Problem *problem, const WorkCandidate *candidate,
-                           const Prices *prices) {
-    double longest = 0, mean = mean_chunks(problem);
-    for (size_t i = 0; i < problem->chunks.count; i++)
-        longest = fmax(longest, problem->chunks.items[i]);
-    if (candidate->choices.plan == PLAN_HOST || candidate->choices.reduce != REDUCE_NONE ||
-        problem->ragged || longest == mean)
-        return INFINITY;
-    Price each = price_of_fold(prices, mean);
-    double tiles = (double)problem->tiles;
-    return fmax(fmax(tiles * each.own_us / candidate->ctas, tiles * each.claim_us) +
-                    each.own_us / 2,
-                price_of_fold(prices, longest).own_us);
-}
-
-/* A kernel that plans for itself is judged by the host plan that does the same. */
-static void evaluate(WorkCandidate *candidate, const Problem *problem, Arena *arena) {
-    PlanRequest request = request_of(problem, candidate);
+static bool make_plan(WorkCandidate *candidate, const Problem *problem, Arena *arena) {
+    PlanRequest request = describe_call(problem, candidate).sample;
     size_t capacity = dfcrt_plan_capacity(&request);
     PlanRecord *plan = ARENA_ARRAY(arena, PlanRecord, capacity);
-    if (!capacity || !dfcrt_plan_make(plan, &request)) {
+    candidate->plan = capacity && dfcrt_plan_make(plan, &request) ? plan : NULL;
+    return candidate->plan;
+}
+
+static void evaluate(WorkCandidate *candidate, const Problem *problem, Arena *arena) {
+    if (!is_stage_graph(problem) && !make_plan(candidate, problem, arena)) {
         candidate->rejection = "its plan is too large";
         return;
     }
-    Prices prices = prices_of(problem, candidate);
-    Rehearsal rehearsal = rehearse(plan, &request, &prices, false, arena);
-    if (rehearsal.fault) {
-        candidate->rejection = arena_format(arena, "its plan is invalid: %s", rehearsal.fault);
-        return;
-    }
-    double work_us = fmin(rehearsal.us + unplanned_us(problem, candidate, &prices),
-                          on_demand_us(problem, candidate, &prices));
-    /* Items that may be cut take more code and registers each, which many of them add up. */
-    if (candidate->choices.reduce != REDUCE_NONE && !problem->ragged &&
-        problem->tiles > candidate->ctas)
-        work_us *= 1.03;
-    candidate->plan = plan;
-    candidate->imbalance_us = real_as_written(imbalance_us(problem, candidate, &prices, work_us));
-    candidate->cost_us = real_as_written(start_us(&prices, (PlanSite)candidate->choices.plan,
-                                                  (Policy)candidate->choices.policy,
-                                                  (double)problem->tiles, problem->ragged) +
-                                         work_us + candidate->imbalance_us);
+    PlannedCall call = describe_call(problem, candidate);
+    PlanTime time = is_stage_graph(problem) ? evaluate_stages(candidate, problem, arena)
+                                            : time_plan(&call, arena);
+    candidate->cost_us = time.us;
+    candidate->imbalance_us = time.imbalance_us;
+    if (time.fault)
+        candidate->rejection = arena_format(arena, "its plan is invalid: %s", time.fault);
 }
 
 /* The first of the cheapest. */
@@ -123,7 +52,7 @@ static const WorkCandidate *evaluate_all(const WorkCandidateList *list, const Pr
     for (WorkCandidate *candidate = list->items; candidate < list->items + list->count;
          candidate++) {
         if (!candidate->rejection)
-            (is_stage_graph(problem) ? evaluate_stages : evaluate)(candidate, problem, arena);
+            evaluate(candidate, problem, arena);
         if (!candidate->rejection && (!best || candidate->cost_us < best->cost_us))
             best = candidate;
     }
@@ -170,10 +99,10 @@ static const char *fingerprint_plan(const Selection *selection, Arena *arena) {
     text_format(&text, "%s %lld\n", selected->id, (long long)problem->tiles);
     if (selected->plan)
         text_append(&text, selected->plan, selected->plan->header.records * sizeof *selected->plan);
-    for (size_t i = 0; i < selected->stints.count; i++) {
-        const Stint *stint = &selected->stints.items[i];
-        text_format(&text, "%u %u %u %u %u\n", stint->cta, stint->tile,
-                    stint->tile % (uint32_t)selected->slots, stint->stage, stint->first);
+    for (size_t i = 0; i < selected->intervals.count; i++) {
+        const Interval *interval = &selected->intervals.items[i];
+        text_format(&text, "%u %u %u %u %u\n", interval->cta, interval->tile,
+                    interval->tile % (uint32_t)selected->slots, interval->stage, interval->first);
     }
     if (problem->chunks.count)
         text_append(&text, problem->chunks.items, problem->chunks.count * sizeof(uint32_t));
@@ -201,10 +130,9 @@ Selection *select_schedule(const Problem *problem, Arena *arena) {
     return selection;
 }
 
-StintList selection_stints(const Selection *selection, Arena *arena) {
+IntervalList selection_intervals(const Selection *selection, Arena *arena) {
     if (is_stage_graph(selection->problem))
-        return selection->selected->stints;
-    PlanRequest request = request_of(selection->problem, selection->selected);
-    Prices prices = prices_of(selection->problem, selection->selected);
-    return rehearse_stints(selection->selected->plan, &request, &prices, arena);
+        return selection->selected->intervals;
+    PlannedCall call = describe_call(selection->problem, selection->selected);
+    return plan_intervals(&call, arena);
 }

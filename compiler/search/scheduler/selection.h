@@ -3,7 +3,6 @@
 #define DFC_COMPILER_SEARCH_SCHEDULER_SELECTION_H
 
 #include "compiler/search/scheduler/candidates.h"
-#include "compiler/search/scheduler/rehearsal.h"
 
 typedef struct Selection {
     const Problem *problem;
@@ -18,7 +17,7 @@ typedef struct Selection {
 Selection *select_schedule(const Problem *problem, Arena *arena);
 
 /* What each CTA does when, under the selected plan, as the cost model has it. */
-StintList selection_stints(const Selection *selection, Arena *arena);
+IntervalList selection_intervals(const Selection *selection, Arena *arena);
 
 /* The candidates, the choice and its reason, as the artifact's "scheduler" has them. */
 json_t *selection_write(const Selection *selection);

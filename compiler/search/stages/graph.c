@@ -23,13 +23,6 @@ const Pin *pin_for_graph(const Options *options) {
     return options->policy.value == POLICY_STAGE_GRAPH ? &options->policy : NULL;
 }
 
-double graph_us(const StageGraph *graph) {
-    double launch_us = graph->whole->model->launch_us, us = launch_us;
-    for (size_t i = 0; i < graph->phases.count; i++)
-        us += graph->phases.items[i].sketch->tiling.workload_us - launch_us;
-    return us;
-}
-
 static int whole_number(double number) {
     return (int)fmin(ceil(number), INT32_MAX);
 }

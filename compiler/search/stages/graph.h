@@ -79,8 +79,6 @@ int share_memory(StageGraph *graph, int scratch_bytes);
 /* Whether the pins leave room for a stage graph, and whether they insist on one. */
 bool schedule_allows_graph(const Options *options);
 const Pin *pin_for_graph(const Options *options);
-/* The time of the workload that its tiles were chosen for. */
-double graph_us(const StageGraph *graph);
 /* Designs the graph for each transport, and returns the one that the scheduler selects; NULL after
  * an error. */
 StageGraph *plan_graph(const Sketch *whole, const Partition *partition, int frugality,

@@ -5,12 +5,6 @@
 
 enum { MOST_KEPT_WORDS = 64, MOST_KEPT_BYTES = 96 * 1024, FEW_TILES = 2 };
 
-const Value *factor_load(const Value *factor) {
-    while (factor->op == OP_CAST)
-        factor = factor->operands[0];
-    return factor->op == OP_LOAD ? factor : NULL;
-}
-
 static bool is_placed_by_earlier_phase(const Sketch *sketch, const Value *load) {
     ValueList parts =
         sketch->graph ? values_under(sketch->program, load->operands, (size_t)load->operand_count)
@@ -48,14 +42,6 @@ const Value *find_deep_product(const Sketch *sketch, const Tiling *tiling) {
             return value;
     }
     return NULL;
-}
-
-IndexSet deep_axis(const Tiling *tiling, const Value *product) {
-    return product && product == tiling->deep ? product->bound & tiling->looped : 0;
-}
-
-bool is_renewed(const Tiling *tiling, const Value *product, const Value *part) {
-    return part->transient || (part->free & deep_axis(tiling, product));
 }
 
 const char *copy_obstacle(const Sketch *sketch, const Tiling *tiling, const Value *product,

@@ -7,14 +7,6 @@ enum { MOST_RESULT_WORDS = 128, MOST_STREAMED_WORDS = 64, MOST_WAITING_WORDS = 2
 enum { MOST_SCANNED_WORDS = 16 }; /* each element of a recurrence takes several registers */
 enum { SHORT_WINDOW = 3 };
 
-bool state_in_memory(const Tiling *tiling, const State *state) {
-    return state->axes & tiling->looped;
-}
-
-int tiling_threads(const Tiling *tiling) {
-    return WARP_SIZE << tiling->warp_bits;
-}
-
 /* Gives thread bit `bit` the lowest digit left along `index` that is worth `lowest` or more. */
 static bool place(Layout *layout, const int *sizes, int bit, int index, int lowest) {
     for (int weight = lowest; weight < sizes[index]; weight *= 2) {

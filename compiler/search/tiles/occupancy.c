@@ -6,11 +6,21 @@
 #include <math.h>
 
 enum {
+    MOST_REGISTERS = 255,
     ENOUGH_THREADS = 1024,   /* on an SM, with four vectors in flight each */
     BASE_REGISTERS = 24,     /* for addresses, counters and arithmetic in passing */
     FUNCTION_REGISTERS = 32, /* more, if that has long functions */
     MOST_OPERATIONS = 64,    /* with more, that arithmetic may need any number */
 };
+
+int register_limit(const Sketch *sketch, const Tiling *tiling) {
+    int ctas = greatest(sketch->options.ctas_per_sm.value, 1), threads = tiling_threads(tiling);
+    if (tiling->pipeline == PIPELINE_SPECIALIZED && can_trade_registers(sketch, tiling))
+        return CONSUMER_REGISTERS;
+    /* Each scheduler has a quarter of the registers, and one of them has the producer's warp. */
+    threads += tiling->pipeline == PIPELINE_SPECIALIZED ? GROUP_SIZE : 0;
+    return least(REGISTERS_PER_SM / ctas / threads / 8 * 8, MOST_REGISTERS);
+}
 
 /* Whether all that a thread loads is used up within its tile or chunk. A row that is needed again
  * after its reduction is not, nor is what a written fold carries along its axes. */

@@ -8,10 +8,6 @@ int product_depth(Type type) {
     return 32 / type_bytes(type);
 }
 
-IndexSet product_operand_indices(const Product *product, const Value *value, int side) {
-    return product->contraction.batch | product->contraction.own[side] | value->bound;
-}
-
 bool product_is_float8(const Product *product) {
     return type_is_float(product->contraction.type) && type_bytes(product->contraction.type) == 1;
 }
@@ -19,11 +15,6 @@ bool product_is_float8(const Product *product) {
 bool sums_in_i64(const Sketch *sketch, const Tiling *tiling, const Value *value) {
     return !type_is_float(value->type) && (value->bound & tiling->looped) &&
            !sketch->analysis.traits[value->id].fits_i32;
-}
-
-Product *tensor_product(const Tiling *tiling, const Value *value) {
-    Product *product = tiling->products[value->id];
-    return product && product->multiplier != MULTIPLY_FMA ? product : NULL;
 }
 
 int factor_contiguous(const Sketch *sketch, const Value *factor) {

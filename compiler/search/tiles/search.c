@@ -59,10 +59,10 @@ static double shared_bytes_needed(const Sketch *sketch, const Tiling *tiling,
            SPARE_SHARED_BYTES;
 }
 
-static Trial weigh(const Search *search, const Efforts *efforts) {
+static Trial weigh(const Search *search, const TiledKernel *kernel, const Efforts *efforts) {
     Sketch *sketch = search->sketch;
     Tiling *tiling = &sketch->tiling;
-    Trial trial = {.cost = time_tiling(sketch, tiling, efforts),
+    Trial trial = {.cost = time_tiling(tiling, kernel, efforts),
                    .excess = INFINITY,
                    .rejection = pipeline_objection(sketch, tiling)};
     trial.tiling = *tiling;
@@ -103,17 +103,18 @@ static IndexSet pairable_tasks(const Sketch *sketch, const Tiling *tiling) {
 }
 
 /* The best pairing for the tiling in hand. */
-static Trial weigh_pairings(const Search *search, const Efforts *efforts) {
+static Trial weigh_pairings(const Search *search, const TiledKernel *kernel,
+                            const Efforts *efforts) {
     Sketch *sketch = search->sketch;
     sketch->tiling.paired_task = -1;
-    Trial best = weigh(search, efforts);
+    Trial best = weigh(search, kernel, efforts);
     if (sketch->options.multicast.value == 2 && isfinite(best.excess))
         best = (Trial){best.tiling, best.cost, INFINITY,
                        "multicast needs TMA, clusters, the specialized pipeline, equal ranges, and "
                        "a load that neighbouring task tiles share"};
     FOR_EACH_INDEX (task, pairable_tasks(sketch, &sketch->tiling)) {
         sketch->tiling.paired_task = task;
-        Trial trial = weigh(search, efforts);
+        Trial trial = weigh(search, kernel, efforts);
         best = is_better(&trial, &best) ? trial : best;
     }
     return best;
@@ -149,10 +150,11 @@ static void try_sizes(Search *search) {
     infer_layouts(sketch, tiling, 0, false);
     if (!uses_its_instruction(search))
         return;
-    Efforts efforts = count_efforts(sketch, tiling);
+    TiledKernel kernel = describe_tiles(sketch);
+    Efforts efforts = count_efforts(&kernel);
     for (tiling->waves = WAVES_INTRA; tiling->waves <= WAVES_INTER; tiling->waves++) {
         if (allows(&sketch->options.waves, (int)tiling->waves)) {
-            Trial trial = weigh_pairings(search, &efforts);
+            Trial trial = weigh_pairings(search, &kernel, &efforts);
             keep(search, &trial);
         }
     }
@@ -230,11 +232,12 @@ static Trial choose_pipeline(Search *search) {
         *tiling = search->best[0].tiling;
         tiling->pipeline = kind;
         infer_layouts(sketch, tiling, 0, false);
-        Efforts efforts = count_efforts(sketch, tiling);
+        TiledKernel kernel = describe_tiles(sketch);
+        Efforts efforts = count_efforts(&kernel);
         for (tiling->waves = WAVES_INTRA; tiling->waves <= WAVES_INTER; tiling->waves++) {
             if (!allows(&sketch->options.waves, (int)tiling->waves))
                 continue;
-            LIST_PUSH(sketch->arena, trials, weigh_pairings(search, &efforts));
+            LIST_PUSH(sketch->arena, trials, weigh_pairings(search, &kernel, &efforts));
             best = is_better(&trials.items[trials.count - 1], &trials.items[best])
                        ? trials.count - 1
                        : best;

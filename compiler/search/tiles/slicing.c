@@ -1,17 +1,14 @@
 /* The slices in which split task tiles are merged. A merge is a few round trips to the L2 cache, so
  * each should fill the registers: with few parts the slices are large, and with many they are small
  * and spread over all the CTAs that made them. */
+#include "compiler/cost/prices.h"
 #include "compiler/search/sketch.h"
 
 #include <limits.h>
 #include <math.h>
 #include <string.h>
 
-enum {
-    COARSENING = 2,
-    WORDS_PER_ROUND_TRIP = 128, /* that a thread could have merged while it waits for one */
-    WORDS_PER_STEP = 4,         /* what a merge costs besides */
-};
+enum { COARSENING = 2 };
 
 static const Stage *split_stage(const Sketch *sketch) {
     return &sketch->program->stages.items[sketch->work.split_stage];
@@ -64,11 +61,9 @@ static Slicing slice(const Sketch *sketch, int vectors) {
     return slicing;
 }
 
-/* In round trips, if the CTA of each part but one takes its share. */
 static double merge_time(const Sketch *sketch, const Slicing *slicing, int parts) {
-    double words = words_per_part(sketch, &slicing->tiling) + WORDS_PER_STEP;
-    return ceil(slicing->count / (parts - 1.0)) *
-           (ceil((parts - 1.0) / slicing->batch) + parts * words / WORDS_PER_ROUND_TRIP);
+    return sliced_merge_round_trips(parts, slicing->count, words_per_part(sketch, &slicing->tiling),
+                                    slicing->batch);
 }
 
 /* Each of the CTAs would repeat a long reduction, and might read what another has overwritten. */

@@ -235,8 +235,9 @@ bool choose_tiling(Sketch *sketch, int frugality) {
         trim_warps(sketch, tiling);
     if (!tiling->on_tensor_cores)
         count_resident_ctas(sketch, tiling);
-    Efforts efforts = count_efforts(sketch, tiling);
-    time_tiling(sketch, tiling, &efforts);
+    TiledKernel kernel = describe_tiles(sketch);
+    Efforts efforts = count_efforts(&kernel);
+    time_tiling(tiling, &kernel, &efforts);
     return check_pinned_multiplier(sketch);
 }
 

@@ -3,6 +3,7 @@
 #define DFC_COMPILER_SEARCH_WORK_DEMAND_H
 
 #include "compiler/search/scheduler/problem.h"
+#include "compiler/search/tiles/tiling.h"
 
 /* The chunk index of the first fold, or -1. */
 int folded_index(const Sketch *sketch);

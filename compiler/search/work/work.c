@@ -1,6 +1,5 @@
 #include "compiler/search/sketch.h"
 
-#include "compiler/search/scheduler/prices.h"
 #include "compiler/search/scheduler/selection.h"
 #include "compiler/search/stages/graph.h"
 #include "compiler/search/work/demand.h"
@@ -8,9 +7,6 @@
 #include <math.h>
 
 enum {
-    /* An SM draws about this much from memory in a microsecond, which is what the first loads of a
-     * task tile, or the exchange of one part, take. */
-    BYTES_PER_LATENCY = 24 * 1024,
     STREAMING_THREADS_PER_SM = 1024,
     TASKS_THAT_FILL_AN_SM = 64, /* the rows of a warpgroup */
     EXCHANGE_BYTES = 16 * 1024, /* of shared memory: a guess at what is not laid out yet */
@@ -193,46 +189,11 @@ int count_ctas_per_sm(const Sketch *sketch, const Tiling *tiling) {
                                    : least(STREAMING_THREADS_PER_SM / tiling_threads(tiling), 8);
 }
 
-static int least_share_of(double chunk_bytes) {
-    return (int)fmin(ceil(4 * BYTES_PER_LATENCY / fmax(chunk_bytes, 1)), 8);
-}
-
 bool schedule_deals_round(const Sketch *sketch) {
     const Options *options = &sketch->options;
     return options->plan.value != PLAN_HOST && options->policy.value <= POLICY_CYCLIC &&
            options->reduce.value <= REDUCE_NONE && options->queue_order.value <= ORDER_TASK &&
            !options->tree_shape.value && !options->consumer.value && !options->cluster.value;
-}
-
-static double device_work_us(const Sketch *sketch, const TileCost *tile, int ctas_per_sm,
-                             Policy policy, int cluster, double tiles, double chunks) {
-    const Options *options = &sketch->options;
-    int sms = cost_model_cluster_sms(sketch->model, sketch->target->typical_sms, cluster);
-    sms = greatest(options->sms.value ? least(sms, options->sms.value) : sms, cluster);
-    Prices prices =
-        prices_for(sketch->model, tile, sms, sms * ctas_per_sm / cluster * cluster, cluster);
-    return even_work_us(&prices, policy, cluster, tiles, chunks,
-                        least_share_of(tile->estimate.chunk_bytes));
-}
-
-double quickest_work_us(const Sketch *sketch, const Tiling *tiling, double tiles, double chunks,
-                        int part_bytes) {
-    const Options *options = &sketch->options;
-    TileCost tile = {tiling->estimate, tiling_threads(tiling), .part_bytes = part_bytes};
-    int per_sm = count_ctas_per_sm(sketch, tiling), policy = options->policy.value;
-    double whole = device_work_us(sketch, &tile, per_sm, POLICY_CYCLIC, 1, tiles, chunks);
-    if (!part_bytes || options->reduce.value == REDUCE_NONE ||
-        (policy == POLICY_CYCLIC && !options->reduce.value))
-        return whole;
-    double best = device_work_us(sketch, &tile, per_sm, POLICY_CAPACITY, 1, tiles, chunks);
-    if (folds_ragged_ranges(sketch) || options->batch_invariant.value || policy == POLICY_CAPACITY)
-        return best;
-    for (int cluster = 2; cluster <= least(sketch->target->most_cluster, LARGEST_PORTABLE_CLUSTER);
-         cluster *= 2)
-        if (cluster <= chunks && (!options->cluster.value || options->cluster.value == cluster))
-            best = fmin(best, device_work_us(sketch, &tile, per_sm, POLICY_CLUSTER_LOCAL, cluster,
-                                             tiles, chunks));
-    return policy || options->reduce.value ? best : fmin(best, whole);
 }
 
 TileCost tile_cost(const Tiling *tiling, int part_bytes) {
@@ -265,9 +226,8 @@ static void describe_kernel(Problem *problem, const Sketch *sketch) {
                                  sketch->program->stages.items[fold].state_count);
     problem->tile = tile_cost(&sketch->tiling, part_bytes);
     problem->tile.shares_last_pass = shares_last_stores(sketch, &sketch->tiling);
-    problem->item_cost =
-        (int)fmin(round((BYTES_PER_LATENCY + sketch->tiling.estimate.item_bytes) / bytes), 4);
-    problem->least_share = least_share_of(bytes);
+    problem->item_cost = item_in_chunks(sketch->model, sketch->tiling.estimate.item_bytes, bytes);
+    problem->least_share = shortest_split(sketch->model, bytes);
     problem->ctas_per_sm = count_ctas_per_sm(sketch, &sketch->tiling);
     problem->ring_bytes = chunk_ring_bytes(sketch);
     problem->spare_bytes = spare_shared_bytes(sketch, problem->ctas_per_sm);
@@ -281,7 +241,7 @@ Problem *pose_topology(const Sketch *sketch) {
         .target = sketch->target->name,
         .sms = sketch->target->typical_sms,
         .most_cluster = sketch->target->most_cluster,
-        .model = *sketch->model,
+        .model = sketch->model,
         .pins = {options->plan.value, options->policy.value, options->reduce.value,
                  options->queue_order.value, options->tree_shape.value, options->consumer.value,
                  options->cluster.value, options->transport.value, options->scratch_slots.value},

@@ -65,11 +65,4 @@ bool schedule_deals_round(const Sketch *sketch);
 /* For a program with ragged tasks: whether the scheduler may cut their tiles. */
 bool cuts_ragged_tasks(const Sketch *sketch);
 
-/* For the search for tiles: the modelled time of `tiles` task tiles of `chunks` each, under the
- * best device plan that the schedule allows. It reads the tiling's `estimate` and warps, and
- * takes well under a microsecond. `part_bytes` is 0 if no tile can be cut.
- */
-double quickest_work_us(const Sketch *sketch, const Tiling *tiling, double tiles, double chunks,
-                        int part_bytes);
-
 #endif

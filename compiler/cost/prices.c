@@ -1,25 +1,20 @@
-#include "compiler/search/scheduler/prices.h"
+#include "compiler/cost/prices.h"
 
+#include "compiler/cost/constants.h"
 #include "ir/thread/target.h"
 
 #include <math.h>
 
 enum {
     MERGE_BYTES_IN_FLIGHT = 256, /* that a thread's registers hold */
-    FOLD_SLOWNESS =
-        3, /* against an SM that only loads: one that folds writes and reads shared memory too */
-    STORE_SLOWNESS = 4, /* an SM stores a sector in the time that it loads a line */
-    SCAN_CYCLES = 64,   /* to measure one task tile for a prefix sum */
+    WORDS_PER_ROUND_TRIP = 128,  /* that a thread could have merged while it waits for one */
+    WORDS_PER_STEP = 4,          /* what a merge costs besides */
 };
-
-static double transfer_us(double bytes, double gb_per_s) {
-    return bytes / gb_per_s / 1e3;
-}
 
 /* CTAs share an SM to hide one another's waits, so each counts as a unit that computes. */
 static Price price_of(const Prices *prices, double compute_us, double bytes, double memory_share) {
     const CostModel *model = prices->model;
-    double drawing_us = transfer_us(bytes * FOLD_SLOWNESS, model->sm_gb_per_s);
+    double drawing_us = transfer_us(bytes * model->fold_slowdown, model->sm_gb_per_s);
     /* Large clusters fill their part of the GPU, whose way to the L2 cache is no wider for it when
      * other parts are idle. */
     if (prices->cluster > 2)
@@ -44,7 +39,7 @@ Price price_of_fold(const Prices *prices, double chunks) {
                    prices->item.claim_us + chunks * prices->chunk.claim_us};
 }
 
-Price price_of_piece(const Prices *prices, double chunks) {
+Price price_of_split(const Prices *prices, double chunks) {
     if (!prices->tile.shares_last_pass)
         return price_of_fold(prices, chunks);
     return (Price){prices->model->round_trip_us + chunks * prices->chunk.own_us,
@@ -56,17 +51,17 @@ Price price_of_last_pass(const Prices *prices, double sharers) {
     return (Price){share * prices->item.own_us, share * prices->item.claim_us};
 }
 
-Price price_of_part(const Prices *prices, bool gathered) {
+Price price_of_part(const Prices *prices, bool in_cluster) {
     const CostModel *model = prices->model;
     double bytes = prices->tile.part_bytes;
-    if (gathered && prices->shared_slots)
+    if (in_cluster && prices->shared_slots)
         return (Price){transfer_us(bytes, model->shared_bytes * model->clock_ghz), 0};
-    return (Price){transfer_us(bytes * STORE_SLOWNESS, model->sm_gb_per_s),
+    return (Price){transfer_us(bytes * model->store_slowdown, model->sm_gb_per_s),
                    transfer_us(bytes, model->l2_gb_per_s)};
 }
 
 /* A slice gives each thread at least a vector. Shared merges run on all SMs at once. */
-double merge_us(const Prices *prices, double parts, double sharers, bool gathered) {
+double merge_us(const Prices *prices, double parts, double sharers, bool in_cluster) {
     const CostModel *model = prices->model;
     const TileCost *tile = &prices->tile;
     double slices = fmax(floor((double)tile->part_bytes / tile->threads / VECTOR_BYTES), 1);
@@ -74,11 +69,17 @@ double merge_us(const Prices *prices, double parts, double sharers, bool gathere
     double trips = fmax(ceil(bytes / tile->threads / MERGE_BYTES_IN_FLIGHT),
                         ceil(parts / MOST_PARTS_IN_FLIGHT));
     double rate = model->sm_gb_per_s;
-    if (gathered && prices->shared_slots)
+    if (in_cluster && prices->shared_slots)
         rate = model->cluster_gb_per_s;
     else if (sharers > 1)
         rate = fmin(rate, model->l2_gb_per_s / prices->sms / fmin(slices / sharers, 1));
     return trips * model->l2_round_trip_us + transfer_us(bytes, rate);
+}
+
+double sliced_merge_round_trips(int parts, int slices, int words, int batch) {
+    return ceil(slices / (parts - 1.0)) *
+           (ceil((parts - 1.0) / batch) +
+            parts * (double)(words + WORDS_PER_STEP) / WORDS_PER_ROUND_TRIP);
 }
 
 /* When `count` CTAs each do the same. */
@@ -92,14 +93,23 @@ double merge_in_chunks(const Prices *prices) {
     return ceil(us / fmax(side_by_side(prices->chunk, prices->ctas), 1e-9));
 }
 
-/* Each lane of a warp measures its run of tiles for the prefix sum, and part of one again. */
-double start_us(const Prices *prices, PlanSite plan, Policy policy, double tiles, bool ragged) {
+int item_in_chunks(const CostModel *model, double item_bytes, double chunk_bytes) {
+    return (int)fmin(round((model->latency_bytes + item_bytes) / chunk_bytes), 4);
+}
+
+int shortest_split(const CostModel *model, double chunk_bytes) {
+    return (int)fmin(ceil(4 * model->latency_bytes / chunk_bytes), 8);
+}
+
+/* A kernel that plans stream-K for itself takes a prefix sum of the tiles' lengths. Each lane of a
+ * warp measures its run of tiles for that, and part of one run again. */
+double start_us(const Prices *prices, bool on_host, Policy policy, double tiles, bool ragged) {
     const CostModel *model = prices->model;
     double us = model->launch_us + (ragged ? model->round_trip_us : 0);
-    if (plan == PLAN_HOST)
+    if (on_host)
         return us + model->round_trip_us;
     double scans = policy == POLICY_CAPACITY ? 2 * ceil(tiles / WARP_SIZE) + LANE_BITS : 0;
-    return us + scans * SCAN_CYCLES / model->clock_ghz / 1e3;
+    return us + cycles_us(model, scans * model->prefix_sum_cycles);
 }
 
 TileCost out_of_step(const CostModel *model, TileCost tile, double tiles, double chunks, int ctas) {
@@ -110,25 +120,26 @@ TileCost out_of_step(const CostModel *model, TileCost tile, double tiles, double
     return tile;
 }
 
-static double rounds_us(Price price, double pieces, int ctas) {
-    double rest = fmod(pieces, ctas);
-    return floor(pieces / ctas) * side_by_side(price, ctas) +
+static double rounds_us(Price price, double splits, int ctas) {
+    double rest = fmod(splits, ctas);
+    return floor(splits / ctas) * side_by_side(price, ctas) +
            (rest > 0 ? side_by_side(price, rest) : 0);
 }
 
 static double in_clusters_us(const Prices *prices, int cluster, double tiles, double chunks) {
-    Price piece = price_of_piece(prices, chunks / cluster), part = price_of_part(prices, true);
+    Price split = price_of_split(prices, chunks / cluster), part = price_of_part(prices, true);
     Price pass = price_of_last_pass(prices, cluster);
-    double pieces = tiles * cluster, rounds = ceil(pieces / prices->ctas);
-    double meeting_us = part.own_us + 2 * prices->model->cluster_barrier_us +
-                        merge_us(prices, cluster, cluster, true);
-    piece.own_us = price_of_piece(prices, ceil(chunks / cluster)).own_us + meeting_us + pass.own_us;
-    piece.claim_us += part.claim_us + pass.claim_us;
-    return fmax(rounds_us(piece, pieces, prices->ctas),
-                rounds > 1 ? 0 : pieces * piece.claim_us + meeting_us);
+    double splits = tiles * cluster, rounds = ceil(splits / prices->ctas);
+    double exchange_us = part.own_us + 2 * prices->model->cluster_barrier_us +
+                         merge_us(prices, cluster, cluster, true);
+    split.own_us =
+        price_of_split(prices, ceil(chunks / cluster)).own_us + exchange_us + pass.own_us;
+    split.claim_us += part.claim_us + pass.claim_us;
+    return fmax(rounds_us(split, splits, prices->ctas),
+                rounds > 1 ? 0 : splits * split.claim_us + exchange_us);
 }
 
-static double on_a_line_us(const Prices *in_step, double tiles, double chunks, double least_share) {
+static double stream_k_us(const Prices *in_step, double tiles, double chunks, double least_share) {
     TileCost tile = out_of_step(in_step->model, in_step->tile, tiles, chunks, in_step->ctas);
     Prices prices = prices_for(in_step->model, &tile, in_step->sms, in_step->ctas, 1);
     double quota = fmax(ceil(tiles * chunks / prices.ctas), least_share);
@@ -142,9 +153,9 @@ static double on_a_line_us(const Prices *in_step, double tiles, double chunks, d
 
 double even_work_us(const Prices *prices, Policy policy, int cluster, double tiles, double chunks,
                     double least_share) {
-    double us = start_us(prices, PLAN_DEVICE, policy, tiles, false);
+    double us = start_us(prices, false, policy, tiles, false);
     if (policy == POLICY_CAPACITY)
-        return us + on_a_line_us(prices, tiles, fmax(chunks, 1), least_share);
+        return us + stream_k_us(prices, tiles, fmax(chunks, 1), least_share);
     if (policy == POLICY_CLUSTER_LOCAL)
         return us + in_clusters_us(prices, cluster, tiles, chunks);
     return us + rounds_us(price_of_fold(prices, chunks), tiles, prices->ctas);

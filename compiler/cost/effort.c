@@ -1,5 +1,7 @@
-/* Counts the bytes and operations of one task tile. */
-#include "compiler/search/sketch.h"
+#include "compiler/cost/effort.h"
+
+#include "compiler/cost/constants.h"
+#include "ir/thread/target.h"
 
 #include <math.h>
 
@@ -7,24 +9,20 @@ enum {
     SCHEDULERS = 4,         /* of an SM; each has its own tensor core */
     WIDEST_GROUP = 256,     /* columns of one warpgroup instruction */
     BASIC_REGISTERS = 36,   /* for addresses, bounds and the like */
-    BYTES_PER_RUN = 16,     /* what starting a new run of addresses costs the memory */
-    GATHER_REQUESTS = 3,    /* that a line counts as, when threads copy it */
     LOOP_INSTRUCTIONS = 64, /* for a chunk's barriers, cursors and descriptors */
     PASSING_WORDS = 12,     /* of an operand that is read as it is used */
-    COUNTLESS = 1 << 16,    /* registers; sums of it do not overflow */
-
-    /* Latencies, in cycles. */
-    SHUFFLE_CYCLES = 30,
-    PRODUCT_CYCLES = 80,
-    EXCHANGE_CYCLES = 130, /* through shared memory, with its barriers */
+    COUNTLESS = 1 << 16,    /* a cap on one count of registers, so that sums cannot overflow */
 };
 
 typedef struct {
-    const Sketch *sketch;
+    const TiledKernel *kernel;
+    const CostModel *model;
+    const Program *program;
+    const Analysis *analysis;
     const Tiling *tiling;
     double warps;
     Efforts efforts;
-    int *passing; /* by state: the registers of products that are over once it is updated */
+    int *passing; /* by state: registers of products that are free again once it is updated */
     double scratch_bytes;
 } Counter;
 
@@ -32,19 +30,25 @@ static double elements_of(const Counter *counter, const Layout *layout, IndexSet
     return fragment_make(layout, indices, counter->tiling->sizes).count;
 }
 
+static bool accumulates(const Counter *counter, const Value *value) {
+    return counter->kernel->values[value->id].accumulates;
+}
+
+/* Adds an effort to the chunk's if `value` is in the main loop, and otherwise to the item's: once
+ * for each tile of the looped axes among `indices`. */
 static void add_effort(Counter *counter, const Value *value, IndexSet indices, Effort effort) {
-    const Program *program = counter->sketch->program;
-    int fold = value ? counter->sketch->analysis.traits[value->id].fold : -1;
+    const Program *program = counter->program;
+    int fold = value ? counter->analysis->traits[value->id].fold : -1;
     bool in_chunk = fold >= 0 && fold == first_fold(program);
     Effort *total = in_chunk ? &counter->efforts.chunk : &counter->efforts.item;
     IndexSet loops = indices & counter->tiling->looped;
     if (fold >= 0 && !in_chunk)
         loops |= fold_chunks(&program->stages.items[fold]);
-    double times = tiles_along(counter->sketch, counter->tiling, loops);
+    double times = kernel_tiles(counter->kernel, loops);
     total->tensor += times * effort.tensor;
     total->shared += times * effort.shared;
     total->issue += times * effort.issue;
-    total->latency += times * (effort.latency + effort.exchanges * EXCHANGE_CYCLES);
+    total->latency += times * (effort.latency + effort.exchanges * counter->model->exchange_cycles);
     total->exchanges += times * effort.exchanges;
     total->requests += times * effort.requests;
     total->bytes += times * effort.bytes;
@@ -58,13 +62,13 @@ static double issue_cycles(const Counter *counter, double instructions) {
 }
 
 static double shared_cycles(const Counter *counter, double bytes) {
-    return bytes / counter->sketch->model->shared_bytes;
+    return bytes / counter->model->shared_bytes;
 }
 
-/* Such rows are copied a vector at a time, those beyond the range too. */
+/* Rows that an index tensor picks cannot go by TMA. Threads copy them a vector at a time. */
 static bool is_gathered(const Counter *counter, const Access *access) {
-    const Program *program = counter->sketch->program;
-    bool gathered = is_passed(counter->sketch, access->tensor);
+    const Program *program = counter->program;
+    bool gathered = access->tensor >= counter->kernel->first_passed;
     FOR_EACH_INDEX (task, access->free & program->tasks)
         for (int d = 0;
              d < program->tensors.items[access->tensor].rank && counter->tiling->sizes[task] > 1;
@@ -83,13 +87,12 @@ static void count_lookup(Counter *counter, const Access *access) {
                                                            tiling_threads(counter->tiling))});
 }
 
-/* It is made as often as `user`, which is the load itself or the deep product. */
+/* The access is repeated as often as `user`, which is the load itself or the deep product. */
 static void count_access(Counter *counter, const Access *access, const Value *user, bool buffered) {
-    const Sketch *sketch = counter->sketch;
     const Tiling *tiling = counter->tiling;
     IndexSet indices =
-        access->load ? access->free : statement_indices(sketch->program, access->store);
-    int element_bytes = type_bytes(sketch->program->tensors.items[access->tensor].type);
+        access->load ? access->free : statement_indices(counter->program, access->store);
+    int element_bytes = type_bytes(counter->program->tensors.items[access->tensor].type);
     if (access->container && buffered)
         return;
     double elements = access->window && tiling->unrolled && !tiling->blocked
@@ -98,15 +101,16 @@ static void count_access(Counter *counter, const Access *access, const Value *us
     Effort effort = {.bytes = elements * tile_elements(indices & ~access->free, tiling->sizes) *
                               element_bytes};
     double tiles =
-        tiles_along(sketch, tiling, indices | sketch->program->tasks | (user ? user->free : 0));
+        kernel_tiles(counter->kernel, indices | counter->program->tasks | (user ? user->free : 0));
     effort.memory_bytes =
-        fmin(access_footprint(sketch, access) / tiles, effort.bytes) *
-        (1 + BYTES_PER_RUN / (access_run(sketch, tiling, access) * element_bytes));
+        fmin(call_footprint(counter->kernel->call, access) / tiles, effort.bytes) *
+        (1 + counter->model->run_overhead_bytes /
+                 (access_run(counter->program, tiling->sizes, access) * element_bytes));
     int row = access->contiguous < 0 ? 1 : tiling->sizes[access->contiguous];
     row /= access->contiguous < 0 ? 1 : access_repeats(access, access->contiguous, row);
     effort.requests = effort.bytes / least(row * element_bytes, SWIZZLE_LINE);
     if (buffered) {
-        effort.requests *= is_gathered(counter, access) ? GATHER_REQUESTS : 1;
+        effort.requests *= is_gathered(counter, access) ? counter->model->gather_requests : 1;
         effort.buffered_bytes = effort.bytes;
         effort.shared = shared_cycles(counter, effort.bytes / 2);
     } else {
@@ -117,25 +121,22 @@ static void count_access(Counter *counter, const Access *access, const Value *us
 }
 
 /* A scattered store holds an address for each subscript that it loads. */
-static void count_store(Counter *counter, const Access *access) {
-    const Sketch *sketch = counter->sketch;
+static void count_store(Counter *counter, const Access *access, const Layout *layout) {
     IndexSet scattered = 0;
     count_access(counter, access, NULL, false);
-    for (int d = 0; d < sketch->program->tensors.items[access->tensor].rank; d++)
-        scattered |= sketch->analysis.traits[access->subscripts[d]->id].loads
+    for (int d = 0; d < counter->program->tensors.items[access->tensor].rank; d++)
+        scattered |= counter->analysis->traits[access->subscripts[d]->id].loads
                          ? access->subscripts[d]->free
                          : 0;
     if (!scattered)
         return;
-    Layout layout = statement_layout(sketch, counter->tiling, access->store);
-    counter->efforts.registers +=
-        (int)fmin(2 * elements_of(counter, &layout, scattered), COUNTLESS);
+    counter->efforts.registers += (int)fmin(2 * elements_of(counter, layout, scattered), COUNTLESS);
 }
 
 /* States are updated one after another, so the products that only one needs share registers. */
 static void hold_for(Counter *counter, const Value *product, double words) {
-    int owner = counter->sketch->analysis.traits[product->id].owner;
-    bool passes = owner >= 0 && accumulator_of(counter->sketch, counter->tiling, product) < 0;
+    int owner = counter->analysis->traits[product->id].owner;
+    bool passes = owner >= 0 && !accumulates(counter, product);
     *(passes ? &counter->passing[owner] : &counter->efforts.registers) +=
         (int)fmin(words, COUNTLESS);
 }
@@ -146,17 +147,16 @@ static bool widens_by_steps(const Value *factor) {
     return load && factor->type == TYPE_BF16 && load->type == TYPE_F8E4M3;
 }
 
-/* For a word of a factor that is no plain load. */
+/* The instructions that convert 32 bits of a factor from the type that it is loaded in. */
 static double widening_instructions(const Value *factor) {
     return widens_by_steps(factor) ? 5 : 3;
 }
 
 static void count_operand(Counter *counter, const Value *value, const Product *product, int side,
                           double products) {
-    const Sketch *sketch = counter->sketch;
     const Operand *operand = &product->operands[side];
     const Value *factor = product->contraction.factors[side];
-    const Traits *traits = &sketch->analysis.traits[factor->id];
+    const Traits *traits = &counter->analysis->traits[factor->id];
     IndexSet indices = product_operand_indices(product, value, side);
     int bytes = type_bytes(factor->type);
     double words = elements_of(counter, &operand->layout, indices) * bytes / 4;
@@ -213,16 +213,16 @@ static void count_operand(Counter *counter, const Value *value, const Product *p
 }
 
 static void count_product(Counter *counter, const Value *value, const Product *product) {
-    const Sketch *sketch = counter->sketch;
     bool by_group = product->multiplier == MULTIPLY_GROUP;
     double sums = elements_of(counter, &product->result, value->free) *
                   (product->upper.weight ? 1 : 2) * (product->pair.weight ? 1 : 2);
     double products = sums * tiling_threads(counter->tiling) *
                       tile_elements(value->bound, counter->tiling->sizes);
-    double rate = (by_group ? sketch->model->group_products : sketch->model->warp_products) * 2 /
+    double rate = (by_group ? counter->model->group_products : counter->model->warp_products) * 2 /
                   type_bytes(product->contraction.type) * fmin(counter->warps / SCHEDULERS, 1);
-    bool in_state = accumulator_of(sketch, counter->tiling, value) >= 0;
-    Effort effort = {.tensor = products / rate, .latency = in_state ? 0 : PRODUCT_CYCLES};
+    bool in_state = accumulates(counter, value);
+    Effort effort = {.tensor = products / rate,
+                     .latency = in_state ? 0 : counter->model->product_cycles};
     if (!by_group)
         effort.issue = effort.tensor / 8;
     add_effort(counter, value, value->free | value->bound, effort);
@@ -231,7 +231,7 @@ static void count_product(Counter *counter, const Value *value, const Product *p
     double own =
         in_state ? sums - elements_of(counter, &product->result, value->free) : 1.125 * sums;
     hold_for(counter, value,
-             own + (!in_state && sums_in_i64(sketch, counter->tiling, value) ? 2 * sums : 0));
+             own + (!in_state && counter->kernel->values[value->id].sums_in_i64 ? 2 * sums : 0));
 }
 
 static void count_reduction(Counter *counter, const Value *value) {
@@ -245,10 +245,9 @@ static void count_reduction(Counter *counter, const Value *value) {
                (Effort){.issue = issue_cycles(counter, elements_of(counter, layout, indices))});
     Effort across = {.issue =
                          issue_cycles(counter, results * (3 * lane_steps + 2 * (partners - 1))),
-                     .latency = lane_steps * SHUFFLE_CYCLES,
+                     .latency = lane_steps * counter->model->shuffle_cycles,
                      .exchanges = partners > 1 ? ceil(results / 8) : 0};
-    add_effort(counter, accumulator_of(counter->sketch, counter->tiling, value) < 0 ? value : NULL,
-               value->free, across);
+    add_effort(counter, accumulates(counter, value) ? NULL : value, value->free, across);
 }
 
 static void count_reindexing(Counter *counter, const Value *value) {
@@ -263,7 +262,7 @@ static void count_reindexing(Counter *counter, const Value *value) {
                         .exchanges = 1});
 }
 
-/* Such a one is a polynomial or a Newton step around the special function unit's result. */
+/* A function that takes a polynomial or a Newton step, beyond the special function unit. */
 static bool is_long_function(const Value *value) {
     return value->op >= OP_POW && value->op <= OP_COS && value->op != OP_RSQRT && !value->rough;
 }
@@ -285,53 +284,39 @@ static void count_elementwise(Counter *counter, const Value *value) {
 
 static bool is_accumulation(const Counter *counter, const Value *value) {
     for (int side = 0; side < 2 && value->operand_count == 2; side++)
-        if (accumulator_of(counter->sketch, counter->tiling, value->operands[side]) >= 0)
+        if (accumulates(counter, value->operands[side]))
             return true;
     return false;
 }
 
-typedef enum { COUNTED, WITHIN_PRODUCT, BUFFERED, BUFFERED_DEEP } Role;
-
-static void mark_factors(const Counter *counter, const Value *value, Role *roles) {
-    const Sketch *sketch = counter->sketch;
-    const Value *term = value->operands[0];
-    roles[term->id] = roles[term->operands[0]->id] = roles[term->operands[1]->id] = WITHIN_PRODUCT;
-    if (sketch->analysis.traits[value->id].fold != first_fold(sketch->program))
-        return;
-    ValueList parts = values_under(sketch->program, &term, 1);
-    for (size_t i = 0; i < parts.count; i++) {
-        const Value *part = parts.items[i];
-        if (part->op == OP_LOAD && is_renewed(counter->tiling, value, part) &&
-            !copy_obstacle(sketch, counter->tiling, value, part))
-            roles[part->id] = part->free & counter->tiling->looped ? BUFFERED_DEEP : BUFFERED;
-    }
-}
-
-Efforts count_efforts(const Sketch *sketch, const Tiling *tiling) {
-    const Analysis *analysis = &sketch->analysis;
-    Counter counter = {sketch,
+Efforts count_efforts(const TiledKernel *kernel) {
+    const Program *program = kernel->call.program;
+    const Analysis *analysis = kernel->analysis;
+    const Tiling *tiling = kernel->tiling;
+    Counter counter = {kernel,
+                       kernel->model,
+                       program,
+                       analysis,
                        tiling,
                        1 << tiling->warp_bits,
                        {.registers = BASIC_REGISTERS},
-                       .passing = ARENA_ARRAY(sketch->arena, int, sketch->program->states.count)};
-    counter.efforts.steps = tiles_along(sketch, tiling, deep_axis(tiling, tiling->deep));
+                       .passing = ARENA_ARRAY(program->arena, int, program->states.count)};
+    counter.efforts.steps = kernel_tiles(kernel, deep_axis(tiling, tiling->deep));
     counter.efforts.chunk.issue = issue_cycles(&counter, LOOP_INSTRUCTIONS * counter.efforts.steps);
-    Role *roles = ARENA_ARRAY(sketch->arena, Role, analysis->value_count);
     for (size_t i = analysis->live.count; i-- > 0;) {
         const Value *value = analysis->live.items[i];
         const Product *product = tensor_product(tiling, value);
-        if (roles[value->id] == WITHIN_PRODUCT ||
+        ValueRole role = kernel->values[value->id].role;
+        if (role == ROLE_WITHIN_PRODUCT ||
             (value->transient && analysis->traits[value->id].fold < 0))
             continue;
         if (product) {
-            mark_factors(&counter, value, roles);
             count_product(&counter, value, product);
         } else if (value->op == OP_LOAD && access_of_load(analysis, value)->entries) {
             count_lookup(&counter, access_of_load(analysis, value));
         } else if (value->op == OP_LOAD) {
             count_access(&counter, access_of_load(analysis, value),
-                         roles[value->id] == BUFFERED_DEEP ? tiling->deep : value,
-                         roles[value->id] >= BUFFERED || is_worth_copying(sketch, tiling, value));
+                         role == ROLE_PIPELINED_DEEP ? tiling->deep : value, role != ROLE_PLAIN);
         } else if (value->op == OP_REINDEX) {
             count_reindexing(&counter, value);
         } else if (value->bound) {
@@ -341,13 +326,12 @@ Efforts count_efforts(const Sketch *sketch, const Tiling *tiling) {
             count_elementwise(&counter, value);
         }
     }
-    for (size_t i = 0; i < analysis->accesses.count; i++)
-        if (analysis->accesses.items[i].store)
-            count_store(&counter, &analysis->accesses.items[i]);
+    for (size_t i = 0; i < analysis->stores.count; i++)
+        count_store(&counter, analysis->stores.items[i], &kernel->store_layouts[i]);
     int passing = 0;
-    for (size_t i = 0; i < sketch->program->states.count; i++) {
+    for (size_t i = 0; i < program->states.count; i++) {
         passing = greatest(passing, counter.passing[i]);
-        const State *state = &sketch->program->states.items[i];
+        const State *state = &program->states.items[i];
         double words = elements_of(&counter, &tiling->states[i], state_indices(state)) *
                        type_bytes(state_held_as(state)) / 4;
         counter.efforts.registers += (int)fmin(words, COUNTLESS);

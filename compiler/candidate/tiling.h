@@ -1,0 +1,140 @@
+/* A tiling is what the search proposes and the cost model prices: how much of each index a CTA
+ * holds at once, which instruction does each contraction, and which thread holds which element.
+ *
+ * Only the values that combine or move elements have a layout of their own. Any other is computed
+ * in the layout that its user wants, again for each such layout. */
+#ifndef DFC_COMPILER_CANDIDATE_TILING_H
+#define DFC_COMPILER_CANDIDATE_TILING_H
+
+#include "compiler/analysis/analysis.h"
+#include "ir/layout/layout.h"
+#include "ir/layout/shared.h"
+
+typedef enum { MULTIPLY_AUTO, MULTIPLY_FMA, MULTIPLY_WARP, MULTIPLY_GROUP } Multiplier;
+typedef enum {
+    PIPELINE_AUTO,
+    PIPELINE_BASIC,
+    PIPELINE_PREFETCH,
+    PIPELINE_DOUBLE,
+    PIPELINE_ASYNC,
+    PIPELINE_TENSOR,
+    PIPELINE_SPECIALIZED
+} PipelineKind;
+typedef enum { WAVES_AUTO, WAVES_INTRA, WAVES_INTER } Waves;
+
+enum { MOST_PARTS_IN_FLIGHT = 20 }; /* that a merge loads before it combines the first */
+enum { ROWS, COLUMNS };             /* the sides of a product: operands A and B */
+
+/* Where a product finds a factor. */
+typedef enum {
+    FEED_REGISTERS, /* computed or loaded in the operand's layout */
+    FEED_RING,      /* a warpgroup reads it where the pipeline copied the chunk */
+    FEED_RESIDENT,  /* the pipeline copies it to shared memory once for each item */
+    FEED_STAGED,    /* the threads compute it, and write it to shared memory */
+} Feed;
+
+typedef struct {
+    Layout layout; /* in registers; for a factor that is read in place, as if it were */
+    Feed feed;
+    bool in_place;   /* the instruction reads it from shared memory, by a descriptor */
+    IndexSet masked; /* the summed axes beyond whose range the threads must zero it */
+    /* FEED_STAGED: the layout it is computed in, and where it goes. */
+    Layout staging;
+    SharedLayout staged_as;
+    int staged_at;
+} Operand;
+
+/* How a contraction is computed. */
+typedef struct {
+    Contraction contraction; /* factors[ROWS] is operand A */
+    Multiplier multiplier;
+    const char *reason;
+    const char *remedy; /* if the program could be changed to reach the tensor cores */
+
+    /* On tensor cores only. */
+    Operand operands[2];
+    Layout result;
+    /* The digits that one instruction takes from registers; a missing one is padding. */
+    Digit in_word[2]; /* of the summed axes: within a 32-bit word, */
+    Digit half;       /* and between an operand's words */
+    Digit upper;      /* of the rows: the second eight */
+    Digit pair;       /* of the columns: neighbouring accumulators */
+} Product;
+
+/* A tile that threads hold in registers. */
+typedef struct {
+    IndexSet indices;
+    Layout layout;
+    int element_bytes;
+    int most_words; /* that a thread can afford for it */
+} Holding;
+
+/* What the cost model finds that one task tile takes, on an SM that has nothing else to do. */
+typedef struct {
+    double chunk_us;     /* to compute one chunk of the first fold, once its data is there */
+    double chunk_bytes;  /* that it loads for a chunk */
+    double memory_share; /* of those, the part that no other task tile has brought into L2 */
+    double item_us;      /* to do all else: what comes before the fold and after it */
+    double item_bytes;   /* loaded and stored there */
+} Estimate;
+
+typedef struct {
+    int sizes[MAX_INDICES];
+    IndexSet looped;       /* axes that take several tiles, one after another */
+    int runs[MAX_INDICES]; /* the neighbours that a thread holds along a contiguous index */
+    int warp_bits;
+    bool on_tensor_cores;
+
+    /* Without tensor cores only. */
+    /* Indices that some accesses walk through memory along, while the lanes that compute go along
+     * another. Those accesses have a layout of their own, and pass through shared memory. */
+    IndexSet transposed;
+    int lanes_along; /* with those or with windows: the index that the first lanes take; else -1 */
+    /* The two tasks of a matrix product, of which each thread takes a square block. */
+    IndexSet blocked;
+    int resident_ctas; /* that an SM's registers can be made to hold; 0 if that is not known */
+    IndexSet unrolled; /* reduced axes whose tile each thread walks through whole */
+
+    /* On tensor cores only. */
+    Multiplier multiplier; /* the best that a product may use */
+    bool swapped;          /* tasks go on the columns of products, not on their rows */
+    PipelineKind pipeline;
+    Waves waves;
+    IndexSet kept_together; /* tasks whose shared loads are worth more than sparing an exchange */
+    int paired_task; /* two CTAs take neighbouring tiles of it, and share the other loads; or -1 */
+    /* The product of the first fold whose summed axis takes several tiles, each with a stage of a
+     * ring; or NULL. */
+    const Value *deep;
+    double paced_us;         /* from one chunk to the next, when all SMs are at work */
+    double chunks_in_flight; /* that just keep the memory busy; 0 unless that is the bound */
+    int registers;           /* that a thread is expected to need */
+    const char *bound;       /* what limits the speed */
+    double workload_us;
+
+    /* By value id. */
+    Layout *inputs;  /* of what a reduction, scan or reindexing takes */
+    Layout *natural; /* in which the value costs no conversion, if `anchored` */
+    bool *anchored;
+    Product **products; /* for each contraction */
+
+    Layout *states; /* by state */
+    LIST(Holding) holdings;
+    Estimate estimate;
+} Tiling;
+
+int tiling_threads(const Tiling *tiling);
+/* A state with a looped axis lives in the workspace. */
+bool state_in_memory(const Tiling *tiling, const State *state);
+
+/* The product that puts `value` on tensor cores, or NULL. */
+Product *tensor_product(const Tiling *tiling, const Value *value);
+/* The indices of one side's tile. */
+IndexSet product_operand_indices(const Product *product, const Value *value, int side);
+/* The load that a factor merely casts, or NULL. */
+const Value *factor_load(const Value *factor);
+/* The looped axis of `product` if that is the deep one, else none. */
+IndexSet deep_axis(const Tiling *tiling, const Value *product);
+/* Whether a part of a factor is a new one each time that the product is made. */
+bool is_renewed(const Tiling *tiling, const Value *product, const Value *part);
+
+#endif

@@ -1,0 +1,140 @@
+#include "compiler/cost/kernel_time.h"
+
+#include "compiler/cost/constants.h"
+
+#include <math.h>
+
+enum { ADDITIONS_PER_SECTOR = SECTOR_BYTES / 4 };
+
+/* A product that waits for each of its loads takes about a third longer than estimated. After a
+ * merge, it also runs while the other SMs have nothing left to do. */
+static double tiles_us(const PlannedNest *nest) {
+    const Tiling *tiling = nest->tiled.tiling;
+    double tail_us = nest->split_fold < 0 ? 0 : tiling->estimate.item_us;
+    return nest->lacks_pipeline ? 1.3 * (tiling->workload_us + tail_us) : tiling->workload_us;
+}
+
+double kernel_tiles_us(const PlannedKernel *kernel) {
+    const PlannedNest *nests = kernel->nests.items;
+    if (!nests->tiled.in_stage_graph)
+        return tiles_us(nests);
+    double launch_us = nests->tiled.model->launch_us, us = launch_us;
+    for (size_t i = 0; i < kernel->nests.count; i++)
+        us += nests[i].tiled.tiling->workload_us - launch_us;
+    return us;
+}
+
+/* The tiles were chosen as if the pipeline copied every factor. For one that it does not, each tile
+ * is a round trip to memory, and an instruction or two for each element. */
+double unbuffered_us(const PlannedNest *nest, const Value *product) {
+    const TiledKernel *kernel = &nest->tiled;
+    const Tiling *tiling = kernel->tiling;
+    const CostModel *model = kernel->model;
+    ValueList parts = values_under(kernel->call.program, product->operands, 1);
+    double each_us = 0;
+    for (size_t i = 0; i < parts.count; i++) {
+        const Value *load = parts.items[i];
+        if (load->op != OP_LOAD || !(load->transient || (load->free & tiling->looped)) ||
+            nest->buffered[kernel->analysis->traits[load->id].access])
+            continue;
+        double elements = access_elements(access_of_load(kernel->analysis, load), tiling->sizes);
+        if (elements >= tiling_threads(tiling))
+            each_us +=
+                model->round_trip_us + cycles_us(model, elements / model->unbuffered_elements);
+    }
+    IndexSet indices = product->free | product->bound | kernel->call.program->tasks;
+    return each_us * kernel_tiles(kernel, indices) / kernel->sms;
+}
+
+/* The L2 cache takes the atomic additions to one line in turn, and only so many lines at once. */
+double contention_us(const TiledKernel *kernel, const Access *access) {
+    const Program *program = kernel->call.program;
+    const CostModel *model = kernel->model;
+    const Tensor *tensor = &program->tensors.items[access->tensor];
+    double additions = call_points(kernel->call, statement_indices(program, access->store));
+    double requests = access->contiguous < 0 ? additions : additions / ADDITIONS_PER_SECTOR;
+    double lines = ceil(tensor_bytes(tensor, kernel->call.sizes) / SWIZZLE_LINE);
+    /* The tiles that run together are neighbours, so they seldom differ in the outermost task. */
+    IndexSet tasks = program->tasks, outermost = tasks & -tasks;
+    for (int d = 0; d < tensor->rank && tasks != outermost; d++)
+        if (access->subscripts[d]->op == OP_INDEX && access->subscripts[d]->free == outermost)
+            lines /= kernel_tiles(kernel, outermost);
+    return cycles_us(model,
+                     requests * model->atomic_cycles / fmin(fmax(lines, 1), model->atomic_lines));
+}
+
+/* Accumulators that cannot leave in whole sectors go one store at a time, while the tensor cores
+ * wait. */
+static double narrow_stores_us(const TiledKernel *kernel, const Access *access) {
+    double run = access_run(kernel->call.program, kernel->tiling->sizes, access);
+    bool fills_sectors = run * type_bytes(access->store->value->type) >= SECTOR_BYTES;
+    if (!kernel->tiling->on_tensor_cores || (!access->misaligned && fills_sectors))
+        return 0;
+    double stores =
+        call_points(kernel->call, access->free) / (fills_sectors ? access->run : fmin(run, 2));
+    return cycles_us(kernel->model, 1.5 * stores / kernel->sms);
+}
+
+/* A split fold has few loads in flight if each chunk waits for a reduction within it, and so has a
+ * loop that follows the merge. */
+static bool stalls_split_fold(const PlannedNest *nest) {
+    const TiledKernel *kernel = &nest->tiled;
+    if (nest->split_fold < 0)
+        return false;
+    IndexSet chunks = fold_chunks(&kernel->call.program->stages.items[nest->split_fold]);
+    for (size_t i = 0; i < kernel->analysis->live.count; i++) {
+        const Value *value = kernel->analysis->live.items[i];
+        if (value->op == OP_LOAD && !value->transient && (value->free & kernel->tiling->looped))
+            return true;
+        if (value->bound && (value->free & chunks))
+            return true;
+    }
+    return false;
+}
+
+/* The plan knows how many CTAs share an SM, and the tiles what limits a pipeline. */
+static double planned_us(const PlannedNest *nest) {
+    if (nest->tiled.in_stage_graph)
+        return tiles_us(nest) - nest->tiled.model->launch_us;
+    if (nest->tiled.tiling->on_tensor_cores)
+        return fmax(nest->plan_us, tiles_us(nest));
+    return stalls_split_fold(nest) ? 2 * nest->plan_us : nest->plan_us;
+}
+
+static double nest_us(const PlannedNest *nest) {
+    const TiledKernel *kernel = &nest->tiled;
+    const Analysis *analysis = kernel->analysis;
+    double us = planned_us(nest), terms = 0;
+    for (size_t i = 0; i < analysis->live.count; i++) {
+        const Value *value = analysis->live.items[i];
+        if (tensor_product(kernel->tiling, value))
+            us += unbuffered_us(nest, value);
+        else if (op_is_reduction(value->op))
+            terms += call_points(kernel->call, value->free | value->bound);
+    }
+    us = fmax(us, cycles_us(kernel->model, terms / kernel->model->reduced_terms / kernel->sms));
+    for (size_t i = 0; i < analysis->accesses.count; i++) {
+        const Access *access = &analysis->accesses.items[i];
+        if (access->store && access->store->kind == STATEMENT_ADD)
+            us = fmax(us, contention_us(kernel, access));
+        else if (access->store)
+            us += narrow_stores_us(kernel, access);
+    }
+    return us;
+}
+
+double kernel_time_us(const PlannedKernel *kernel) {
+    const TiledKernel *first = &kernel->nests.items[0].tiled;
+    const CostModel *model = first->model;
+    double us = first->in_stage_graph ? model->launch_us : 0;
+    for (size_t i = 0; i < kernel->nests.count; i++)
+        us += nest_us(&kernel->nests.items[i]);
+    /* Long code without tensor cores waits for its instructions. */
+    if (!first->in_stage_graph && !first->tiling->on_tensor_cores)
+        us *= fmax((double)kernel->instructions / model->cached_instructions, 1);
+    /* A copy of a whole tensor is charged the kernel's own time again, however small the workload
+     * has the tensor: a pool of states grows without the call's work. */
+    if (kernel->snapshot_bytes > 0)
+        us += us + transfer_us(2 * kernel->snapshot_bytes, model->memory_gb_per_s);
+    return us;
+}

@@ -1,0 +1,30 @@
+/* The time of a finished kernel, by which the search holds it against others for the same work. */
+#ifndef DFC_COMPILER_COST_KERNEL_TIME_H
+#define DFC_COMPILER_COST_KERNEL_TIME_H
+
+#include "compiler/cost/tiled_kernel.h"
+
+/* One loop nest, with what is decided after its tiles. */
+typedef struct {
+    TiledKernel tiled;
+    const bool *buffered; /* by access: whether the pipeline does copy it */
+    bool lacks_pipeline;  /* some product loops over many tiles outside the main loop */
+    int split_fold;       /* the program's stage whose chunks are split among CTAs, or -1 */
+    double plan_us;       /* under the tile scheduler's plan; not used in a stage graph */
+} PlannedNest;
+
+typedef struct {
+    LIST(PlannedNest) nests; /* one, unless it is a stage graph */
+    size_t instructions;
+    double snapshot_bytes; /* of the inouts that each call copies before it starts */
+} PlannedKernel;
+
+double kernel_time_us(const PlannedKernel *kernel);
+/* By the tiles alone, which is how a stage graph is held against a kernel of one nest. */
+double kernel_tiles_us(const PlannedKernel *kernel);
+
+/* The parts of the time for a product's factors that no pipeline copies, and for one `+=`. */
+double unbuffered_us(const PlannedNest *nest, const Value *product);
+double contention_us(const TiledKernel *kernel, const Access *access);
+
+#endif

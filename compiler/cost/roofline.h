@@ -1,0 +1,12 @@
+/* The least time that a program can take, whatever its schedule. */
+#ifndef DFC_COMPILER_COST_ROOFLINE_H
+#define DFC_COMPILER_COST_ROOFLINE_H
+
+#include "compiler/cost/model.h"
+#include "compiler/cost/volume.h"
+
+/* A launch, and then the longer of two times: for the bytes that it touches, and for its
+ * arithmetic. */
+double roofline_us(const CostModel *model, int sms, CallSize call);
+
+#endif

@@ -1,0 +1,102 @@
+#include "compiler/cost/volume.h"
+
+#include <math.h>
+
+enum { SAMPLED_RANGES = 16 };
+
+/* The integral of the number of tiles over the lengths from 0 to `length`. */
+static double tiles_up_to(double length, int size) {
+    double whole = floor(length / size);
+    return (whole + 1) * (length - whole * size / 2);
+}
+
+/* The mean over a sample of the workload's ranges. In another call a range of n may be longer or
+ * shorter by 2 * sqrt(n), which is two standard deviations of a Poisson count. */
+static double tiles_of_ragged_task(CallSize call, int task, int size) {
+    const IndexProfile *profile = &call.profile[task];
+    size_t samples = profile->range_count < SAMPLED_RANGES ? profile->range_count : SAMPLED_RANGES;
+    double tiles = 0;
+    for (size_t i = 0; i < samples; i++) {
+        const Bounds *range = &profile->ranges[i * profile->range_count / samples];
+        double length =
+                   fmax((double)(range->high - range->low) * call.extents[task] / profile->mean, 1),
+               spread = fmin(2 * sqrt(length), length);
+        tiles += (tiles_up_to(length + spread, size) - tiles_up_to(length - spread, size)) /
+                 (2 * spread);
+    }
+    return tiles / (double)samples;
+}
+
+double call_tiles(CallSize call, const int *tile_sizes, IndexSet indices) {
+    double tiles = 1;
+    FOR_EACH_INDEX (index, indices) {
+        double exact = call.extents[index] / tile_sizes[index];
+        /* A ragged range ends anywhere within its last tile. */
+        bool ragged = bounds_indices(call.program, INDEX_BIT(index));
+        if (ragged && call.samples_ragged_tasks && (call.program->tasks & INDEX_BIT(index)) &&
+            call.profile[index].range_count && call.profile[index].mean > 0)
+            tiles *= tiles_of_ragged_task(call, index, tile_sizes[index]);
+        else
+            tiles *= fmax(ragged ? exact + 0.5 - 0.5 / tile_sizes[index] : ceil(exact), 1);
+    }
+    return tiles;
+}
+
+double call_points(CallSize call, IndexSet indices) {
+    double points = 1;
+    FOR_EACH_INDEX (index, indices)
+        points *= fmax(call.extents[index], 1);
+    return points;
+}
+
+IndexSet tasks_placing(const Program *program, IndexSet indices) {
+    IndexSet tasks = bounds_indices(program, indices & program->tasks);
+    FOR_EACH_INDEX (axis, indices & ~program->tasks) {
+        const Value *low = program->indices.items[axis].low;
+        FOR_EACH_INDEX (task, low->free)
+            tasks |= isinf(value_slope(program, low, task, false).most) ? INDEX_BIT(task) : 0;
+    }
+    return tasks;
+}
+
+double call_terms(CallSize call, const Value *const *roots, size_t count, IndexSet axes) {
+    ValueList parts = values_under(call.program, roots, count);
+    double terms = 0;
+    for (size_t i = 0; i < parts.count; i++) {
+        IndexSet indices = parts.items[i]->free | parts.items[i]->bound;
+        if (parts.items[i]->bound && (indices & axes))
+            terms += call_points(call, indices | tasks_placing(call.program, indices));
+    }
+    return terms;
+}
+
+double call_footprint(CallSize call, const Access *access) {
+    const Tensor *tensor = &call.program->tensors.items[access->tensor];
+    double elements = 1;
+    for (int d = 0; d < tensor->rank; d++) {
+        double reach = 1;
+        FOR_EACH_INDEX (index, access->subscripts[d]->free) {
+            Slope slope = value_slope(call.program, access->subscripts[d], index, true);
+            reach += fmax(fabs(slope.least), fabs(slope.most)) * fmax(call.extents[index] - 1, 0.5);
+        }
+        elements *= fmin(reach, call_points(call, access->subscripts[d]->free));
+    }
+    IndexSet behind = tasks_placing(call.program, access->free);
+    return fmin(elements, call_points(call, access->free)) *
+           call_points(call, behind & ~access->free) * type_bytes(tensor->type);
+}
+
+double access_run(const Program *program, const int *tile_sizes, const Access *access) {
+    double run = 1;
+    for (IndexSet left = access->free, before = 0; left != before;) {
+        before = left;
+        FOR_EACH_INDEX (index, before) {
+            double stride = element_stride(program, access, index);
+            if (stride <= run) {
+                run += stride * (tile_sizes[index] - 1);
+                left &= ~INDEX_BIT(index);
+            }
+        }
+    }
+    return run;
+}

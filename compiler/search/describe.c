@@ -1,0 +1,123 @@
+/* Describes a sketch to the cost model. */
+#include "compiler/search/scheduler/selection.h"
+#include "compiler/search/stages/graph.h"
+
+#include <limits.h>
+
+static void plan_factors(const Sketch *sketch, const Value *product, ValuePlan *plans) {
+    const Tiling *tiling = &sketch->tiling;
+    const Value *term = product->operands[0];
+    plans[term->id].role = ROLE_WITHIN_PRODUCT;
+    plans[term->operands[0]->id].role = plans[term->operands[1]->id].role = ROLE_WITHIN_PRODUCT;
+    if (sketch->analysis.traits[product->id].fold != first_fold(sketch->program))
+        return;
+    ValueList parts = values_under(sketch->program, &term, 1);
+    for (size_t i = 0; i < parts.count; i++) {
+        const Value *part = parts.items[i];
+        if (part->op == OP_LOAD && is_renewed(tiling, product, part) &&
+            !copy_obstacle(sketch, tiling, product, part))
+            plans[part->id].role =
+                part->free & tiling->looped ? ROLE_PIPELINED_DEEP : ROLE_PIPELINED;
+    }
+}
+
+/* Users come before their operands, so that a product can claim its factors. */
+static const ValuePlan *plan_values(const Sketch *sketch) {
+    const Analysis *analysis = &sketch->analysis;
+    const Tiling *tiling = &sketch->tiling;
+    ValuePlan *plans = ARENA_ARRAY(sketch->arena, ValuePlan, analysis->value_count);
+    for (size_t i = analysis->live.count; i-- > 0;) {
+        const Value *value = analysis->live.items[i];
+        ValuePlan *plan = &plans[value->id];
+        plan->accumulates = value->bound && accumulator_of(sketch, tiling, value) >= 0;
+        plan->sums_in_i64 = sums_in_i64(sketch, tiling, value);
+        if (plan->role != ROLE_PLAIN || (value->transient && analysis->traits[value->id].fold < 0))
+            continue;
+        if (tensor_product(tiling, value))
+            plan_factors(sketch, value, plans);
+        else if (value->op == OP_LOAD && is_worth_copying(sketch, tiling, value))
+            plan->role = ROLE_PIPELINED;
+    }
+    return plans;
+}
+
+static const Layout *lay_out_stores(const Sketch *sketch) {
+    const Analysis *analysis = &sketch->analysis;
+    Layout *layouts = ARENA_ARRAY(sketch->arena, Layout, analysis->stores.count);
+    for (size_t i = 0; i < analysis->stores.count; i++)
+        layouts[i] = statement_layout(sketch, &sketch->tiling, analysis->stores.items[i]->store);
+    return layouts;
+}
+
+static bool splits_ragged_folds(const Sketch *sketch) {
+    const Program *program = sketch->program;
+    int fold = first_fold(program);
+    return fold >= 0 && program->stages.items[fold].mergeable && !sketch->graph &&
+           (!bounds_indices(program, program->tasks) || cuts_ragged_tasks(sketch)) &&
+           bounds_indices(program, fold_chunks(&program->stages.items[fold]));
+}
+
+TiledKernel describe_tiles(const Sketch *sketch) {
+    return (TiledKernel){
+        .model = sketch->model,
+        .sms = sketch->target->typical_sms,
+        .call = call_size(sketch),
+        .analysis = &sketch->analysis,
+        .tiling = &sketch->tiling,
+        .values = plan_values(sketch),
+        .store_layouts = lay_out_stores(sketch),
+        .in_stage_graph = sketch->graph,
+        .first_passed = sketch->graph ? sketch->first_passed : INT_MAX,
+        .splits_ragged_folds = splits_ragged_folds(sketch),
+        .ctas_per_sm = greatest(sketch->options.ctas_per_sm.value, 1),
+        .shared_bytes = shared_bytes_per_cta(sketch),
+        .pinned_stages = sketch->options.stages.value,
+        .most_stages = MOST_STAGES,
+    };
+}
+
+double time_tiling(Tiling *tiling, const TiledKernel *kernel, const Efforts *efforts) {
+    TileTime time = time_tiles(kernel, efforts);
+    tiling->estimate = time.estimate;
+    tiling->paced_us = time.paced_us;
+    tiling->chunks_in_flight = time.chunks_in_flight;
+    tiling->registers = time.registers;
+    tiling->bound = time.bound;
+    return tiling->workload_us = time.workload_us;
+}
+
+PlannedNest describe_nest(const Sketch *sketch) {
+    const Analysis *analysis = &sketch->analysis;
+    const WorkCandidate *selected = sketch->work.selection->selected;
+    bool *buffered = ARENA_ARRAY(sketch->arena, bool, analysis->accesses.count);
+    PlannedNest nest = {describe_tiles(sketch), buffered, .split_fold = sketch->work.split_stage,
+                        .plan_us = selected->cost_us - selected->imbalance_us};
+    for (size_t i = 0; i < analysis->accesses.count; i++)
+        buffered[i] = sketch->pipeline.sources[i].buffer >= 0;
+    for (size_t i = 0; i < analysis->live.count; i++)
+        nest.lacks_pipeline |= lacks_pipeline(sketch, analysis->live.items[i]);
+    return nest;
+}
+
+static PlannedKernel describe_kernel(const Sketch *sketch, size_t instructions) {
+    const StageGraph *graph = sketch->graph;
+    PlannedKernel kernel = {.instructions = instructions};
+    for (size_t i = 0; i < (graph ? graph->phases.count : 1); i++)
+        LIST_PUSH(sketch->arena, kernel.nests,
+                  describe_nest(graph ? graph->phases.items[i].sketch : sketch));
+    for (size_t i = 0; i < sketch->input->program->tensors.count && sketch->work.hazards; i++)
+        if (sketch->work.hazards[i] == HAZARD_SNAPSHOT)
+            kernel.snapshot_bytes +=
+                tensor_bytes(&sketch->program->tensors.items[i], sketch->input->sizes);
+    return kernel;
+}
+
+double kernel_us(const Sketch *sketch) {
+    PlannedKernel planned = describe_kernel(sketch, 0);
+    return kernel_tiles_us(&planned);
+}
+
+double sketch_us(const Sketch *sketch, const Kernel *kernel) {
+    PlannedKernel planned = describe_kernel(sketch, kernel->code.length);
+    return kernel_time_us(&planned);
+}
