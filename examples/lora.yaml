@@ -37,9 +37,6 @@ stages:
       body: |
         y[i, n] = y[i, n] + sum(r: low[r] * up[adapter[b], n, r])
 
-schedule:
-  exact_workload: true   # calls really are this small
-
 workload:
   B: 64
   ROWS: 96

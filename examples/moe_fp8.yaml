@@ -32,9 +32,6 @@ axes:
   b: WIDTH // BLOCK
   k: BLOCK
 
-schedule:
-  exact_workload: false   # the workload below is a scaled-down sample
-
 stages:
   - map:
       over: f
@@ -52,7 +49,8 @@ stages:
         y[token[i], d] += share[i] * sum(b: s_down[e, d // BLOCK, b] * part[d, b])
 
 workload:
-  TOKENS: 12
-  ROWS: 24
-  first: [0, 12, 12, 23, 24]
+  E: 64
+  TOKENS: 128
+  ROWS: 8 * TOKENS
+  first[e]: e * ROWS // E
   token[r]: r % TOKENS

@@ -32,9 +32,6 @@ axes:
   t: length[b] - first[b + 1] + i + 1
   d: D
 
-schedule:
-  exact_workload: false   # the workload below is a scaled-down sample
-
 stages:
   - partial:
       over: t
@@ -61,11 +58,11 @@ stages:
       out[i, h * G + g, d] = where(l > 0, o[d] / l, 0)
 
 workload:
-  B: 6
-  T: 14
+  B: 64
+  T: 2 * B
   PAGES: B * MAX_PAGES
   MAX_PAGES: 128
-  length: [2040, 37, 0, 512, 1, 777]
-  first: [0, 4, 7, 7, 9, 10, 14]
+  length[b]: 2 + b * 997 % 2047
+  first[b]: 2 * b
   table[b, p]: p * B + b
   scale: 0.0884

@@ -32,9 +32,6 @@ axes:
   t: length[b]
   d: D
 
-schedule:
-  exact_workload: false   # the workload below is a scaled-down sample
-
 stages:
   - partial:
       over: t
@@ -61,10 +58,10 @@ stages:
       out[b, h * G + g, d] = where(l > 0, v_scale * o[d] / l, 0)
 
 workload:
-  B: 4
+  B: 64
   PAGES: B * MAX_PAGES
-  MAX_PAGES: 48
-  length: [700, 37, 0, 261]
+  MAX_PAGES: 128
+  length[b]: 1 + b * 997 % 2048
   table[b, p]: p * B + b
   scale: 0.0884
   v_scale: 0.5

@@ -29,9 +29,6 @@ axes:
   t: max(length[b] - window, 0) .. length[b]
   d: D
 
-schedule:
-  exact_workload: false   # the workload below is a scaled-down sample
-
 stages:
   - partial:
       over: t
@@ -59,10 +56,10 @@ stages:
       out[b, h * G + g, d] = where(l > 0, o[d] / l, 0)
 
 workload:
-  B: 4
+  B: 256
   PAGES: B * MAX_PAGES
-  MAX_PAGES: 48
-  length: [700, 37, 0, 261]
+  MAX_PAGES: 128
+  length[b]: 1 + b * 997 % 2048
   table[b, p]: p * B + b
   window: 256
   scale: 0.0884

@@ -1,5 +1,5 @@
 """Checks that the folders of C depend one way: a file includes only from its own folder, and from
-those on earlier lines of LAYERS.
+those on earlier lines of LAYERS. Only the cost model and its calibration see a card's constants.
 
 usage: check_layers.py FILE...   (from the root of the repository)
 """
@@ -44,6 +44,9 @@ cmd/bench cmd/check cmd/compile cmd/explain cmd/sweep cmd/trace cmd/tune
 cmd
 """
 
+# Headers that only these entries of LAYERS may include. CostModel is opaque without this one.
+PRIVATE = {Path("compiler/cost/constants.h"): ("compiler/cost", "cmd/tune")}
+
 LEVELS = {entry: level for level, line in enumerate(LAYERS.split("\n")) for entry in line.split()}
 
 
@@ -71,6 +74,10 @@ def errors_of(file: Path) -> Iterator[str]:
         other = entry_of(header)
         if other != own and (other is None or LEVELS[other] >= LEVELS[own]):
             yield f"{file}:{number}: includes {header}, whose folder is not below {file.parent}/"
+        elif header in PRIVATE and own not in PRIVATE[header]:
+            yield f"{file}:{number}: includes {header}, which is for {' and '.join(PRIVATE[header])}"
+        elif header in PRIVATE and file.suffix == ".h":
+            yield f"{file}:{number}: includes {header}, which no header may pass on"
 
 
 def main() -> int:

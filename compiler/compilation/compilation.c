@@ -39,16 +39,6 @@ static const SourceFile *read_source(Compilation *compilation, const char *path)
     return source_file_read(compilation->arena, path, compilation->diagnostics);
 }
 
-/* What a program says of its own workload does not hold for one from a file. */
-static void forget_exactness(SettingList *pins, const SourceFile *program) {
-    size_t kept = 0;
-    for (size_t i = 0; i < pins->count; i++)
-        if (pins->items[i].location.file != program ||
-            strcmp(pins->items[i].key, "exact_workload") != 0)
-            pins->items[kept++] = pins->items[i];
-    pins->count = kept;
-}
-
 static bool parse(Parsed *parsed, Compilation *compilation, const char *workload_path) {
     const CompileOptions *options = &compilation->options;
     Arena *arena = compilation->arena;
@@ -69,8 +59,6 @@ static bool parse(Parsed *parsed, Compilation *compilation, const char *workload
         return diagnose(compilation->diagnostics, SEVERITY_INTERNAL, NOWHERE,
                         "the program is unsound without its trace lines");
 
-    if (workload_path)
-        forget_exactness(&parsed->schedule, compilation->source);
     Program *program = parsed->program;
     compilation->family = program->name;
     if (options->name_suffix)

@@ -12,7 +12,7 @@ _Static_assert((int)MOST_NESTS == (int)METADATA_MAX_NESTS, "a launch can run eve
 
 /* These say what a caller may rely on, so they hold for every nest. */
 static SettingList promises_among(SettingList pins, Arena *arena) {
-    static const char *const keys[] = {"batch_invariant", "exact_workload", "pdl"};
+    static const char *const keys[] = {"batch_invariant", "pdl"};
     SettingList kept = {0};
     for (size_t i = 0; i < pins.count; i++)
         for (size_t key = 0; key < COUNT_OF(keys); key++)

@@ -168,8 +168,6 @@ static Emitter *lower_as_graph(Sketch *whole, const char **obstacle) {
     if (*obstacle)
         return NULL;
     analyze(&whole->analysis, whole->program);
-    if (has_tensor_products(whole))
-        enlarge_workload(whole);
     Diagnostics quiet = {.arena = whole->arena};
     Emitter *emitter = fit_graph(whole, partition, ARENA_NEW(whole->arena, Kernel), &quiet);
     if (!emitter && !diagnostics_failed(whole->diagnostics))
@@ -198,7 +196,6 @@ static Emitter *lower_as_quicker(Sketch *sketch) {
         return one;
     Diagnostics *quiet = apart->diagnostics = ARENA_NEW(sketch->arena, Diagnostics);
     quiet->arena = sketch->arena;
-    take_workload(apart, sketch);
     take_apart(apart);
     Emitter *graph = lower_as_graph(apart, &(const char *){0});
     if (!graph || kernel_us(graph->sketch) >= kernel_us(sketch))
@@ -257,7 +254,6 @@ Quote lower_price(const LowerInput *input, Arena *arena) {
     code_remove_dead(arena, &emitter->kernel->code);
     Quote price = {.us = sketch_us(emitter->sketch, emitter->kernel)};
     find_bottleneck(&price, emitter->sketch);
-    price.enlarged = emitter->sketch->enlarged;
     return price;
 }
 

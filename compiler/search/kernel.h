@@ -37,7 +37,6 @@ typedef struct {
     double us; /* infinite if `lower` would fail */
     Location location;
     const char *cause, *remedy;
-    bool enlarged; /* it is the time of a larger call, since the workload is only an example */
 } Quote;
 
 Quote lower_price(const LowerInput *input, Arena *arena);

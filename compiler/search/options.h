@@ -37,7 +37,8 @@ typedef struct {
     Pin multiplier, pipeline, waves, epilogue, orientation;
     Pin multicast;
     Pin warps, stages, ctas_per_sm;
-    Pin pdl, batch_invariant, exact_workload;
+    Pin pdl, batch_invariant;
+    Pin exact_workload; /* is accepted, and has no effect: every workload is believed */
     Pin nests;
     Pin tile[MAX_INDICES]; /* a chunk takes its axis's */
 

@@ -35,7 +35,6 @@ struct Sketch {
     double
         extents[MAX_INDICES]; /* that tiles are chosen for: exact, or by the workload, or a guess */
 
-    bool enlarged; /* some of those are beyond the workload, which is only an example */
     Tiling tiling;
     LIST(TileCandidate) tile_candidates; /* the chosen one first */
     Pipeline pipeline;

@@ -34,9 +34,6 @@ axes:
   s: R
   k: K
 
-schedule:
-  exact_workload: false   # the workload below is a scaled-down sample
-
 stages:
   - map: |
       y_from[r] = y + PAD - r * DILATION
@@ -48,6 +45,6 @@ stages:
       d_image[n, y, x, g * C + c] = sum(r, s, k: slope[r, s, k] * weight[g * K + k, r, s, c])
 
 workload:
-  N: 2
-  H: 8
-  W: 8
+  N: 16
+  H: 256
+  W: 256

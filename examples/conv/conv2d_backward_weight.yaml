@@ -34,9 +34,6 @@ axes:
   y: HO
   x: WO
 
-schedule:
-  exact_workload: false   # the workload below is a scaled-down sample
-
 stages:
   - map: |
       row[y] = y * STRIDE + r * DILATION - PAD
@@ -45,6 +42,6 @@ stages:
       d_weight[g * K + k, r, s, c] = sum(n, y, x: d_out[n, y, x, g * K + k] * pixel[n, y, x])
 
 workload:
-  N: 2
-  H: 8
-  W: 8
+  N: 16
+  H: 256
+  W: 256

@@ -34,9 +34,6 @@ axes:
   s: R
   c: C
 
-schedule:
-  exact_workload: false   # the workload below is a scaled-down sample
-
 stages:
   - map: |
       row[r] = y * STRIDE + r * DILATION - PAD
@@ -45,6 +42,6 @@ stages:
       out[n, y, x, g * K + k] = sum(r, s, c: pixel[r, s, c] * weight[g * K + k, r, s, c])
 
 workload:
-  N: 2
-  H: 8
-  W: 8
+  N: 16
+  H: 256
+  W: 256

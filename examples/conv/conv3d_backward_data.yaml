@@ -37,9 +37,6 @@ axes:
   s: R
   k: K
 
-schedule:
-  exact_workload: false   # the workload below is a scaled-down sample
-
 stages:
   - map: |
       z_from[q] = z + PAD - q * DILATION
@@ -53,7 +50,7 @@ stages:
       d_image[n, z, y, x, g * C + c] = sum(q, r, s, k: slope[q, r, s, k] * weight[g * K + k, q, r, s, c])
 
 workload:
-  N: 2
-  D: 4
-  H: 4
-  W: 4
+  N: 8
+  D: 32
+  H: 32
+  W: 32

@@ -37,9 +37,6 @@ axes:
   y: HO
   x: WO
 
-schedule:
-  exact_workload: false   # the workload below is a scaled-down sample
-
 stages:
   - map: |
       plane[z] = z * STRIDE + q * DILATION - PAD
@@ -49,7 +46,7 @@ stages:
       d_weight[g * K + k, q, r, s, c] = sum(n, z, y, x: d_out[n, z, y, x, g * K + k] * pixel[n, z, y, x])
 
 workload:
-  N: 2
-  D: 4
-  H: 4
-  W: 4
+  N: 8
+  D: 32
+  H: 32
+  W: 32

@@ -37,9 +37,6 @@ axes:
   s: R
   c: C
 
-schedule:
-  exact_workload: false   # the workload below is a scaled-down sample
-
 stages:
   - map: |
       plane[q] = z * STRIDE + q * DILATION - PAD
@@ -49,7 +46,7 @@ stages:
       out[n, z, y, x, g * K + k] = sum(q, r, s, c: pixel[q, r, s, c] * weight[g * K + k, q, r, s, c])
 
 workload:
-  N: 2
-  D: 4
-  H: 4
-  W: 4
+  N: 8
+  D: 32
+  H: 32
+  W: 32

@@ -6,11 +6,13 @@ import os
 
 import pytest
 from compiling import SCALE
-from harness import DFC, EXAMPLES
+from harness import DFC, EXAMPLES, SHIPPED_EXAMPLES
 
 LISTINGS = {"index": "index", "work": "work", "tile": "tile", "async": "async"}
 LISTINGS |= {"thread": "thread", "llvm": "ll", "ptx": "ptx"}
-SHIPPED = sorted(path for path in EXAMPLES.rglob("*.yaml") if "\nstages:" in path.read_text())
+SHIPPED = sorted(
+    path for path in SHIPPED_EXAMPLES.rglob("*.yaml") if "\nstages:" in path.read_text()
+)
 
 
 @pytest.mark.parametrize("example", SHIPPED, ids=lambda path: path.stem)

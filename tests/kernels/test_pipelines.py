@@ -34,7 +34,7 @@ COPIES = {
 
 def options_for(dfc, program, schedule, target="sm_90a"):
     example, defines, workload, tiles = PROGRAMS[program]
-    schedule = f"{tiles} policy=cyclic warps=8 exact_workload=false {schedule}"
+    schedule = f"{tiles} policy=cyclic warps=8 {schedule}"
     pins = dict(pin.split("=") for pin in schedule.split())
     options = [
         EXAMPLES / f"{example}.yaml",

@@ -138,7 +138,7 @@ ORDERS = {
 
 @pytest.mark.parametrize("name", ORDERS)
 def test_one_kernel_pipelines_and_splits_the_longest(dfc, device, name):
-    source, schedule = several(ORDERS[name]), pins("policy=capacity tile.k=32 exact_workload=false")
+    source, schedule = several(ORDERS[name]), pins("policy=capacity tile.k=32")
     artifact = artifact_of(dfc, source, *schedule)
     assert copied(artifact) == {"a", "w"} | ({"down"} if "narrow" in name else set())
     dfc.check(dfc.write(source), *schedule, device=device)

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import EXAMPLES, ROOT
+from harness import ROOT, SHIPPED_EXAMPLES
 
 GOLDEN = ROOT / "testdata/golden"
 
@@ -13,7 +13,7 @@ def llvm_of(path):
 
 
 def test_the_examples_compile_to_their_golden_artifacts(compiler):
-    compiler.compile(*EXAMPLES.glob("*.yaml"), "-o", "out")
+    compiler.compile(*SHIPPED_EXAMPLES.glob("*.yaml"), "-o", "out")
     differences = compiler("diff", GOLDEN, "out", "--code", status=(0, 1))
     assert differences.returncode == 0, (
         f"{differences.stdout}{differences.stderr}If that is meant, run `make golden`."

@@ -6,7 +6,7 @@ import re
 import pytest
 from compiling import SCALE
 from graphs import GRAPHS
-from harness import EXAMPLES, FEATURES, ROOT
+from harness import FEATURES, ROOT, SHIPPED_EXAMPLES, SMALL_WORKLOADS
 
 # scripts/test-gpu reads every module, on a machine that may lack these.
 jsonschema = pytest.importorskip("jsonschema")
@@ -34,9 +34,9 @@ def test_a_schema_is_valid(path):
 
 
 def test_every_program_fits_its_schema():
-    programs = [*EXAMPLES.rglob("*.yaml"), *FEATURES.glob("*.yaml"), *GRAPHS.glob("*.yaml")]
+    programs = [*SHIPPED_EXAMPLES.rglob("*.yaml"), *FEATURES.glob("*.yaml"), *GRAPHS.glob("*.yaml")]
     for path in programs:
-        if path.name != "workload.yaml":
+        if path.name != "workload.yaml" and path.parent != SMALL_WORKLOADS:
             assert faults("program", read_yaml(path.read_text(encoding="utf-8"))) == [], path
 
 

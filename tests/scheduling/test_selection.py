@@ -369,12 +369,13 @@ def test_the_header_plans_and_a_launch_checks_its_plan_buffer(compiler, mock_dri
     compiler.check_header("totals.h")
 
 
-def test_a_small_workload_is_believed_unless_it_is_called_a_sample(dfc):
+def test_a_small_workload_is_believed_whatever_exact_workload_says(dfc):
     def selected(*options):
         dfc("compile", EXAMPLES / "gemm.yaml", *options)
         return json.loads((dfc.folder / "gemm.json").read_text())["schedule"]["tiles"]
 
     small = ["--workload", dfc.write("{M: 48, N: 256, K: 512}", "small.yaml")]
-    exact, enlarged = selected(*small), selected(*small, *pins("exact_workload=false"))
-    assert enlarged["i"]["size"] * enlarged["j"]["size"] > 48 * 256
-    assert exact["i"]["size"] * exact["j"]["size"] <= 48 * 64
+    tiles = selected(*small)
+    assert tiles["i"]["size"] * tiles["j"]["size"] <= 48 * 64
+    for word in ("false", "true"):
+        assert selected(*small, *pins(f"exact_workload={word}")) == tiles

@@ -1,10 +1,13 @@
 """Runs the dfc program: the one that $DFC names, or else build/dfc."""
 
+import atexit
 import ctypes
 import functools
 import os
 import re
+import shutil
 import subprocess
+import tempfile
 import textwrap
 from pathlib import Path
 
@@ -12,7 +15,8 @@ import numpy as np
 import tensors
 
 ROOT = Path(__file__).resolve().parents[2]
-EXAMPLES = ROOT / "examples"
+SHIPPED_EXAMPLES = ROOT / "examples"
+SMALL_WORKLOADS = SHIPPED_EXAMPLES / "small"
 FEATURES = ROOT / "testdata" / "features"
 DFC = Path(os.environ.get("DFC", ROOT / "build" / "dfc")).resolve()
 SANITIZED = "-fsanitize" in os.environ.get("DFC_TEST_CFLAGS", "")
@@ -20,6 +24,22 @@ PIPELINES = ["basic", "prefetch", "double", "async", "tma", "specialized"]
 WAVES = ["intrawave", "interwave"]
 # The unit tests whose kernels also run on a GPU.
 HAND_BUILT = ["hardware", "asynchronous", "group", "cluster"]
+
+
+def copy_examples():
+    """The examples at sizes that the emulator runs: each has its workload from examples/small/."""
+    scratch = tempfile.mkdtemp(prefix="dfc-")
+    atexit.register(shutil.rmtree, scratch)
+    folder = Path(scratch) / "examples"
+    shutil.copytree(SHIPPED_EXAMPLES, folder, ignore=shutil.ignore_patterns("small"))
+    for small in SMALL_WORKLOADS.iterdir():
+        (path,) = folder.rglob(small.name)
+        program, _ = path.read_text().split("\nworkload:\n")
+        path.write_text(f"{program}\nworkload:\n{textwrap.indent(small.read_text(), '  ')}")
+    return folder
+
+
+EXAMPLES = copy_examples()
 
 
 @functools.cache

@@ -23,6 +23,8 @@ def check(folder, source, header):
         ("compiler/search/a.c", "compiler/search/nests/deep/b.h"),
         ("compiler/search/nests/a.c", "compiler/search/b.h"),
         ("runtime/a.c", "runtime/graph/b.h"),
+        ("compiler/cost/a.c", "compiler/cost/constants.h"),
+        ("cmd/tune/a.c", "compiler/cost/constants.h"),
     ],
 )
 def test_its_own_folder_and_those_below_may_be_included(tmp_path, source, header):
@@ -39,6 +41,9 @@ def test_its_own_folder_and_those_below_may_be_included(tmp_path, source, header
         ("runtime/a.c", "ir/support/b.h"),
         ("cmd/tune/a.c", "cmd/bench/b.h"),
         ("cmd/a.c", "tests/unit/b.h"),
+        ("compiler/cost/a.c", "compiler/search/b.h"),
+        ("compiler/search/a.c", "compiler/cost/constants.h"),
+        ("compiler/cost/a.h", "compiler/cost/constants.h"),
     ],
 )
 def test_no_other_may(tmp_path, source, header):

@@ -160,8 +160,6 @@ static void warn_if_slow(const Search *search, const Schedule *schedule, double 
     bool is_known = true;
     for (size_t i = 0; i < search->input->program->indices.count; i++)
         is_known &= search->input->profile[i].known;
-    for (size_t i = 0; i < schedule->nests.count; i++)
-        is_known &= !schedule->nests.items[i].price.enlarged;
     if (!is_known || !isfinite(us) || us <= SLOW_RATIO * roofline || us < roofline + NOTICEABLE_US)
         return;
     diagnose(search->diagnostics, SEVERITY_WARNING, lead->location,

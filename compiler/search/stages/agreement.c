@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+enum { SPARE_ROWS = 64 };
+
 static const int ragged_tiles[] = {16, 32, 48, 64, 80, 96, 128};
 
 /* What the phases must agree on. */
@@ -83,12 +85,9 @@ static bool propose(Talks *talks, Terms terms, double limit_us) {
 }
 
 /* Other calls have longer ranges than the workload, and each further tile of one reads the other
- * factors again. So up to `spare`, its tile is as long as costs next to nothing; or little, if the
- * workload is only an example. */
+ * factors again. So up to SPARE_ROWS, its tile is as long as costs next to nothing. */
 static void lengthen_ragged_tiles(Talks *talks) {
     const Sketch *whole = talks->blank.whole;
-    int spare = whole->enlarged ? 96 : 64;
-    double tolerance = whole->enlarged ? 1.06 : 1.02;
     FOR_EACH_INDEX (task, talks->blank.tasks & ~whole->analysis.single) {
         if (!bounds_indices(whole->program, INDEX_BIT(task)) || whole->options.tile[task].value)
             continue;
@@ -101,8 +100,8 @@ static void lengthen_ragged_tiles(Talks *talks) {
             for (int warps = 4; warps <= 8; warps *= 2) {
                 terms.warps = whole->options.warps.value ? terms.warps : warps;
                 taken |= propose(talks, terms,
-                                 taken || ragged_tiles[i] > spare ? talks->best_us
-                                                                  : tolerance * talks->least_us);
+                                 taken || ragged_tiles[i] > SPARE_ROWS ? talks->best_us
+                                                                       : 1.02 * talks->least_us);
             }
         }
     }

@@ -196,11 +196,8 @@ static bool choose_sizes(Sketch *sketch, int frugality) {
         tiling->sizes[index] = 1;
     memcpy(tiling->runs, sketch->analysis.runs, sizeof tiling->runs);
     tiling->on_tensor_cores = has_tensor_products(sketch);
-    if (tiling->on_tensor_cores) {
-        if (!sketch->graph)
-            enlarge_workload(sketch);
+    if (tiling->on_tensor_cores)
         return size_for_products(sketch, frugality);
-    }
     settle_sizes(sketch, tiling);
     if (sketch->short_rows)
         size_for_short_rows(sketch);

@@ -132,11 +132,6 @@ void matrix_row_blocks(const Product *product, const SharedLayout *layout, int *
 /* A descriptor, but for its address. */
 uint64_t matrix_descriptor(const MatrixForm *form, int step);
 
-/* Enlarges a workload that is too small to tell good tiles from bad ones. */
-void enlarge_workload(Sketch *sketch);
-/* Enlarges it as `tiled` was, which has the same program but for the folds that it introduced. */
-void take_workload(Sketch *sketch, const Sketch *tiled);
-
 /* layouts.c */
 
 /* Fills in the layouts, products and holdings, for the stages from `first_stage` on. */

@@ -61,10 +61,8 @@ static Bounds look_up(void *context, const int64_t *tasks) {
     return demand->profile->ranges[(size_t)fmin(point * count / points, count - 1)];
 }
 
-/* Equal ranges are as long as those that the tiles were chosen for. */
-static TiledBounds tiled(const Sketch *sketch, int index, bool as_profiled) {
-    const IndexProfile *profile = &sketch->profile[index];
-    double extent = as_profiled && profile->known ? profile->mean : sketch->extents[index];
+static TiledBounds tiled(const Sketch *sketch, int index) {
+    double extent = sketch->extents[index];
     return (TiledBounds){{0, (int64_t)ceil(fmin(extent, INT32_MAX))},
                          (uint32_t)sketch->tiling.sizes[index],
                          sketch->analysis.aligned & INDEX_BIT(index)};
@@ -79,12 +77,12 @@ static Demand *describe_demand(const Sketch *sketch) {
     demand->profile = varying_profile(sketch);
     FOR_EACH_INDEX (task, program->tasks) {
         grid->bounding |= bounding & INDEX_BIT(task) ? INDEX_BIT(grid->task_count) : 0;
-        grid->tasks[grid->task_count++] = tiled(sketch, task, demand->profile);
+        grid->tasks[grid->task_count++] = tiled(sketch, task);
     }
-    grid->folded = folded < 0 ? (TiledBounds){.size = 1} : tiled(sketch, folded, false);
+    grid->folded = folded < 0 ? (TiledBounds){.size = 1} : tiled(sketch, folded);
     grid->repeats = 1;
     FOR_EACH_INDEX (index, folded_beside(sketch)) {
-        TiledBounds range = tiled(sketch, index, false);
+        TiledBounds range = tiled(sketch, index);
         grid->repeats = (uint64_t)fmin((double)grid->repeats * dfcrt_tile_count(&range), INT32_MAX);
     }
     grid->range_at = look_up;
@@ -103,9 +101,6 @@ void measure_demand(Problem *problem, const Sketch *sketch) {
     /* The sample leaves as many CTAs idle in its last round as all the tiles would. */
     int64_t tiles = problem->tiles = (int64_t)dfcrt_grid_tiles(grid), planned = tiles;
     int64_t ctas = (int64_t)problem->sms * problem->ctas_per_sm;
-    /* How a made-up size happens to divide among the CTAs must not decide. */
-    if (sketch->enlarged && !problem->ragged && tiles > ctas)
-        planned = tiles = problem->tiles = tiles / ctas * ctas;
     if (tiles > MOST_PLANNED_TILES + ctas)
         planned = MOST_PLANNED_TILES / ctas * ctas + tiles % ctas;
     problem->chunks.items = ARENA_ARRAY(sketch->arena, uint32_t, (size_t)planned);
@@ -131,7 +126,7 @@ static Demand *describe_graph_demand(const Sketch *sketch) {
         const IndexProfile *profile = &sketch->profile[task];
         bool ragged = bounds_indices(sketch->program, INDEX_BIT(task)) && profile->range_count;
         if (ragged || !demand->profile)
-            demand->grid.folded = tiled(sketch, task, true);
+            demand->grid.folded = tiled(sketch, task);
         demand->profile = ragged ? profile : demand->profile;
     }
     return demand;
