@@ -69,13 +69,17 @@ typedef struct {
     int most_words; /* that a thread can afford for it */
 } Holding;
 
-/* What the cost model finds that one task tile takes, on an SM that has nothing else to do. */
+/* What the cost model finds that one task tile takes. A chunk is one iteration of its main loop,
+ * the first fold; the item is all that comes before that loop and after it. */
 typedef struct {
-    double chunk_us;     /* to compute one chunk of the first fold, once its data is there */
-    double chunk_bytes;  /* that it loads for a chunk */
-    double memory_share; /* of those, the part that no other task tile has brought into L2 */
-    double item_us;      /* to do all else: what comes before the fold and after it */
-    double item_bytes;   /* loaded and stored there */
+    double chunk_us, item_us;       /* on a GPU that has nothing else to do */
+    double chunk_bytes, item_bytes; /* loaded and stored */
+    double
+        memory_share; /* of a chunk's bytes, the part that no other task tile has brought into L2 */
+    /* The time of each when all SMs are at work, over the number of SMs. They are 0 for a kernel
+     * without tensor cores, whose CTAs share an SM: its bytes then say what it claims of the GPU.
+     */
+    double chunk_claim_us, item_claim_us;
 } Estimate;
 
 typedef struct {

@@ -1,28 +1,11 @@
 #include "compiler/cost/kernel_time.h"
 
 #include "compiler/cost/constants.h"
+#include "compiler/cost/tile_time.h"
 
 #include <math.h>
 
 enum { ADDITIONS_PER_SECTOR = SECTOR_BYTES / 4 };
-
-/* A product that waits for each of its loads takes about a third longer than estimated. After a
- * merge, it also runs while the other SMs have nothing left to do. */
-static double tiles_us(const PlannedNest *nest) {
-    const Tiling *tiling = nest->tiled.tiling;
-    double tail_us = nest->split_fold < 0 ? 0 : tiling->estimate.item_us;
-    return nest->lacks_pipeline ? 1.3 * (tiling->workload_us + tail_us) : tiling->workload_us;
-}
-
-double kernel_tiles_us(const PlannedKernel *kernel) {
-    const PlannedNest *nests = kernel->nests.items;
-    if (!nests->tiled.in_stage_graph)
-        return tiles_us(nests);
-    double launch_us = nests->tiled.model->launch_us, us = launch_us;
-    for (size_t i = 0; i < kernel->nests.count; i++)
-        us += nests[i].tiled.tiling->workload_us - launch_us;
-    return us;
-}
 
 /* The tiles were chosen as if the pipeline copied every factor. For one that it does not, each tile
  * is a round trip to memory, and an instruction or two for each element. */
@@ -40,7 +23,7 @@ double unbuffered_us(const PlannedNest *nest, const Value *product) {
         double elements = access_elements(access_of_load(kernel->analysis, load), tiling->sizes);
         if (elements >= tiling_threads(tiling))
             each_us +=
-                model->round_trip_us + cycles_us(model, elements / model->unbuffered_elements);
+                busy_round_trip_us(model) + cycles_us(model, elements / model->unbuffered_elements);
     }
     IndexSet indices = product->free | product->bound | kernel->call.program->tasks;
     return each_us * kernel_tiles(kernel, indices) / kernel->sms;
@@ -92,13 +75,17 @@ static bool stalls_split_fold(const PlannedNest *nest) {
     return false;
 }
 
-/* The plan knows how many CTAs share an SM, and the tiles what limits a pipeline. */
+/* With the launch, unless the nest shares its kernel. */
 static double planned_us(const PlannedNest *nest) {
-    if (nest->tiled.in_stage_graph)
-        return tiles_us(nest) - nest->tiled.model->launch_us;
-    if (nest->tiled.tiling->on_tensor_cores)
-        return fmax(nest->plan_us, tiles_us(nest));
-    return stalls_split_fold(nest) ? 2 * nest->plan_us : nest->plan_us;
+    const TiledKernel *kernel = &nest->tiled;
+    const Tiling *tiling = kernel->tiling;
+    double us = kernel->in_stage_graph ? tiling->workload_us - kernel->model->launch_us
+                                       : nest->plan_us + pairing_us(kernel);
+    /* A product that waits for each of its loads takes about a third longer than estimated. After a
+     * merge, it also runs while the other SMs have nothing left to do. */
+    if (nest->lacks_pipeline)
+        return 1.3 * (us + (nest->split_fold < 0 ? 0 : tiling->estimate.item_us));
+    return !tiling->on_tensor_cores && stalls_split_fold(nest) ? 2 * us : us;
 }
 
 static double nest_us(const PlannedNest *nest) {

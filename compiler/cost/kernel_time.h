@@ -20,8 +20,6 @@ typedef struct {
 } PlannedKernel;
 
 double kernel_time_us(const PlannedKernel *kernel);
-/* By the tiles alone, which is how a stage graph is held against a kernel of one nest. */
-double kernel_tiles_us(const PlannedKernel *kernel);
 
 /* The parts of the time for a product's factors that no pipeline copies, and for one `+=`. */
 double unbuffered_us(const PlannedNest *nest, const Value *product);

@@ -11,26 +11,34 @@ enum {
     WORDS_PER_STEP = 4,          /* what a merge costs besides */
 };
 
-/* CTAs share an SM to hide one another's waits, so each counts as a unit that computes. */
-static Price price_of(const Prices *prices, double compute_us, double bytes, double memory_share) {
+/* Without a `claim_us` from the tiles, the bytes say how much of the SM's and the L2 cache's
+ * bandwidth it takes. CTAs share an SM to hide one another's waits, so each counts as a unit that
+ * computes. */
+static Price price_of(const Prices *prices, double own_us, double claim_us, double bytes,
+                      double memory_bytes) {
     const CostModel *model = prices->model;
-    double drawing_us = transfer_us(bytes * model->fold_slowdown, model->sm_gb_per_s);
+    double drawing_us = 0;
+    if (claim_us == 0) {
+        drawing_us = transfer_us(bytes * model->fold_slowdown, model->sm_gb_per_s);
+        claim_us = transfer_us(bytes, model->l2_gb_per_s);
+    }
     /* Large clusters fill their part of the GPU, whose way to the L2 cache is no wider for it when
      * other parts are idle. */
     if (prices->cluster > 2)
         drawing_us = fmax(drawing_us, transfer_us(bytes * prices->sms, model->l2_gb_per_s));
-    double memory_us = fmax(transfer_us(bytes, model->l2_gb_per_s),
-                            transfer_us(bytes * memory_share, model->memory_gb_per_s));
-    return (Price){fmax(compute_us, drawing_us),
-                   fmax(fmax(compute_us / prices->ctas, drawing_us / prices->sms), memory_us)};
+    claim_us = fmax(claim_us, transfer_us(memory_bytes, model->memory_gb_per_s));
+    return (Price){fmax(own_us, drawing_us),
+                   fmax(fmax(own_us / prices->ctas, drawing_us / prices->sms), claim_us)};
 }
 
 Prices prices_for(const CostModel *model, const TileCost *tile, int sms, int ctas, int cluster) {
     const Estimate *estimate = &tile->estimate;
     Prices prices = {model, *tile, sms, ctas, cluster, .shared_slots = true};
-    prices.chunk =
-        price_of(&prices, estimate->chunk_us, estimate->chunk_bytes, estimate->memory_share);
-    prices.item = price_of(&prices, estimate->item_us, estimate->item_bytes, 1);
+    prices.chunk = price_of(&prices, estimate->chunk_us, estimate->chunk_claim_us,
+                            estimate->chunk_bytes, estimate->chunk_bytes * estimate->memory_share);
+    prices.item =
+        price_of(&prices, estimate->item_us, estimate->item_claim_us, estimate->item_bytes,
+                 estimate->item_claim_us == 0 ? estimate->item_bytes : 0);
     return prices;
 }
 
@@ -139,16 +147,21 @@ static double in_clusters_us(const Prices *prices, int cluster, double tiles, do
                 rounds > 1 ? 0 : splits * split.claim_us + exchange_us);
 }
 
+double stream_k_merge_us(const Prices *prices, double parts) {
+    return prices->model->signal_us + prices->model->l2_round_trip_us +
+           merge_us(prices, parts, parts, false);
+}
+
 static double stream_k_us(const Prices *in_step, double tiles, double chunks, double least_share) {
     TileCost tile = out_of_step(in_step->model, in_step->tile, tiles, chunks, in_step->ctas);
     Prices prices = prices_for(in_step->model, &tile, in_step->sms, in_step->ctas, 1);
     double quota = fmax(ceil(tiles * chunks / prices.ctas), least_share);
-    double parts = ceil(chunks / quota) + 1, items = ceil(quota / chunks) + 1;
+    double items = ceil(quota / chunks) + 1;
     Price share = price_of_fold(&prices, quota), part = price_of_part(&prices, false);
     share.own_us += (items - 1) * prices.item.own_us + 2 * part.own_us;
     share.claim_us += quota / chunks * prices.item.claim_us + 2 * part.claim_us;
-    return side_by_side(share, tiles * chunks / quota) + prices.model->signal_us +
-           prices.model->l2_round_trip_us + merge_us(&prices, parts, parts, false);
+    return side_by_side(share, tiles * chunks / quota) +
+           stream_k_merge_us(&prices, ceil(chunks / quota) + 1);
 }
 
 double even_work_us(const Prices *prices, Policy policy, int cluster, double tiles, double chunks,

@@ -43,6 +43,10 @@ Price price_of_part(const Prices *prices, bool in_cluster);
 /* One CTA's share of a merge, once all parts are there. */
 double merge_us(const Prices *prices, double parts, double sharers, bool in_cluster);
 
+/* Under stream-K: from the store of a tile's last part to the end of the merge that their CTAs
+ * share. */
+double stream_k_merge_us(const Prices *prices, double parts);
+
 /* A merge in L2 round trips, if the CTAs of all parts but one share its `slices`. A thread holds
  * `words` of each part of a slice, and loads `batch` parts at a time. */
 double sliced_merge_round_trips(int parts, int slices, int words, int batch);

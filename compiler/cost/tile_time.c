@@ -1,6 +1,7 @@
 #include "compiler/cost/tile_time.h"
 
 #include "compiler/cost/constants.h"
+#include "compiler/cost/prices.h"
 #include "ir/thread/target.h"
 
 #include <math.h>
@@ -14,12 +15,14 @@ enum {
     QUEUED_ROUND_TRIPS = 3, /* what one load takes when the memory is just kept busy */
 };
 
-/* A maximum that still prefers a tiling with room to spare in the other units. */
+/* The 6-norm: a maximum that still prefers a tiling with room to spare in the other units. */
 static double soft_max(const double *terms, size_t count) {
     double sum = 0;
-    for (size_t i = 0; i < count; i++)
-        sum += pow(terms[i], 6);
-    return pow(sum, 1.0 / 6);
+    for (size_t i = 0; i < count; i++) {
+        double cube = terms[i] * terms[i] * terms[i];
+        sum += cube * cube;
+    }
+    return sqrt(cbrt(sum));
 }
 
 #define SOFT_MAX(...) soft_max((double[]){__VA_ARGS__}, COUNT_OF(((double[]){__VA_ARGS__})))
@@ -30,14 +33,15 @@ static double sm_gb_per_s(const CostModel *model) {
     return model->sm_gb_per_s / 2;
 }
 
-/* Warps that share a scheduler hide each other's waits, unless they meet in every chunk. Warpgroups
- * tend to fall into step, which ping-pong scheduling prevents. */
-static double compute_us(const TiledKernel *kernel, const Tiling *tiling, const Effort *effort) {
+/* Warps that share a scheduler hide each other's waits, unless they meet at a barrier in every
+ * chunk. Warpgroups tend to fall into step, which ping-pong scheduling (WAVES_INTER) prevents. */
+static double compute_us(const TiledKernel *kernel, Waves waves, const Effort *effort) {
+    const Tiling *tiling = kernel->tiling;
     double sharing = effort->exchanges > 0 ? 1 : fmax((1 << tiling->warp_bits) / 4.0, 1);
     double pipes = SOFT_MAX(effort->tensor, 0.8 * effort->shared);
     double cycles =
         fmax(fmax(pipes, effort->issue), (pipes + effort->issue) / sharing + effort->latency);
-    if (tiling->waves == WAVES_INTER)
+    if (waves == WAVES_INTER)
         cycles += kernel->model->barrier_cycles;
     else if (sharing > 1 && tiling->multiplier == MULTIPLY_GROUP)
         cycles += fmin(pipes, effort->issue) / 4;
@@ -58,12 +62,13 @@ static bool copies_through_registers(const Tiling *tiling) {
     return tiling->pipeline < PIPELINE_ASYNC;
 }
 
-/* A chunk's time on an SM that has the memory system to itself. For part of it, `exposed`, the SM
- * has no loads in flight. */
-static double chunk_us(const TiledKernel *kernel, const Tiling *tiling, const Efforts *efforts,
-                       double *exposed) {
+/* A chunk's time if only latencies and the SM's own units limit it. For part of that, `exposed`,
+ * the SM has no loads in flight. */
+static double pipelined_chunk_us(const TiledKernel *kernel, const Efforts *efforts,
+                                 double *exposed) {
+    const Tiling *tiling = kernel->tiling;
     double bytes = efforts->chunk.buffered_bytes,
-           compute = compute_us(kernel, tiling, &efforts->chunk);
+           compute = compute_us(kernel, tiling->waves, &efforts->chunk);
     double fetch = efforts->steps * busy_round_trip_us(kernel->model) +
                    transfer_us(bytes, sm_gb_per_s(kernel->model));
     double barrier = cycles_us(kernel->model, kernel->model->barrier_cycles);
@@ -87,8 +92,10 @@ static double chunk_us(const TiledKernel *kernel, const Tiling *tiling, const Ef
     return SOFT_MAX(compute, 0.8 * (fetch + 2 * compute) / stages);
 }
 
-/* The bytes of a chunk that a CTA of a pair asks for itself. */
-static double own_bytes(const TiledKernel *kernel, const Tiling *tiling, double bytes) {
+/* Of a chunk's bytes, those that a CTA asks L2 for. With multicast, its partner fetches half of the
+ * loads that they share. */
+static double requested_bytes(const TiledKernel *kernel, double bytes) {
+    const Tiling *tiling = kernel->tiling;
     for (size_t i = 0; i < kernel->analysis->accesses.count && tiling->paired_task >= 0; i++) {
         const Access *access = &kernel->analysis->accesses.items[i];
         if (access->load && access->load->transient && access->major && !access->container &&
@@ -101,15 +108,18 @@ static double own_bytes(const TiledKernel *kernel, const Tiling *tiling, double 
 typedef struct {
     const TiledKernel *kernel;
     const Efforts *efforts;
-    const Estimate *estimate;
-    double l2_bytes, memory_bytes, chunks, exposed_us;
+    const Stage *fold; /* the main loop, or NULL */
+    double chunks;
+    double chunk_us, exposed_us, item_us; /* if bandwidth were no limit */
+    double l2_bytes, memory_bytes;        /* of a chunk */
 } Tile;
 
-/* With `active` SMs at work. Unless `bound` is NULL, it gets the name of the busiest unit. */
+/* A chunk's time with `active` SMs at work. Unless `bound` is NULL, it gets the name of the busiest
+ * unit. */
 static double paced_chunk_us(const Tile *tile, double active, const char **bound) {
     const CostModel *model = tile->kernel->model;
     const Effort *effort = &tile->efforts->chunk;
-    const double terms[] = {tile->estimate->chunk_us - tile->exposed_us,
+    const double terms[] = {tile->chunk_us - tile->exposed_us,
                             transfer_us(tile->memory_bytes * active, model->memory_gb_per_s),
                             0.7 * transfer_us(tile->l2_bytes * active, model->l2_gb_per_s),
                             transfer_us(fmax(effort->bytes, effort->requests * SWIZZLE_LINE * 0.75),
@@ -129,7 +139,7 @@ static double paced_chunk_us(const Tile *tile, double active, const char **bound
 static double paced_item_us(const Tile *tile, double active) {
     const CostModel *model = tile->kernel->model;
     const Effort *effort = &tile->efforts->item;
-    return SOFT_MAX(tile->estimate->item_us,
+    return SOFT_MAX(tile->item_us,
                     transfer_us(effort->memory_bytes * active, model->memory_gb_per_s),
                     transfer_us(effort->bytes, sm_gb_per_s(model)));
 }
@@ -138,60 +148,96 @@ static double whole_us(const Tile *tile, double active) {
     return tile->chunks * paced_chunk_us(tile, active, NULL) + paced_item_us(tile, active);
 }
 
-static double part_bytes_of(const TiledKernel *kernel, const Tiling *tiling, const Stage *fold) {
-    double bytes = 0;
-    for (int i = 0; i < fold->state_count; i++) {
-        const State *state = &kernel->call.program->states.items[fold->first_state + i];
-        bytes += tile_elements(state_indices(state), tiling->sizes) * type_bytes(state->type);
+/* The two CTAs of a multicast pair wait for each other at every stage of the pipeline. */
+static double pairing_factor(const Tiling *tiling) {
+    return tiling->paired_task < 0 ? 1 : 1.08;
+}
+
+double pairing_us(const TiledKernel *kernel) {
+    return kernel->tiling->paired_task < 0 ? 0 : busy_round_trip_us(kernel->model);
+}
+
+/* What the tile scheduler prices its plans with. */
+static Estimate estimate_of(const Tile *tile) {
+    const Effort *chunk = &tile->efforts->chunk;
+    double sms = tile->kernel->sms, factor = pairing_factor(tile->kernel->tiling);
+    Estimate estimate = {tile->chunk_us, tile->item_us, chunk->bytes, tile->efforts->item.bytes,
+                         .memory_share =
+                             chunk->bytes > 0 ? fmin(chunk->memory_bytes / chunk->bytes, 1) : 1};
+    if (tile->kernel->tiling->on_tensor_cores) {
+        estimate.chunk_us = factor * paced_chunk_us(tile, 1, NULL);
+        estimate.item_us = factor * paced_item_us(tile, 1);
+        estimate.chunk_claim_us = factor * paced_chunk_us(tile, sms, NULL) / sms;
+        estimate.item_claim_us = factor * paced_item_us(tile, sms) / sms;
     }
-    return bytes;
+    return estimate;
 }
 
-/* Every SM has an equal share, and at most two parts to write and to read. */
-static double split_us(const Tile *tile, const Tiling *tiling, const Stage *fold, double tiles) {
+static int part_bytes_of(const Tile *tile) {
+    const State *states = &tile->kernel->call.program->states.items[tile->fold->first_state];
+    double bytes = 0;
+    for (int i = 0; i < tile->fold->state_count; i++)
+        bytes += tile_elements(state_indices(&states[i]), tile->kernel->tiling->sizes) *
+                 type_bytes(states[i].type);
+    return (int)fmin(bytes, INT32_MAX);
+}
+
+/* Every SM has an equal share of the chunks, at most two parts to store, and a merge of two.
+ * Nothing overlaps the last half chunk, while its pipeline drains. */
+static double stream_k_us(const Tile *tile, const Estimate *estimate, double tiles) {
     const TiledKernel *kernel = tile->kernel;
-    double sms = kernel->sms;
-    double parts = fmin(1 + tiles / sms, 2) * part_bytes_of(kernel, tiling, fold);
-    double share = tiles * tile->chunks / sms;
-    return fmax(ceil(share), share + 1 / tile->efforts->steps) * paced_chunk_us(tile, sms, NULL) +
-           (tiles / sms) * paced_item_us(tile, sms) + 4 * busy_round_trip_us(kernel->model) +
-           2 * transfer_us(parts, sm_gb_per_s(kernel->model) / 2);
+    TileCost cost = {*estimate, tiling_threads(kernel->tiling), .part_bytes = part_bytes_of(tile)};
+    Prices prices = prices_for(kernel->model, &cost, kernel->sms, kernel->sms, 1);
+    double sms = kernel->sms, share = tiles * tile->chunks / sms;
+    double folding_us =
+        fmax(ceil(share), share + 1 / tile->efforts->steps) * paced_chunk_us(tile, sms, NULL) +
+        (tiles / sms) * paced_item_us(tile, sms) + tile->chunk_us / 2;
+    return start_us(&prices, false, POLICY_CAPACITY, tiles, kernel->splits_ragged_folds) +
+           folding_us + fmin(1 + tiles / sms, 2) * price_of_part(&prices, false).own_us +
+           stream_k_merge_us(&prices, 2);
 }
 
-/* The workload's longest range of the fold, over its mean. */
-static double skew_of(const TiledKernel *kernel, const Stage *fold) {
-    const IndexProfile *profile = fold ? &kernel->call.profile[fold->over] : NULL;
-    return profile && profile->known && profile->mean > 0 ? (double)profile->longest / profile->mean
-                                                          : 1;
+/* Tiles of unequal lengths, which SMs take as they become free, end half a tile apart. */
+static double on_demand_us(const Tile *tile, double tiles) {
+    double sms = tile->kernel->sms;
+    return (fmax(tiles / sms, 0.5) + 0.5) * whole_us(tile, fmin(tiles, sms));
 }
 
-/* Of one stage of a graph. The longest piece starts at any time, and ends alone. */
-static double pieces_us(const Tile *tile, const Stage *fold, double pieces) {
-    double sms = tile->kernel->sms, skew = skew_of(tile->kernel, fold);
-    double even = (fmax(pieces / sms, 0.5) + 0.5) * whole_us(tile, fmin(pieces, sms));
-    return fmax(even + (skew - 1) / 2 * whole_us(tile, 1), skew * whole_us(tile, 1));
+/* One nest of a stage graph, which splits no fold. The longest tile starts at any time, and ends
+ * alone. */
+static double staged_us(const Tile *tile, double tiles) {
+    const IndexProfile *profile = tile->fold ? &tile->kernel->call.profile[tile->fold->over] : NULL;
+    double skew = profile && profile->known && profile->mean > 0
+                      ? (double)profile->longest / profile->mean
+                      : 1;
+    double alone_us = whole_us(tile, 1);
+    return fmax(on_demand_us(tile, tiles) + (skew - 1) / 2 * alone_us, skew * alone_us);
 }
 
-static double workload_us(const Tile *tile, const Tiling *tiling, const Stage *fold) {
+/* The tile search weighs thousands of tilings, too many to simulate a plan for each. So these are
+ * formulas for the plainest plans, with the prices that the simulation would use. */
+static double workload_us(const Tile *tile, const Estimate *estimate) {
     const TiledKernel *kernel = tile->kernel;
     const Program *program = kernel->call.program;
+    int paired = kernel->tiling->paired_task;
+    double launch_us = kernel->model->launch_us;
     double sms = kernel->sms, tiles = kernel_tiles(kernel, program->tasks);
-    if (tiling->paired_task >= 0) {
-        double along = kernel_tiles(kernel, INDEX_BIT(tiling->paired_task));
+    if (paired >= 0) {
+        double along = kernel_tiles(kernel, INDEX_BIT(paired));
         tiles *= 2 * ceil(along / 2) / along;
     }
     if (kernel->in_stage_graph)
-        return pieces_us(tile, fold, tiles);
+        return launch_us + staged_us(tile, tiles);
     if (bounds_indices(program, program->tasks) && !kernel->splits_ragged_folds)
-        return (fmax(tiles / sms, 0.5) + 0.5) * whole_us(tile, fmin(tiles, sms));
-    double rounds = floor(tiles / sms), rest = tiles - rounds * sms;
-    double whole = rounds * whole_us(tile, sms) + (rest > 0 ? whole_us(tile, rest) : 0);
-    if (tiling->paired_task >= 0)
-        return 1.08 * whole + busy_round_trip_us(kernel->model);
-    if (!fold || !fold->mergeable)
-        return whole;
-    double split = split_us(tile, tiling, fold, tiles);
-    return kernel->splits_ragged_folds ? split : fmin(split, whole);
+        return launch_us + on_demand_us(tile, tiles);
+    double waves = floor(tiles / sms), rest = tiles - waves * sms;
+    double whole = waves * whole_us(tile, sms) + (rest > 0 ? whole_us(tile, rest) : 0);
+    if (paired >= 0)
+        return launch_us + pairing_factor(kernel->tiling) * whole + pairing_us(kernel);
+    if (!tile->fold || !tile->fold->mergeable)
+        return launch_us + whole;
+    double split = stream_k_us(tile, estimate, tiles);
+    return kernel->splits_ragged_folds ? split : fmin(split, launch_us + whole);
 }
 
 /* Loads beyond those that keep the memory busy only queue up. That delays every other access, and
@@ -206,49 +252,47 @@ static double chunks_in_flight(const Tile *tile) {
     return QUEUED_ROUND_TRIPS * busy_round_trip_us(kernel->model) / memory_us / kernel->ctas_per_sm;
 }
 
-TileTime time_tiles(const TiledKernel *kernel, const Efforts *efforts) {
-    const Tiling *tiling = kernel->tiling;
-    TileTime time;
-    int number = first_fold(kernel->call.program);
-    const Stage *fold = number < 0 ? NULL : &kernel->call.program->stages.items[number];
+/* Only producer warps load for an item before the last one is done. */
+static bool starts_cold(const TiledKernel *kernel, const Efforts *efforts) {
+    return efforts->chunk.buffered_bytes > 0 && kernel->tiling->pipeline != PIPELINE_SPECIALIZED;
+}
+
+static int count_registers(const TiledKernel *kernel, const Efforts *efforts) {
+    double staging = copies_through_registers(kernel->tiling)
+                         ? efforts->chunk.buffered_bytes / 4 / tiling_threads(kernel->tiling)
+                         : 0;
+    return efforts->registers + (int)fmin(staging, MOST_STAGING_REGISTERS) +
+           (starts_cold(kernel, efforts) ? COPYING_REGISTERS : 0) +
+           (kernel->splits_ragged_folds ? STREAM_K_REGISTERS : 0);
+}
+
+static Tile measure_tile(const TiledKernel *kernel, const Efforts *efforts) {
     const Effort *chunk = &efforts->chunk;
-    /* Only producer warps load for an item before the last one is done. */
-    bool starts_cold = chunk->buffered_bytes > 0 && tiling->pipeline != PIPELINE_SPECIALIZED;
-    double exposed_us;
-    Tiling in_step = *tiling;
-    in_step.waves = WAVES_INTRA;
-    time.estimate = (Estimate){
-        .chunk_us = chunk_us(kernel, tiling, efforts, &exposed_us),
-        .chunk_bytes = chunk->bytes,
-        .memory_share = chunk->bytes > 0 ? fmin(chunk->memory_bytes / chunk->bytes, 1) : 1,
-        .item_us = compute_us(kernel, &in_step, &efforts->item) +
-                   (kernel->in_stage_graph ? STAGE_GRAPH_ROUND_TRIPS
-                    : starts_cold          ? 2
-                                           : 0.5) *
-                       busy_round_trip_us(kernel->model),
-        .item_bytes = efforts->item.bytes};
-    bool through_registers = copies_through_registers(tiling);
-    time.registers =
-        efforts->registers +
-        (through_registers
-             ? (int)fmin(chunk->buffered_bytes / 4 / tiling_threads(tiling), MOST_STAGING_REGISTERS)
-             : 0) +
-        (starts_cold ? COPYING_REGISTERS : 0) +
-        (kernel->splits_ragged_folds ? STREAM_K_REGISTERS : 0);
+    int fold = first_fold(kernel->call.program);
+    Tile tile = {kernel, efforts,
+                 .fold = fold < 0 ? NULL : &kernel->call.program->stages.items[fold]};
+    tile.chunks = tile.fold ? kernel_tiles(kernel, fold_chunks(tile.fold)) : 0;
+    tile.chunk_us = pipelined_chunk_us(kernel, efforts, &tile.exposed_us);
+    double round_trips = kernel->in_stage_graph         ? STAGE_GRAPH_ROUND_TRIPS
+                         : starts_cold(kernel, efforts) ? 2
+                                                        : 0.5;
+    tile.item_us = compute_us(kernel, WAVES_INTRA, &efforts->item) +
+                   round_trips * busy_round_trip_us(kernel->model);
+    tile.l2_bytes = requested_bytes(kernel, chunk->bytes);
     /* Tiles of ragged ranges that share a load drift apart, and some then miss it in L2. */
     double missed = kernel->splits_ragged_folds ? 0.15 : 0;
-    Tile tile = {kernel,
-                 efforts,
-                 &time.estimate,
-                 own_bytes(kernel, tiling, chunk->bytes),
-                 chunk->memory_bytes + missed * (chunk->bytes - chunk->memory_bytes),
-                 fold ? kernel_tiles(kernel, fold_chunks(fold)) : 0,
-                 exposed_us};
+    tile.memory_bytes = chunk->memory_bytes + missed * (chunk->bytes - chunk->memory_bytes);
+    return tile;
+}
+
+TileTime time_tiles(const TiledKernel *kernel, const Efforts *efforts) {
+    Tile tile = measure_tile(kernel, efforts);
+    TileTime time = {estimate_of(&tile), .chunks_in_flight = chunks_in_flight(&tile),
+                     .registers = count_registers(kernel, efforts)};
     time.paced_us = paced_chunk_us(&tile, kernel->sms, &time.bound);
-    time.chunks_in_flight = chunks_in_flight(&tile);
-    if (!fold)
-        time.bound = tiling->on_tensor_cores ? "the latency of loads" : "memory bandwidth";
-    time.workload_us = kernel->model->launch_us + workload_us(&tile, tiling, fold);
+    time.workload_us = workload_us(&tile, &time.estimate);
+    if (!tile.fold)
+        time.bound = kernel->tiling->on_tensor_cores ? "the latency of loads" : "memory bandwidth";
     return time;
 }
 

@@ -16,6 +16,9 @@ typedef struct {
 
 TileTime time_tiles(const TiledKernel *kernel, const Efforts *efforts);
 
+/* What the CTAs of a multicast pair wait for each other before they start; 0 without multicast. */
+double pairing_us(const TiledKernel *kernel);
+
 /* Whether one warp can issue so many TMA copies for each chunk, in half of the chunk's time. */
 bool one_warp_can_issue(const CostModel *model, double copies, double paced_us);
 

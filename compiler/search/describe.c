@@ -99,7 +99,7 @@ PlannedNest describe_nest(const Sketch *sketch) {
     return nest;
 }
 
-static PlannedKernel describe_kernel(const Sketch *sketch, size_t instructions) {
+static double time_kernel(const Sketch *sketch, size_t instructions) {
     const StageGraph *graph = sketch->graph;
     PlannedKernel kernel = {.instructions = instructions};
     for (size_t i = 0; i < (graph ? graph->phases.count : 1); i++)
@@ -109,15 +109,13 @@ static PlannedKernel describe_kernel(const Sketch *sketch, size_t instructions) 
         if (sketch->work.hazards[i] == HAZARD_SNAPSHOT)
             kernel.snapshot_bytes +=
                 tensor_bytes(&sketch->program->tensors.items[i], sketch->input->sizes);
-    return kernel;
+    return kernel_time_us(&kernel);
 }
 
 double kernel_us(const Sketch *sketch) {
-    PlannedKernel planned = describe_kernel(sketch, 0);
-    return kernel_tiles_us(&planned);
+    return time_kernel(sketch, 0);
 }
 
 double sketch_us(const Sketch *sketch, const Kernel *kernel) {
-    PlannedKernel planned = describe_kernel(sketch, kernel->code.length);
-    return kernel_time_us(&planned);
+    return time_kernel(sketch, kernel->code.length);
 }

@@ -66,9 +66,9 @@ PlannedNest describe_nest(const Sketch *sketch);
 /* Keeps the cost model's TileTime in the tiling that `kernel` describes, and returns the workload's
  * time. */
 double time_tiling(Tiling *tiling, const TiledKernel *kernel, const Efforts *efforts);
-/* The workload's time by the tiles alone, which is what a stage graph is held against. */
+/* The workload's time, once the work is planned. */
 double kernel_us(const Sketch *sketch);
-/* With all that the later levels found. */
+/* The same, with what long code without tensor cores waits for its instructions. */
 double sketch_us(const Sketch *sketch, const Kernel *kernel);
 
 /* bottleneck.c: fills in all but the time. */

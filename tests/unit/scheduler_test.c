@@ -25,7 +25,7 @@ static Problem problem_on(Topology topology, Arena *arena) {
         arena_copy(arena, cost_model_load(NULL, &(Diagnostics){.arena = arena}), 1, sizeof *model);
     model->cluster_4_share = model->cluster_8_share = 1;
     return (Problem){.counted = true,
-                     .tile = {{0.3, 32768, 1, 1, 8192}, 128, .part_bytes = 8448},
+                     .tile = {{0.3, 1, 32768, 8192, .memory_share = 1}, 128, .part_bytes = 8448},
                      .item_cost = 1,
                      .least_share = 2,
                      .ctas_per_sm = 1,

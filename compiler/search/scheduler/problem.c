@@ -26,15 +26,20 @@ static const Field choice_fields[] = {
     {0},
 };
 
-#define ESTIMATE(member)                                                                           \
-    { #member, offsetof(TileCost, estimate.member), .kind = FIELD_REAL, 0, 1e30 }
+#define ESTIMATE(member, is_optional)                                                              \
+    {                                                                                              \
+#member, offsetof(TileCost, estimate.member), .kind = FIELD_REAL, 0, 1e30,                 \
+                                                      .optional = (is_optional)                    \
+    }
 
 static const Field tile_fields[] = {
-    ESTIMATE(chunk_us),
-    ESTIMATE(chunk_bytes),
-    ESTIMATE(memory_share),
-    ESTIMATE(item_us),
-    ESTIMATE(item_bytes),
+    ESTIMATE(chunk_us, false),
+    ESTIMATE(chunk_bytes, false),
+    ESTIMATE(memory_share, false),
+    ESTIMATE(item_us, false),
+    ESTIMATE(item_bytes, false),
+    ESTIMATE(chunk_claim_us, true),
+    ESTIMATE(item_claim_us, true),
     FIELD(TileCost, threads, FIELD_INT, 1, 1024),
     FIELD(TileCost, part_bytes, FIELD_INT, 0, MOST_BYTES),
     FIELD(TileCost, shares_last_pass, FIELD_BOOL, .optional = true),

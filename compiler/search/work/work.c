@@ -84,18 +84,6 @@ static const char *obstacle_to_planning(const Sketch *sketch) {
     return NULL;
 }
 
-static double chunk_bytes(const Sketch *sketch, int chunk) {
-    double bytes = 0;
-    for (size_t i = 0; i < sketch->analysis.accesses.count; i++) {
-        const Access *access = &sketch->analysis.accesses.items[i];
-        if (access->load && !access->container && (access->free & INDEX_BIT(chunk)))
-            bytes += access_elements(access, sketch->tiling.sizes) *
-                     type_bytes(access->load->type) *
-                     tiles_along(sketch, &sketch->tiling, access->free & sketch->tiling.looped);
-    }
-    return fmax(bytes, 1);
-}
-
 bool bound_memory_states(const Sketch *sketch, bool *any) {
     Program *program = sketch->program;
     for (size_t i = 0; i < program->states.count; i++) {
@@ -198,9 +186,11 @@ bool schedule_deals_round(const Sketch *sketch) {
 
 TileCost tile_cost(const Tiling *tiling, int part_bytes) {
     const Estimate *estimate = &tiling->estimate;
-    Estimate written = {real_as_written(estimate->chunk_us), real_as_written(estimate->chunk_bytes),
-                        real_as_written(estimate->memory_share), real_as_written(estimate->item_us),
-                        real_as_written(estimate->item_bytes)};
+    Estimate written = {
+        real_as_written(estimate->chunk_us),     real_as_written(estimate->item_us),
+        real_as_written(estimate->chunk_bytes),  real_as_written(estimate->item_bytes),
+        real_as_written(estimate->memory_share), real_as_written(estimate->chunk_claim_us),
+        real_as_written(estimate->item_claim_us)};
     return (TileCost){written, tiling_threads(tiling), .part_bytes = part_bytes};
 }
 
@@ -218,7 +208,7 @@ static int spare_shared_bytes(const Sketch *sketch, int ctas_per_sm) {
 
 static void describe_kernel(Problem *problem, const Sketch *sketch) {
     int fold = first_fold(sketch->program), part_bytes = 0;
-    double bytes = fold < 0 ? 1 : chunk_bytes(sketch, folded_index(sketch));
+    double bytes = fmax(sketch->tiling.estimate.chunk_bytes, 1);
     problem->uncuttable = obstacle_to_splitting(sketch, fold);
     problem->unplannable = obstacle_to_planning(sketch);
     if (!problem->uncuttable)
