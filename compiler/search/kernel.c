@@ -8,8 +8,6 @@
 #include <math.h>
 #include <string.h>
 
-enum { MOST_FRUGALITY = 9 };
-
 static void estimate_extents(Sketch *sketch, const LowerInput *input) {
     for (int index = 0; index < (int)sketch->program->indices.count; index++) {
         int64_t fixed = index_fixed_extent(sketch->program, index);
@@ -87,8 +85,9 @@ static bool refuse_shared_memory(const Sketch *sketch, int bytes) {
 static Emitter *fit_kernel(Sketch *sketch, Kernel *kernel) {
     Emitter *emitter = NULL;
     int bytes = 0;
-    for (int frugality = 0; frugality <= MOST_FRUGALITY; frugality++) {
-        if (!choose_tiling(sketch, frugality))
+    for (int budget = sketch->target->shared_bytes; budget;
+         budget = lower_shared_budget(sketch->target, budget, bytes)) {
+        if (!choose_tiling(sketch, budget))
             return NULL;
         bytes = realize(sketch, kernel, &emitter);
         if (bytes < 0)
@@ -135,11 +134,12 @@ static bool has_room_for_maps(const Kernel *kernel, Diagnostics *quiet) {
 static Emitter *fit_graph(const Sketch *whole, const Partition *partition, Kernel *kernel,
                           Diagnostics *quiet) {
     int room = whole->target->shared_bytes;
-    for (int frugality = 0; frugality <= MOST_FRUGALITY; frugality++) {
-        StageGraph *graph = plan_graph(whole, partition, frugality, quiet);
+    for (int budget = room, bytes; budget;
+         budget = lower_shared_budget(whole->target, budget, bytes)) {
+        StageGraph *graph = plan_graph(whole, partition, budget, quiet);
         if (!graph)
             return NULL;
-        for (int scratch_bytes = 0, bytes; (bytes = share_memory(graph, scratch_bytes)) <= room;) {
+        for (int scratch_bytes = 0; (bytes = share_memory(graph, scratch_bytes)) <= room;) {
             Emitter *emitter = emit_sketch(graph->lead, kernel);
             kernel->shared_bytes = bytes;
             if (!emitter || !has_room_for_maps(kernel, quiet))

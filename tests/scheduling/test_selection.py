@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from calling import run_c_program
-from harness import DFC, EXAMPLES, ROOT
+from harness import DFC, EXAMPLES, ROOT, SHIPPED_EXAMPLES
 from records import records_for, with_records
 from schedules import DECODE, ORDERED, batch, pins, plan_of
 
@@ -379,3 +379,27 @@ def test_a_small_workload_is_believed_whatever_exact_workload_says(dfc):
     assert tiles["i"]["size"] * tiles["j"]["size"] <= 48 * 64
     for word in ("false", "true"):
         assert selected(*small, *pins(f"exact_workload={word}")) == tiles
+
+
+@pytest.mark.parametrize("name", ["gemm", "conv2d", "mla_decode"])
+def test_the_tile_search_and_the_scheduler_give_a_kernel_the_same_time(dfc, name):
+    dfc("compile", SHIPPED_EXAMPLES / f"{name}.yaml")
+    artifact = json.loads((dfc.folder / f"{name}.json").read_text())
+    scheduler = artifact["scheduler"]
+    (plan,) = [one for one in scheduler["candidates"] if one["id"] == scheduler["selected"]]
+    tiles = artifact["schedule"]["candidates"][0]
+    assert plan["cost_us"] == pytest.approx(tiles["cost_us"], rel=0.04)
+
+
+def test_an_optional_constant_counts_in_the_version_only_if_it_is_not_the_built_in_one(dfc):
+    def scheduler(edit):
+        model = json.loads((ROOT / "policy-records/h100.json").read_text())
+        edit(model["constants"])
+        options = ["--cost-model", dfc.write(json.dumps(model), "model.json")]
+        found = json.loads(dfc("plan", EXAMPLES / "gqa_decode.yaml", *options).stdout)["scheduler"]
+        return found["cost_model_version"], [one.get("cost_us") for one in found["candidates"]]
+
+    version, times = scheduler(lambda constants: None)
+    assert scheduler(lambda constants: constants.pop("shuffle_cycles")) == (version, times)
+    other_version, other_times = scheduler(lambda constants: constants.update(shuffle_cycles=900))
+    assert other_version != version and other_times != times

@@ -16,7 +16,7 @@ typedef struct {
 
 typedef struct {
     StageGraph blank;
-    int frugality;
+    int shared_budget;
     Diagnostics *diagnostics;
     LIST(Terms) tried;
     StageGraph *best;
@@ -50,7 +50,7 @@ static bool add_phase(const Talks *talks, StageGraph *graph, int number, const T
             phase.sketch->options.tile[task].value = terms->sizes[task];
     }
     LIST_PUSH(phase.sketch->arena, graph->phases, phase);
-    return choose_tiling(phase.sketch, talks->frugality);
+    return choose_tiling(phase.sketch, talks->shared_budget);
 }
 
 static Terms terms_of(const Sketch *sketch) {
@@ -163,9 +163,9 @@ static void share_ring(StageGraph *graph) {
 }
 
 StageGraph *agree_on_tiles(const Sketch *whole, const Partition *partition, const StageGraph *start,
-                           int frugality, Diagnostics *diagnostics) {
+                           int shared_budget, Diagnostics *diagnostics) {
     Talks talks = {{whole, partition, whole->program->tasks, .in_shared = start},
-                   frugality,
+                   shared_budget,
                    .diagnostics = diagnostics,
                    .best_us = INFINITY,
                    .least_us = INFINITY};

@@ -61,7 +61,7 @@ static StageWay describe_way(const StageGraph *graph) {
 }
 
 /* The cluster's way is only a candidate, so what stands in it is a reason and no error. */
-static StageGraph *sketch_for_clusters(const StageGraph *global, int frugality, StageWay *way) {
+static StageGraph *sketch_for_clusters(const StageGraph *global, int shared_budget, StageWay *way) {
     const Sketch *whole = global->whole;
     Diagnostics *quiet = ARENA_NEW(whole->arena, Diagnostics);
     quiet->arena = whole->arena;
@@ -69,7 +69,7 @@ static StageGraph *sketch_for_clusters(const StageGraph *global, int frugality, 
         way->obstacle = "the schedule asks for transport=global";
         return NULL;
     }
-    StageGraph *graph = agree_on_tiles(whole, global->partition, global, frugality, quiet);
+    StageGraph *graph = agree_on_tiles(whole, global->partition, global, shared_budget, quiet);
     if (graph)
         *way = describe_way(graph);
     else
@@ -77,14 +77,14 @@ static StageGraph *sketch_for_clusters(const StageGraph *global, int frugality, 
     return graph;
 }
 
-StageGraph *plan_graph(const Sketch *whole, const Partition *partition, int frugality,
+StageGraph *plan_graph(const Sketch *whole, const Partition *partition, int shared_budget,
                        Diagnostics *diagnostics) {
-    StageGraph *graphs[2] = {agree_on_tiles(whole, partition, NULL, frugality, diagnostics)};
+    StageGraph *graphs[2] = {agree_on_tiles(whole, partition, NULL, shared_budget, diagnostics)};
     if (!graphs[0])
         return NULL;
     Problem *problem = pose_topology(whole);
     problem->ways[0] = describe_way(graphs[0]);
-    graphs[1] = sketch_for_clusters(graphs[0], frugality, &problem->ways[1]);
+    graphs[1] = sketch_for_clusters(graphs[0], shared_budget, &problem->ways[1]);
     problem->ragged = bounds_indices(whole->program, whole->program->tasks);
     problem->ctas_per_sm = problem->ways[0].ctas_per_sm;
     problem->tile = tile_cost(&graphs[0]->phases.items[0].sketch->tiling, 0);

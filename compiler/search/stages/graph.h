@@ -70,7 +70,7 @@ Phase phase_create(const StageGraph *graph, int number, Diagnostics *diagnostics
 /* Tiles all phases. Where what they pass is to lie in shared memory, `start` is the graph that
  * has it in the workspace; else it is NULL. Returns NULL after an error. */
 StageGraph *agree_on_tiles(const Sketch *whole, const Partition *partition, const StageGraph *start,
-                           int frugality, Diagnostics *diagnostics);
+                           int shared_budget, Diagnostics *diagnostics);
 /* Lays out the shared memory of all phases, each with this much scratch, and returns its bytes. */
 int share_memory(StageGraph *graph, int scratch_bytes);
 
@@ -81,7 +81,7 @@ bool schedule_allows_graph(const Options *options);
 const Pin *pin_for_graph(const Options *options);
 /* Designs the graph for each transport, and returns the one that the scheduler selects; NULL after
  * an error. */
-StageGraph *plan_graph(const Sketch *whole, const Partition *partition, int frugality,
+StageGraph *plan_graph(const Sketch *whole, const Partition *partition, int shared_budget,
                        Diagnostics *diagnostics);
 
 #endif

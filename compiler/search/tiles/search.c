@@ -254,10 +254,10 @@ static Trial choose_pipeline(Search *search) {
     return trials.items[best];
 }
 
-bool size_for_products(Sketch *sketch, int frugality) {
+bool size_for_products(Sketch *sketch, int shared_budget) {
     const Options *options = &sketch->options;
     Search search = {.sketch = sketch,
-                     .shared_bytes = shared_bytes_per_cta(sketch) * pow(0.75, frugality)};
+                     .shared_bytes = least(shared_bytes_per_cta(sketch), shared_budget)};
     for (size_t i = 0; i < sketch->analysis.live.count; i++) {
         const Value *value = sketch->analysis.live.items[i];
         if (product_is_eligible(sketch, &sketch->tiling, value, &(Contraction){0}))

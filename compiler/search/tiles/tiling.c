@@ -2,7 +2,10 @@
  */
 #include "compiler/search/stages/graph.h"
 
+#include <math.h>
 #include <string.h>
+
+enum { LEAST_SHARED_BUDGET = 512 };
 
 static int pinned_size(const Sketch *sketch, int index) {
     const Index *entry = &sketch->program->indices.items[index];
@@ -55,19 +58,19 @@ void settle_sizes(const Sketch *sketch, Tiling *tiling) {
     }
 }
 
-static double share_of_budget(const Tiling *tiling, const Holding *holding, int frugality) {
+static double share_of_budget(const Tiling *tiling, const Holding *holding, double scale) {
     Fragment fragment = fragment_make(&holding->layout, holding->indices, tiling->sizes);
     double words = (double)fragment.count * holding->element_bytes / 4;
-    return words / greatest(holding->most_words >> frugality, 2);
+    return words / fmax(holding->most_words * scale, 2);
 }
 
-/* The holding furthest over its budget, or NULL. */
-static const Holding *worst_holding(const Tiling *tiling, int frugality) {
+/* The holding furthest over its budget of registers, if that is multiplied by `scale`; or NULL. */
+static const Holding *worst_holding(const Tiling *tiling, double scale) {
     const Holding *worst = NULL;
     double worst_excess = 1;
     for (size_t i = 0; i < tiling->holdings.count; i++) {
         const Holding *holding = &tiling->holdings.items[i];
-        double excess = share_of_budget(tiling, holding, frugality);
+        double excess = share_of_budget(tiling, holding, scale);
         if (excess > worst_excess) {
             worst = holding;
             worst_excess = excess;
@@ -77,8 +80,8 @@ static const Holding *worst_holding(const Tiling *tiling, int frugality) {
 }
 
 double holding_excess(const Tiling *tiling) {
-    const Holding *worst = worst_holding(tiling, 0);
-    return worst ? share_of_budget(tiling, worst, 0) - 1 : 0;
+    const Holding *worst = worst_holding(tiling, 1);
+    return worst ? share_of_budget(tiling, worst, 1) - 1 : 0;
 }
 
 /* Lower is sooner. Shorter chunks and fewer tasks cost little, down to one instruction's worth; an
@@ -188,7 +191,7 @@ static void size_for_short_rows(Sketch *sketch) {
     tiling->sizes[innermost(sketch->short_rows)] = SHORT_ROW_RUN;
 }
 
-static bool choose_sizes(Sketch *sketch, int frugality) {
+static bool choose_sizes(Sketch *sketch, int shared_budget) {
     Tiling *tiling = &sketch->tiling;
     *tiling = (Tiling){
         .pipeline = PIPELINE_BASIC, .waves = WAVES_INTRA, .lanes_along = -1, .paired_task = -1};
@@ -197,7 +200,7 @@ static bool choose_sizes(Sketch *sketch, int frugality) {
     memcpy(tiling->runs, sketch->analysis.runs, sizeof tiling->runs);
     tiling->on_tensor_cores = has_tensor_products(sketch);
     if (tiling->on_tensor_cores)
-        return size_for_products(sketch, frugality);
+        return size_for_products(sketch, shared_budget);
     settle_sizes(sketch, tiling);
     if (sketch->short_rows)
         size_for_short_rows(sketch);
@@ -206,24 +209,26 @@ static bool choose_sizes(Sketch *sketch, int frugality) {
     return check_streaming_pins(sketch);
 }
 
-bool choose_tiling(Sketch *sketch, int frugality) {
+bool choose_tiling(Sketch *sketch, int shared_budget) {
     Tiling *tiling = &sketch->tiling;
-    if (!check_pins(sketch) || !choose_sizes(sketch, frugality))
+    if (!check_pins(sketch) || !choose_sizes(sketch, shared_budget))
         return false;
-    /* The search has been frugal already, with less loss. */
-    if (tiling->on_tensor_cores)
-        frugality = greatest(frugality - 3, 0);
+    /* Exchanges between threads take shared memory in proportion to what the threads hold, so that
+     * shrinks with the budget. On the tensor cores the search has already fitted the buffers to it,
+     * which loses less, so this starts only at a third of the shared memory. */
+    double scale = fmin(
+        (tiling->on_tensor_cores ? 3.0 : 1.0) * shared_budget / sketch->target->shared_bytes, 1);
     for (;;) {
         settle_sizes(sketch, tiling);
         infer_layouts(sketch, tiling, 0, false);
-        const Holding *worst = worst_holding(tiling, frugality);
+        const Holding *worst = worst_holding(tiling, scale);
         if (!worst)
             break;
         if (tiling->warp_bits < 3 && !sketch->options.warps.value) {
             tiling->warp_bits++;
         } else if (!shrink(sketch, tiling, worst->indices)) {
-            /* Pins that only frugality objects to lack shared memory, not registers. */
-            if (!worst_holding(tiling, 0))
+            /* Pins that only a lowered budget rules out lack shared memory, not registers. */
+            if (!worst_holding(tiling, 1))
                 break;
             return refuse_pins(sketch, tiling, worst);
         }
@@ -236,6 +241,13 @@ bool choose_tiling(Sketch *sketch, int frugality) {
     Efforts efforts = count_efforts(&kernel);
     time_tiling(tiling, &kernel, &efforts);
     return check_pinned_multiplier(sketch);
+}
+
+/* By as much as the kernel was over, and by a quarter at least, so that few candidates are tried.
+ */
+int lower_shared_budget(const Target *target, int shared_budget, int taken) {
+    int budget = (int)(shared_budget * fmin((double)target->shared_bytes / taken, 0.75));
+    return shared_budget > LEAST_SHARED_BUDGET ? greatest(budget, LEAST_SHARED_BUDGET) : 0;
 }
 
 bool tiling_verify(const Sketch *sketch, const Tiling *tiling) {

@@ -5,6 +5,7 @@
 
 #include "compiler/cost/tile_time.h"
 #include "compiler/search/options.h"
+#include "ir/thread/target.h"
 
 typedef struct Sketch Sketch;
 
@@ -13,9 +14,12 @@ enum { REGISTERS_PER_SM = 65536 };
 enum { SHORT_ROW_RUN = 8 }; /* elements of a short row that a thread takes at once */
 
 bool has_tensor_products(const Sketch *sketch);
-/* Chooses the tiles, and with them the products and layouts. Each step of `frugality` halves what
- * a tile may take, for a kernel that did not fit in shared memory. */
-bool choose_tiling(Sketch *sketch, int frugality);
+/* Chooses the tiles, and with them the products and layouts, for a kernel that should take no more
+ * than `shared_budget` bytes of shared memory. That is only estimated here. */
+bool choose_tiling(Sketch *sketch, int shared_budget);
+/* The budget for the next candidate, after the kernel for `shared_budget` turned out to need
+ * `taken` bytes, more than the target has. It is 0 if there is no smaller candidate. */
+int lower_shared_budget(const Target *target, int shared_budget, int taken);
 
 /* A way to cut a split task tile into slices, which CTAs merge side by side. */
 typedef struct {
@@ -39,7 +43,7 @@ typedef struct {
 
 /* First choices of sizes and warps, before the registers are counted. The first searches for the
  * quickest, with its instructions and pipeline. */
-bool size_for_products(Sketch *sketch, int frugality);
+bool size_for_products(Sketch *sketch, int shared_budget);
 void size_for_streaming(const Sketch *sketch, Tiling *tiling);
 /* False, with nothing changed, unless the program is one matrix product of some size. */
 bool size_for_blocks(const Sketch *sketch, Tiling *tiling);
