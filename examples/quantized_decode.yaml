@@ -58,7 +58,7 @@ stages:
       out[b, h * G + g, d] = where(l > 0, v_scale * o[d] / l, 0)
 
 workload:
-  B: 64
+  B: 128
   PAGES: B * MAX_PAGES
   MAX_PAGES: 128
   length[b]: 1 + b * 997 % 2048

@@ -2,10 +2,6 @@
 
 #include <math.h>
 
-/* One kernel serves all lengths. Where they come from tensors, some call will hold a range this
- * many times the workload's mean. */
-enum { RAGGED_SKEW = 64 };
-
 static double mean_chunks(const PlanRequest *sample) {
     double total = 0;
     for (uint64_t i = 0; i < sample->tiles; i++)

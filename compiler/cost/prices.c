@@ -8,7 +8,10 @@
 enum {
     MERGE_BYTES_IN_FLIGHT = 256, /* that a thread's registers hold */
     WORDS_PER_ROUND_TRIP = 128,  /* that a thread could have merged while it waits for one */
-    WORDS_PER_STEP = 4,          /* what a merge costs besides */
+    /* About four round trips' worth. Under batch_invariant it decides the rounding, so it is the
+     * same for every card. */
+    SHORTEST_SPLIT_BYTES = 96 * 1024,
+    WORDS_PER_STEP = 4, /* what a merge costs besides */
 };
 
 /* Without a `claim_us` from the tiles, the bytes say how much of the SM's and the L2 cache's
@@ -105,8 +108,8 @@ int item_in_chunks(const CostModel *model, double item_bytes, double chunk_bytes
     return (int)fmin(round((model->latency_bytes + item_bytes) / chunk_bytes), 4);
 }
 
-int shortest_split(const CostModel *model, double chunk_bytes) {
-    return (int)fmin(ceil(4 * model->latency_bytes / chunk_bytes), 8);
+int shortest_split(double chunk_bytes) {
+    return (int)fmin(ceil(SHORTEST_SPLIT_BYTES / chunk_bytes), 8);
 }
 
 /* A kernel that plans stream-K for itself takes a prefix sum of the tiles' lengths. Each lane of a

@@ -11,6 +11,10 @@
 #include "compiler/cost/model.h"
 #include "runtime/plan/planner.h"
 
+/* One kernel serves all lengths. Where they come from tensors, some call will hold a range this
+ * many times the workload's mean. */
+enum { RAGGED_SKEW = 64 };
+
 /* What one task tile takes. */
 typedef struct TileCost {
     Estimate estimate;
@@ -57,7 +61,7 @@ double merge_in_chunks(const Prices *prices);
 /* Two of a plan's rules, in chunks of so many bytes: what starting an item costs, and the shortest
  * split that is worth making. */
 int item_in_chunks(const CostModel *model, double item_bytes, double chunk_bytes);
-int shortest_split(const CostModel *model, double chunk_bytes);
+int shortest_split(double chunk_bytes);
 
 /* What comes before the first fold. */
 double start_us(const Prices *prices, bool on_host, Policy policy, double tiles, bool ragged);

@@ -103,7 +103,7 @@ PlanTime simulate_stages(const StagePlan *plan, IntervalList *intervals, Arena *
     /* Another call has other tiles, and clusters that take them whole end half a round apart. */
     double imbalance_us =
         real_as_written(plan->ragged && !plan->by_counter ? work_us / rounds / 2 : 0);
-    double start_us = model->launch_us + (plan->by_counter ? model->l2_round_trip_us : 0);
-    return (PlanTime){planner.fault, real_as_written(start_us + work_us * more + imbalance_us),
+    double before_us = model->launch_us + (plan->by_counter ? model->l2_round_trip_us : 0);
+    return (PlanTime){planner.fault, real_as_written(before_us + work_us * more + imbalance_us),
                       imbalance_us};
 }

@@ -197,6 +197,21 @@ static double stream_k_us(const Tile *tile, const Estimate *estimate, double til
            stream_k_merge_us(&prices, 2);
 }
 
+/* Such a fold cannot be split, so the longest range of any call is left to one SM. */
+static bool keeps_state_in_memory(const Tile *tile) {
+    const State *states = &tile->kernel->call.program->states.items[tile->fold->first_state];
+    for (int i = 0; i < tile->fold->state_count; i++)
+        if (state_in_memory(tile->kernel->tiling, &states[i]))
+            return true;
+    return false;
+}
+
+static bool has_loaded_range(const Tile *tile) {
+    const Index *range = &tile->kernel->call.program->indices.items[tile->fold->over];
+    const Traits *traits = tile->kernel->analysis->traits;
+    return traits[range->low->id].loads || traits[range->high->id].loads;
+}
+
 /* Tiles of unequal lengths, which SMs take as they become free, end half a tile apart. */
 static double on_demand_us(const Tile *tile, double tiles) {
     double sms = tile->kernel->sms;
@@ -236,6 +251,10 @@ static double workload_us(const Tile *tile, const Estimate *estimate) {
         return launch_us + pairing_factor(kernel->tiling) * whole + pairing_us(kernel);
     if (!tile->fold || !tile->fold->mergeable)
         return launch_us + whole;
+    if (keeps_state_in_memory(tile)) {
+        bool ragged = kernel->splits_ragged_folds && has_loaded_range(tile);
+        return launch_us + fmax(whole, ragged ? RAGGED_SKEW * whole_us(tile, 1) : 0);
+    }
     double split = stream_k_us(tile, estimate, tiles);
     return kernel->splits_ragged_folds ? split : fmin(split, launch_us + whole);
 }

@@ -92,7 +92,7 @@ def test_multicast_is_right(dfc, device, program, waves):
 LARGE_TILES = {
     "gemm": "tile.j=256",
     "attention": "tile.t=128",
-    "convolution": "tile.n=4",
+    "convolution": "tile.n=4 tile.k=64",
 }
 
 

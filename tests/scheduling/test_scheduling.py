@@ -141,26 +141,24 @@ def test_a_state_that_slices_share_is_merged_once(dfc, device, choice):
     ("program", "options"),
     [
         (
-            "examples/mla_decode.yaml",
+            EXAMPLES / "mla_decode.yaml",
             ["--arg=length=[300, 65, 0, 1]", *pins("reduce=tree cluster=2")],
         ),
-        ("examples/window_decode.yaml", ["-DHKV=2", *pins("policy=minimax")]),
+        (EXAMPLES / "window_decode.yaml", ["-DHKV=2", *pins("policy=minimax")]),
         (
-            "examples/gemm.yaml",
+            EXAMPLES / "gemm.yaml",
             ["--arg=M=3", "--arg=N=40", "--arg=K=2056", *pins("reduce=streaming")],
         ),
-        ("examples/gemm.yaml", ["--arg=M=70", "--arg=K=1024", *pins("policy=cluster_local")]),
-        ("examples/rmsnorm.yaml", ["-DD=192", *pins("plan=host")]),
-        ("examples/ssm_scan.yaml", pins("policy=copacked")),
-        ("testdata/features/two_passes.yaml", pins("reduce=second_kernel tile.t=256")),
-        ("testdata/features/two_folds.yaml", pins("plan=host")),
+        (EXAMPLES / "gemm.yaml", ["--arg=M=70", "--arg=K=1024", *pins("policy=cluster_local")]),
+        (EXAMPLES / "rmsnorm.yaml", ["-DD=192", *pins("plan=host")]),
+        (EXAMPLES / "ssm_scan.yaml", pins("policy=copacked")),
+        (FEATURES / "two_passes.yaml", pins("reduce=second_kernel tile.t=256")),
+        (FEATURES / "two_folds.yaml", pins("plan=host")),
     ],
-    ids=lambda value: (
-        value.split("/")[-1] if isinstance(value, str) else value[-1].split("=", 1)[1]
-    ),
+    ids=lambda value: value[-1].split("=", 1)[1] if isinstance(value, list) else value.name,
 )
 def test_other_programs(dfc, device, program, options):
-    dfc.check(EXAMPLES.parent / program, *options, device=device)
+    dfc.check(program, *options, device=device)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 /* Fits a contraction to the tensor cores. An instruction fixes which thread bits and registers
  * stand for rows, columns and depth; any digits of the right indices may play those parts. */
 #include "compiler/search/sketch.h"
+#include "compiler/search/work/demand.h"
 
 enum { GROUP_BITS = LANE_BITS + 2 };
 
@@ -94,7 +95,11 @@ static const char *objection(const Sketch *sketch, const Value *value,
             return "neighbouring elements belong to different products of a matrix and a vector";
     if (!sketch->options.multiplier.value && is_filter(sketch->program, value, contraction))
         return "it slides one vector of weights over its input";
-    if (sketch->extents[product_depth_axis(sketch, value, contraction)] < 4)
+    /* One kernel serves all the lengths that a tensor may give its fold, not only the workload's.
+     */
+    int depth_axis = product_depth_axis(sketch, value, contraction);
+    if (sketch->extents[depth_axis] < 4 &&
+        !(depth_axis == folded_index(sketch) && folds_ragged_ranges(sketch)))
         return "the sum is too short";
     return NULL;
 }

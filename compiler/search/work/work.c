@@ -217,7 +217,7 @@ static void describe_kernel(Problem *problem, const Sketch *sketch) {
     problem->tile = tile_cost(&sketch->tiling, part_bytes);
     problem->tile.shares_last_pass = shares_last_stores(sketch, &sketch->tiling);
     problem->item_cost = item_in_chunks(sketch->model, sketch->tiling.estimate.item_bytes, bytes);
-    problem->least_share = shortest_split(sketch->model, bytes);
+    problem->least_share = shortest_split(bytes);
     problem->ctas_per_sm = count_ctas_per_sm(sketch, &sketch->tiling);
     problem->ring_bytes = chunk_ring_bytes(sketch);
     problem->spare_bytes = spare_shared_bytes(sketch, problem->ctas_per_sm);
