@@ -75,7 +75,7 @@ def errors_of(file: Path) -> Iterator[str]:
         if other != own and (other is None or LEVELS[other] >= LEVELS[own]):
             yield f"{file}:{number}: includes {header}, whose folder is not below {file.parent}/"
         elif header in PRIVATE and own not in PRIVATE[header]:
-            yield f"{file}:{number}: includes {header}, which is for {' and '.join(PRIVATE[header])}"
+            yield f"{file}:{number}: includes {header}, which {file.parent}/ may not see"
         elif header in PRIVATE and file.suffix == ".h":
             yield f"{file}:{number}: includes {header}, which no header may pass on"
 
