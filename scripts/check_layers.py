@@ -30,7 +30,7 @@ compiler/tile/*
 compiler/emit/*
 compiler/workload compiler/candidate
 compiler/cost
-compiler/search/*+compiler/lower/*
+compiler/search/*
 compiler/report
 compiler/compilation
 compiler/graph

@@ -64,9 +64,7 @@ static const struct {
 } marks[OUTPUT_COUNT] = {
     [OUTPUT_SCHEDULE] = {.starts = {"nests of "}},
     [OUTPUT_INDEX] = {.starts = {"program "}},
-    [OUTPUT_WORK] = {.starts = {"scheduler:\n"}},
-    [OUTPUT_TILE] = {.starts = {"schedule:", "states:", "operations:"}},
-    [OUTPUT_ASYNC] = {.starts = {"pipeline:", "stages:\n"}},
+    [OUTPUT_TILE] = {.starts = {"; after build", "schedule:"}},
     [OUTPUT_THREAD] = {.starts = {"kernel "}},
     [OUTPUT_LLVM] = {.starts = {"; ModuleID = 'dfc'"}},
     [OUTPUT_PTX] = {.inside = METADATA_PREFIX},

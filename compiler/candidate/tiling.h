@@ -7,23 +7,10 @@
 #define DFC_COMPILER_CANDIDATE_TILING_H
 
 #include "compiler/analysis/analysis.h"
-#include "ir/layout/layout.h"
-#include "ir/layout/shared.h"
+#include "ir/schedule/kernel.h"
 
 typedef enum { MULTIPLY_AUTO, MULTIPLY_FMA, MULTIPLY_WARP, MULTIPLY_GROUP } Multiplier;
-typedef enum {
-    PIPELINE_AUTO,
-    PIPELINE_BASIC,
-    PIPELINE_PREFETCH,
-    PIPELINE_DOUBLE,
-    PIPELINE_ASYNC,
-    PIPELINE_TENSOR,
-    PIPELINE_SPECIALIZED
-} PipelineKind;
 typedef enum { WAVES_AUTO, WAVES_INTRA, WAVES_INTER } Waves;
-
-enum { MOST_PARTS_IN_FLIGHT = 20 }; /* that a merge loads before it combines the first */
-enum { ROWS, COLUMNS };             /* the sides of a product: operands A and B */
 
 /* Where a product finds a factor. */
 typedef enum {
@@ -38,10 +25,9 @@ typedef struct {
     Feed feed;
     bool in_place;   /* the instruction reads it from shared memory, by a descriptor */
     IndexSet masked; /* the summed axes beyond whose range the threads must zero it */
-    /* FEED_STAGED: the layout it is computed in, and where it goes. */
+    /* FEED_STAGED: the layout it is computed in, and that of its buffer. */
     Layout staging;
     SharedLayout staged_as;
-    int staged_at;
 } Operand;
 
 /* How a contraction is computed. */

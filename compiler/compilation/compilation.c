@@ -2,14 +2,12 @@
 
 #include <string.h>
 
-_Static_assert(OUTPUT_LLVM - OUTPUT_INDEX == LEVEL_COUNT, "each level is an output");
+_Static_assert(OUTPUT_LLVM - OUTPUT_SCHEDULE == LEVEL_COUNT, "each level is an output");
 
 const OutputKind output_kinds[OUTPUT_COUNT] = {
     [OUTPUT_SCHEDULE] = {"schedule", "schedule"},
     [OUTPUT_INDEX] = {"index", "index"},
-    [OUTPUT_WORK] = {"work", "work"},
     [OUTPUT_TILE] = {"tile", "tile"},
-    [OUTPUT_ASYNC] = {"async", "async"},
     [OUTPUT_THREAD] = {"thread", "thread"},
     [OUTPUT_LLVM] = {"llvm", "ll"},
     [OUTPUT_PTX] = {"ptx", "ptx"},

@@ -7,13 +7,11 @@
 
 #define DEFAULT_TARGET "sm_90a"
 
-/* What a compile can write. The listings from OUTPUT_INDEX on are in the order of Level. */
+/* What a compile can write. The listings from OUTPUT_SCHEDULE on are in the order of Level. */
 typedef enum {
     OUTPUT_SCHEDULE,
     OUTPUT_INDEX,
-    OUTPUT_WORK,
     OUTPUT_TILE,
-    OUTPUT_ASYNC,
     OUTPUT_THREAD,
     OUTPUT_LLVM,
     OUTPUT_PTX,

@@ -19,11 +19,15 @@ static bool lower_under(Compilation *compilation, SettingList schedule, Diagnost
         .trace = compilation->options.trace,
     };
     for (Level level = 0; level < LEVEL_COUNT; level++)
-        input.listings[level] = compilation_begin_listing(compilation, OUTPUT_INDEX + level);
+        input.listings[level] = compilation_begin_listing(compilation, OUTPUT_SCHEDULE + level);
     if (!nests_lower(compilation, &input, diagnostics))
         return false;
-    if (compilation->options.emit[OUTPUT_SCHEDULE])
-        nests_print(compilation, compilation_begin_output(compilation, OUTPUT_SCHEDULE));
+    if (input.listings[LEVEL_SCHEDULE]) {
+        Text kernels = *input.listings[LEVEL_SCHEDULE];
+        Text *listing = compilation_begin_output(compilation, OUTPUT_SCHEDULE);
+        nests_print(compilation, listing);
+        text_append(listing, kernels.bytes, kernels.length);
+    }
     return true;
 }
 

@@ -47,12 +47,11 @@ static json_t *report_order(const Sketch *sketch) {
                      order->reversed != 0, "band", order->band);
 }
 
-static json_t *report_schedule(const Emitter *emitter) {
-    const Sketch *sketch = emitter->sketch;
+static json_t *report_schedule(const Lowered *lowered, const Sketch *sketch) {
     return json_pack("{s:s?, s:o, s:i, s:b, s:b, s:s, s:o, s:o}", "selected",
                      sketch->tile_candidates.count ? sketch->tile_candidates.items[0].id : NULL,
                      "tiles", report_tiles(sketch, &sketch->tiling), "warps",
-                     1 << sketch->tiling.warp_bits, "pdl", emitter->kernel->dependent_launch,
+                     1 << sketch->tiling.warp_bits, "pdl", lowered->emitted.kernel.dependent_launch,
                      "batch_invariant", sketch->options.batch_invariant.value, "bound",
                      sketch->tiling.bound, "order", report_order(sketch), "candidates",
                      report_candidates(sketch));
@@ -64,52 +63,62 @@ static void add_area(json_t *map, const char *name, int from, int to) {
             map, json_pack("{s:s, s:i, s:i}", "name", name, "offset", from, "bytes", to - from));
 }
 
-static const char *const ring_names[] = {"main", "late", "deep", "item"};
+/* 0 for a buffer that turned out to be unused. */
+static int offset_in_stage(const Lowered *lowered, const Sketch *sketch, const Buffer *buffer) {
+    const NestSchedule *nest = lowered->schedule->nests.items;
+    while (nest->tiles.program != sketch->program)
+        nest++;
+    const TileOpList *ops = &lowered->tiles->body->ops;
+    for (size_t i = 0; i < ops->count; i++)
+        if (ops->items[i]->opcode == TILE_ALLOC &&
+            ops->items[i]->buffer.mirror ==
+                &nest->buffers.items[buffer - sketch->pipeline.buffers.items])
+            return ops->items[i]->buffer.offset;
+    return 0;
+}
 
-static json_t *report_buffer(const Sketch *sketch, const Buffer *buffer) {
+static json_t *report_buffer(const Lowered *lowered, const Sketch *sketch, const Buffer *buffer) {
     Text layout = {.arena = sketch->arena};
     shared_layout_print(&buffer->boxes.layout, sketch->program, &layout);
     return json_pack("{s:s, s:s, s:s, s:s, s:i, s:i, s:b, s:b}", "tensor",
                      sketch->program->tensors.items[buffer->load->ref].name, "copy",
                      copy_name(sketch, buffer), "ring", ring_names[buffer->ring], "layout",
-                     text_string(&layout), "offset", buffer->offset, "bytes",
-                     buffer->boxes.layout.bytes, "evict_first", buffer->streamed, "multicast",
-                     buffer->multicast);
+                     text_string(&layout), "offset", offset_in_stage(lowered, sketch, buffer),
+                     "bytes", buffer->boxes.layout.bytes, "evict_first", buffer->streamed,
+                     "multicast", buffer->multicast);
 }
 
-static json_t *report_shared_memory(const Emitter *emitter) {
-    const Pipeline *pipeline = &emitter->sketch->pipeline;
+static json_t *report_shared_memory(const TileKernel *tiles) {
+    const SharedMap *shared = &tiles->shared;
     json_t *map = json_array();
-    for (RingKind kind = RING_MAIN; kind < RING_TICKETS; kind++) {
-        const Ring *ring = &pipeline->rings[kind];
-        add_area(map, arena_format(emitter->arena, "%s ring", ring_names[kind]), ring->at,
-                 ring->at + ring->stages * ring->stage_bytes);
+    for (size_t i = 0; i < tiles->frame.rings.count; i++) {
+        const RingSchedule *ring = &tiles->frame.rings.items[i];
+        add_area(map, arena_format(tiles->arena, "%s ring", ring->name), tiles->rings[i].offset,
+                 tiles->rings[i].offset + ring->stages * tiles->rings[i].stage_bytes);
     }
-    add_area(map, "staged factors", pipeline->staged_at, pipeline->outlet_at);
-    add_area(map, "outlet", pipeline->outlet_at, pipeline->scratch_at);
-    add_area(map, "scratch", pipeline->scratch_at, pipeline->mailbox_at);
-    add_area(map, "mailbox", pipeline->mailbox_at, pipeline->barriers_at);
-    int slot_bytes = emitter->sketch->graph ? emitter->sketch->graph->slot_bytes : 0,
-        end = emitter->kernel->shared_bytes;
-    add_area(map, "barriers", pipeline->barriers_at, end - slot_bytes);
-    add_area(map, "reshared", end - slot_bytes, end);
+    int edges = shared->edges ? shared->edges : shared->bytes;
+    add_area(map, "staged factors", shared->operands, shared->copies_out);
+    add_area(map, "outlet", shared->copies_out, shared->scratch);
+    add_area(map, "scratch", shared->scratch, shared->mailbox);
+    add_area(map, "mailbox", shared->mailbox, shared->barriers);
+    add_area(map, "barriers", shared->barriers, edges);
+    add_area(map, "reshared", edges, shared->bytes);
     return map;
 }
 
-static json_t *report_pipeline(const Emitter *emitter) {
+static json_t *report_pipeline(const Lowered *lowered, const Sketch *sketch) {
     static const char *const overlap_names[] = {"none", "in flight", "deferred"};
-    const Sketch *sketch = emitter->sketch;
     const Pipeline *pipeline = &sketch->pipeline;
     json_t *buffers = json_array();
     for (size_t i = 0; i < pipeline->buffers.count; i++)
-        json_array_append_new(buffers, report_buffer(sketch, &pipeline->buffers.items[i]));
+        json_array_append_new(buffers, report_buffer(lowered, sketch, &pipeline->buffers.items[i]));
     return json_pack(
         "{s:s, s:s, s:s, s:i, s:i, s:i, s:o, s:o}", "kind",
         pipeline_names[pipeline->buffers.count ? sketch->tiling.pipeline : PIPELINE_BASIC], "waves",
         waves_names[sketch->tiling.waves], "overlap", overlap_names[pipeline->overlap], "stages",
         chunk_stages(pipeline), "stage_bytes", bytes_per_stage(pipeline), "producer_warps",
         pipeline->producer_warps, "buffers", buffers, "shared_memory",
-        report_shared_memory(emitter));
+        report_shared_memory(lowered->tiles));
 }
 
 static json_t *report_states(const Sketch *sketch) {
@@ -124,12 +133,12 @@ static json_t *report_states(const Sketch *sketch) {
     return states;
 }
 
-static json_t *report_phase(const Emitter *phase, const PhaseSpan *span) {
-    const Sketch *sketch = phase->sketch;
+static json_t *report_phase(const Lowered *lowered, const Sketch *sketch, const PhaseSpan *span) {
     bool in_pieces = span->over >= 0 && (sketch->program->tasks & INDEX_BIT(span->over));
     return json_pack("{s:i, s:s?, s:o, s:o}", "first_stage", span->first, "over",
                      in_pieces ? sketch->program->indices.items[span->over].name : NULL, "schedule",
-                     report_schedule(phase), "pipeline", report_pipeline(phase));
+                     report_schedule(lowered, sketch), "pipeline",
+                     report_pipeline(lowered, sketch));
 }
 
 static void extend(json_t *array, json_t *more) {
@@ -137,22 +146,23 @@ static void extend(json_t *array, json_t *more) {
     json_decref(more);
 }
 
-json_t *report_decisions(const Emitter *emitter) {
-    const StageGraph *graph = emitter->sketch->graph;
+json_t *report_decisions(const Lowered *lowered) {
+    const Sketch *sketch = lowered->sketch;
+    const StageGraph *graph = sketch->graph;
     json_t *states = json_array(), *operations = json_array();
     json_t *report = json_pack(
-        "{s:o, s:o, s:o, s:o, s:o, s:o}", "plan", report_plan(emitter->sketch), "schedule",
-        report_schedule(emitter), "scheduler", report_scheduler(emitter->sketch), "pipeline",
-        report_pipeline(emitter), "states", states, "operations", operations);
+        "{s:o, s:o, s:o, s:o, s:o, s:o}", "plan", report_plan(sketch), "schedule",
+        report_schedule(lowered, sketch), "scheduler", report_scheduler(sketch), "pipeline",
+        report_pipeline(lowered, sketch), "states", states, "operations", operations);
     if (graph)
         json_object_set_new(report, "stages", json_array());
     for (size_t i = 0; i < (graph ? graph->phases.count : 1); i++) {
-        const Emitter *part = graph ? emitter->phases[i] : emitter;
-        extend(states, report_states(part->sketch));
-        extend(operations, report_operations(part));
+        const Sketch *part = graph ? graph->phases.items[i].sketch : sketch;
+        extend(states, report_states(part));
+        extend(operations, report_operations(lowered, part));
         if (graph)
             json_array_append_new(json_object_get(report, "stages"),
-                                  report_phase(part, &graph->partition->spans.items[i]));
+                                  report_phase(lowered, part, &graph->partition->spans.items[i]));
     }
     return report;
 }

@@ -74,10 +74,19 @@ const char *copy_name(const Sketch *sketch, const Buffer *buffer) {
                                                     : copy_names[buffer->method];
 }
 
-static json_t *report_access(const Emitter *emitter, size_t number) {
-    const Sketch *sketch = emitter->sketch;
+/* Of all the places that an access is emitted in, the artifact tells of the first. */
+static const Transfer *transfer_of(const Lowered *lowered, const Access *access) {
+    static const Transfer none = {0};
+    const void *origin = access->load ? (const void *)access->load : access->store;
+    for (size_t i = 0; i < lowered->emitted.transfers.count; i++)
+        if (lowered->emitted.transfers.items[i].origin == origin)
+            return &lowered->emitted.transfers.items[i];
+    return &none;
+}
+
+static json_t *report_access(const Lowered *lowered, const Sketch *sketch, size_t number) {
     const Access *access = &sketch->analysis.accesses.items[number];
-    const Transfer *transfer = &emitter->transfers[number];
+    const Transfer *transfer = transfer_of(lowered, access);
     const Source *source = &sketch->pipeline.sources[number];
     Operation operation = {.kind = access->load ? "load" : "store",
                            .layout = &transfer->layout,
@@ -175,19 +184,20 @@ static json_t *report_value(const Sketch *sketch, const Value *value) {
     return entry;
 }
 
-json_t *report_operations(const Emitter *emitter) {
-    const Analysis *analysis = &emitter->sketch->analysis;
+json_t *report_operations(const Lowered *lowered, const Sketch *sketch) {
+    const Analysis *analysis = &sketch->analysis;
     json_t *operations = json_array();
     for (size_t i = 0; i < analysis->live.count; i++) {
         const Value *value = analysis->live.items[i];
         if (value->op == OP_LOAD)
             json_array_append_new(
-                operations, report_access(emitter, (size_t)analysis->traits[value->id].access));
+                operations,
+                report_access(lowered, sketch, (size_t)analysis->traits[value->id].access));
         else if (value->bound)
-            json_array_append_new(operations, report_value(emitter->sketch, value));
+            json_array_append_new(operations, report_value(sketch, value));
     }
     for (size_t i = 0; i < analysis->accesses.count; i++)
         if (analysis->accesses.items[i].store)
-            json_array_append_new(operations, report_access(emitter, i));
+            json_array_append_new(operations, report_access(lowered, sketch, i));
     return operations;
 }

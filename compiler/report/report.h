@@ -2,20 +2,16 @@
 #ifndef DFC_COMPILER_REPORT_REPORT_H
 #define DFC_COMPILER_REPORT_REPORT_H
 
-#include "compiler/lower/thread/emitter.h"
+#include "compiler/search/stages/graph.h"
 
 /* The artifact's "schedule", "scheduler", "plan", "pipeline", "states" and "operations". Also
  * reports, as remarks on speed, the operations that missed their fast path. */
-json_t *report_decisions(const Emitter *emitter);
-json_t *report_operations(const Emitter *emitter);
+json_t *report_decisions(const Lowered *lowered);
+json_t *report_operations(const Lowered *lowered, const Sketch *sketch);
 json_t *report_scheduler(const Sketch *sketch);
 json_t *report_plan(const Sketch *sketch);
 
 const char *copy_name(const Sketch *sketch, const Buffer *buffer);
 json_t *report_layout(const Sketch *sketch, const Layout *layout);
-
-/* Prints each level that has a listing. */
-void list_levels(const Sketch *sketch, const Kernel *kernel, const json_t *decisions,
-                 Text *const *listings);
 
 #endif

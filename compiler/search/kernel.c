@@ -1,8 +1,9 @@
 /* The passes of the lowering, in order. */
-#include "compiler/lower/thread/emitter.h"
+#include "compiler/search/freeze.h"
 #include "compiler/search/loops/loops.h"
 #include "compiler/search/scheduler/selection.h"
 #include "compiler/search/stages/graph.h"
+#include "compiler/tile/passes.h"
 #include "runtime/metadata.h"
 
 #include <math.h>
@@ -18,32 +19,21 @@ static void estimate_extents(Sketch *sketch, const LowerInput *input) {
     }
 }
 
-static bool emits_within_limit(Emitter *emitter) {
-    jmp_buf on_full;
-    if (setjmp(on_full))
-        return false;
-    emitter->builder->on_full = &on_full;
-    emit_kernel(emitter);
-    return true;
+/* Takes the sketch as far as its Tile IR. NULL after an error. */
+static Lowered *lower_to_tiles(const Sketch *sketch, Diagnostics *diagnostics) {
+    Lowered *lowered = ARENA_NEW(sketch->arena, Lowered);
+    *lowered = (Lowered){sketch, freeze_schedule(sketch), .selection = sketch->work.selection};
+    lowered->tiles = tile_compile(lowered->schedule, sketch->trace, NULL, diagnostics);
+    return lowered->tiles ? lowered : NULL;
 }
 
-/* Returns NULL after an error. */
-static Emitter *emit_sketch(const Sketch *sketch, Kernel *kernel) {
-    Emitter *emitter = emitter_create(sketch, kernel);
-    bool emitted = emits_within_limit(emitter);
-    emitter->builder->on_full = NULL;
-    if (emitted)
-        return emitter;
-    diagnose_error(sketch->diagnostics, emitter->builder->location,
-                   "pin smaller tiles, or split the program; a temporary is computed again for "
-                   "each subscript that it is read at, and in each loop that reads it",
-                   "the kernel would have more than %d instructions", MOST_INSTRUCTIONS);
-    return NULL;
+static Lowered *lower_to_threads(Lowered *lowered, Diagnostics *diagnostics) {
+    return emit_kernel(&lowered->emitted, lowered->tiles, diagnostics) ? lowered : NULL;
 }
 
-/* Designs and emits the kernel for one tiling, and returns its shared memory; -1 after an error.
+/* Plans the kernel for one tiling, and returns its shared memory; -1 after an error.
  * The scratch that exchanges take is known only afterwards, and may cost the ring a stage. */
-static int realize(Sketch *sketch, Kernel *kernel, Emitter **emitter) {
+static int realize(Sketch *sketch, Lowered **lowered) {
     if (!plan_buffers(sketch))
         return -1;
     int scratch_bytes = 0, total = plan_shared_memory(sketch, scratch_bytes);
@@ -58,17 +48,17 @@ static int realize(Sketch *sketch, Kernel *kernel, Emitter **emitter) {
     for (size_t i = 0; i < sketch->slicings.count; i++)
         if (!tiling_verify(sketch, &sketch->slicings.items[i].tiling))
             return -1;
-    for (;;) {
-        *emitter = emit_sketch(sketch, kernel);
-        if (!*emitter)
+    while (total <= sketch->target->shared_bytes) {
+        *lowered = lower_to_tiles(sketch, sketch->diagnostics);
+        if (!*lowered)
             return -1;
-        if ((*emitter)->scratch_bytes <= scratch_bytes)
-            return total;
-        scratch_bytes = (*emitter)->scratch_bytes;
+        int excess = (*lowered)->tiles->shared.bytes - total;
+        if (excess <= 0)
+            break;
+        scratch_bytes += round_up(excess, SWIZZLE_LINE);
         total = plan_shared_memory(sketch, scratch_bytes);
-        if (total > sketch->target->shared_bytes)
-            return total;
     }
+    return total;
 }
 
 static bool refuse_shared_memory(const Sketch *sketch, int bytes) {
@@ -82,20 +72,18 @@ static bool refuse_shared_memory(const Sketch *sketch, int bytes) {
 }
 
 /* Takes smaller tiles until the kernel fits in shared memory. */
-static Emitter *fit_kernel(Sketch *sketch, Kernel *kernel) {
-    Emitter *emitter = NULL;
+static Lowered *fit_kernel(Sketch *sketch) {
+    Lowered *lowered = NULL;
     int bytes = 0;
     for (int budget = sketch->target->shared_bytes; budget;
          budget = lower_shared_budget(sketch->target, budget, bytes)) {
         if (!choose_tiling(sketch, budget))
             return NULL;
-        bytes = realize(sketch, kernel, &emitter);
+        bytes = realize(sketch, &lowered);
         if (bytes < 0)
             return NULL;
-        if (bytes <= sketch->target->shared_bytes) {
-            kernel->shared_bytes = bytes;
-            return emitter;
-        }
+        if (bytes <= sketch->target->shared_bytes)
+            return lower_to_threads(lowered, sketch->diagnostics);
     }
     refuse_shared_memory(sketch, bytes);
     return NULL;
@@ -109,7 +97,7 @@ static void settle_tasks(Sketch *sketch) {
     split_tasks(sketch);
 }
 
-static Emitter *lower_as_one(Sketch *sketch) {
+static Lowered *lower_as_one(Sketch *sketch) {
     fuse_indices(sketch);
     scan_recurrences(sketch);
     lead_with_longest_fold(sketch);
@@ -121,7 +109,7 @@ static Emitter *lower_as_one(Sketch *sketch) {
         return NULL;
     analyze(&sketch->analysis, sketch->program);
     limit_runs(sketch);
-    return fit_kernel(sketch, ARENA_NEW(sketch->arena, Kernel));
+    return fit_kernel(sketch);
 }
 
 static bool has_room_for_maps(const Kernel *kernel, Diagnostics *quiet) {
@@ -131,8 +119,7 @@ static bool has_room_for_maps(const Kernel *kernel, Diagnostics *quiet) {
 }
 
 /* The same two loops as for one sketch. */
-static Emitter *fit_graph(const Sketch *whole, const Partition *partition, Kernel *kernel,
-                          Diagnostics *quiet) {
+static Lowered *fit_graph(const Sketch *whole, const Partition *partition, Diagnostics *quiet) {
     int room = whole->target->shared_bytes;
     for (int budget = room, bytes; budget;
          budget = lower_shared_budget(whole->target, budget, bytes)) {
@@ -140,13 +127,16 @@ static Emitter *fit_graph(const Sketch *whole, const Partition *partition, Kerne
         if (!graph)
             return NULL;
         for (int scratch_bytes = 0; (bytes = share_memory(graph, scratch_bytes)) <= room;) {
-            Emitter *emitter = emit_sketch(graph->lead, kernel);
-            kernel->shared_bytes = bytes;
-            if (!emitter || !has_room_for_maps(kernel, quiet))
+            Lowered *lowered = lower_to_tiles(graph->lead, whole->diagnostics);
+            if (!lowered)
                 return NULL;
-            if (emitter->scratch_bytes <= scratch_bytes)
-                return emitter;
-            scratch_bytes = emitter->scratch_bytes;
+            int excess = lowered->tiles->shared.bytes - bytes;
+            if (excess <= 0)
+                return lower_to_threads(lowered, whole->diagnostics) &&
+                               has_room_for_maps(&lowered->emitted.kernel, quiet)
+                           ? lowered
+                           : NULL;
+            scratch_bytes += round_up(excess, SWIZZLE_LINE);
         }
     }
     diagnose(quiet, SEVERITY_ERROR, NOWHERE, "its stages do not fit in shared memory together");
@@ -160,7 +150,7 @@ static Sketch *sketch_copy(const Sketch *sketch) {
 }
 
 /* Sets `obstacle` if the program cannot be a stage graph, which is not an error by itself. */
-static Emitter *lower_as_graph(Sketch *whole, const char **obstacle) {
+static Lowered *lower_as_graph(Sketch *whole, const char **obstacle) {
     Partition *partition = ARENA_NEW(whole->arena, Partition);
     *obstacle = partition_stages(partition, whole);
     if (!*obstacle && !schedule_allows_graph(&whole->options))
@@ -169,10 +159,10 @@ static Emitter *lower_as_graph(Sketch *whole, const char **obstacle) {
         return NULL;
     analyze(&whole->analysis, whole->program);
     Diagnostics quiet = {.arena = whole->arena};
-    Emitter *emitter = fit_graph(whole, partition, ARENA_NEW(whole->arena, Kernel), &quiet);
-    if (!emitter && !diagnostics_failed(whole->diagnostics))
+    Lowered *lowered = fit_graph(whole, partition, &quiet);
+    if (!lowered && !diagnostics_failed(whole->diagnostics))
         *obstacle = quiet.list.items[quiet.list.count - 1].message;
-    return emitter;
+    return lowered;
 }
 
 /* For a program without a reshare. */
@@ -189,15 +179,15 @@ static bool might_gain_by_phases(const Sketch *sketch) {
 }
 
 /* One kernel has one pipelined fold, and a stage graph has one in each phase. */
-static Emitter *lower_as_quicker(Sketch *sketch) {
+static Lowered *lower_as_quicker(Sketch *sketch) {
     Sketch *apart = sketch_copy(sketch);
-    Emitter *one = lower_as_one(sketch);
+    Lowered *one = lower_as_one(sketch);
     if (!one || !might_gain_by_phases(sketch))
         return one;
     Diagnostics *quiet = apart->diagnostics = ARENA_NEW(sketch->arena, Diagnostics);
     quiet->arena = sketch->arena;
     take_apart(apart);
-    Emitter *graph = lower_as_graph(apart, &(const char *){0});
+    Lowered *graph = lower_as_graph(apart, &(const char *){0});
     if (!graph || kernel_us(graph->sketch) >= kernel_us(sketch))
         return one;
     for (size_t i = 0; i < graph->sketch->graph->phases.count; i++)
@@ -205,7 +195,7 @@ static Emitter *lower_as_quicker(Sketch *sketch) {
     return graph;
 }
 
-static Emitter *lower_program(Sketch *sketch) {
+static Lowered *lower_program(Sketch *sketch) {
     const Pin *pin = pin_for_graph(&sketch->options);
     const Stage *reshare = first_reshare(sketch->program);
     if (!reshare)
@@ -214,9 +204,9 @@ static Emitter *lower_program(Sketch *sketch) {
         return lower_as_quicker(sketch);
     if (!reshare)
         take_apart(sketch);
-    Emitter *emitter = lower_as_graph(sketch_copy(sketch), &sketch->no_graph);
+    Lowered *lowered = lower_as_graph(sketch_copy(sketch), &sketch->no_graph);
     if (!sketch->no_graph)
-        return emitter;
+        return lowered;
     if (pin) {
         diagnose(sketch->diagnostics, SEVERITY_ERROR, pin->location, "%s=%s is not possible: %s",
                  pin->setting->key, pin->setting->value, sketch->no_graph);
@@ -228,7 +218,7 @@ static Emitter *lower_program(Sketch *sketch) {
     return lower_as_one(sketch);
 }
 
-static const Emitter *lower_input(const LowerInput *input, Arena *arena, Diagnostics *diagnostics) {
+static const Lowered *lower_input(const LowerInput *input, Arena *arena, Diagnostics *diagnostics) {
     Sketch *sketch = ARENA_NEW(arena, Sketch);
     sketch->arena = arena;
     sketch->diagnostics = diagnostics;
@@ -248,32 +238,29 @@ static const Emitter *lower_input(const LowerInput *input, Arena *arena, Diagnos
 }
 
 Quote lower_price(const LowerInput *input, Arena *arena) {
-    const Emitter *emitter = lower_input(input, arena, &(Diagnostics){.arena = arena});
-    if (!emitter)
+    const Lowered *lowered = lower_input(input, arena, &(Diagnostics){.arena = arena});
+    if (!lowered)
         return (Quote){.us = INFINITY};
-    code_remove_dead(arena, &emitter->kernel->code);
-    Quote price = {.us = sketch_us(emitter->sketch, emitter->kernel)};
-    find_bottleneck(&price, emitter->sketch);
+    Quote price = {.us = sketch_us(lowered->sketch, &lowered->emitted.kernel)};
+    find_bottleneck(&price, lowered->sketch);
     return price;
 }
 
-bool lower(Lowered *lowered, const LowerInput *input, Arena *arena, Diagnostics *diagnostics) {
-    const Emitter *emitter = lower_input(input, arena, diagnostics);
-    if (!emitter)
+bool lower(Lowered *result, const LowerInput *input, Arena *arena, Diagnostics *diagnostics) {
+    const Lowered *lowered = lower_input(input, arena, diagnostics);
+    if (!lowered)
         return false;
-    code_remove_dead(arena, &emitter->kernel->code);
-    lowered->kernel = *emitter->kernel;
-    if (!kernel_verify(&lowered->kernel, diagnostics))
+    *result = *lowered;
+    const Kernel *kernel = &lowered->emitted.kernel;
+    if (!kernel_verify(kernel, diagnostics))
         return false;
-    if (code_is_long(&lowered->kernel.code)) {
+    if (code_is_long(&kernel->code)) {
         diagnose(
             diagnostics, SEVERITY_WARNING, NOWHERE,
             "%s has %zu instructions, and a cubin with more than %d in a kernel is optimised less",
-            input->program->name, lowered->kernel.code.length, LONG_CODE);
+            input->program->name, kernel->code.length, LONG_CODE);
         diagnose_hint(diagnostics, "pin smaller tiles, or split the program");
     }
 
-    lowered->emitter = emitter;
-    lowered->selection = emitter->sketch->work.selection;
     return true;
 }

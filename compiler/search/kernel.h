@@ -4,12 +4,12 @@
 
 #include "compiler/analysis/profile.h"
 #include "compiler/cost/records.h"
+#include "compiler/emit/emit.h"
 #include "compiler/front/front.h"
-#include "ir/thread/kernel.h"
 
 #include <jansson.h>
 
-typedef enum { LEVEL_INDEX, LEVEL_WORK, LEVEL_TILE, LEVEL_ASYNC, LEVEL_THREAD, LEVEL_COUNT } Level;
+typedef enum { LEVEL_SCHEDULE, LEVEL_INDEX, LEVEL_TILE, LEVEL_THREAD, LEVEL_COUNT } Level;
 
 typedef struct {
     const Program *program;
@@ -24,9 +24,13 @@ typedef struct {
     Text *listings[LEVEL_COUNT]; /* each level is printed to its entry, unless that is NULL */
 } LowerInput;
 
+/* A kernel at each level. */
 typedef struct {
-    Kernel kernel;
-    const struct Emitter *emitter; /* what compiler/report describes */
+    const struct Sketch
+        *sketch; /* with the reasons for its decisions; of a stage graph, the lead */
+    const KernelSchedule *schedule;
+    const TileKernel *tiles;
+    Emitted emitted;
     const struct Selection *selection;
 } Lowered;
 

@@ -3,12 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-const char *const policy_names[] = {"auto",    "cyclic",   "capacity",    "cluster_local",
-                                    "minimax", "copacked", "stage_graph", NULL};
 const char *const copy_names[] = {"auto", "direct", "cp.async", "tma", NULL};
 const char *const multiplier_names[] = {"auto", "fma", "mma.sync", "wgmma", NULL};
-const char *const pipeline_names[] = {"auto",  "basic", "prefetch",    "double",
-                                      "async", "tma",   "specialized", NULL};
 const char *const waves_names[] = {"auto", "intrawave", "interwave", NULL};
 const char *const orientation_names[] = {"auto", "plain", "swapped", NULL};
 static const char *const epilogue_names[] = {"auto", "direct", "shared", NULL};
@@ -16,8 +12,6 @@ static const char *const nests_names[] = {"auto", "whole", "all", "random", NULL
 static const char *const truth_names[] = {"false", "true", NULL};
 
 const char *const plan_names[] = {"auto", "device", "host", NULL};
-const char *const reduce_names[] = {"auto",      "none", "sliced",        "all_at_once",
-                                    "streaming", "tree", "second_kernel", NULL};
 const char *const queue_order_names[] = {"auto", "task", "long_first", NULL};
 const char *const tree_shape_names[] = {"auto", "least_height", "ready_time", NULL};
 const char *const consumer_names[] = {"auto", "left", "right", NULL};

@@ -10,17 +10,16 @@ typedef enum { COPY_AUTO, COPY_DIRECT, COPY_ASYNC, COPY_TENSOR } CopyMethod;
 typedef enum { EPILOGUE_AUTO, EPILOGUE_DIRECT, EPILOGUE_SHARED } Epilogue;
 typedef enum { ORIENT_AUTO, ORIENT_PLAIN, ORIENT_SWAPPED } Orientation;
 
-extern const char *const policy_names[], *const copy_names[], *const multiplier_names[];
-extern const char *const pipeline_names[], *const waves_names[], *const orientation_names[];
+extern const char *const copy_names[], *const multiplier_names[];
+extern const char *const waves_names[], *const orientation_names[];
 
 typedef enum { PLAN_AUTO, PLAN_DEVICE, PLAN_HOST } PlanSite;
 typedef enum { TRANSPORT_AUTO, TRANSPORT_GLOBAL, TRANSPORT_CLUSTER } Transport;
-enum { POLICY_STAGE_GRAPH = POLICY_COUNT }; /* the one policy that no host plan has */
 typedef enum { WISH_AUTO, WISH_FALSE, WISH_TRUE } Wish;
 
 typedef enum { NESTS_AUTO, NESTS_WHOLE, NESTS_ALL, NESTS_RANDOM } NestsPin;
 
-extern const char *const plan_names[], *const reduce_names[], *const queue_order_names[];
+extern const char *const plan_names[], *const queue_order_names[];
 extern const char *const tree_shape_names[], *const consumer_names[], *const transport_names[];
 extern const char *const wish_names[];
 

@@ -5,10 +5,9 @@
 
 #include "compiler/workload/workload.h"
 #include "ir/eval/evaluator.h"
+#include "ir/index/rewrite.h"
 
 typedef enum { PROGRESS_NONE, PROGRESS_STARTED, PROGRESS_DONE, PROGRESS_FAILED } Progress;
-
-typedef LIST(const Value *) ValueList;
 
 /* The program, or the workload's scope: two sets of values over the same arguments. */
 typedef struct {

@@ -8,7 +8,7 @@ import pytest
 from compiling import SCALE
 from harness import DFC, EXAMPLES, SHIPPED_EXAMPLES
 
-LISTINGS = {"index": "index", "work": "work", "tile": "tile", "async": "async"}
+LISTINGS = {"schedule": "schedule", "index": "index", "tile": "tile"}
 LISTINGS |= {"thread": "thread", "llvm": "ll", "ptx": "ptx"}
 SHIPPED = sorted(
     path for path in SHIPPED_EXAMPLES.rglob("*.yaml") if "\nstages:" in path.read_text()

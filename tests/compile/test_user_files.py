@@ -14,7 +14,7 @@ from compiling import SCALE, renamed
 from graphs import GRAPHS
 from harness import DFC, EXAMPLES, FEATURES, ROOT
 
-LEVELS = ["schedule", "index", "work", "tile", "async", "thread", "llvm", "ptx"]
+LEVELS = ["schedule", "index", "tile", "thread", "llvm", "ptx"]
 EVERYTHING = ["--embed", *(f"--emit={level}" for level in LEVELS)]
 
 

@@ -329,13 +329,13 @@ def test_a_unit_with_several_workloads_and_all_levels(compiler):
         "graph": 2,
         "five": 5,
     }
-    compiler.compile(
-        source, *(f"--emit={level}" for level in ("index", "tile", "async")), "-o", "levels"
-    )
-    listings = compiler.files("levels")
-    assert all(
-        b"over: d" in text for name, text in listings.items() if "async" in name or "tile" in name
-    )
+    compiler.compile(source, "--emit=schedule", "--emit=tile", "-o", "levels")
+    listings = [
+        text
+        for name, text in compiler.files("levels").items()
+        if name.endswith(("schedule", "tile"))
+    ]
+    assert len(listings) == 2 and all(b"edge_offset=" in text for text in listings)
 
 
 def test_tune_records_a_candidate_that_a_compile_then_takes(dfc, mock_gpu):

@@ -1,10 +1,9 @@
 /* A thread should hold no longer a run of neighbours than it can move at once, or each instruction
  * of a warp would touch only part of every sector. The integer analysis of a throwaway kernel says
  * what the tensors' strides allow, always or at least in the workload. */
-#include "compiler/lower/thread/emitter.h"
+#include "compiler/emit/sandbox.h"
+#include "compiler/search/freeze.h"
 #include "compiler/search/loops/loops.h"
-
-#include <string.h>
 
 /* The axis that fills the gaps between the steps of a strided access, as c does in x[j, c]; or -1.
  */
@@ -17,17 +16,18 @@ static int filling_axis(const Program *program, const Access *access) {
     return fills ? last->ref : -1;
 }
 
-static int row_alignment(Emitter *emitter, const Access *access) {
-    const Tensor *tensor = &emitter->program->tensors.items[access->tensor];
+static int row_alignment(const Program *program, Sandbox *sandbox, const Access *access) {
+    const Tensor *tensor = &program->tensors.items[access->tensor];
     int bytes = type_bytes(tensor->type), alignment = least(tensor->align, VECTOR_BYTES);
-    bool filled = access->interleaved || filling_axis(emitter->program, access) >= 0;
+    bool filled = access->interleaved || filling_axis(program, access) >= 0;
     for (int d = 0; d < tensor->rank - filled; d++) {
         int64_t place;
         if ((access->subscripts[d]->free & INDEX_BIT(access->contiguous)) ||
             (value_is_integer(access->subscripts[d], &place) && place == 0))
             continue;
-        int64_t divisor =
-            int_facts(emitter->builder, emit_single(emitter, tensor->strides[d])).divisor;
+        int64_t divisor = int_facts(sandbox_builder(sandbox),
+                                    sandbox_evaluate(sandbox, tensor->strides[d], 0, NULL))
+                              .divisor;
         while (alignment > bytes && divisor % alignment * bytes % alignment)
             alignment /= 2;
     }
@@ -35,30 +35,26 @@ static int row_alignment(Emitter *emitter, const Access *access) {
 }
 
 /* A size that the workload leaves open is most likely a round one. */
-static Emitter *emitter_for_workload(const Sketch *sketch) {
-    Emitter *emitter = emitter_create(sketch, ARENA_NEW(sketch->arena, Kernel));
+static Sandbox *sandbox_for_workload(const Sketch *sketch) {
+    int64_t *divisors = ARENA_ARRAY(sketch->arena, int64_t, sketch->program->symbols.count);
     for (size_t i = 0; i < sketch->input->program->symbols.count; i++) {
         int64_t size = sketch->input->sizes[i], bits = (size < 0 ? 0 : size) | VECTOR_BYTES;
-        if (sketch->program->symbols.items[i].is_size)
-            emitter->symbols[i] = int_assume(emitter->builder, emitter->symbols[i],
-                                             (Facts){INT64_MIN, INT64_MAX, bits & -bits});
+        divisors[i] = bits & -bits;
     }
-    /* Products of sizes have been made already, from less. */
-    memset(emitter->memos, 0, sketch->analysis.value_count * sizeof(Memo *));
-    return emitter;
+    return sketch_sandbox(sketch, divisors);
 }
 
 void limit_runs(Sketch *sketch) {
     Analysis *analysis = &sketch->analysis;
-    Emitter *emitter = emitter_create(sketch, ARENA_NEW(sketch->arena, Kernel));
-    Emitter *typical = emitter_for_workload(sketch);
+    Sandbox *any = sketch_sandbox(sketch, NULL);
+    Sandbox *typical = sandbox_for_workload(sketch);
     for (size_t i = 0; i < analysis->accesses.count; i++) {
         Access *access = &analysis->accesses.items[i];
         if (access->contiguous < 0)
             continue;
-        int alignment = row_alignment(emitter, access);
-        access->unproved =
-            alignment <= NARROW_BYTES && row_alignment(typical, access) == VECTOR_BYTES;
+        int alignment = row_alignment(sketch->program, any, access);
+        access->unproved = alignment <= NARROW_BYTES &&
+                           row_alignment(sketch->program, typical, access) == VECTOR_BYTES;
         alignment = access->unproved ? VECTOR_BYTES : alignment;
         access->misaligned = alignment < VECTOR_BYTES;
         access->run = greatest(access->run * alignment / VECTOR_BYTES, 1);

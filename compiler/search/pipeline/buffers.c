@@ -1,6 +1,7 @@
 /* Chooses the loads that a pipeline copies ahead: those that feed the first fold's products, and
  * those beside them that would hold a chunk up. */
-#include "compiler/search/sketch.h"
+#include "compiler/search/freeze.h"
+#include "ir/schedule/descriptor.h"
 
 enum { SMALLEST_BUFFER = 1024 }; /* a smaller part of a factor counts as a load beside it */
 
@@ -148,7 +149,8 @@ static void add_side_buffers(Sketch *sketch) {
     }
 }
 
-SharedLayout layout_of_load(const Sketch *sketch, const Value *load) {
+/* Of a load that has a buffer, in its own indices. */
+static SharedLayout layout_of_load(const Sketch *sketch, const Value *load) {
     const Source *source = source_of(sketch, load);
     const Access *access = access_of_load(&sketch->analysis, load);
     SharedLayout layout = sketch->pipeline.buffers.items[source->buffer].boxes.layout;
@@ -167,7 +169,8 @@ static void settle_feed(Sketch *sketch, const Value *value, Product *product, in
     bool copied = source_of(sketch, factor)->buffer >= 0;
     if (copied && operand->in_place) {
         SharedLayout layout = layout_of_load(sketch, factor);
-        if (matrix_form(&(MatrixForm){0}, product, side, &layout))
+        Fit fit = product_fit(product);
+        if (matrix_form(&(MatrixForm){0}, &fit, side, &layout))
             return;
     }
     if (copied && operand->feed == FEED_RESIDENT && (side == ROWS || !operand->in_place))

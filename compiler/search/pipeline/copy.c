@@ -1,7 +1,8 @@
 /* Finds out how a tile can be copied. The copy engine takes a box over which each subscript is a
  * base plus one coordinate. To find the largest, the subscripts are evaluated in a throwaway kernel
  * at an unknown place in an unknown box, and the integer analysis says what is left of them. */
-#include "compiler/lower/thread/emitter.h"
+#include "compiler/emit/sandbox.h"
+#include "compiler/search/freeze.h"
 
 enum {
     LONGEST_BOX = 256,
@@ -14,7 +15,8 @@ enum {
 };
 
 typedef struct {
-    Emitter *emitter;
+    Sandbox *sandbox;
+    Program *program;
     const Access *access;
     const Tensor *tensor;
     /* The tile and its boxes count elements, each of which may stand for several neighbours. */
@@ -24,29 +26,16 @@ typedef struct {
     int dimension[MAX_INDICES]; /* that each of its indices moves along */
 } Probe;
 
-static Reg unknown(Emitter *emitter, int64_t count) {
-    Builder *builder = emitter->builder;
-    if (count == 1)
-        return int_constant(builder, 0);
-    Reg hidden = emit_read(builder, emit_variable(builder, emit_i32(builder, 0)));
-    return int_assume(builder, hidden, (Facts){0, count - 1, 1});
-}
-
 /* Enters some chunk of some task tile. */
 static Probe probe_create(Sketch *sketch, const Access *access) {
-    Emitter *emitter = emitter_create(sketch, ARENA_NEW(sketch->arena, Kernel));
     IndexSet indices = access->free | sketch->program->tasks;
     for (size_t i = 0; i < sketch->program->stages.count; i++)
         if (sketch->program->stages.items[i].kind == STAGE_FOLD)
             indices |= fold_chunks(&sketch->program->stages.items[i]);
-    emitter->copying = true;
-    scope_open(emitter, indices)->steps = true;
-    FOR_EACH_INDEX (index, indices) {
-        Span span = index_span(emitter, index);
-        int64_t tiles = int_facts(emitter->builder, span.count).high;
-        bind_tile(emitter, index, &span, unknown(emitter, tiles > 1 ? tiles : 1));
-    }
-    Probe probe = {.emitter = emitter,
+    Sandbox *sandbox = sketch_sandbox(sketch, NULL);
+    sandbox_enter_tiles(sandbox, indices);
+    Probe probe = {.sandbox = sandbox,
+                   .program = sketch->program,
                    .access = access,
                    .tensor = &sketch->program->tensors.items[access->tensor]};
     FOR_EACH_INDEX (index, access->free) {
@@ -57,24 +46,23 @@ static Probe probe_create(Sketch *sketch, const Access *access) {
 }
 
 static void subscripts_at(const Probe *probe, const Reg *offsets, Reg *subscripts) {
-    point_open(probe->emitter, probe->access->free, offsets);
     for (int d = 0; d < probe->tensor->rank; d++)
-        subscripts[d] = emit_single(probe->emitter, probe->access->subscripts[d]);
-    scope_close(probe->emitter);
+        subscripts[d] = sandbox_evaluate(probe->sandbox, probe->access->subscripts[d],
+                                         probe->access->free, offsets);
 }
 
 static bool is_affine(Probe *probe, const int *box) {
-    Builder *builder = probe->emitter->builder;
+    Builder *builder = sandbox_builder(probe->sandbox);
     Reg corner[MAX_INDICES], within[MAX_INDICES], place[MAX_INDICES], moved[MAX_RANK];
     IndexSet unmatched = 0;
     FOR_EACH_INDEX (index, probe->access->free) {
         int boxes = probe->sizes[index] / box[index], repeats = probe->repeats[index];
-        corner[index] =
-            int_scale(builder, unknown(probe->emitter, boxes), (int64_t)box[index] * repeats);
-        within[index] = unknown(probe->emitter, box[index]);
-        place[index] =
-            int_add(builder, int_add(builder, corner[index], unknown(probe->emitter, repeats)),
-                    int_scale(builder, within[index], repeats));
+        corner[index] = int_scale(builder, sandbox_unknown(probe->sandbox, boxes),
+                                  (int64_t)box[index] * repeats);
+        within[index] = sandbox_unknown(probe->sandbox, box[index]);
+        place[index] = int_add(
+            builder, int_add(builder, corner[index], sandbox_unknown(probe->sandbox, repeats)),
+            int_scale(builder, within[index], repeats));
         unmatched |= box[index] > 1 ? INDEX_BIT(index) : 0;
     }
     subscripts_at(probe, corner, probe->corner);
@@ -105,7 +93,7 @@ static void extend_box(Probe *probe, int *box, int index, int longest) {
 }
 
 static bool is_multiple(const Probe *probe, Reg elements, int bytes) {
-    int64_t divisor = int_facts(probe->emitter->builder, elements).divisor;
+    int64_t divisor = int_facts(sandbox_builder(probe->sandbox), elements).divisor;
     return divisor % bytes * type_bytes(probe->tensor->type) % bytes == 0;
 }
 
@@ -119,11 +107,14 @@ static bool rows_are_aligned(Probe *probe, const int *box, int inner, int bytes,
     int dense = probe->dimension[inner];
     if (!value_is_integer(tensor->strides[dense], &stride) || stride != 1 ||
         !is_multiple(probe, probe->corner[dense], bytes) ||
-        (ends_too && !is_multiple(probe, emit_single(probe->emitter, tensor->shape[dense]), bytes)))
+        (ends_too &&
+         !is_multiple(probe, sandbox_evaluate(probe->sandbox, tensor->shape[dense], 0, NULL),
+                      bytes)))
         return false;
     for (int d = 0; d < tensor->rank; d++)
         if (d != dense &&
-            !is_multiple(probe, emit_single(probe->emitter, tensor->strides[d]), bytes))
+            !is_multiple(probe, sandbox_evaluate(probe->sandbox, tensor->strides[d], 0, NULL),
+                         bytes))
             return false;
     return true;
 }
@@ -154,7 +145,7 @@ static void describe_map(const Probe *probe, Boxes *boxes) {
     }
     if (!boxes->row_counter)
         return;
-    Program *program = probe->emitter->program;
+    Program *program = probe->program;
     const Value *row = value_integer(program, map->box[0]);
     map->extents[boxes->row_counter] = value_binary(program, OP_FLOOR_DIVIDE, map->extents[0], row);
     map->extents[0] = map->strides[boxes->row_counter] = row;
@@ -228,7 +219,8 @@ static void widen(Probe *probe, int *box, BoxWishes wishes, SharedLayout *layout
         is_affine(probe, box) &&
         is_multiple(probe, probe->corner[probe->dimension[inner]], SWIZZLE_LINE) &&
         is_multiple(probe,
-                    emit_single(probe->emitter, probe->tensor->shape[probe->dimension[inner]]),
+                    sandbox_evaluate(probe->sandbox, probe->tensor->shape[probe->dimension[inner]],
+                                     0, NULL),
                     SWIZZLE_LINE);
     /* A descriptor steps evenly only through boxes of eight rows. */
     if (wishes.uniform)

@@ -40,24 +40,10 @@ static void fill_stages(Pipeline *pipeline) {
     for (size_t i = 0; i < pipeline->buffers.count; i++) {
         Buffer *buffer = &pipeline->buffers.items[i];
         Ring *ring = &pipeline->rings[buffer->ring];
-        buffer->offset = ring->stage_bytes;
         ring->stage_bytes += round_up(buffer->boxes.layout.bytes, SWIZZLE_ALIGN);
         ring->has_vectors |= buffer->method == COPY_ASYNC;
         ring->is_multicast |= buffer->multicast;
     }
-}
-
-int boxes_of_piece(const Pipeline *pipeline, const Buffer *buffer, int piece, int *end) {
-    const Ring *ring = &pipeline->rings[buffer->ring];
-    int box_bytes = shared_box_bytes(&buffer->boxes.layout),
-        count = buffer->boxes.layout.bytes / box_bytes;
-    int edges[2];
-    for (int i = 0; i < 2; i++) {
-        int start = greatest(ring->stage_bytes / ring->pieces * (piece + i) - buffer->offset, 0);
-        edges[i] = least(round_up(start, box_bytes) / box_bytes, count);
-    }
-    *end = edges[1];
-    return edges[0];
 }
 
 /* See chunks_in_flight in cost/tile_time.c. Large stages are cut into pieces, for a steady flow. */
@@ -76,10 +62,10 @@ static void plan_pace(Sketch *sketch) {
             largest_box =
                 greatest(largest_box, shared_box_bytes(&pipeline->buffers.items[i].boxes.layout));
     while (!ring->has_vectors && !ring->is_multicast && !sketch->graph &&
-           ring->pieces < MOST_PIECES && chunks * ring->pieces < 2.5 &&
+           ring->pieces < MOST_SUB_BUFFERS && chunks * ring->pieces < 2.5 &&
            2 * ring->pieces * largest_box <= ring->stage_bytes)
         ring->pieces *= 2;
-    ring->window = (int)fmin(fmax(round(chunks * ring->pieces), 2), MOST_STAGES * MOST_PIECES);
+    ring->window = (int)fmin(fmax(round(chunks * ring->pieces), 2), MOST_STAGES * MOST_SUB_BUFFERS);
 }
 
 void plan_flow(Sketch *sketch) {

@@ -1,4 +1,4 @@
-/* The map of shared memory. */
+/* Shares out the shared memory: how many stages each ring gets, and how much the stores do. */
 #include "compiler/search/stages/graph.h"
 
 #include <math.h>
@@ -7,8 +7,9 @@ enum {
     DRIVER_BYTES = 1024,            /* that it keeps for each CTA beyond the first */
     ENOUGH_RING_BYTES = 128 * 1024, /* with three stages or more; the rest may go to the outlet */
     ENOUGH_STAGES = 3,
-    TICKET_STAGES = 2,
 };
+
+const char *const ring_names[RING_COUNT] = {"main", "late", "deep", "item"};
 
 int shared_bytes_per_cta(const Sketch *sketch) {
     int ctas = greatest(sketch->options.ctas_per_sm.value, 1);
@@ -57,8 +58,9 @@ static SharedLayout staged_layout(const Tiling *tiling, const Value *value, cons
                               type_bytes(product->contraction.type));
 }
 
-/* Returns the end of the staged factors, were they to start at `at`. */
-static int place_staged(const Sketch *sketch, int at) {
+/* Returns the bytes of all staged factors. */
+static int lay_out_staged(const Sketch *sketch) {
+    int bytes = 0;
     for (size_t i = 0; i < sketch->analysis.live.count; i++) {
         const Value *value = sketch->analysis.live.items[i];
         Product *product = tensor_product(&sketch->tiling, value);
@@ -67,47 +69,38 @@ static int place_staged(const Sketch *sketch, int at) {
             if (operand->feed != FEED_STAGED)
                 continue;
             operand->staged_as = staged_layout(&sketch->tiling, value, product, side);
-            operand->staged_at = at;
-            at += round_up(operand->staged_as.bytes, SWIZZLE_ALIGN);
+            bytes += round_up(operand->staged_as.bytes, SWIZZLE_ALIGN);
         }
     }
-    return at;
+    return bytes;
 }
 
 typedef struct {
     int stages, item_stages, outlet_bytes, scratch_bytes;
 } Allotment;
 
-static int lay_out(Sketch *sketch, Allotment allotment) {
+/* Returns the bytes in all. */
+static int allot(Sketch *sketch, Allotment allotment) {
     Pipeline *pipeline = &sketch->pipeline;
-    int at = 0;
-    for (RingKind kind = RING_MAIN; kind < RING_TICKETS; kind++) {
+    int bytes = 0, barriers = pipeline->producer_warps ? 2 * TICKET_STAGES : 0;
+    for (RingKind kind = RING_MAIN; kind < RING_COUNT; kind++) {
         Ring *ring = &pipeline->rings[kind];
         ring->stages = !ring->stage_bytes  ? 0
                        : kind == RING_ITEM ? allotment.item_stages
                                            : allotment.stages;
-        ring->at = at;
-        at += ring->stages * ring->stage_bytes;
+        bytes += ring->stages * ring->stage_bytes;
+        barriers += (ring->pieces + 1) * ring->stages;
     }
-    pipeline->staged_at = at;
-    pipeline->outlet_at = place_staged(sketch, at);
-    pipeline->scratch_at = pipeline->outlet_at + allotment.outlet_bytes;
-    pipeline->mailbox_at = pipeline->scratch_at + round_up(allotment.scratch_bytes, SWIZZLE_LINE);
-    at = pipeline->mailbox_at + MAILBOX_BYTES;
-    if (pipeline->producer_warps) {
-        pipeline->rings[RING_TICKETS] = (Ring){TICKET_STAGES, 4, .at = at, .pieces = 1};
-        at += TICKET_STAGES * 4;
-    }
-    pipeline->barriers_at = at;
-    for (RingKind kind = RING_MAIN; kind < RING_COUNT; kind++) {
-        pipeline->rings[kind].barriers_at = at;
-        at += (pipeline->rings[kind].pieces + 1) * pipeline->rings[kind].stages * MBARRIER_BYTES;
-    }
-    return at;
+    pipeline->chunk_ring_bytes = chunk_stages(pipeline) * bytes_per_stage(pipeline);
+    pipeline->staged_bytes = lay_out_staged(sketch);
+    pipeline->planned_bytes = bytes + pipeline->staged_bytes + allotment.outlet_bytes +
+                              round_up(allotment.scratch_bytes, SWIZZLE_LINE) + MAILBOX_BYTES +
+                              (pipeline->producer_warps ? TICKET_STAGES * 4 : 0);
+    return pipeline->planned_bytes + barriers * MBARRIER_BYTES;
 }
 
 static void fit_stages(Sketch *sketch, Allotment *allotment, int fewest) {
-    while (allotment->stages > fewest && lay_out(sketch, *allotment) > shared_bytes_per_cta(sketch))
+    while (allotment->stages > fewest && allot(sketch, *allotment) > shared_bytes_per_cta(sketch))
         allotment->stages--;
 }
 
@@ -133,11 +126,11 @@ int plan_shared_memory(Sketch *sketch, int scratch_bytes) {
             : greatest(ENOUGH_STAGES, (ENOUGH_RING_BYTES - 1) / stage_bytes + 1);
     lean.stages = greatest(least(allotment.stages, enough), fewest);
     allotment.outlet_bytes =
-        plan_outlets(sketch, (room - lay_out(sketch, lean)) / SWIZZLE_ALIGN * SWIZZLE_ALIGN);
+        plan_outlets(sketch, (room - allot(sketch, lean)) / SWIZZLE_ALIGN * SWIZZLE_ALIGN);
     fit_stages(sketch, &allotment, fewest);
 
     allotment.item_stages = 2;
-    if (lay_out(sketch, allotment) > room)
+    if (allot(sketch, allotment) > room)
         allotment.item_stages = 1;
-    return lay_out(sketch, allotment);
+    return allot(sketch, allotment);
 }

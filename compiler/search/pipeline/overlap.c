@@ -132,10 +132,3 @@ void plan_overlap(Sketch *sketch) {
     pipeline->peels = pipeline->overlap == OVERLAP_DEFERRED ||
                       (pipeline->overlap == OVERLAP_NONE && has_masks(sketch, fold));
 }
-
-const Tail *tail_of_state(const Pipeline *pipeline, int state) {
-    for (size_t i = 0; i < pipeline->tails.count; i++)
-        if (pipeline->tails.items[i].state == state)
-            return &pipeline->tails.items[i];
-    return NULL;
-}

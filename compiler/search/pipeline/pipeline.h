@@ -10,28 +10,25 @@
 #include "ir/thread/kernel.h"
 
 enum {
-    MBARRIER_BYTES = 8,
-    MAILBOX_BYTES = 16,
     MOST_STAGES = 8,
-    MOST_PIECES = 4,
     /* What each keeps when a warpgroup of producers trades registers with two of consumers. */
     PRODUCER_REGISTERS = 56,
     CONSUMER_REGISTERS = 224,
 };
 
 typedef enum {
-    RING_MAIN,    /* a stage for each chunk */
-    RING_LATE,    /* the same, for what is read a chunk later */
-    RING_DEEP,    /* a stage for each tile of the deep product's axis, in each chunk */
-    RING_ITEM,    /* a stage for each item */
-    RING_TICKETS, /* the numbers of the task tiles to come, a word each */
+    RING_MAIN, /* a stage for each chunk */
+    RING_LATE, /* the same, for what is read a chunk later */
+    RING_DEEP, /* a stage for each tile of the deep product's axis, in each chunk */
+    RING_ITEM, /* a stage for each item */
     RING_COUNT
 } RingKind;
+
+extern const char *const ring_names[RING_COUNT];
 
 typedef struct {
     int stages; /* 0 if there is no such ring */
     int stage_bytes;
-    int at, barriers_at;
     /* A stage is filled in pieces, each with its own full barrier. Unless `window` is 0, the
      * producers let no more than that many be on their way. */
     int pieces, window;
@@ -39,23 +36,12 @@ typedef struct {
     bool is_multicast; /* both CTAs of a pair must free a stage */
 } Ring;
 
-/* A tile in shared memory, as the copy engine moves it. */
-typedef struct {
-    SharedLayout layout;
-    TensorMap map;
-    int dimensions[MAX_MAP_RANK]; /* the tensor's, for each of the map's */
-    /* The tensor's dense dimension may be cut into rows of the box's first length. The map's first
-     * dimension is then within a row, and this one counts them; else it is 0. */
-    int row_counter;
-} Boxes;
-
 typedef struct {
     const Value *load;
     CopyMethod method; /* COPY_ASYNC stands for any copy by vectors */
     const char *reason;
     Boxes boxes; /* only its layout, unless the method is COPY_TENSOR */
     RingKind ring;
-    int offset;        /* within a stage */
     bool streamed;     /* no other task tile reads the same elements */
     bool multicast;    /* each CTA of a pair copies half of it to both */
     IndexSet scrubbed; /* the consumers zero it beyond the ranges of these chunks */
@@ -82,12 +68,6 @@ typedef struct {
     int rounds; /* each moves the next slabs of the contiguous index */
 } Outlet;
 
-typedef enum {
-    OVERLAP_NONE,      /* each product is waited for at once */
-    OVERLAP_IN_FLIGHT, /* the tails of one chunk run on while the next one's are issued */
-    OVERLAP_DEFERRED,  /* they are issued behind the next chunk's heads, and run beside the rest */
-} Overlap;
-
 /* A product that only adds to a state: next = addend + product. */
 typedef struct {
     int state;
@@ -111,24 +91,19 @@ typedef struct {
     bool only_heads_read; /* the main ring */
     bool peels;           /* chunks that lie within every range have code without masks */
 
-    /* The map of shared memory, after the rings at 0. Exchanges between threads share the scratch.
-     */
-    int staged_at, outlet_at, scratch_at, mailbox_at, barriers_at;
+    /* The shared memory that is expected: of the rings with a stage for each chunk, of the staged
+     * factors, and of all but the barriers. */
+    int chunk_ring_bytes, staged_bytes, planned_bytes;
 } Pipeline;
 
 /* buffers.c: chooses the buffers and their copy methods, and then plans their flow. */
 bool plan_buffers(Sketch *sketch);
-/* Of a load that has a buffer, in its own indices. */
-SharedLayout layout_of_load(const Sketch *sketch, const Value *load);
 
 /* flow.c */
 void plan_flow(Sketch *sketch);
-/* Those of a buffer's boxes that start within a piece of its stage: from the result to `end`. */
-int boxes_of_piece(const Pipeline *pipeline, const Buffer *buffer, int piece, int *end);
 
 /* overlap.c */
 void plan_overlap(Sketch *sketch);
-const Tail *tail_of_state(const Pipeline *pipeline, int state);
 
 /* outlets.c: chooses the outlets, and returns the bytes that they need, `most` or less. */
 int plan_outlets(Sketch *sketch, int most);

@@ -130,9 +130,9 @@ static bool read_way(StageWay *way, json_t *json, const JsonFile *file) {
         return false;
     *way = stored.way;
     size_t count = json_array_size(stored.stages);
-    if (count > MOST_PHASES || (!way->obstacle && !(count && way->tiles && way->ctas_per_sm)))
+    if (count > MOST_KERNEL_NESTS || (!way->obstacle && !(count && way->tiles && way->ctas_per_sm)))
         return json_file_error(file, "a stage graph needs tiles, CTAs, and from 1 to %d stages",
-                               MOST_PHASES);
+                               MOST_KERNEL_NESTS);
     for (size_t i = 0; i < count; i++) {
         StoredStage stage = {0};
         if (!fields_read(&stage, stage_fields, json_array_get(stored.stages, i), "a stage", file) ||

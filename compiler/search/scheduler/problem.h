@@ -15,8 +15,6 @@ typedef struct {
     int transport, scratch_slots; /* a Transport, a Wish */
 } Choices;
 
-enum { MOST_PHASES = 64 };
-
 typedef struct Problem {
     /* The work. */
     int64_t tiles;

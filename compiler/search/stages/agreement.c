@@ -180,25 +180,21 @@ StageGraph *agree_on_tiles(const Sketch *whole, const Partition *partition, cons
     return talks.best;
 }
 
-static int staged_bytes(const Sketch *sketch) {
-    return sketch->pipeline.outlet_at - sketch->pipeline.staged_at;
-}
-
 int share_memory(StageGraph *graph, int scratch_bytes) {
     int most_staged = 0, bytes = 0;
     for (size_t i = 0; i < graph->phases.count; i++) {
         plan_shared_memory(graph->phases.items[i].sketch, 0);
-        most_staged = greatest(most_staged, staged_bytes(graph->phases.items[i].sketch));
+        most_staged = greatest(most_staged, graph->phases.items[i].sketch->pipeline.staged_bytes);
     }
     for (size_t i = 0; i < graph->phases.count; i++) {
         Sketch *sketch = graph->phases.items[i].sketch;
-        bytes = plan_shared_memory(sketch, scratch_bytes + most_staged - staged_bytes(sketch));
+        bytes =
+            plan_shared_memory(sketch, scratch_bytes + most_staged - sketch->pipeline.staged_bytes);
         if (!sketch->pipeline.buffers.count)
             sketch->pipeline.rings[RING_MAIN].stages = 0;
     }
     if (!graph->in_shared)
         return bytes;
-    graph->meetings_at = bytes;
-    graph->slot_at = round_up(bytes + (int)graph->phases.count * MBARRIER_BYTES, SWIZZLE_LINE);
-    return graph->slot_at + graph->slot_bytes;
+    return round_up(bytes + (int)graph->phases.count * MBARRIER_BYTES, SWIZZLE_LINE) +
+           graph->slot_bytes;
 }

@@ -44,9 +44,8 @@ struct StageGraph {
     LIST(Phase) phases;
     Sketch *lead; /* a phase that has the ring, if any has; the kernel's frame is made from it */
 
-    int slots;                /* in the workspace */
-    int slot_bytes;           /* in shared memory */
-    int slot_at, meetings_at; /* there, with a barrier for each phase */
+    int slots;      /* in the workspace */
+    int slot_bytes; /* in shared memory */
 };
 
 static inline const Edge *edge_of(const Sketch *sketch, int tensor) {

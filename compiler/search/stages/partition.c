@@ -184,8 +184,8 @@ const char *partition_stages(Partition *partition, const Sketch *whole) {
     if (partition->spans.count < 2)
         return cutter.by_reshare ? "no later stage reads a reshared temporary"
                                  : "the program has no reshare, and no second fold or long product";
-    if (partition->spans.count > MOST_PHASES)
-        return arena_format(arena, "it would have more than %d stages", MOST_PHASES);
+    if (partition->spans.count > MOST_KERNEL_NESTS)
+        return arena_format(arena, "it would have more than %d stages", MOST_KERNEL_NESTS);
     for (int phase = (int)partition->spans.count - 1; phase >= 0; phase--) {
         ValueList own = walk_phase(&cutter, phase);
         if (reads_overwritten(program, &own, partition->spans.items[phase].first))

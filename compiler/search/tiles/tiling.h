@@ -11,7 +11,6 @@ typedef struct Sketch Sketch;
 
 enum { MOST_RESIDENT = 16384 }; /* elements of one value, in a program without tensor cores */
 enum { REGISTERS_PER_SM = 65536 };
-enum { SHORT_ROW_RUN = 8 }; /* elements of a short row that a thread takes at once */
 
 bool has_tensor_products(const Sketch *sketch);
 /* Chooses the tiles, and with them the products and layouts, for a kernel that should take no more
@@ -116,25 +115,6 @@ IndexSet scrubbable_axes(const Sketch *sketch, const Tiling *tiling, const Value
 /* Chooses a feed, trusting that the pipeline can copy what meets no obstacle; or without it. */
 void choose_feed(const Sketch *sketch, const Tiling *tiling, const Value *value, Product *product,
                  int side, bool with_pipeline);
-
-/* descriptor.c */
-
-/* How a warpgroup's instruction walks through an operand in shared memory. */
-typedef struct {
-    bool transposed; /* MN-major */
-    int row_bytes;
-    int half_bytes; /* between the halves of the depth */
-} MatrixForm;
-
-/* False if no descriptor can say where the layout has the operand's elements. */
-bool matrix_form(MatrixForm *form, const Product *product, int side, const SharedLayout *layout);
-/* How many of the blocks of eight rows or columns at these ascending offsets one descriptor can
- * reach; `step` gets its distance between them, or between its rows of them. */
-int matrix_run(const MatrixForm *form, const int *offsets, int count, int *step);
-/* The offsets of the eight blocks of a warpgroup's rows. */
-void matrix_row_blocks(const Product *product, const SharedLayout *layout, int *offsets);
-/* A descriptor, but for its address. */
-uint64_t matrix_descriptor(const MatrixForm *form, int step);
 
 /* layouts.c */
 

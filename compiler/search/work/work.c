@@ -124,48 +124,14 @@ const Value *task_tile_bound(const Sketch *sketch) {
     return tiles;
 }
 
-int part_offset(const Sketch *sketch, const Tiling *tiling, int fold, int count) {
-    const State *states =
-        &sketch->program->states.items[sketch->program->stages.items[fold].first_state];
-    int offset = 0;
-    for (int i = 0; i < count; i++) {
-        int elements = (int)tile_elements(state_indices(&states[i]), tiling->sizes);
-        offset += round_up(elements * type_bytes(states[i].type), SWIZZLE_LINE);
+int part_bytes(const Sketch *sketch, int fold) {
+    const Stage *stage = &sketch->program->stages.items[fold];
+    int bytes = 0;
+    for (int i = stage->first_state; i < stage->first_state + stage->state_count; i++) {
+        const State *state = &sketch->program->states.items[i];
+        bytes += part_state_bytes(state->type, state_indices(state), sketch->tiling.sizes);
     }
-    return offset;
-}
-
-static TiledRange tiled_range(const Sketch *sketch, int index) {
-    const Index *range = &sketch->program->indices.items[index];
-    return (TiledRange){range->low, range->high, sketch->tiling.sizes[index],
-                        sketch->analysis.aligned & INDEX_BIT(index)};
-}
-
-const Value *count_tiles(Program *program, TiledRange range) {
-    const Value *size = value_integer(program, range.size);
-    const Value *length = value_binary(program, OP_SUBTRACT, range.high, range.low);
-    if (range.aligned)
-        length = value_binary(program, OP_ADD, length,
-                              value_binary(program, OP_MODULO, range.low, size));
-    length = value_binary(program, OP_ADD, length, value_integer(program, range.size - 1));
-    return value_binary(program, OP_MAX, value_binary(program, OP_FLOOR_DIVIDE, length, size),
-                        value_integer(program, 0));
-}
-
-const Planning *describe_planning(const Sketch *sketch) {
-    Planning *planning = ARENA_NEW(sketch->arena, Planning);
-    const Value *zero = value_integer(sketch->program, 0);
-    int folded = folded_index(sketch);
-    planning->rules = &sketch->work.rules;
-    FOR_EACH_INDEX (task, sketch->program->tasks)
-        planning->tasks[task] = tiled_range(sketch, task);
-    planning->folded =
-        folded < 0 ? (TiledRange){zero, zero, 1, false} : tiled_range(sketch, folded);
-    planning->repeats = value_integer(sketch->program, 1);
-    FOR_EACH_INDEX (index, folded_beside(sketch))
-        planning->repeats = value_binary(sketch->program, OP_MULTIPLY, planning->repeats,
-                                         count_tiles(sketch->program, tiled_range(sketch, index)));
-    return planning;
+    return bytes;
 }
 
 int count_ctas_per_sm(const Sketch *sketch, const Tiling *tiling) {
@@ -194,32 +160,25 @@ TileCost tile_cost(const Tiling *tiling, int part_bytes) {
     return (TileCost){written, tiling_threads(tiling), .part_bytes = part_bytes};
 }
 
-int chunk_ring_bytes(const Sketch *sketch) {
-    return sketch->pipeline.rings[RING_ITEM].at;
-}
-
 /* A ring can give up all but two stages, unless they are pinned. */
 static int spare_shared_bytes(const Sketch *sketch, int ctas_per_sm) {
-    int stages = chunk_stages(&sketch->pipeline), taken = sketch->pipeline.barriers_at;
+    int stages = chunk_stages(&sketch->pipeline), taken = sketch->pipeline.planned_bytes;
     if (stages > 2 && !sketch->options.stages.value)
-        taken -= chunk_ring_bytes(sketch) / stages * (stages - 2);
+        taken -= sketch->pipeline.chunk_ring_bytes / stages * (stages - 2);
     return greatest(sketch->target->shared_bytes / ctas_per_sm - taken - EXCHANGE_BYTES, 0);
 }
 
 static void describe_kernel(Problem *problem, const Sketch *sketch) {
-    int fold = first_fold(sketch->program), part_bytes = 0;
+    int fold = first_fold(sketch->program);
     double bytes = fmax(sketch->tiling.estimate.chunk_bytes, 1);
     problem->uncuttable = obstacle_to_splitting(sketch, fold);
     problem->unplannable = obstacle_to_planning(sketch);
-    if (!problem->uncuttable)
-        part_bytes = part_offset(sketch, &sketch->tiling, fold,
-                                 sketch->program->stages.items[fold].state_count);
-    problem->tile = tile_cost(&sketch->tiling, part_bytes);
+    problem->tile = tile_cost(&sketch->tiling, problem->uncuttable ? 0 : part_bytes(sketch, fold));
     problem->tile.shares_last_pass = shares_last_stores(sketch, &sketch->tiling);
     problem->item_cost = item_in_chunks(sketch->model, sketch->tiling.estimate.item_bytes, bytes);
     problem->least_share = shortest_split(bytes);
     problem->ctas_per_sm = count_ctas_per_sm(sketch, &sketch->tiling);
-    problem->ring_bytes = chunk_ring_bytes(sketch);
+    problem->ring_bytes = sketch->pipeline.chunk_ring_bytes;
     problem->spare_bytes = spare_shared_bytes(sketch, problem->ctas_per_sm);
 }
 

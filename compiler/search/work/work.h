@@ -10,13 +10,6 @@
 typedef struct Sketch Sketch;
 typedef struct Selection Selection;
 
-/* How reads of a tensor are kept from seeing the launch's own stores. */
-typedef enum {
-    HAZARD_NONE,
-    HAZARD_BARRIER,  /* a tile's reads all come first, then a barrier, then its stores */
-    HAZARD_SNAPSHOT, /* no such order exists: reads go to a copy that the launch makes */
-} Hazard;
-
 typedef struct {
     const Selection *selection;
     bool on_host;
@@ -48,16 +41,9 @@ void find_hazards(Sketch *sketch);
 
 /* At least the number of task tiles, from sizes and scalars alone; or NULL. */
 const Value *task_tile_bound(const Sketch *sketch);
-const Value *count_tiles(Program *program, TiledRange range);
 
-/* Where the split fold's state number `count` starts in a slot; past the last, a slot's size. */
-int part_offset(const Sketch *sketch, const Tiling *tiling, int fold, int count);
-
-/* The shared memory, from its start, of the rings that have a stage for each chunk. */
-int chunk_ring_bytes(const Sketch *sketch);
-
-/* What the runtime needs to make host plans. */
-const Planning *describe_planning(const Sketch *sketch);
+/* What the states of a fold take in the slot of a part. */
+int part_bytes(const Sketch *sketch, int fold);
 
 /* Whether the pins leave whole task tiles to be dealt round by the kernel. */
 bool schedule_deals_round(const Sketch *sketch);

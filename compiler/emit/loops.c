@@ -1,0 +1,169 @@
+/* Loops over the tiles of one or several indices, in row-major order. */
+#include "compiler/emit/emitter.h"
+
+/* For a loop that takes every tile in order. It counts along each index, where finding a tile's
+ * place from its number would take divisions that hold up the copies and the products. */
+typedef struct {
+    const Chunks *chunks;
+    Reg *digits; /* variables, by index; NULL if all divisors are constants */
+} Odometer;
+
+static bool are_chunks(const Emitter *emitter, IndexSet indices) {
+    return emitter->program->indices.items[innermost(indices)].kind == INDEX_CHUNK;
+}
+
+/* A fold numbers its chunks in 32 bits. */
+const Chunks *chunks_of(Emitter *emitter, IndexSet indices, Cut cut) {
+    Builder *builder = emitter->builder;
+    Chunks *chunks = ARENA_NEW(emitter->arena, Chunks);
+    bool of_fold = are_chunks(emitter, indices);
+    chunks->indices = indices;
+    Reg count = int_constant(builder, 1);
+    FOR_EACH_INDEX (index, indices) {
+        chunks->spans[index] = index_span(emitter, index);
+        count = int_multiply(builder, count, chunks->spans[index].count);
+        count = of_fold ? int_min(builder, count, int_constant(builder, INT32_MAX)) : count;
+    }
+    if (of_fold &&
+        ((indices & (indices - 1)) || index_is_fused(emitter->program, innermost(indices))))
+        limit_count(emitter, COUNTED_CHUNKS, count, tiles_at_launch(emitter, indices));
+    chunks->first = cut.first ? cut.first : int_constant(builder, 0);
+    chunks->end = cut.end ? cut.end : count;
+    return chunks;
+}
+
+static void locate_chunk(Emitter *emitter, const Chunks *chunks, Reg number, Reg *digits) {
+    Reg counts[MAX_INDICES];
+    FOR_EACH_INDEX (index, chunks->indices)
+        counts[index] = chunks->spans[index].count;
+    split_number(emitter, number, chunks->indices, counts, digits);
+}
+
+static void open_at(Emitter *emitter, const Chunks *chunks, Reg number, const Reg *digits) {
+    scope_open(emitter, chunks->indices)->steps = are_chunks(emitter, chunks->indices);
+    emitter->scope->chunks = chunks;
+    emitter->scope->round = number;
+    FOR_EACH_INDEX (index, chunks->indices)
+        bind_tile(emitter, index, &chunks->spans[index], digits[index]);
+}
+
+void chunk_open(Emitter *emitter, const Chunks *chunks, Reg number) {
+    Reg digits[MAX_INDICES];
+    locate_chunk(emitter, chunks, number, digits);
+    open_at(emitter, chunks, number, digits);
+}
+
+static Odometer odometer_start(Emitter *emitter, const Chunks *chunks) {
+    Builder *builder = emitter->builder;
+    bool divides = false;
+    FOR_EACH_INDEX (index, chunks->indices & (chunks->indices - 1)) {
+        Facts count = int_facts(builder, chunks->spans[index].count);
+        divides |= count.low != count.high;
+    }
+    if (!divides)
+        return (Odometer){.chunks = chunks};
+    Reg *digits = ARENA_ARRAY(emitter->arena, Reg, MAX_INDICES);
+    locate_chunk(emitter, chunks, chunks->first, digits);
+    FOR_EACH_INDEX (index, chunks->indices)
+        digits[index] = emit_variable(builder, int_as(builder, digits[index], REG_I32));
+    return (Odometer){chunks, digits};
+}
+
+static void odometer_open(Emitter *emitter, const Odometer *odometer, Reg number) {
+    Builder *builder = emitter->builder;
+    const Chunks *chunks = odometer->chunks;
+    if (!odometer->digits) {
+        chunk_open(emitter, chunks, number);
+        return;
+    }
+    Reg digits[MAX_INDICES], zero = int_constant(builder, 0), carries = emit_bool(builder, true);
+    for (IndexSet left = chunks->indices; left; left &= ~INDEX_BIT(innermost(left))) {
+        int index = innermost(left);
+        Reg count = chunks->spans[index].count;
+        int64_t most = int_facts(builder, count).high;
+        digits[index] = int_assume(builder, emit_read(builder, odometer->digits[index]),
+                                   (Facts){0, most > 1 ? most - 1 : 0, 1});
+        Reg next =
+            int_select(builder, carries, int_offset(builder, digits[index], 1), digits[index]);
+        carries = int_less_equal(builder, count, next);
+        emit_write(builder, odometer->digits[index],
+                   int_as(builder, int_select(builder, carries, zero, next), REG_I32));
+    }
+    open_at(emitter, chunks, number, digits);
+}
+
+static Cut interior_along(Emitter *emitter, int index, const Span *span) {
+    Builder *builder = emitter->builder;
+    const Index *range = &emitter->program->indices.items[index];
+    Reg size = int_constant(builder, emitter->nest->sizes[index]);
+    Reg edges[2] = {emit_at_corner(emitter, range->low, true),
+                    emit_at_corner(emitter, range->high, false)};
+    for (int i = 0; i < 2; i++) {
+        edges[i] = int_max(builder, int_subtract(builder, edges[i], span->origin),
+                           int_constant(builder, 0));
+        edges[i] = int_min(builder, edges[i], int_constant(builder, INT32_MAX));
+    }
+    return (Cut){int_divide_up(builder, edges[0], size), int_divide(builder, edges[1], size)};
+}
+
+/* The tiles that lie within the range of every task in hand. */
+static Cut interior_chunks(Emitter *emitter, const Chunks *chunks) {
+    Builder *builder = emitter->builder;
+    Reg zero = int_constant(builder, 0), whole = emit_bool(builder, true);
+    FOR_EACH_INDEX (index, chunks->indices) {
+        Cut interior = interior_along(emitter, index, &chunks->spans[index]);
+        if (chunks->indices == INDEX_BIT(index))
+            return interior;
+        whole = emit_and(builder, whole,
+                         emit_and(builder, int_equal(builder, interior.first, zero),
+                                  int_equal(builder, interior.end, chunks->spans[index].count)));
+    }
+    return (Cut){zero, int_select(builder, whole, chunks->end, zero)};
+}
+
+static void emit_round(Emitter *emitter, const TileOp *op, int region, const Odometer *odometer,
+                       Reg number) {
+    odometer_open(emitter, odometer, number);
+    result_of(emitter, op)->tile = tile_single(emitter, number);
+    emit_block(emitter, op->regions.items[region]);
+    scope_close(emitter);
+}
+
+/* Runs of one tile with masks, and then as many without as there are. Two copies of the body thus
+ * serve for both edges, and for the start of an overlap. */
+static void emit_runs(Emitter *emitter, const TileOp *op, const Odometer *odometer) {
+    Builder *builder = emitter->builder;
+    const Chunks *chunks = odometer->chunks;
+    Cut interior = interior_chunks(emitter, chunks);
+    Reg last = int_min(builder, interior.end, chunks->end), one = int_constant(builder, 1);
+    Loop runs = loop_open(emitter, chunks->first, chunks->end, one, 0);
+    emit_round(emitter, op, FOR_BODY, odometer, runs.counter);
+
+    Reg next = int_offset(builder, runs.counter, 1);
+    Reg end = int_select(builder, int_less(builder, next, interior.first), next,
+                         int_max(builder, next, last));
+    Loop run = loop_open(emitter, next, end, one, 0);
+    emit_round(emitter, op, FOR_INTERIOR, odometer, run.counter);
+    loop_close(emitter, &run);
+    if (op->regions.count > FOR_DRAIN)
+        emit_block(emitter, op->regions.items[FOR_DRAIN]);
+    runs.step = int_subtract(builder, end, runs.counter);
+    loop_close(emitter, &runs);
+}
+
+void emit_for(Emitter *emitter, const TileOp *op) {
+    TileOp *const *bounds = op->operands.items;
+    const Chunks *chunks = chunks_of(
+        emitter, op->axes,
+        (Cut){single_of(emitter, bounds[FOR_FIRST]), single_of(emitter, bounds[FOR_END])});
+    Reg step = single_of(emitter, bounds[FOR_STEP]);
+    Odometer odometer = step ? (Odometer){.chunks = chunks} : odometer_start(emitter, chunks);
+    if (op->regions.count > FOR_INTERIOR) {
+        emit_runs(emitter, op, &odometer);
+        return;
+    }
+    Loop loop = loop_open(emitter, chunks->first, chunks->end,
+                          step ? step : int_constant(emitter->builder, 1), 0);
+    emit_round(emitter, op, FOR_BODY, &odometer, loop.counter);
+    loop_close(emitter, &loop);
+}

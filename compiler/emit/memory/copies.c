@@ -1,0 +1,339 @@
+/* The copies that fill one stage of a ring. They are worked out, page tables and all, before the
+ * wait for that stage. */
+#include "compiler/emit/memory/rings.h"
+
+enum { VECTOR_WORDS = VECTOR_BYTES / 4 };
+
+typedef LIST(Instruction) CopyList;
+
+/* The copies of one sub-buffer, while they are listed. */
+typedef struct {
+    int ring, sub_buffer;
+    Reg stage, full; /* addresses */
+    bool of_edges;   /* those of what an earlier nest made, and not the others */
+    CopyList list;
+} Batch;
+
+static const TileOp *buffer_of(const TileOp *copy) {
+    return copy->operands.items[COPY_BUFFER];
+}
+
+static void add_copy(Emitter *emitter, Batch *batch, Instruction copy) {
+    copy.operands =
+        arena_copy(emitter->arena, copy.operands, (size_t)copy.operand_count, sizeof(Reg));
+    copy.location = emitter->builder->location;
+    LIST_PUSH(emitter->arena, batch->list, copy);
+}
+
+/* Any coordinate this far out reads zeros, and fits the instruction. */
+static Reg box_coordinate(Emitter *emitter, Reg subscript) {
+    Builder *builder = emitter->builder;
+    Facts facts = int_facts(builder, subscript);
+    if (facts.low < INT32_MIN || facts.high > INT32_MAX)
+        subscript =
+            int_max(builder, int_min(builder, subscript, int_constant(builder, EXTENT_LIMIT)),
+                    int_constant(builder, -EXTENT_LIMIT));
+    return int_as(builder, subscript, REG_I32);
+}
+
+void box_open(Emitter *emitter, const Mirror *mirror, Reg number, Reg *coordinates) {
+    Builder *builder = emitter->builder;
+    const Boxes *boxes = &mirror->boxes;
+    const SharedLayout *layout = &boxes->layout;
+    Reg offsets[MAX_INDICES];
+    FOR_EACH_INDEX (index, mirror_indices(mirror))
+        offsets[index] = int_constant(builder, 0);
+    for (int i = layout->box_digits; i < layout->digit_count; i++) {
+        const SharedDigit *digit = &layout->digits[i];
+        Reg value =
+            integer_digit(builder, number, digit->stride / shared_box_bytes(layout), digit->count);
+        offsets[digit->index] = int_scale(builder, value, digit->weight);
+    }
+    point_open(emitter, mirror_indices(mirror), offsets);
+    for (int i = 0; i < boxes->map.rank; i++)
+        coordinates[i] =
+            box_coordinate(emitter, emit_single(emitter, mirror->subscripts[boxes->dimensions[i]]));
+    if (!boxes->row_counter)
+        return;
+    coordinates[boxes->row_counter] = int_as(
+        builder, int_divide(builder, coordinates[0], int_constant(builder, boxes->map.box[0])),
+        REG_I32);
+    coordinates[0] = emit_i32(builder, 0);
+}
+
+/* The spans of the indices that a copy masks, by index. */
+static const Span *masked_spans(Emitter *emitter, const TileOp *copy) {
+    Span *spans = ARENA_ARRAY(emitter->arena, Span, MAX_INDICES);
+    FOR_EACH_INDEX (index, copy->masked)
+        spans[index] = index_span(emitter, index);
+    return spans;
+}
+
+/* Whether any of the next `length` positions of an index is within its range. */
+static Reg reaches_range(Emitter *emitter, const Span *spans, int index, int length) {
+    return int_within(emitter->builder, emitter->scope->bases[index],
+                      int_offset(emitter->builder, spans[index].low, 1 - length),
+                      spans[index].high);
+}
+
+/* Those of a buffer's boxes that start within a sub-buffer: from the result to `end`. */
+static int boxes_within(const Emitter *emitter, const TileOp *buffer, int sub_buffer, int *end) {
+    const Mirror *mirror = buffer->buffer.mirror;
+    int box_bytes = shared_box_bytes(&mirror->boxes.layout), edges[2];
+    int bytes = emitter->tiles->rings[mirror->ring].stage_bytes /
+                emitter->frame->rings.items[mirror->ring].sub_buffers;
+    for (int i = 0; i < 2; i++) {
+        int start = greatest(bytes * (sub_buffer + i) - buffer->buffer.offset, 0);
+        edges[i] = least(round_up(start, box_bytes), mirror->boxes.layout.bytes) / box_bytes;
+    }
+    *end = edges[1];
+    return edges[0];
+}
+
+/* One box to a thread. A box wholly beyond the range is moved out of the tensor, where it costs no
+ * traffic and still counts its bytes. */
+static void list_boxes(Emitter *emitter, const TileOp *copy, Batch *batch) {
+    Builder *builder = emitter->builder;
+    const TileOp *buffer = buffer_of(copy);
+    const Mirror *mirror = buffer->buffer.mirror;
+    const SharedLayout *layout = &mirror->boxes.layout;
+    const Span *spans = masked_spans(emitter, copy);
+    int end, start = boxes_within(emitter, buffer, batch->sub_buffer, &end);
+    int count = (end - start) / (mirror->multicast ? 2 : 1), rank = mirror->boxes.map.rank;
+    Reg first = int_offset(builder,
+                           int_scale(builder, integer_digit(builder, emitter->cta, 1, 2),
+                                     mirror->multicast ? count : 0),
+                           start);
+
+    /* A warp issues its boxes one after another, so they go round the warps. */
+    int warps = (int)(int_facts(builder, emitter->thread).high + 1) / WARP_SIZE;
+    Reg turn = warps == 1
+                   ? emitter->thread
+                   : int_add(builder, int_scale(builder, thread_bits(emitter, 0, LANE_BITS), warps),
+                             integer_digit(builder, emitter->thread, WARP_SIZE, warps));
+    for (int done = 0; done < count; done += warps * WARP_SIZE) {
+        Reg mine = int_offset(builder, turn, done);
+        Reg box = int_add(builder, first, count == 1 ? int_constant(builder, 0) : mine);
+        Reg to = int_add(builder, int_offset(builder, batch->stage, buffer->buffer.offset),
+                         int_scale(builder, box, shared_box_bytes(layout)));
+        Reg operands[4 + MAX_MAP_RANK] = {int_less(builder, mine, int_constant(builder, count)),
+                                          int_as(builder, to, REG_I32),
+                                          result_of(emitter, buffer)->address, batch->full};
+        box_open(emitter, mirror, box, operands + 4);
+        for (const SharedDigit *digit = layout->digits + layout->box_digits;
+             digit < layout->digits + layout->digit_count; digit++)
+            if (copy->masked & INDEX_BIT(digit->index))
+                operands[3 + rank] =
+                    emit_select(builder, reaches_range(emitter, spans, digit->index, digit->weight),
+                                operands[3 + rank], emit_i32(builder, (int32_t)EXTENT_LIMIT));
+        scope_close(emitter);
+        add_copy(emitter, batch,
+                 (Instruction){T_COPY_TENSOR,
+                               .mode = mirror->streamed ? CACHE_EVICT_FIRST : CACHE_NORMAL,
+                               .immediate = mirror->multicast ? 3 : 0, .operands = operands,
+                               .operand_count = 4 + rank});
+    }
+}
+
+/* A thread's vectors, as if each were one element. */
+static Fragment vectors_of(Emitter *emitter, const Mirror *mirror) {
+    int *sizes = ARENA_ARRAY(emitter->arena, int, MAX_INDICES);
+    FOR_EACH_INDEX (index, mirror_indices(mirror))
+        sizes[index] = emitter->scope->sizes[index] / mirror->spans[index];
+    return fragment_make(&mirror->vectors, mirror_indices(mirror), sizes);
+}
+
+static void place_vector(Emitter *emitter, const Mirror *mirror, const Fragment *vectors,
+                         int number, Reg *offsets) {
+    Point point = fragment_point(vectors, number);
+    thread_coordinates(emitter, &mirror->vectors, mirror_indices(mirror), &point, offsets);
+    FOR_EACH_INDEX (index, mirror_indices(mirror))
+        offsets[index] = int_scale(emitter->builder, offsets[index], mirror->spans[index]);
+}
+
+/* Returns its address. Rows that belong to no task, or to no position of the fold, are not `valid`:
+ * they are zeroed and not read. */
+static Reg locate_vector(Emitter *emitter, const TileOp *copy, const Span *spans,
+                         const Reg *offsets, Reg *valid) {
+    Builder *builder = emitter->builder;
+    const Mirror *mirror = buffer_of(copy)->buffer.mirror;
+    Reg wanted = single_of(emitter, copy->operands.items[COPY_WANTED]);
+    point_open(emitter, mirror_indices(mirror), offsets);
+    Fragment single = fragment_make(&(Layout){0}, 0, emitter->scope->sizes);
+    Transfers from =
+        locate(emitter, (Elements){mirror->tensor, .expressions = mirror->subscripts}, &single);
+    wanted = wanted ? wanted : emit_bool(builder, true);
+    FOR_EACH_INDEX (index, copy->masked)
+        wanted =
+            emit_and(builder, wanted, reaches_range(emitter, spans, index, mirror->spans[index]));
+    FOR_EACH_INDEX (task, mirror_indices(mirror) & emitter->program->tasks)
+        if (mirror->spans[task] == 1 && bounds_indices(emitter->program, INDEX_BIT(task)))
+            wanted =
+                emit_and(builder, wanted, emit_inside(emitter, task, &(Layout){0}).elements[0]);
+    scope_close(emitter);
+    *valid = emit_and(builder, from.conditions[0], wanted);
+    return from.addresses[0];
+}
+
+/* One vector to a thread, in rounds. */
+static void list_vectors(Emitter *emitter, const TileOp *copy, Batch *batch) {
+    Builder *builder = emitter->builder;
+    const TileOp *buffer = buffer_of(copy);
+    const Mirror *mirror = buffer->buffer.mirror;
+    const Span *spans = masked_spans(emitter, copy);
+    Fragment vectors = vectors_of(emitter, mirror);
+    View view = {int_offset(builder, batch->stage, buffer->buffer.offset), buffer->type,
+                 &mirror->boxes.layout};
+    Reg owner = thread_owns(emitter, &vectors), offsets[MAX_INDICES], valid;
+    for (int i = 0; i < vectors.count; i++) {
+        place_vector(emitter, mirror, &vectors, i, offsets);
+        Reg from = locate_vector(emitter, copy, spans, offsets, &valid);
+        Reg to = int_as(builder, view_address(emitter, &view, offsets), REG_I32);
+        add_copy(emitter, batch,
+                 (Instruction){T_COPY_ASYNC, .immediate = mirror->vector_bytes,
+                               OPERANDS(owner, to, int_as(builder, from, REG_I64), valid)});
+    }
+}
+
+/* The scope of the tile that a copy is for. */
+static void copy_open(Emitter *emitter, const TileOp *copy) {
+    Reg number = single_of(emitter, copy->operands.items[COPY_NUMBER]);
+    if (number)
+        chunk_open(emitter, chunks_of(emitter, copy->axes, (Cut){0}), number);
+    else
+        scope_open(emitter, 0);
+}
+
+Tile load_vectors(Emitter *emitter, const TileOp *copy) {
+    Builder *builder = emitter->builder;
+    const Mirror *mirror = buffer_of(copy)->buffer.mirror;
+    copy_open(emitter, copy);
+    const Span *spans = masked_spans(emitter, copy);
+    Fragment vectors = vectors_of(emitter, mirror);
+    Tile words = {.fragment.count = vectors.count * VECTOR_WORDS};
+    words.elements = ARENA_ARRAY(emitter->arena, Reg, (size_t)words.fragment.count);
+    for (int i = 0; i < vectors.count; i++) {
+        Reg offsets[MAX_INDICES], valid;
+        place_vector(emitter, mirror, &vectors, i, offsets);
+        Reg from = int_as(builder, locate_vector(emitter, copy, spans, offsets, &valid), REG_I64);
+        Reg word =
+            emit(builder, REG_I32,
+                 &(Instruction){T_LOAD_GLOBAL, .mode = LOAD_FROM_L2, .immediate = VECTOR_BYTES,
+                                OPERANDS(valid, from), .result_count = VECTOR_WORDS});
+        for (int k = 0; k < VECTOR_WORDS; k++)
+            words.elements[i * VECTOR_WORDS + k] = word++;
+    }
+    scope_close(emitter);
+    return words;
+}
+
+void store_vectors(Emitter *emitter, const TileOp *write) {
+    const TileOp *buffer = write->operands.items[WRITE_BUFFER];
+    const Reg *words = result_of(emitter, write->operands.items[WRITE_VALUE])->tile.elements;
+    Fragment vectors = vectors_of(emitter, buffer->buffer.mirror);
+    View view = view_of(emitter, buffer);
+    for (int i = 0; i < vectors.count; i++, words += VECTOR_WORDS) {
+        Reg offsets[MAX_INDICES];
+        place_vector(emitter, buffer->buffer.mirror, &vectors, i, offsets);
+        Reg owner = thread_owns(emitter, &vectors);
+        Reg to = int_as(emitter->builder, view_address(emitter, &view, offsets), REG_I32);
+        EMIT_EFFECT(emitter, T_STORE_SHARED, .immediate = VECTOR_BYTES,
+                    OPERANDS(owner, to, words[0], words[1], words[2], words[3]));
+    }
+}
+
+/* The boxes come first: each is one instruction, and brings much. */
+static CopyList list_copies(Emitter *emitter, const TileOp *commit, Batch batch) {
+    for (int by_tma = 1; by_tma >= 0; by_tma--) {
+        for (size_t i = 0; i < commit->operands.count; i++) {
+            const TileOp *copy = commit->operands.items[i];
+            const Mirror *mirror = buffer_of(copy)->buffer.mirror;
+            emitter->builder->location = copy->location;
+            if ((mirror->atom == ATOM_TMA) == by_tma &&
+                is_edge(emitter, mirror->tensor) == batch.of_edges)
+                (by_tma ? list_boxes : list_vectors)(emitter, copy, &batch);
+        }
+    }
+    return batch.list;
+}
+
+static void issue_copies(Emitter *emitter, CopyList copies) {
+    for (size_t i = 0; i < copies.count; i++) {
+        emitter->builder->location = copies.items[i].location;
+        emit(emitter->builder, REG_BOOL, &copies.items[i]);
+    }
+}
+
+/* They come after all other copies of the item's first chunk, which need not wait. */
+static void issue_edge_copies(Emitter *emitter, CopyList copies) {
+    if (!copies.count)
+        return;
+    const Scope *loop = emitter->scope;
+    while (!loop->chunks)
+        loop = loop->parent;
+    Reg is_first = int_equal(emitter->builder, loop->round, loop->chunks->first);
+    branch_open(emitter);
+    await_dependency(emitter, emitter->dependency);
+    branch_close(emitter, is_first);
+    issue_copies(emitter, copies);
+}
+
+static int bytes_by_tma(const Emitter *emitter, const TileOp *commit, int sub_buffer) {
+    int bytes = 0;
+    for (size_t i = 0; i < commit->operands.count; i++) {
+        const TileOp *buffer = buffer_of(commit->operands.items[i]);
+        int end, first = boxes_within(emitter, buffer, sub_buffer, &end);
+        if (buffer->buffer.mirror->atom == ATOM_TMA)
+            bytes += (end - first) * shared_box_bytes(&buffer->buffer.mirror->boxes.layout);
+    }
+    return bytes;
+}
+
+static void fill_stage(Emitter *emitter, const TileOp *commit, int ring) {
+    CopyList copies[MOST_SUB_BUFFERS], of_edges[MOST_SUB_BUFFERS];
+    int count = emitter->frame->rings.items[ring].sub_buffers;
+    for (int i = 0; i < count; i++) {
+        Batch batch = {ring, .sub_buffer = i};
+        batch.stage = ring_next_stage(emitter, ring, i, &batch.full);
+        copies[i] = list_copies(emitter, commit, batch);
+        batch.of_edges = true;
+        of_edges[i] = list_copies(emitter, commit, batch);
+    }
+    ring_claim(emitter, ring);
+    for (int i = 0; i < count; i++) {
+        ring_throttle(emitter, ring, i, commit->commit.window);
+        issue_copies(emitter, copies[i]);
+        issue_edge_copies(emitter, of_edges[i]);
+        ring_publish(emitter, ring, i, bytes_by_tma(emitter, commit, i));
+    }
+}
+
+static void prefetch_boxes(Emitter *emitter, const TileOp *commit, int ring) {
+    Reg wanted = single_of(emitter, commit->operands.items[0]->operands.items[COPY_WANTED]);
+    for (int i = 0; i < commit->commit.prefetched; i++) {
+        CopyList copies = list_copies(emitter, commit, (Batch){ring, i, .stage = emitter->shared});
+        for (const Instruction *copy = copies.items; copy < copies.items + copies.count; copy++) {
+            Reg operands[2 + MAX_MAP_RANK] = {emit_and(emitter->builder, copy->operands[0], wanted),
+                                              copy->operands[2]};
+            for (int k = 4; k < copy->operand_count; k++)
+                operands[k - 2] = copy->operands[k];
+            EMIT_EFFECT(emitter, T_PREFETCH_TENSOR, .operands = operands,
+                        .operand_count = copy->operand_count - 2);
+        }
+    }
+}
+
+void commit_copies_in(Emitter *emitter, const TileOp *commit) {
+    int ring = tile_ring_of(buffer_of(commit->operands.items[0]));
+    copy_open(emitter, commit->operands.items[0]);
+    if (commit->commit.prefetched)
+        prefetch_boxes(emitter, commit, ring);
+    else if (emitter->tiles->rings[ring].has_barriers)
+        fill_stage(emitter, commit, ring);
+    else
+        issue_copies(
+            emitter,
+            list_copies(emitter, commit,
+                        (Batch){ring, .stage = ring_stage(emitter, ring, commit->commit.ahead)}));
+    scope_close(emitter);
+}

@@ -1,0 +1,51 @@
+/* The barriers of the rings, and each role's place in them. */
+#ifndef DFC_COMPILER_EMIT_MEMORY_RINGS_H
+#define DFC_COMPILER_EMIT_MEMORY_RINGS_H
+
+#include "compiler/emit/memory/memory.h"
+
+/* rings.c */
+
+/* By the computing warps. Every thread must then wait for it, before it uses a ring. */
+void rings_initialize(Emitter *emitter);
+void rings_await(Emitter *emitter);
+/* Once in each role. */
+void rings_enter(Emitter *emitter);
+
+/* The address of the stage that lies `ahead` of the one in hand. */
+Reg ring_stage(Emitter *emitter, int ring, int ahead);
+/* As the events of the Tile IR. */
+void ring_await_full(Emitter *emitter, int ring);
+void ring_free(Emitter *emitter, int ring);
+void ring_pass(Emitter *emitter, int ring);
+void ring_free_previous(Emitter *emitter, int ring, Reg condition);
+
+/* The stage that will be filled next: its address, and the full barrier of one sub-buffer. */
+Reg ring_next_stage(Emitter *emitter, int ring, int sub_buffer, Reg *full);
+/* Waits until that stage is free, and returns its address. */
+Reg ring_claim(Emitter *emitter, int ring);
+/* Before a sub-buffer's copies: waits until fewer than `window` are on their way. */
+void ring_throttle(Emitter *emitter, int ring, int sub_buffer, int window);
+/* After them: announces them, with the bytes that TMA brings; and after the last, moves on. */
+void ring_publish(Emitter *emitter, int ring, int sub_buffer, int bytes);
+
+/* throttle.c: for producers whose shares are `own` of `total` chunks, among `sharers` CTAs. */
+
+typedef struct Throttle {
+    Reg counter, sharers, total;
+    Reg chunks_left; /* of the share, at chunk 0 of the item in hand */
+    /* Variables: the sub-buffers left; and for each of a stage, what the counter held when it was
+     * last counted, and what it would have held were the others level. */
+    Reg left, counted[MOST_SUB_BUFFERS], level[MOST_SUB_BUFFERS];
+} Throttle;
+
+typedef struct {
+    Reg is_ahead, is_behind;
+} Lead;
+
+void throttle_open(Emitter *emitter, Reg counter, Reg own, Reg total, Reg sharers);
+/* Once for each sub-buffer of the chunk in hand. */
+Lead throttle_step(Emitter *emitter, int sub_buffer);
+void throttle_close(Emitter *emitter);
+
+#endif

@@ -1,0 +1,82 @@
+/* Stores and additions to the program's tensors. */
+#include "compiler/emit/memory/memory.h"
+
+static Transfers locate_store(Emitter *emitter, const TileOp *op, const Fragment *fragment) {
+    Builder *builder = emitter->builder;
+    const TileOp *condition = op->operands.items[STORE_GUARD];
+    Transfers transfers = locate(emitter, elements_of(op), fragment);
+    Tile mask = emit_mask(emitter, op->masked, &fragment->layout);
+    Tile guard = condition ? result_of(emitter, condition)->tile : mask;
+    Reg owner = thread_owns(emitter, fragment);
+    transfers.least_tried_bytes = op->access.tested_bytes;
+    for (int i = 0; i < fragment->count; i++) {
+        Point point = fragment_point(fragment, i);
+        Reg wanted = emit_and(builder, tile_at(&mask, &point), tile_at(&guard, &point));
+        transfers.conditions[i] =
+            emit_and(builder, emit_and(builder, transfers.conditions[i], wanted), owner);
+    }
+    return transfers;
+}
+
+/* To the same places in the shared memory of every CTA of the cluster. */
+static Transfer store_to_cluster(Emitter *emitter, const Transfers *local, Reg *elements) {
+    Builder *builder = emitter->builder;
+    Loop loop =
+        loop_open(emitter, int_constant(builder, 0),
+                  int_constant(builder, emitter->kernel->cluster), int_constant(builder, 1), 0);
+    Reg theirs = emit(builder, REG_I32,
+                      &(Instruction){T_MAP_SHARED, .result_count = 1,
+                                     OPERANDS(int_as(builder, emitter->shared, REG_I32),
+                                              int_as(builder, loop.counter, REG_I32))});
+    Reg distance = int_subtract(
+        builder, int_assume(builder, theirs, (Facts){0, 1 << 30, SWIZZLE_ALIGN}), emitter->shared);
+    Transfers remote = transfers_create(emitter, T_STORE_CLUSTER, local->type, local->count);
+    remote.conditions = local->conditions;
+    for (int i = 0; i < local->count; i++)
+        remote.addresses[i] = int_add(builder, local->addresses[i], distance);
+    Transfer transfer = emit_transfers(emitter, &remote, elements);
+    loop_close(emitter, &loop);
+    return transfer;
+}
+
+static Extent extent_of(Emitter *emitter, int number) {
+    Builder *builder = emitter->builder;
+    const Tensor *tensor = &emitter->program->tensors.items[number];
+    Reg span = int_constant(builder, 1);
+    for (int d = 0; d < tensor->rank; d++)
+        span = int_add(builder, span,
+                       int_multiply(builder,
+                                    int_offset(builder, emit_single(emitter, tensor->shape[d]), -1),
+                                    emit_single(emitter, tensor->strides[d])));
+    Reg start = emitter->tensors[number];
+    return (Extent){start,
+                    int_add(builder, start, int_scale(builder, span, type_bytes(tensor->type)))};
+}
+
+static Transfer add_atomically(Emitter *emitter, int tensor, Transfers *transfers, Reg *elements) {
+    transfers->opcode = T_REDUCE_ADD;
+    if (transfers->type == TYPE_F32 && emitter->frame->target->vector_reductions)
+        return emit_transfers(emitter, transfers, elements);
+    for (int i = 0; i < transfers->count; i++)
+        scalar_add_atomically(emitter->builder, transfers->type, transfers->conditions[i],
+                              int_as(emitter->builder, transfers->addresses[i], REG_I64),
+                              elements[i], extent_of(emitter, tensor));
+    return (Transfer){.bytes = type_bytes(transfers->type)};
+}
+
+void emit_stores(Emitter *emitter, TileOp *const *ops, int count) {
+    Transfers *parts = ARENA_ARRAY(emitter->arena, Transfers, (size_t)count);
+    Tile *tiles = ARENA_ARRAY(emitter->arena, Tile, (size_t)count);
+    for (int k = 0; k < count; k++) {
+        tiles[k] = spread_of(emitter, ops[k]->operands.items[STORE_VALUE], &ops[k]->layout,
+                             ops[k]->indices);
+        parts[k] = locate_store(emitter, ops[k], &tiles[k].fragment);
+    }
+    Transfer transfer = ops[0]->access.adds
+                            ? add_atomically(emitter, ops[0]->access.tensor, parts, tiles->elements)
+                        : parts->opcode == T_STORE_SHARED && emitter->kernel->cluster > 1
+                            ? store_to_cluster(emitter, parts, tiles->elements)
+                            : emit_joint_transfers(emitter, parts, tiles, count);
+    for (int k = 0; k < count; k++)
+        record_transfer(emitter, ops[k]->origin, transfer, &tiles[k].fragment.layout);
+}

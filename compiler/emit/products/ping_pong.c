@@ -1,0 +1,50 @@
+/* Ping-pong at the tensor cores. Each half of the warps has a named barrier, which it waits at for
+ * its turn and which the other half arrives at to pass it. */
+#include "compiler/emit/products/products.h"
+
+enum { FIRST_TURN_BARRIER = 2 };
+
+static bool takes_turns(const Emitter *emitter) {
+    return emitter->frame->ping_pong;
+}
+
+static Reg own_half(Emitter *emitter) {
+    int warps = computing_warps(emitter);
+    return int_as(emitter->builder, integer_digit(emitter->builder, emitter->warp, warps / 2, 2),
+                  REG_I32);
+}
+
+static void use_barrier(Emitter *emitter, Opcode opcode, Reg half) {
+    EMIT_EFFECT(emitter, opcode, .mode = FIRST_TURN_BARRIER,
+                .immediate = computing_threads(emitter), OPERANDS(half));
+}
+
+void take_turn(Emitter *emitter) {
+    if (takes_turns(emitter))
+        use_barrier(emitter, T_BARRIER, own_half(emitter));
+}
+
+void pass_turn(Emitter *emitter) {
+    if (takes_turns(emitter))
+        use_barrier(
+            emitter, T_BARRIER_ARRIVE,
+            emit_binary(emitter->builder, T_XOR, own_half(emitter), emit_i32(emitter->builder, 1)));
+}
+
+static void in_half(Emitter *emitter, int half, void (*action)(Emitter *)) {
+    if (!takes_turns(emitter))
+        return;
+    Reg mine = int_equal(emitter->builder, own_half(emitter), int_constant(emitter->builder, half));
+    branch_open(emitter);
+    action(emitter);
+    branch_close(emitter, mine);
+}
+
+void ping_pong_enter(Emitter *emitter) {
+    in_half(emitter, 1, pass_turn);
+}
+
+/* The last turn that was passed is taken, so that no barrier is left half full. */
+void ping_pong_leave(Emitter *emitter) {
+    in_half(emitter, 0, take_turn);
+}

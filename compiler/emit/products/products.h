@@ -1,0 +1,46 @@
+/* Contractions on the tensor cores. */
+#ifndef DFC_COMPILER_EMIT_PRODUCTS_PRODUCTS_H
+#define DFC_COMPILER_EMIT_PRODUCTS_PRODUCTS_H
+
+#include "compiler/emit/memory/memory.h"
+
+/* operands.c */
+
+/* A factor that is in registers, over all the indices of its operand. */
+Tile operand_tile(Emitter *emitter, const TileOp *op, int side);
+/* The addend as accumulators; without elements if there is none. */
+Tile addend_tile(Emitter *emitter, const TileOp *op);
+Tile zero_accumulators(Emitter *emitter, const TileOp *op);
+
+typedef LIST(Point) PointList;
+
+/* Where each instruction starts along the summed axes. */
+PointList depth_steps(Emitter *emitter, const TileOp *op);
+/* How many of them may go into one accumulator before it is added to an f32. */
+size_t steps_per_sum(const TileOp *op, size_t steps);
+bool point_has(const Point *point, Digit digit);
+Point point_sum(const Point *left, const Point *right);
+/* The words of a side's operand for the instruction at `point`: four of the rows, two of the
+ * columns. */
+void operand_words(Emitter *emitter, const Fit *fit, int side, const Tile *tile, const Point *point,
+                   Reg *words);
+/* The register of accumulator `k`, of the four at `corner`; -1 if it is padding. */
+int accumulator_at(const Fit *fit, const Fragment *sums, const Point *corner, int k);
+
+/* ping_pong.c: two halves of the computing warps take turns at the tensor cores. No barrier of the
+ * whole CTA may come within a turn. All of it emits nothing unless the kernel does so. */
+
+void ping_pong_enter(Emitter *emitter);
+void take_turn(Emitter *emitter);
+void pass_turn(Emitter *emitter);
+void ping_pong_leave(Emitter *emitter);
+
+/* mma.c, wgmma.c */
+
+Tile multiply_by_mma(Emitter *emitter, const TileOp *op);
+/* An asynchronous one only gets its operands ready, for the two below. */
+Tile multiply_by_wgmma(Emitter *emitter, const TileOp *op);
+void commit_products(Emitter *emitter, const TileOp *commit);
+void await_products(Emitter *emitter, const TileOp *wait);
+
+#endif

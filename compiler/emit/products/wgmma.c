@@ -1,0 +1,289 @@
+/* Products by wgmma: a warpgroup multiplies 64 rows by up to 256 columns, in the background. */
+#include "compiler/emit/products/products.h"
+
+#include "ir/schedule/descriptor.h"
+
+#include <stdlib.h>
+
+enum { GROUP_BITS = LANE_BITS + 2, MOST_BLOCKS = 32, ADDRESS_BITS = 18 };
+
+/* One contraction, from its operands to the wait for it. */
+typedef struct Wgmma {
+    const TileOp *op;
+    LIST(Reg) words; /* of operand A, unless it is in shared memory */
+    Tile sums;       /* no elements: start from zero */
+} Wgmma;
+
+/* An operand that is read in place. */
+typedef struct {
+    SharedLayout layout;
+    MatrixForm form;
+    Reg start; /* of this warpgroup's part, in a descriptor's units */
+} Matrix;
+
+/* Eight columns. */
+typedef struct {
+    Point corner;
+    int offset;
+} ColumnBlock;
+
+/* Where each 64 rows start, for each of the tasks that both factors have. */
+static PointList row_corners(Emitter *emitter, const Fit *fit) {
+    Fragment rows = fragment_make(&fit->result, fit->batch | fit->own[ROWS], emitter->scope->sizes);
+    PointList corners = {0};
+    for (int i = 0; i < rows.count; i++) {
+        Point point = fragment_point(&rows, i);
+        if (!point_has(&point, fit->upper))
+            LIST_PUSH(emitter->arena, corners, point);
+    }
+    return corners;
+}
+
+/* Does all that the threads have to do for the operands. */
+static Wgmma *prepare(Emitter *emitter, const TileOp *op) {
+    const Fit *fit = op->contract.fit;
+    Wgmma *group = ARENA_NEW(emitter->arena, Wgmma);
+    *group = (Wgmma){op, .sums = addend_tile(emitter, op)};
+    if (fit->in_shared[ROWS])
+        return group;
+
+    Tile rows = operand_tile(emitter, op, ROWS);
+    PointList steps = depth_steps(emitter, op), corners = row_corners(emitter, fit);
+    for (size_t i = 0; i < steps.count * corners.count; i++) {
+        Point point = point_sum(&steps.items[i / corners.count], &corners.items[i % corners.count]);
+        Reg words[4];
+        operand_words(emitter, fit, ROWS, &rows, &point, words);
+        for (int k = 0; k < 4; k++)
+            LIST_PUSH(emitter->arena, group->words, words[k]);
+    }
+    return group;
+}
+
+/* A zero that seems to change in every round of the innermost loop. ptxas would hoist the
+ * descriptors of an operand that stays put, and there are far more than uniform registers. */
+static Reg restless_zero(Emitter *emitter) {
+    Builder *builder = emitter->builder;
+    const Scope *scope = emitter->scope;
+    while (scope && !scope->round)
+        scope = scope->parent;
+    if (!scope)
+        return emit_i32(builder, 0);
+    Reg round = emit(builder, REG_I32,
+                     &(Instruction){T_KEEP, OPERANDS(int_as(builder, scope->round, REG_I32)),
+                                    .result_count = 1});
+    return emit_binary(builder, T_SHIFT_RIGHT, round, emit_i32(builder, 31));
+}
+
+static Matrix matrix_of(Emitter *emitter, const Wgmma *group, int side) {
+    Builder *builder = emitter->builder;
+    const Fit *fit = group->op->contract.fit;
+    const TileOp *buffer = group->op->operands.items[side];
+    int ring = tile_ring_of(buffer);
+    View view = view_of(emitter, buffer);
+    record_transfer(emitter, group->op->contract.origins[side],
+                    (Transfer){VECTOR_BYTES, .by_descriptor = true}, &fit->operands[side]);
+    Matrix matrix = {.layout = *view.layout};
+    matrix_form(&matrix.form, fit, side, view.layout);
+    Reg offset = int_subtract(builder, view.base, emitter->shared);
+    for (int bit = GROUP_BITS; bit < MAX_THREAD_BITS; bit++) {
+        Digit digit = fit->result.bits[bit];
+        Point point = {0};
+        point.at[digit.index] = digit.weight;
+        offset = int_add(builder, offset,
+                         int_scale(builder,
+                                   integer_digit(builder, emitter->warp, 1 << (bit - LANE_BITS), 2),
+                                   shared_offset(view.layout, &point)));
+    }
+    matrix.start =
+        int_add(builder, integer_digit(builder, emitter->shared, 16, 1 << (ADDRESS_BITS - 4)),
+                int_divide(builder, offset, int_constant(builder, 16)));
+    matrix.start = int_as(builder, matrix.start, REG_I32);
+    if (ring < 0 || emitter->frame->rings.items[ring].once)
+        matrix.start = emit_binary(builder, T_ADD, matrix.start, restless_zero(emitter));
+    return matrix;
+}
+
+static Reg descriptor(Emitter *emitter, const Matrix *matrix, const Point *point, int step) {
+    Builder *builder = emitter->builder;
+    uint64_t rest = matrix_descriptor(&matrix->form, step) +
+                    (uint64_t)shared_offset(&matrix->layout, point) / 16;
+    Reg low =
+        emit_binary(builder, T_ADD, matrix->start, emit_i32(builder, (int32_t)(uint32_t)rest));
+    return emit_binary(builder, T_OR, emit_unary(builder, T_ZERO_EXTEND, REG_I64, low),
+                       emit_constant(builder, REG_I64, (int64_t)(rest >> 32 << 32)));
+}
+
+static int by_offset(const void *left, const void *right) {
+    return ((const ColumnBlock *)left)->offset - ((const ColumnBlock *)right)->offset;
+}
+
+/* One product's instructions, while they are being emitted. */
+typedef struct {
+    Wgmma *group;
+    const Fit *fit;
+    Matrix matrices[2];
+    int row_step;
+    LIST(ColumnBlock) columns; /* in the order of shared memory */
+    int *offsets;              /* theirs */
+    bool fresh;                /* the next step ignores the accumulators */
+} Issue;
+
+static Issue issue_create(Emitter *emitter, Wgmma *group) {
+    const Fit *fit = group->op->contract.fit;
+    Issue issue = {group, fit, .fresh = !group->sums.elements};
+    for (int side = 0; side < 2; side++)
+        if (fit->in_shared[side])
+            issue.matrices[side] = matrix_of(emitter, group, side);
+    if (fit->in_shared[ROWS]) {
+        int offsets[ROW_BLOCKS];
+        matrix_row_blocks(fit, &issue.matrices[ROWS].layout, offsets);
+        matrix_run(&issue.matrices[ROWS].form, offsets, ROW_BLOCKS, &issue.row_step);
+    }
+    Fragment columns = fragment_make(&fit->result, fit->own[COLUMNS], emitter->scope->sizes);
+    for (int i = 0; i < columns.count; i++) {
+        Point point = fragment_point(&columns, i);
+        if (!point_has(&point, fit->pair))
+            LIST_PUSH(emitter->arena, issue.columns,
+                      (ColumnBlock){point, shared_offset(&issue.matrices[COLUMNS].layout, &point)});
+    }
+    if (issue.columns.count)
+        qsort(issue.columns.items, issue.columns.count, sizeof(ColumnBlock), by_offset);
+    issue.offsets = ARENA_ARRAY(emitter->arena, int, issue.columns.count);
+    for (size_t i = 0; i < issue.columns.count; i++)
+        issue.offsets[i] = issue.columns.items[i].offset;
+    if (issue.fresh)
+        group->sums = zero_accumulators(emitter, group->op);
+    return issue;
+}
+
+/* Emits one instruction, for as many blocks from `first` as it can take, and returns their number.
+ */
+static int multiply_blocks(Emitter *emitter, Issue *issue, const Point *rows, const Point *depth,
+                           const Reg *words, size_t first) {
+    Builder *builder = emitter->builder;
+    const Fit *fit = issue->fit;
+    const Matrix *matrices = issue->matrices;
+    Tile *sums = &issue->group->sums;
+    int step, blocks = matrix_run(&matrices[COLUMNS].form, issue->offsets + first,
+                                  least((int)(issue->columns.count - first), MOST_BLOCKS), &step);
+    blocks -= !type_is_float(fit->type) && blocks > 4 ? blocks % 2 : 0;
+
+    Reg operands[4 * MOST_BLOCKS + 6], *places[4 * MOST_BLOCKS];
+    int count = 0;
+    for (; count < 4 * blocks; count++) {
+        Point corner = point_sum(rows, &issue->columns.items[first + (size_t)count / 4].corner);
+        places[count] = &sums->elements[accumulator_at(fit, &sums->fragment, &corner, count % 4)];
+        operands[count] = *places[count];
+    }
+    Point start = point_sum(rows, depth),
+          columns = point_sum(&start, &issue->columns.items[first].corner);
+    operands[count++] = emit_bool(builder, !issue->fresh);
+    operands[count++] = descriptor(emitter, &matrices[COLUMNS], &columns, step);
+    for (int k = 0; k < (words ? 4 : 1); k++)
+        operands[count++] =
+            words ? words[k] : descriptor(emitter, &matrices[ROWS], &start, issue->row_step);
+    int mode = (matrices[ROWS].form.transposed ? GROUP_TRANSPOSE_A : 0) |
+               (matrices[COLUMNS].form.transposed ? GROUP_TRANSPOSE_B : 0);
+    Reg result = emit(builder, reg_type(builder, operands[0]),
+                      &(Instruction){T_GROUP_MMA, .element = fit->type, .mode = mode,
+                                     .immediate = (int64_t)8 * blocks, .operands = operands,
+                                     .operand_count = count, .result_count = 4 * blocks});
+    for (int i = 0; i < 4 * blocks; i++)
+        *places[i] = result + (Reg)i;
+    return blocks;
+}
+
+static void issue_steps(Emitter *emitter, Issue *issue, size_t first, size_t count) {
+    const Wgmma *group = issue->group;
+    PointList steps = depth_steps(emitter, group->op), corners = row_corners(emitter, issue->fit);
+    for (size_t step = first; step < steps.count && step - first < count;
+         step++, issue->fresh = false) {
+        for (size_t row = 0; row < corners.count; row++) {
+            const Reg *words =
+                group->words.count ? group->words.items + 4 * (step * corners.count + row) : NULL;
+            for (size_t block = 0; block < issue->columns.count;)
+                block += (size_t)multiply_blocks(emitter, issue, &corners.items[row],
+                                                 &steps.items[step], words, block);
+        }
+    }
+}
+
+/* Passes the products' registers through a fence or a wait. */
+static void tie(Emitter *emitter, Opcode opcode, int pending, Wgmma **products, size_t count) {
+    LIST(Reg *) places = {0};
+    for (size_t k = 0; k < count; k++) {
+        Wgmma *group = products[k];
+        for (int i = 0; group->sums.elements && i < group->sums.fragment.count; i++)
+            LIST_PUSH(emitter->arena, places, &group->sums.elements[i]);
+        for (size_t i = 0; i < group->words.count; i++)
+            LIST_PUSH(emitter->arena, places, &group->words.items[i]);
+    }
+    Reg *operands = ARENA_ARRAY(emitter->arena, Reg, places.count);
+    for (size_t i = 0; i < places.count; i++)
+        operands[i] = *places.items[i];
+    Reg first =
+        emit(emitter->builder, REG_I32,
+             &(Instruction){opcode, .immediate = pending, .operands = operands,
+                            .operand_count = (int)places.count, .result_count = (int)places.count});
+    for (size_t i = 0; i < places.count; i++)
+        *places.items[i] = first + (Reg)i;
+}
+
+static void issue_group(Emitter *emitter, Wgmma **products, size_t count, size_t first_step,
+                        size_t steps) {
+    tie(emitter, T_GROUP_FENCE, 0, products, count);
+    for (size_t i = 0; i < count; i++) {
+        emitter->builder->location = products[i]->op->location;
+        Issue issue = issue_create(emitter, products[i]);
+        issue_steps(emitter, &issue, first_step, steps);
+    }
+    EMIT_EFFECT(emitter, T_GROUP_COMMIT);
+}
+
+/* A value that is no contraction stands for sums that an earlier round left in flight. */
+static Wgmma **products_of(Emitter *emitter, const TileOp *op) {
+    Wgmma **products = ARENA_ARRAY(emitter->arena, Wgmma *, op->operands.count);
+    for (size_t i = 0; i < op->operands.count; i++) {
+        const TileOp *operand = op->operands.items[i];
+        products[i] = operand->opcode == TILE_CONTRACT ? result_of(emitter, operand)->product
+                                                       : ARENA_NEW(emitter->arena, Wgmma);
+        if (operand->opcode != TILE_CONTRACT)
+            *products[i] = (Wgmma){operand, .sums = result_of(emitter, operand)->tile};
+    }
+    return products;
+}
+
+void commit_products(Emitter *emitter, const TileOp *commit) {
+    Wgmma **products = products_of(emitter, commit);
+    issue_group(emitter, products, commit->operands.count, 0, SIZE_MAX);
+    for (size_t i = 0; i < commit->operands.count; i++)
+        result_of(emitter, products[i]->op)->tile = products[i]->sums;
+}
+
+/* The ties replace the registers of each product's tile. */
+void await_products(Emitter *emitter, const TileOp *wait) {
+    tie(emitter, T_GROUP_WAIT, wait->sync.pending, products_of(emitter, wait),
+        wait->operands.count);
+}
+
+Tile multiply_by_wgmma(Emitter *emitter, const TileOp *op) {
+    Wgmma *group = result_of(emitter, op)->product = prepare(emitter, op);
+    if (op->contract.asynchronous)
+        return (Tile){0};
+
+    Tile sums = group->sums;
+    size_t steps = depth_steps(emitter, op).count, batch = steps_per_sum(op, steps);
+    bool afresh = fit_is_float8(op->contract.fit);
+    for (size_t done = 0; done < steps; done += batch) {
+        group->sums = afresh ? (Tile){0} : sums;
+        take_turn(emitter);
+        issue_group(emitter, &group, 1, done, batch);
+        pass_turn(emitter);
+        tie(emitter, T_GROUP_WAIT, 0, &group, 1);
+        for (int i = 0; afresh && sums.elements && i < sums.fragment.count; i++)
+            group->sums.elements[i] =
+                emit_binary(emitter->builder, T_ADD, sums.elements[i], group->sums.elements[i]);
+        sums = group->sums;
+    }
+    return sums;
+}

@@ -1,0 +1,67 @@
+/* The line of task tiles, which a warp measures by a prefix sum. */
+#include "compiler/emit/schedulers/schedulers.h"
+
+static const int64_t longest_line = (int64_t)1 << 56;
+
+Reg on_line(Emitter *emitter, Reg position) {
+    return int_assume(emitter->builder, position, (Facts){0, longest_line, 1});
+}
+
+Reg line_variable(Emitter *emitter, Reg initial) {
+    return emit_variable(emitter->builder, int_as(emitter->builder, initial, REG_I64));
+}
+
+static Reg from_lane(Emitter *emitter, Reg position, ShuffleMode mode, Reg lane) {
+    return on_line(emitter, shuffle(emitter, TYPE_I64, position, mode, lane));
+}
+
+Reg line_uniform(Emitter *emitter, Reg position) {
+    Builder *builder = emitter->builder;
+    return int_assume(builder,
+                      from_lane(emitter, position, SHUFFLE_INDEX, int_constant(builder, 0)),
+                      int_facts(builder, position));
+}
+
+Reg run_length(Emitter *emitter, const TileSpace *space, Measure *measure, Reg first, Reg end) {
+    Builder *builder = emitter->builder;
+    Reg sum = line_variable(emitter, int_constant(builder, 0));
+    Loop loop = loop_open(emitter, first, end, int_constant(builder, 1), 0);
+    task_tile_open(emitter, space, loop.counter);
+    Reg longer = int_add(builder, emit_read(builder, sum), measure(emitter));
+    emit_write(builder, sum, int_as(builder, longer, REG_I64));
+    scope_close(emitter);
+    loop_close(emitter, &loop);
+    return on_line(emitter, emit_read(builder, sum));
+}
+
+Line line_measure(Emitter *emitter, const TileSpace *space, Measure *measure) {
+    Builder *builder = emitter->builder;
+    Reg zero = int_constant(builder, 0), lane = thread_bits(emitter, 0, LANE_BITS);
+    Line line = {.run = int_divide_up(builder, space->count, int_constant(builder, WARP_SIZE))};
+    Reg first = int_multiply(builder, lane, line.run);
+    Reg end = int_min(builder, int_add(builder, first, line.run), space->count);
+    line.own = line.through = run_length(emitter, space, measure, first, end);
+    for (int distance = 1; distance < WARP_SIZE; distance *= 2) {
+        Reg step = int_constant(builder, distance);
+        Reg below = from_lane(emitter, line.through, SHUFFLE_UP, step);
+        line.through = int_add(builder, line.through,
+                               int_select(builder, int_less(builder, lane, step), zero, below));
+    }
+    line.total =
+        from_lane(emitter, line.through, SHUFFLE_INDEX, int_constant(builder, WARP_SIZE - 1));
+    return line;
+}
+
+Landmark line_near(Emitter *emitter, const Line *line, Reg position) {
+    Builder *builder = emitter->builder;
+    /* The lanes whose runs end by `position` are the low bits of the ballot. */
+    Reg passed = emit(builder, REG_I32,
+                      &(Instruction){T_BALLOT, .result_count = 1,
+                                     OPERANDS(int_less_equal(builder, line->through, position))});
+    Reg holder = int_assume(builder, emit_unary(builder, T_COUNT_ONES, REG_I32, passed),
+                            (Facts){0, WARP_SIZE, 1});
+    holder = int_min(builder, holder, int_constant(builder, WARP_SIZE - 1));
+    return (Landmark){
+        int_multiply(builder, holder, line->run),
+        from_lane(emitter, int_subtract(builder, line->through, line->own), SHUFFLE_INDEX, holder)};
+}

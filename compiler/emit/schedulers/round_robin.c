@@ -1,0 +1,146 @@
+/* Round-robin, the `cyclic` policy: whole task tiles go to the CTAs in turn, or to whichever asks
+ * next. */
+#include "compiler/emit/schedulers/schedulers.h"
+
+/* A CTA's walk through the tiles. */
+typedef struct {
+    Item *item;
+    Reg step;   /* from one of its tiles to the next, unless it draws tickets */
+    Reg next;   /* a variable: how many tiles there are from the walk's place to its next one */
+    Reg ticket; /* a variable: the latest, if it draws them */
+} Walk;
+
+static void walk_in_bands(Emitter *emitter, const Reg *counts, Reg *digits) {
+    Builder *builder = emitter->builder;
+    const Order *order = &emitter->scheduler->order;
+    Reg band = int_constant(builder, order->band), one = int_constant(builder, 1);
+    Reg first = int_multiply(builder, int_divide(builder, digits[order->banded], band), band);
+    Reg place = int_multiply(builder, int_modulo(builder, digits[order->banded], band),
+                             counts[order->across]);
+    place = int_add(builder, place, digits[order->across]);
+    Reg width = int_max(
+        builder, int_min(builder, int_subtract(builder, counts[order->banded], first), band), one);
+    Reg most[2] = {int_constant(builder, int_facts(builder, digits[order->banded]).high),
+                   int_constant(builder, int_facts(builder, digits[order->across]).high)};
+    digits[order->banded] =
+        int_min(builder, int_add(builder, first, int_modulo(builder, place, width)), most[0]);
+    digits[order->across] = int_min(builder, int_divide(builder, place, width), most[1]);
+}
+
+static void open_in_order(Emitter *emitter, const TileSpace *space, const Reg *counts, Reg number) {
+    Builder *builder = emitter->builder;
+    const Order *order = &emitter->scheduler->order;
+
+    Reg digits[MAX_INDICES];
+    IndexSet left = space->tasks;
+    for (int i = 0; i < order->fastest_count; i++) {
+        int task = order->fastest[i];
+        if (!(left & INDEX_BIT(task)) || left == INDEX_BIT(task))
+            continue;
+        Reg count = int_max(builder, counts[task], int_constant(builder, 1));
+        digits[task] = int_modulo(builder, number, count);
+        number = int_divide(builder, number, count);
+        left &= ~INDEX_BIT(task);
+    }
+    split_number(emitter, number, left, counts, digits);
+    if (order->band)
+        walk_in_bands(emitter, counts, digits);
+    FOR_EACH_INDEX (task, order->reversed & space->tasks)
+        digits[task] = int_max(
+            builder, int_subtract(builder, int_offset(builder, counts[task], -1), digits[task]),
+            int_constant(builder, 0));
+    FOR_EACH_INDEX (paired, emitter->scheduler->paired)
+        digits[paired] = int_add(builder, int_scale(builder, digits[paired], 2),
+                                 integer_digit(builder, emitter->cta, 1, 2));
+    task_tile_open_at(emitter, space, digits);
+}
+
+/* For a grid with a CTA for every tile. Without a loop, no registers are kept for a next one. */
+static void take_one_tile(Emitter *emitter, const TileSpace *space) {
+    Builder *builder = emitter->builder;
+    Reg counts[MAX_INDICES], has_tile = int_less(builder, emitter->cta, space->count);
+    FOR_EACH_INDEX (task, space->tasks)
+        counts[task] = space->spans[task].count;
+    branch_open(emitter);
+    Reg number =
+        int_assume(builder, emit_read(builder, emit_variable(builder, emitter->cta)),
+                   (Facts){0, greatest((int)int_facts(builder, space->count).high - 1, 0), 1});
+    open_in_order(emitter, space, counts, number);
+    emit_whole_item(emitter, number);
+    scope_close(emitter);
+    branch_close(emitter, has_tile);
+}
+
+/* The tiles that the outer tasks in hand leave open. */
+static void walk_inner_tasks(Emitter *emitter, const Walk *walk) {
+    Builder *builder = emitter->builder;
+    const Program *program = emitter->program;
+    TileSpace *space = tile_space(emitter, inner_tasks(emitter));
+    Reg counts[MAX_INDICES], total = int_constant(builder, 1);
+    FOR_EACH_INDEX (task, space->tasks) {
+        counts[task] = space->spans[task].count;
+        if (emitter->scheduler->paired & INDEX_BIT(task))
+            counts[task] = int_divide_up(builder, counts[task], int_constant(builder, 2));
+        total = int_multiply(builder, total, counts[task]);
+    }
+    total = int_min(builder, int_max(builder, total, int_constant(builder, 0)), space->count);
+    Reg first = int_assume(builder, emit_read(builder, walk->next), (Facts){0, INT32_MAX, 1});
+    if (walk->ticket) {
+        Reg earlier = int_subtract(builder, emit_read(builder, walk->ticket), first);
+        limit_count(emitter, COUNTED_TICKETS, int_add(builder, earlier, total),
+                    tiles_at_launch(emitter, program->tasks));
+    }
+    Reg step = walk->ticket ? int_constant(builder, INT32_MAX) : walk->step;
+    Loop loop = loop_open(emitter, first, total, step, 0);
+    open_in_order(emitter, space, counts, loop.counter);
+    walk->item(emitter, loop.counter);
+    scope_close(emitter);
+    if (walk->ticket) {
+        Reg ticket = draw_ticket(emitter);
+        loop.step = int_subtract(builder, ticket, emit_read(builder, walk->ticket));
+        emit_write(builder, walk->ticket, ticket);
+    }
+    loop_close(emitter, &loop);
+    Reg beyond = int_subtract(builder, emit_read(builder, loop.variable), total);
+    emit_write(builder, walk->next, int_as(builder, beyond, REG_I32));
+}
+
+/* The tasks that others' bounds depend on are walked one by one. */
+static void walk_outer_tasks(Emitter *emitter, IndexSet outer, const Walk *walk) {
+    Builder *builder = emitter->builder;
+    if (!outer) {
+        walk_inner_tasks(emitter, walk);
+        return;
+    }
+    int task = index_after(outer, -1);
+    Span span = index_span(emitter, task);
+    Loop loop = loop_open(emitter, int_constant(builder, 0), span.count, int_constant(builder, 1),
+                          INDEX_BIT(task));
+    bind_tile(emitter, task, &span, loop.counter);
+    walk_outer_tasks(emitter, outer & ~INDEX_BIT(task), walk);
+    loop_close(emitter, &loop);
+}
+
+void hand_out_in_turn(Emitter *emitter, int ctas, Item *item) {
+    Builder *builder = emitter->builder;
+    bool tickets = emitter->scheduler->order.tickets;
+    Reg size = int_constant(builder, ctas);
+    Reg first = tickets ? draw_ticket(emitter) : int_divide(builder, emitter->cta, size);
+    Walk walk = {
+        item,
+        int_max(builder, int_divide(builder, emitter->cta_count, size), int_constant(builder, 1)),
+        emit_variable(builder, first), tickets ? emit_variable(builder, first) : 0};
+    walk_outer_tasks(emitter, outer_tasks(emitter), &walk);
+    if (tickets && !is_producer(emitter))
+        return_tickets(emitter);
+}
+
+void schedule_round_robin(Emitter *emitter) {
+    const TileSpace *all = emitter->scheduler->ctas_per_sm || emitter->scheduler->order.tickets
+                               ? NULL
+                               : tile_space(emitter, emitter->program->tasks);
+    if (all && int_facts(emitter->builder, all->count).high <= INT32_MAX)
+        take_one_tile(emitter, all);
+    else
+        hand_out_in_turn(emitter, emitter->scheduler->paired ? 2 : 1, emit_whole_item);
+}

@@ -1,0 +1,116 @@
+/* Moves elements between threads: by shuffles within a warp, else through the scratch space. */
+#include "compiler/emit/memory/memory.h"
+
+Reg shuffle(Emitter *emitter, Type type, Reg element, ShuffleMode mode, Reg lane) {
+    Builder *builder = emitter->builder;
+    Reg words[2];
+    scalar_pack(builder, type, &element, 1, words);
+    for (int i = 0; i < (type_bytes(type) + 3) / 4; i++)
+        words[i] = emit(builder, REG_I32,
+                        &(Instruction){T_SHUFFLE, .mode = (int)mode, .result_count = 1,
+                                       OPERANDS(words[i], int_as(builder, lane, REG_I32))});
+    scalar_unpack(builder, type, words, 1, &element);
+    return element;
+}
+
+static Tile permute_registers(Emitter *emitter, const TileOp *op) {
+    const TilePermutation *permutation = op->gather.permutation;
+    const Tile *source = &result_of(emitter, op->operands.items[GATHER_SOURCE])->tile;
+    Tile result = tile_filled(emitter, &op->layout, op->indices,
+                              scalar_constant(emitter->builder, op->type, (Number){0}));
+    for (int i = 0; i < result.fragment.count; i++) {
+        Point point = fragment_point(&result.fragment, i);
+        int place = point.at[permutation->to];
+        point.at[permutation->from] = place < permutation->count ? permutation->sources[place] : -1;
+        if (point.at[permutation->from] >= 0)
+            result.elements[i] = tile_at(source, &point);
+    }
+    return result;
+}
+
+/* A position counts if it is within its axis's range, and within the tile in hand. */
+static Tile gather_from_buffer(Emitter *emitter, const TileOp *op) {
+    Builder *builder = emitter->builder;
+    const TileOp *source = op->operands.items[GATHER_SOURCE],
+                 *otherwise = op->operands.items[GATHER_OTHERWISE];
+    Tile result = tile_blank(emitter, &op->layout, op->indices);
+    int count = result.fragment.count;
+    Transfers transfers = transfers_create(emitter, T_LOAD_SHARED, op->type, count);
+    Tile *offsets = ARENA_ARRAY(emitter->arena, Tile, MAX_INDICES);
+    TileOp *const *position = op->operands.items + GATHER_POSITIONS;
+    FOR_EACH_INDEX (axis, op->axes) {
+        const Index *range = &emitter->program->indices.items[axis];
+        Reg *places =
+            (offsets[axis] = spread_of(emitter, *position++, &op->layout, op->indices)).elements;
+        Tile low = emit_spread(emitter, range->low, &op->layout, op->indices);
+        Tile high = emit_spread(emitter, range->high, &op->layout, op->indices);
+        for (int i = 0; i < count; i++) {
+            Reg in_range = int_within(builder, places[i], low.elements[i], high.elements[i]);
+            places[i] = int_subtract(builder, places[i], emitter->scope->bases[axis]);
+            Reg in_tile = int_within(builder, places[i], int_constant(builder, 0),
+                                     int_constant(builder, emitter->scope->sizes[axis]));
+            transfers.conditions[i] =
+                emit_and(builder, emit_and(builder, transfers.conditions[i], in_range), in_tile);
+        }
+    }
+
+    View view = view_of(emitter, source);
+    for (int i = 0; i < count; i++) {
+        Reg coordinates[MAX_INDICES];
+        Point point = fragment_point(&result.fragment, i);
+        thread_coordinates(emitter, &result.fragment.layout, source->indices, &point, coordinates);
+        FOR_EACH_INDEX (axis, op->axes)
+            coordinates[axis] = offsets[axis].elements[i];
+        transfers.addresses[i] = view_address(emitter, &view, coordinates);
+    }
+    emit_transfers(emitter, &transfers, result.elements);
+    const Reg *earlier =
+        otherwise ? spread_of(emitter, otherwise, &op->layout, op->indices).elements : NULL;
+    for (int i = 0; i < count && earlier; i++)
+        result.elements[i] =
+            scalar_apply(builder, OP_SELECT, op->type, op->type,
+                         (Reg[]){transfers.conditions[i], result.elements[i], earlier[i]});
+    return result;
+}
+
+Tile emit_gather(Emitter *emitter, const TileOp *op) {
+    return (op->gather.permutation ? permute_registers : gather_from_buffer)(emitter, op);
+}
+
+/* Moves `count` registers of `thread` to or from the scratch space, a vector at a time. */
+static void move_registers(Emitter *emitter, Opcode opcode, Type type, Reg scratch, Reg thread,
+                           Reg *elements, int count) {
+    Builder *builder = emitter->builder;
+    int bytes = type_bytes(type), vector = least(power_of_two_above(count), VECTOR_BYTES / bytes);
+    Reg first = int_add(builder, scratch, int_scale(builder, thread, (int64_t)vector * bytes));
+    Transfers transfers = transfers_create(emitter, opcode, type, count);
+    for (int i = 0; i < count; i++)
+        transfers.addresses[i] = int_offset(
+            builder, first,
+            (int64_t)(i / vector * vector * computing_threads(emitter) + i % vector) * bytes);
+    emit_transfers(emitter, &transfers, elements);
+}
+
+Reg **gather_across_warps(Emitter *emitter, const TileOp *buffer, Reg *elements, int count,
+                          Type type, unsigned mask) {
+    Builder *builder = emitter->builder;
+    int threads = computing_threads(emitter), partners = 1 << __builtin_popcount(mask);
+    Reg **gathered = ARENA_ARRAY(emitter->arena, Reg *, (size_t)partners);
+    for (int k = 0; k < partners; k++)
+        gathered[k] = ARENA_ARRAY(emitter->arena, Reg, (size_t)count);
+    Reg first =
+        int_bitwise(builder, T_AND, emitter->thread, int_constant(builder, (threads - 1) & ~mask));
+    for (int done = 0; done < count; done += EXCHANGED_AT_ONCE) {
+        int batch = least(count - done, EXCHANGED_AT_ONCE);
+        Reg scratch = view_of(emitter, buffer).base;
+        emit_barrier(emitter);
+        move_registers(emitter, T_STORE_SHARED, type, scratch, emitter->thread, elements + done,
+                       batch);
+        emit_barrier(emitter);
+        unsigned partner = 0;
+        for (int k = 0; k < partners; k++, partner = (partner - mask) & mask)
+            move_registers(emitter, T_LOAD_SHARED, type, scratch,
+                           int_offset(builder, first, partner), gathered[k] + done, batch);
+    }
+    return gathered;
+}

@@ -1,0 +1,78 @@
+/* Reductions: within a thread's registers, then across lanes, then across warps. All the threads
+ * that hold a result combine the same operands in the same order, so they agree on its bits. */
+#include "compiler/emit/emitter.h"
+
+enum { LANE_MASK = WARP_SIZE - 1 };
+
+static Reg combine(Emitter *emitter, const TileOp *op, Reg left, Reg right) {
+    return scalar_apply(emitter->builder, reduction_operation(op->reduce.op), op->type, op->type,
+                        (Reg[]){left, right});
+}
+
+/* Integers forget what is known of their range. A chain in which each step has another width takes
+ * more instructions and registers than one in the type's own. */
+static Tile at_full_range(Emitter *emitter, Type type, Tile tile) {
+    if (!type_is_integer(type))
+        return tile;
+    Carried carried = carried_create(emitter, type, 0, &tile);
+    return carried_read(emitter, &carried);
+}
+
+/* Without `factors` it is a reduction of the terms, and else the sum of their products. */
+static Tile reduce_registers(Emitter *emitter, const TileOp *op, const Tile *terms,
+                             const Tile *factors, const TileOp *start) {
+    Tile partial =
+        start ? spread_of(emitter, start, &op->layout, op->indices)
+              : tile_filled(emitter, &op->layout, op->indices, emit_f32(emitter->builder, 0));
+    partial = at_full_range(emitter, op->type, partial);
+    Tile mask = emit_mask(emitter, op->masked, &terms->fragment.layout);
+    for (int i = 0; i < terms->fragment.count; i++) {
+        Point point = fragment_point(&terms->fragment, i);
+        Reg *sum = &partial.elements[fragment_register(&partial.fragment, &point)];
+        Reg more = factors
+                       ? emit_fma(emitter->builder, terms->elements[i], factors->elements[i], *sum)
+                       : combine(emitter, op, *sum, terms->elements[i]);
+        *sum = scalar_apply(emitter->builder, OP_SELECT, op->type, op->type,
+                            (Reg[]){tile_at(&mask, &point), more, *sum});
+    }
+    return at_full_range(emitter, op->type, partial);
+}
+
+Tile multiply_by_ffma(Emitter *emitter, const TileOp *op) {
+    Tile factors[2];
+    for (int side = 0; side < 2; side++)
+        factors[side] = spread_of(emitter, op->operands.items[side],
+                                  &op->contract.fit->operands[side], op->indices | op->axes);
+    return reduce_registers(emitter, op, &factors[ROWS], &factors[COLUMNS],
+                            op->operands.items[CONTRACT_ADDEND]);
+}
+
+Tile reduce_across(Emitter *emitter, const TileOp *op, const TileOp *scratch, unsigned threads,
+                   Tile tile) {
+    for (int bit = 0; bit < LANE_BITS; bit++)
+        for (int i = 0; i < tile.fragment.count && (threads >> bit & 1); i++)
+            tile.elements[i] = combine(emitter, op, tile.elements[i],
+                                       shuffle(emitter, op->type, tile.elements[i], SHUFFLE_XOR,
+                                               int_constant(emitter->builder, 1 << bit)));
+    unsigned warps = threads & ~(unsigned)LANE_MASK;
+    if (!warps)
+        return tile;
+
+    Reg **parts =
+        gather_across_warps(emitter, scratch, tile.elements, tile.fragment.count, op->type, warps);
+    for (int count = 1 << __builtin_popcount(warps); count > 1; count /= 2)
+        for (int k = 0; k < count / 2; k++)
+            for (int i = 0; i < tile.fragment.count; i++)
+                parts[k][i] = combine(emitter, op, parts[k][i], parts[k + count / 2][i]);
+    return (Tile){tile.fragment, parts[0]};
+}
+
+Tile emit_reduce(Emitter *emitter, const TileOp *op) {
+    TileOp *const *operands = op->operands.items;
+    if (op->reduce.across)
+        return reduce_across(emitter, op, operands[REDUCE_SCRATCH], op->reduce.threads,
+                             spread_of(emitter, operands[REDUCE_TERMS], &op->layout, op->indices));
+    Tile terms =
+        spread_of(emitter, operands[REDUCE_TERMS], &op->reduce.input, op->indices | op->axes);
+    return reduce_registers(emitter, op, &terms, NULL, operands[REDUCE_START]);
+}

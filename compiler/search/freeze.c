@@ -1,0 +1,290 @@
+#include "compiler/search/freeze.h"
+
+#include "compiler/emit/sandbox.h"
+#include "compiler/search/stages/graph.h"
+#include "compiler/search/work/demand.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { MOST_EARLY_WORDS = 8 }; /* that a thread loads before a pipelined fold, for after it */
+
+NestTiles freeze_tiles(const Sketch *sketch) {
+    int folded = folded_index(sketch);
+    NestTiles tiles = {
+        sketch->program,
+        .used = sketch->analysis.used,
+        .looped = sketch->tiling.looped,
+        .aligned = sketch->analysis.aligned,
+        .folded = folded < 0 ? 0 : INDEX_BIT(folded),
+        .beside = folded_beside(sketch),
+        .tensors = ARENA_ARRAY(sketch->arena, TensorSchedule, sketch->program->tensors.count)};
+    memcpy(tiles.sizes, sketch->tiling.sizes, sizeof tiles.sizes);
+    return tiles;
+}
+
+static const Program *arguments_of(const Sketch *sketch) {
+    return sketch->graph ? sketch->graph->whole->program : sketch->program;
+}
+
+Sandbox *sketch_sandbox(const Sketch *sketch, const int64_t *divisors) {
+    NestTiles tiles = freeze_tiles(sketch);
+    return sandbox_create(&(KernelFrame){arguments_of(sketch), .target = sketch->target}, &tiles,
+                          divisors, sketch->arena);
+}
+
+/* The number in the Schedule of each kind of ring that the pipeline has. */
+static int ring_number(const Pipeline *pipeline, RingKind kind) {
+    int number = 0;
+    for (RingKind earlier = RING_MAIN; earlier < kind; earlier++)
+        number += pipeline->rings[earlier].stages > 0;
+    return number;
+}
+
+static RingSet ring_bit(const Pipeline *pipeline, RingKind kind) {
+    return pipeline->rings[kind].stages ? RING_BIT(ring_number(pipeline, kind)) : 0;
+}
+
+static Mirror mirror_of(const Sketch *sketch, const Access *access, const Boxes *boxes) {
+    Mirror mirror = {access->tensor,
+                     .location = access->load ? access->load->location : access->store->location,
+                     .atom = ATOM_TMA, .boxes = *boxes, .ring = -1};
+    for (int d = 0; d < sketch->program->tensors.items[access->tensor].rank; d++)
+        mirror.subscripts[d] = access->subscripts[d];
+    return mirror;
+}
+
+static Mirror freeze_buffer(const Sketch *sketch, const Buffer *buffer) {
+    const Access *access = access_of_load(&sketch->analysis, buffer->load);
+    Mirror mirror = mirror_of(sketch, access, &buffer->boxes);
+    mirror.ring = ring_number(&sketch->pipeline, buffer->ring);
+    mirror.streamed = buffer->streamed;
+    mirror.multicast = buffer->multicast;
+    mirror.zero_filled = buffer->scrubbed;
+    if (buffer->method == COPY_TENSOR)
+        return mirror;
+
+    int vectors[MAX_INDICES], runs[MAX_INDICES] = {0};
+    mirror.atom = sketch->tiling.pipeline < PIPELINE_ASYNC ? ATOM_LOAD_STORE : ATOM_CP_ASYNC;
+    mirror.boxes = (Boxes){.layout = buffer->boxes.layout};
+    mirror.vector_bytes = buffer->vector_bytes;
+    for (int index = 0; index < MAX_INDICES; index++) {
+        int size = sketch->tiling.sizes[index];
+        mirror.spans[index] =
+            access->free & INDEX_BIT(index) ? access_repeats(access, index, size) : 1;
+        mirror.spans[index] *=
+            index == access->contiguous ? buffer->vector_bytes / type_bytes(buffer->load->type) : 1;
+        vectors[index] = size / mirror.spans[index];
+    }
+    runs[access->contiguous] = 1;
+    mirror.vectors =
+        streaming_layout(sketch, vectors, runs, access->free,
+                         LANE_BITS + __builtin_ctz((unsigned)sketch->pipeline.copying_warps));
+    return mirror;
+}
+
+static Mirror freeze_outlet(const Sketch *sketch, const Access *access, const Outlet *outlet) {
+    Mirror mirror = mirror_of(sketch, access, &outlet->boxes);
+    mirror.rounds = outlet->rounds;
+    mirror.inner = access->contiguous;
+    FOR_EACH_INDEX (index, statement_indices(sketch->program, access->store))
+        mirror.unclipped |= access_ends_with(sketch->program, access, index) ? 0 : INDEX_BIT(index);
+    return mirror;
+}
+
+static void freeze_pipeline(const Sketch *sketch, NestSchedule *nest) {
+    const Pipeline *pipeline = &sketch->pipeline;
+    PipelineKind kind = sketch->tiling.pipeline;
+    for (size_t i = 0; i < pipeline->buffers.count; i++)
+        LIST_PUSH(sketch->arena, nest->buffers, freeze_buffer(sketch, &pipeline->buffers.items[i]));
+    for (size_t i = 0; i < sketch->analysis.accesses.count; i++)
+        if (pipeline->outlets[i].kind == OUTLET_TENSOR)
+            LIST_PUSH(
+                sketch->arena, nest->buffers,
+                freeze_outlet(sketch, &sketch->analysis.accesses.items[i], &pipeline->outlets[i]));
+    if (!pipeline->buffers.count)
+        return;
+
+    RingSet rings = ring_bit(pipeline, RING_MAIN) | ring_bit(pipeline, RING_LATE) |
+                    ring_bit(pipeline, RING_ITEM);
+    int window = pipeline->rings[RING_MAIN].stages ? pipeline->rings[RING_MAIN].window : 0;
+    LIST_PUSH(sketch->arena, nest->loops,
+              (LoopSchedule){pipeline->fold, .pipelining = {kind, rings, window, pipeline->overlap,
+                                                            pipeline->peels}});
+    if (pipeline->rings[RING_DEEP].stages)
+        LIST_PUSH(sketch->arena, nest->loops,
+                  (LoopSchedule){pipeline->fold,
+                                 sketch->tiling.deep,
+                                 {kind, .rings = ring_bit(pipeline, RING_DEEP)}});
+    nest->spare_registers =
+        least(register_limit(sketch, &sketch->tiling) - sketch->tiling.registers, MOST_EARLY_WORDS);
+}
+
+/* Whether all lanes of a warp would do the same in a merge, as for a sum to one number. */
+static bool leaves_lanes_idle(const Sketch *sketch, const Slicing *slicing) {
+    const Stage *stage = &sketch->program->stages.items[sketch->work.split_stage];
+    if (sketch->tiling.on_tensor_cores || sketch->options.batch_invariant.value ||
+        sketch->work.on_host)
+        return false;
+    for (int i = stage->first_state; i < stage->first_state + stage->state_count; i++) {
+        const State *state = &sketch->program->states.items[i];
+        if (tile_elements(state_indices(state), slicing->tiling.sizes) > 1 || state->axes)
+            return false;
+        ValueList under = values_under(sketch->program, &state->merged, 1);
+        for (size_t k = 0; k < under.count; k++)
+            if (under.items[k]->bound)
+                return false;
+    }
+    return true;
+}
+
+/* Whether the nest's producers wait in every piece, and its other warps read only what they copy,
+ * and write only after that. */
+static bool copies_wait(const Sketch *sketch) {
+    const Program *program = sketch->program;
+    bool copies = false;
+    for (size_t i = 0; i < sketch->analysis.accesses.count; i++) {
+        const Access *access = &sketch->analysis.accesses.items[i];
+        if (!access->load || !is_passed(sketch, access->tensor))
+            continue;
+        if (sketch->pipeline.sources[i].buffer < 0)
+            return false;
+        copies = true;
+    }
+    FOR_EACH_INDEX (index, copies ? fold_chunks(&program->stages.items[sketch->pipeline.fold]) |
+                                        (program->tasks & ~sketch->graph->tasks)
+                                  : 0)
+        copies &= index_fixed_extent(program, index) > 0;
+    for (int i = 0; copies && i <= sketch->pipeline.fold; i++)
+        for (size_t k = 0; k < program->stages.items[i].body.count; k++)
+            copies &= !statement_writes(program->stages.items[i].body.items[k]);
+    return copies;
+}
+
+static void freeze_edges(const Phase *phase, NestTiles *tiles) {
+    const Sketch *sketch = phase->sketch;
+    size_t count = sketch->graph->partition->edges.count;
+    for (size_t i = 0; i < count; i++) {
+        int tensor = sketch->first_passed + (int)i;
+        tiles->tensors[tensor].edge_offset = phase->offsets[i];
+        tiles->tensors[tensor].task_rank = edge_of(sketch, tensor)->task_rank;
+    }
+    tiles->slot_bytes = phase->offsets[count];
+    tiles->copies_wait = copies_wait(sketch);
+    FOR_EACH_INDEX (task, sketch->program->tasks & ~sketch->graph->tasks)
+        tiles->longest[task] = sketch->analysis.length_bounds[task];
+}
+
+static NestSchedule freeze_nest(const Sketch *sketch) {
+    const Program *program = sketch->program;
+    const Tiling *tiling = &sketch->tiling;
+    NestSchedule nest = {freeze_tiles(sketch),
+                         freeze_mapping(sketch, tiling),
+                         sketch->analysis.value_count,
+                         sketch->analysis.accesses.count,
+                         .split_stage = sketch->work.split_stage,
+                         .short_rows = sketch->short_rows};
+    for (size_t i = 0; i < program->tensors.count; i++)
+        nest.tiles.tensors[i].hazard = sketch->work.hazards[i];
+    for (size_t i = 0; i < program->states.count; i++)
+        FOR_EACH_INDEX (axis, state_in_memory(tiling, &program->states.items[i])
+                                  ? program->states.items[i].axes
+                                  : 0)
+            nest.tiles.longest[axis] = sketch->analysis.extent_bounds[axis];
+    freeze_pipeline(sketch, &nest);
+
+    for (size_t i = 0; i < sketch->slicings.count; i++) {
+        const Slicing *slicing = &sketch->slicings.items[i];
+        bool shares_stores = slicing->count == 1 && shares_last_stores(sketch, tiling);
+        LIST_PUSH(sketch->arena, nest.slicings,
+                  (SlicingSchedule){freeze_mapping(sketch, &slicing->tiling), slicing->batch,
+                                    slicing->most_parts, leaves_lanes_idle(sketch, slicing),
+                                    shares_stores});
+        FOR_EACH_INDEX (axis, shares_stores ? tiling->looped : 0)
+            nest.rounds[axis] =
+                (int)fmin(ceil(tiles_along(sketch, tiling, INDEX_BIT(axis))), INT32_MAX);
+    }
+    return nest;
+}
+
+/* How the producers of a stream-K kernel start, and keep level. */
+static void freeze_stream_k(const Sketch *sketch, TileScheduler *scheduler) {
+    const Pipeline *pipeline = &sketch->pipeline;
+    const Ring *ring = &pipeline->rings[RING_MAIN];
+    if (scheduler->on_host || scheduler->rules.policy != POLICY_CAPACITY ||
+        !pipeline->producer_warps)
+        return;
+    bool has_window = ring->stages && ring->window;
+    scheduler->plans_first =
+        pipeline->producer_warps == pipeline->copying_warps && !sketch->options.pdl.value;
+    scheduler->warms_cache = scheduler->plans_first && has_window && !ring->has_vectors &&
+                             folds_ragged_ranges(sketch) &&
+                             !bounds_indices(sketch->program, sketch->program->tasks);
+    scheduler->throttled =
+        has_window && pipeline->copying_warps == 1 && !scheduler->rules.piece_chunks;
+}
+
+static TileScheduler freeze_scheduler(const Sketch *sketch) {
+    const StageGraph *graph = sketch->graph;
+    const Work *work = &sketch->work;
+    TileScheduler scheduler = {
+        work->rules,
+        work->on_host,
+        graph ? graph->tasks : sketch->program->tasks,
+        task_tile_bound(graph ? graph->phases.items->sketch : sketch),
+        work->persistent ? work->ctas_per_sm : 0,
+        sketch->options.sms.value,
+        sketch->order,
+        sketch->tiling.paired_task < 0 ? 0 : INDEX_BIT(sketch->tiling.paired_task),
+        work->tiles_in_step,
+        work->team_tasks,
+        .part_bytes = work->split_stage < 0 ? 0 : part_bytes(sketch, work->split_stage),
+        .shared_slots = work->shared_slots,
+        .fetches_parts = work->fetches_parts,
+        .edge_slots = graph && !graph->in_shared ? graph->slots : 0};
+    int slot_bytes = scheduler_slot_bytes(&scheduler);
+    scheduler.slots_in_ring =
+        work->slots_in_ring && slot_bytes && slot_bytes <= sketch->pipeline.chunk_ring_bytes;
+    freeze_stream_k(sketch, &scheduler);
+    return scheduler;
+}
+
+static KernelFrame freeze_frame(const Sketch *sketch) {
+    const Pipeline *pipeline = &sketch->pipeline;
+    int pinned = sketch->options.ctas_per_sm.value;
+    KernelFrame frame = {arguments_of(sketch),
+                         sketch->target,
+                         .scheduler = freeze_scheduler(sketch),
+                         .resident_ctas = pinned ? pinned : sketch->tiling.resident_ctas,
+                         .ping_pong = sketch->tiling.waves == WAVES_INTER,
+                         .dependent_launch =
+                             sketch->options.pdl.value && sketch->target->dependent_launch};
+    LIST_PUSH(sketch->arena, frame.roles,
+              (Role){1 << sketch->tiling.warp_bits,
+                     .registers = pipeline->trades_registers ? CONSUMER_REGISTERS : 0});
+    if (pipeline->producer_warps)
+        LIST_PUSH(sketch->arena, frame.roles,
+                  (Role){pipeline->copying_warps,
+                         pipeline->producer_warps - pipeline->copying_warps,
+                         pipeline->trades_registers ? PRODUCER_REGISTERS : 0});
+    for (RingKind kind = RING_MAIN; kind < RING_COUNT; kind++)
+        if (pipeline->rings[kind].stages)
+            LIST_PUSH(sketch->arena, frame.rings,
+                      (RingSchedule){ring_names[kind], pipeline->rings[kind].stages,
+                                     pipeline->producer_warps > 0, kind == RING_ITEM,
+                                     pipeline->rings[kind].pieces});
+    return frame;
+}
+
+const KernelSchedule *freeze_schedule(const Sketch *sketch) {
+    KernelSchedule *schedule = ARENA_NEW(sketch->arena, KernelSchedule);
+    schedule->frame = freeze_frame(sketch);
+    if (!sketch->graph)
+        LIST_PUSH(sketch->arena, schedule->nests, freeze_nest(sketch));
+    for (size_t i = 0; sketch->graph && i < sketch->graph->phases.count; i++) {
+        LIST_PUSH(sketch->arena, schedule->nests,
+                  freeze_nest(sketch->graph->phases.items[i].sketch));
+        freeze_edges(&sketch->graph->phases.items[i], &schedule->nests.items[i].tiles);
+    }
+    return schedule;
+}

@@ -1,0 +1,24 @@
+/* Turns a finished sketch into a Schedule, which holds its decisions and none of their reasons. */
+#ifndef DFC_COMPILER_SEARCH_FREEZE_H
+#define DFC_COMPILER_SEARCH_FREEZE_H
+
+#include "compiler/search/sketch.h"
+
+/* For a stage graph, `sketch` is its lead. */
+const KernelSchedule *freeze_schedule(const Sketch *sketch);
+/* Without its tensors' places. */
+NestTiles freeze_tiles(const Sketch *sketch);
+
+/* mapping.c. Only the sketch's own tiling has buffers, and products that overlap. */
+Mapping freeze_mapping(const Sketch *sketch, const Tiling *tiling);
+Fit product_fit(const Product *product);
+
+/* Evaluates the sketch's expressions as its kernel will. `divisors` is as for sandbox_create. */
+struct Emitter *sketch_sandbox(const Sketch *sketch, const int64_t *divisors);
+
+/* pipeline/staging.c: the way of an access through shared memory, or NULL if it takes none. A store
+ * is computed in the layout `computed`. */
+const Staging *plan_staging(const Sketch *sketch, const Tiling *tiling, const Access *access,
+                            const Layout *computed);
+
+#endif

@@ -1,0 +1,124 @@
+/* What a tiling says of each value and each access, as a Schedule has it. */
+#include "compiler/search/freeze.h"
+
+#include <string.h>
+
+Fit product_fit(const Product *product) {
+    const Contraction *contraction = &product->contraction;
+    const Operand *operands = product->operands;
+    return (Fit){contraction->type,
+                 {contraction->own[ROWS], contraction->own[COLUMNS]},
+                 contraction->batch,
+                 {operands[ROWS].layout, operands[COLUMNS].layout},
+                 {operands[ROWS].in_place, operands[COLUMNS].in_place},
+                 product->result,
+                 {product->in_word[0], product->in_word[1]},
+                 product->half,
+                 product->upper,
+                 product->pair};
+}
+
+static ProductPart part_of(const Pipeline *pipeline, const Value *value) {
+    for (size_t i = 0; i < pipeline->tails.count; i++)
+        if (pipeline->tails.items[i].product == value)
+            return PRODUCT_TAIL;
+    for (size_t i = 0; i < pipeline->heads.count; i++)
+        if (pipeline->heads.items[i] == value)
+            return PRODUCT_HEAD;
+    return PRODUCT_ALONE;
+}
+
+static const ProductSchedule *freeze_product(const Sketch *sketch, const Value *value,
+                                             const Product *product) {
+    ProductSchedule *frozen = ARENA_NEW(sketch->arena, ProductSchedule);
+    *frozen = (ProductSchedule){product->multiplier == MULTIPLY_GROUP ? ATOM_WGMMA : ATOM_MMA,
+                                product_fit(product), .part = part_of(&sketch->pipeline, value)};
+    for (int side = 0; side < 2; side++) {
+        const Operand *operand = &product->operands[side];
+        Staging staging = {operand->staging, .written = operand->staged_as};
+        frozen->factors[side] = (FactorSchedule){
+            product->contraction.factors[side], operand->masked,
+            operand->feed == FEED_RING || operand->feed == FEED_RESIDENT,
+            operand->feed == FEED_STAGED ? arena_copy(sketch->arena, &staging, 1, sizeof staging)
+                                         : NULL};
+    }
+    return frozen;
+}
+
+/* A reindexing along a looped axis gathers its result in variables, so it needs a layout too. */
+static ValueSchedule freeze_value(const Sketch *sketch, const Tiling *tiling, const Value *value) {
+    const Product *product = tensor_product(tiling, value);
+    ValueSchedule frozen = {.anchored = tiling->anchored[value->id],
+                            .accumulates =
+                                value->bound && accumulator_of(sketch, tiling, value) >= 0,
+                            .product = product ? freeze_product(sketch, value, product) : NULL};
+    if (frozen.anchored)
+        frozen.layout = tiling->natural[value->id];
+    if (value->bound && !product)
+        frozen.input = tiling->inputs[value->id];
+    if (value->op == OP_REINDEX && (value->bound & tiling->looped)) {
+        frozen.anchored = true;
+        frozen.layout = layout_for(sketch, tiling, NULL, value->free);
+    }
+    return frozen;
+}
+
+/* Whether it is in a fold with `step: 1`, and what it reads in later steps is known now. */
+static bool can_load_ahead(const Sketch *sketch, const Value *load) {
+    const Program *program = sketch->program;
+    int fold = sketch->analysis.traits[load->id].fold;
+    if (fold < 0 || !program->stages.items[fold].stepped ||
+        !(load->free & fold_chunks(&program->stages.items[fold])) ||
+        sketch->tiling.on_tensor_cores || sketch->graph ||
+        program->tensors.items[load->ref].role != ROLE_INPUT)
+        return false;
+    for (int d = 0; d < load->operand_count; d++) {
+        const Traits *traits = &sketch->analysis.traits[load->operands[d]->id];
+        if (traits->collective || (traits->loads && load->operands[d]->transient))
+            return false;
+    }
+    return true;
+}
+
+static int tested_bytes(const Sketch *sketch, const Access *access) {
+    bool streams =
+        access->major && !access->misaligned && !access->window && !sketch->tiling.on_tensor_cores;
+    return is_passed(sketch, access->tensor) ? 0 : streams ? NARROW_BYTES : VECTOR_BYTES;
+}
+
+Mapping freeze_mapping(const Sketch *sketch, const Tiling *tiling) {
+    const Analysis *analysis = &sketch->analysis;
+    const Pipeline *pipeline = &sketch->pipeline;
+    Arena *arena = sketch->arena;
+    Mapping mapping = {
+        .values = ARENA_ARRAY(arena, ValueSchedule, analysis->value_count),
+        .states = arena_copy(arena, tiling->states, sketch->program->states.count, sizeof(Layout)),
+        .accesses = ARENA_ARRAY(arena, AccessSchedule, analysis->accesses.count)};
+    memcpy(mapping.sizes, tiling->sizes, sizeof mapping.sizes);
+    for (size_t i = 0; i < analysis->live.count; i++)
+        mapping.values[analysis->live.items[i]->id] =
+            freeze_value(sketch, tiling, analysis->live.items[i]);
+
+    /* The buffers of stores follow those of loads. */
+    int buffers = (int)pipeline->buffers.count;
+    for (size_t i = 0; i < analysis->accesses.count; i++) {
+        const Access *access = &analysis->accesses.items[i];
+        bool is_own = tiling == &sketch->tiling;
+        OutletKind outlet = is_own ? pipeline->outlets[i].kind : OUTLET_DIRECT;
+        AccessSchedule *frozen = &mapping.accesses[i];
+        *frozen = (AccessSchedule){access->tensor,
+                                   .buffer = outlet == OUTLET_TENSOR ? buffers++
+                                             : is_own                ? pipeline->sources[i].buffer
+                                                                     : -1,
+                                   .ahead = access->load && can_load_ahead(sketch, access->load),
+                                   .tested_bytes = tested_bytes(sketch, access)};
+        if (access->store)
+            frozen->layout = layout_for(sketch, tiling,
+                                        outlet == OUTLET_REARRANGED ? NULL : access->store->value,
+                                        statement_indices(sketch->program, access->store));
+        frozen->staging = plan_staging(sketch, tiling, access, &frozen->layout);
+        if (access->store && frozen->staging)
+            frozen->layout = coalesced_layout(sketch, tiling, access, tiling->sizes);
+    }
+    return mapping;
+}

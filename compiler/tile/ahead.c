@@ -1,0 +1,50 @@
+/* Loads a step ahead in a fold with `step: 1`. A step is far shorter than a round trip to memory,
+ * so each asks for the next one's elements, which wait in registers, and has those of a later one
+ * brought into L2. */
+#include "compiler/tile/passes.h"
+
+enum { STEPS_PREFETCHED = 6, MOST_WORDS_AHEAD = 16 };
+
+/* Without a variable, it only prefetches. */
+static void load_step(TileBuilder *builder, const TileOp *loop, TileOp *step, const TileOp *load,
+                      TileOp *variable) {
+    TileOp *at = tile_create(builder, &(TileOp){TILE_AT, TILE_OPERANDS(step), .axes = loop->axes});
+    tile_open(builder, at);
+    TileOp *copy = tile_emit(builder, load);
+    copy->access.neighbours = 0;
+    copy->access.prefetch = !variable;
+    if (variable)
+        tile_write(builder, variable, copy);
+    tile_close(builder, at);
+}
+
+static void rewrite(TileBuilder *builder, TileOp *op, void *context) {
+    TileOp *loop = builder->block->owner;
+    bool ahead = op->opcode == TILE_LOAD && op->access.ahead;
+    if (ahead)
+        op->access.ahead = false;
+    if (!ahead || loop->opcode != TILE_FOR ||
+        !(op->indices & loop->axes & ~tile_nest(builder->kernel, op->block)->looped) ||
+        tile_fragment(builder->kernel, op).count > MOST_WORDS_AHEAD * 4 / type_bytes(op->type)) {
+        tile_rewrite_regions(builder, op, rewrite, context);
+        tile_append(builder, op);
+        return;
+    }
+
+    /* They wait as they lie in memory: to unpack them would be to wait for them. */
+    TileBuilder before = *builder;
+    before.block = loop->block;
+    TileOp *waiting = tile_variable(&before, tile_type(op), NULL);
+    IndexSet indices = tile_fragment(builder->kernel, op).indices;
+    waiting->buffer.packed = INDEX_BIT(innermost(indices ? indices : op->indices));
+    TileOp *first = loop->operands.items[FOR_FIRST];
+    load_step(&before, loop, first ? first : tile_integer(&before, 0), op, waiting);
+
+    op->replacement = tile_read(builder, waiting);
+    load_step(builder, loop, tile_offset(builder, loop, 1), op, waiting);
+    load_step(builder, loop, tile_offset(builder, loop, STEPS_PREFETCHED), op, NULL);
+}
+
+void load_ahead(TileKernel *kernel) {
+    tile_rewrite(&(TileBuilder){.kernel = kernel}, kernel->body, rewrite, NULL);
+}

@@ -1,0 +1,153 @@
+/* Finds a value's operation, or builds it. */
+#include "compiler/tile/build/build.h"
+
+static void mark_unfused(Build *build, const Value *const *roots, size_t count) {
+    ValueList parts = values_under(build->program, roots, count);
+    for (size_t i = 0; i < parts.count; i++)
+        build->is_unfused[parts.items[i]->id] = true;
+}
+
+/* An expression rounds each product. A value that is also computed in one, as a subscript may be,
+ * must have the same bits in both places. */
+void classify_values(Build *build) {
+    const Program *program = build->program;
+    build->is_expression = ARENA_ARRAY(build->arena, bool, program->values.count);
+    build->is_unfused = ARENA_ARRAY(build->arena, bool, program->values.count);
+    for (size_t i = 0; i < build->analysis.live.count; i++) {
+        const Value *value = build->analysis.live.items[i];
+        bool is = !type_is_float(value->type) && !traits_of(build, value)->collective &&
+                  value->op != OP_LOAD;
+        for (int k = 0; k < value->operand_count; k++)
+            is &= build->is_expression[value->operands[k]->id];
+        build->is_expression[value->id] = is;
+    }
+
+    ValueList roots = {0};
+    for (size_t i = 0; i < program->indices.count; i++) {
+        LIST_PUSH(build->arena, roots, program->indices.items[i].low);
+        LIST_PUSH(build->arena, roots, program->indices.items[i].high);
+    }
+    for (size_t i = 0; i < build->nest->access_count; i++) {
+        const AccessSchedule *schedule = &build->nest->mapping.accesses[i];
+        const Access *access = &build->analysis.accesses.items[i];
+        if (schedule->buffer >= 0 || schedule->ahead ||
+            (schedule->staging && schedule->staging->halo))
+            for (int d = 0; d < program->tensors.items[access->tensor].rank; d++)
+                LIST_PUSH(build->arena, roots, access->subscripts[d]);
+    }
+    mark_unfused(build, roots.items, roots.count);
+}
+
+TileOp *build_argument(Build *build, ArgumentKind kind, int number, TileType type) {
+    return tile_emit(&build->builder, &(TileOp){TILE_ARGUMENT, .type = type.type,
+                                                .indices = type.indices, .has_layout = true,
+                                                .layout = type.layout, .argument = {kind, number}});
+}
+
+TileOp *build_masked(Build *build, TileOp *mask, TileOp *if_true, Number otherwise,
+                     IndexSet indices) {
+    TileOp *if_false = tile_constant(&build->builder, if_true->type, otherwise);
+    return tile_emit(&build->builder,
+                     &(TileOp){TILE_MAP, TILE_OPERANDS(mask, if_true, if_false),
+                               .type = if_true->type, .indices = indices, .map.op = OP_SELECT});
+}
+
+/* A maximum that is taken off its own terms must cancel one exactly, so they are rounded as it was.
+ */
+static bool is_shift(const Program *program, const Value *addend, const Value *term) {
+    ValueList parts = values_under(program, &addend, (term->free & ~addend->free) != 0);
+    for (size_t i = 0; i < parts.count; i++)
+        if (parts.items[i]->op == OP_REDUCE_MAX || parts.items[i]->op == OP_REDUCE_MIN)
+            return true;
+    return false;
+}
+
+/* Whether the sum can be the product `term`, with its accumulators started at the other operand. */
+static bool starts_accumulators(const Build *build, const Value *sum, const Value *term) {
+    const ValueSchedule *schedule = schedule_of(build, term);
+    return schedule->product && traits_of(build, term)->uses == 1 && term->free == sum->free &&
+           term->transient == sum->transient && !recall(build, term) &&
+           layout_equal(&schedule_of(build, sum)->layout, &schedule->layout) &&
+           (sum->type == TYPE_F32 ? !fit_is_float8(&schedule->product->fit)
+                                  : schedule->accumulates);
+}
+
+static bool is_fma(const Build *build, const Value *sum, const Value *term, const Value *addend) {
+    return sum->type == TYPE_F32 && term->op == OP_MULTIPLY && traits_of(build, term)->uses == 1 &&
+           !build->is_unfused[sum->id] && !is_shift(build->program, addend, term) &&
+           !is_shift(build->program, term, addend);
+}
+
+static TileOp *build_elementwise(Build *build, const Value *value) {
+    const ValueSchedule *schedule = schedule_of(build, value);
+    const Value *operands[3];
+    TileOp *tiles[3];
+    TileOp model = {TILE_MAP,
+                    .operands = {tiles, (size_t)value->operand_count, 0},
+                    .type = value->type,
+                    .indices = value->free,
+                    .has_layout = schedule->anchored,
+                    .layout = schedule->layout,
+                    .map = {value->op, value->ref, .rough = value->rough}};
+    for (int k = 0; k < value->operand_count; k++)
+        operands[k] = value->operands[k];
+
+    for (int side = 1; side >= 0 && value->op == OP_ADD; side--)
+        if (starts_accumulators(build, value, value->operands[side]))
+            return build_product(build, value->operands[side], value->operands[!side]);
+    for (int side = 0; side < 2 && value->op == OP_ADD && !model.map.fused; side++) {
+        const Value *term = value->operands[side];
+        model.map.fused = is_fma(build, value, term, value->operands[!side]);
+        for (int k = 0; k < 3 && model.map.fused; k++)
+            operands[k] = k < 2 ? term->operands[k] : value->operands[!side];
+    }
+    model.operands.count += model.map.fused;
+    for (size_t k = 0; k < model.operands.count; k++)
+        tiles[k] = build_value(build, operands[k]);
+    return tile_emit(&build->builder, &model);
+}
+
+static TileOp *build_state(Build *build, const Value *value) {
+    const StateTiles *state = &build->states[value->ref];
+    return !state->workspace
+               ? state->tiles[value->version]
+               : tile_emit(&build->builder,
+                           &(TileOp){TILE_READ, TILE_OPERANDS(state->workspace, state->bank),
+                                     .type = value->type, .indices = value->free});
+}
+
+static TileOp *compute(Build *build, const Value *value) {
+    if (value->op == OP_CONSTANT || value->op == OP_SYMBOL || build->is_expression[value->id])
+        return tile_emit(&build->builder,
+                         &(TileOp){value->free || value->transient ? TILE_INDEX : TILE_CONST,
+                                   .type = value->type, .indices = value->free,
+                                   .expression = value});
+    if (value->op == OP_LOAD)
+        return build_load(build, value);
+    if (value->op == OP_STATE)
+        return build_state(build, value);
+    if (value->op == OP_REINDEX)
+        return build_gather(build, value);
+    if (op_is_scan(value->op))
+        return build_scan(build, value);
+    if (!value->bound)
+        return build_elementwise(build, value);
+    return schedule_of(build, value)->product ? build_product(build, value, NULL)
+           : build->nest->short_rows          ? reduce_short_rows(build, value)
+                                              : build_reduction(build, value);
+}
+
+/* What needs other threads is built once, ahead of the loops that it does not vary with. */
+TileOp *build_value(Build *build, const Value *value) {
+    TileOp *tile = recall(build, value);
+    if (tile)
+        return tile;
+    Location location = build->builder.location;
+    build->builder.location = value->location;
+    Scope *here =
+        move_to(build, traits_of(build, value)->collective ? home_of(build, value) : build->scope);
+    tile = remember(build, value, compute(build, value));
+    move_to(build, here);
+    build->builder.location = location;
+    return tile;
+}

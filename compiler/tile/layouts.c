@@ -1,0 +1,103 @@
+/* Gives every value a layout. One that has none takes that of its first user. Where another user
+ * wants a second layout, such a value is computed again, and an anchored one is converted. */
+#include "compiler/tile/passes.h"
+
+/* A value in a further layout. */
+typedef struct Variant {
+    struct Variant *next;
+    TileOp *tile;
+} Variant;
+
+typedef struct {
+    TileKernel *kernel;
+    bool *anchored;     /* by id */
+    Variant **variants; /* by id */
+    int count;          /* of the ids that those two have */
+} Layouts;
+
+static bool is_plain_convert(const TileOp *op) {
+    return op->opcode == TILE_CONVERT && !op->convert.staging;
+}
+
+/* Backwards, so that an operation has its own layout by now, and the first user has the last word.
+ */
+static void propagate(Layouts *layouts, const TileBlock *block) {
+    for (size_t i = block->ops.count; i-- > 0;) {
+        TileOp *op = block->ops.items[i];
+        for (size_t k = op->regions.count; k-- > 0;)
+            propagate(layouts, op->regions.items[k]);
+        if (tile_op_info(op->opcode)->has_result)
+            op->has_layout = true;
+        for (size_t k = 0; k < op->operands.count; k++) {
+            TileOp *operand = op->operands.items[k];
+            if (!operand || layouts->anchored[operand->id])
+                continue;
+            if (is_plain_convert(op))
+                operand->layout = op->layout;
+            else
+                tile_operand_layout(op, k, &operand->layout);
+        }
+    }
+}
+
+static void match_operands(Layouts *layouts, TileBuilder *builder, TileOp *op);
+
+/* The value in this layout, at the cursor. */
+static TileOp *in_layout(Layouts *layouts, TileBuilder *builder, TileOp *value,
+                         const Layout *layout) {
+    TileOp *original = value->id < layouts->count ? value : value->original;
+    if (tile_has_layout(layouts->kernel, value, layout))
+        return value;
+    if (tile_has_layout(layouts->kernel, original, layout))
+        return original;
+    for (Variant *variant = layouts->variants[original->id]; variant; variant = variant->next)
+        if (tile_has_layout(layouts->kernel, variant->tile, layout) &&
+            tile_block_within(builder->block, variant->tile->block))
+            return variant->tile;
+
+    TileOp *tile;
+    if (layouts->anchored[original->id]) {
+        tile = tile_convert(builder, original, layout);
+    } else {
+        tile = tile_duplicate(builder, original);
+        tile->layout = layout_restrict(layout, tile->indices);
+        match_operands(layouts, builder, tile);
+        tile_append(builder, tile);
+    }
+    tile->original = original;
+    Variant *variant = ARENA_NEW(layouts->kernel->arena, Variant);
+    *variant = (Variant){layouts->variants[original->id], tile};
+    layouts->variants[original->id] = variant;
+    return tile;
+}
+
+static void match_operands(Layouts *layouts, TileBuilder *builder, TileOp *op) {
+    Layout layout;
+    for (size_t i = 0; i < op->operands.count; i++)
+        if (tile_operand_layout(op, i, &layout))
+            op->operands.items[i] = in_layout(layouts, builder, op->operands.items[i], &layout);
+}
+
+static void lay_out(TileBuilder *builder, TileOp *op, void *context) {
+    if (is_plain_convert(op)) {
+        op->replacement = in_layout(context, builder, op->operands.items[0], &op->layout);
+        return;
+    }
+    match_operands(context, builder, op);
+    tile_rewrite_regions(builder, op, lay_out, context);
+    tile_append(builder, op);
+}
+
+static void note_anchor(TileOp *op, void *context) {
+    ((Layouts *)context)->anchored[op->id] = op->has_layout;
+}
+
+void assign_layouts(TileKernel *kernel) {
+    Layouts layouts = {kernel, TILE_TABLE(kernel, bool), TILE_TABLE(kernel, Variant *),
+                       kernel->op_count};
+    tile_walk(kernel->body, note_anchor, &layouts);
+    propagate(&layouts, kernel->body);
+    tile_rewrite(&(TileBuilder){.kernel = kernel}, kernel->body, lay_out, &layouts);
+    kernel->laid_out = true;
+    tile_remove_dead(kernel);
+}

@@ -1,0 +1,312 @@
+/* Keeps the tensor cores busy from one round of a loop to the next.
+ *
+ * In flight, as in a GEMM: a round issues its tails, and waits only for those of the round before.
+ *
+ * Deferred, as in attention: a round
+ *
+ *     issues its heads, then the tails of the round before; waits for the heads;
+ *     computes all else; waits for the tails; makes their addends and operands for the next.
+ *
+ * The loop is peeled, so its first body starts such a run, and its drain ends it. */
+#include "compiler/tile/passes.h"
+
+typedef struct {
+    TileOp *product;
+    TileOp *write; /* of its result, to the variable of its state */
+    TileOp *words; /* a variable for operand A, if that is deferred in registers */
+} Tail;
+
+typedef LIST(Tail) TailList;
+
+typedef struct {
+    TileBuilder *builder;
+    TailList tails; /* of the first body */
+    RingSet late;   /* rings that only tails read, and so a round later */
+    RingSet early;  /* and that only heads do */
+} Loop;
+
+static bool is_part(const TileOp *op, ProductPart part) {
+    return op && op->opcode == TILE_CONTRACT && op->contract.part == part;
+}
+
+static TileOp *state_of(const Tail *tail) {
+    return tail->write->operands.items[WRITE_BUFFER];
+}
+
+static bool writes_tail(const TileOp *op) {
+    return op->opcode == TILE_WRITE && is_part(op->operands.items[WRITE_VALUE], PRODUCT_TAIL);
+}
+
+static TailList find_tails(Arena *arena, const TileBlock *body) {
+    TailList tails = {0};
+    for (size_t i = 0; i < body->ops.count; i++)
+        if (writes_tail(body->ops.items[i]))
+            LIST_PUSH(arena, tails,
+                      (Tail){body->ops.items[i]->operands.items[WRITE_VALUE],
+                             .write = body->ops.items[i]});
+    return tails;
+}
+
+static bool is_event(const TileOp *op, Event event, RingSet rings) {
+    return (op->opcode == TILE_WAIT || op->opcode == TILE_SIGNAL) && op->sync.event == event &&
+           (rings & RING_BIT(op->sync.ring));
+}
+
+static void on_rings(TileBuilder *builder, RingSet rings, Event event, TileOp *condition) {
+    FOR_EACH_RING (ring, rings)
+        event == EVENT_FULL ? tile_wait(builder, event, ring)
+                            : tile_signal(builder, event, ring, condition);
+}
+
+static void take_turn(TileBuilder *builder) {
+    if (builder->kernel->frame.ping_pong)
+        tile_wait(builder, EVENT_TURN, 0);
+}
+
+static void pass_turn(TileBuilder *builder) {
+    if (builder->kernel->frame.ping_pong)
+        tile_signal(builder, EVENT_TURN, 0, NULL);
+}
+
+static void commit(TileBuilder *builder, TileOpList products) {
+    for (size_t i = 0; i < products.count; i++)
+        products.items[i]->contract.asynchronous = true;
+    tile_emit(builder, &(TileOp){TILE_COMMIT, .operands = products});
+}
+
+static void await(TileBuilder *builder, TileOpList products, int pending) {
+    tile_emit(builder, &(TileOp){TILE_WAIT, .operands = products,
+                                 .sync = {EVENT_PRODUCTS, .pending = pending}});
+}
+
+static void write_states(const Loop *loop, const TileOpList *tiles) {
+    for (size_t i = 0; i < tiles->count; i++)
+        tile_write(loop->builder, state_of(&loop->tails.items[i]), tiles->items[i]);
+}
+
+static void keep_in_flight(Loop *loop, TileOp *op) {
+    TileBuilder *builder = loop->builder;
+    Arena *arena = builder->kernel->arena;
+    make_bounds_explicit(builder, op);
+    TileOp *first = op->operands.items[FOR_FIRST];
+    TileOpList body = op->regions.items[FOR_BODY]->ops, products = {0}, sums = {0};
+    RingSet freed = 0;
+    builder->block = op->regions.items[FOR_BODY];
+    builder->block->ops = (TileOpList){0};
+    for (size_t i = 0; i < body.count; i++) {
+        if (is_event(body.items[i], EVENT_FREE, op->loop.rings))
+            freed |= RING_BIT(body.items[i]->sync.ring);
+        else if (!writes_tail(body.items[i]))
+            tile_append(builder, body.items[i]);
+    }
+    for (size_t i = 0; i < loop->tails.count; i++)
+        LIST_PUSH(arena, products, loop->tails.items[i].product);
+    take_turn(builder);
+    commit(builder, products);
+    pass_turn(builder);
+    await(builder, (TileOpList){0}, 1);
+    write_states(loop, &products);
+    on_rings(builder, freed, EVENT_PREVIOUS_FREE, tile_scalar(builder, OP_NOT_EQUAL, op, first));
+    on_rings(builder, freed, EVENT_PASSED, NULL);
+    tile_close(builder, op);
+
+    for (size_t i = 0; i < loop->tails.count; i++)
+        LIST_PUSH(arena, sums, tile_read(builder, state_of(&loop->tails.items[i])));
+    await(builder, sums, 0);
+    write_states(loop, &sums);
+    on_rings(builder, freed, EVENT_PREVIOUS_FREE,
+             tile_scalar(builder, OP_LESS, first, op->operands.items[FOR_END]));
+}
+
+/* A view of the loop's body is made again where the tail now is. */
+static TileOp *buffer_here(TileBuilder *builder, TileOp *buffer) {
+    return buffer->opcode == TILE_VIEW ? tile_emit(builder, buffer) : buffer;
+}
+
+/* The tails as the variables have them. */
+static TileOpList issue_deferred(const Loop *loop) {
+    TileBuilder *builder = loop->builder;
+    TileOpList products = {0};
+    for (const Tail *tail = loop->tails.items; tail < loop->tails.items + loop->tails.count;
+         tail++) {
+        TileOp *product = tile_duplicate(builder, tail->product),
+               **operands = product->operands.items;
+        operands[CONTRACT_ADDEND] = tile_read(builder, state_of(tail));
+        operands[ROWS] =
+            tail->words ? tile_read(builder, tail->words) : buffer_here(builder, operands[ROWS]);
+        operands[COLUMNS] = buffer_here(builder, operands[COLUMNS]);
+        LIST_PUSH(builder->kernel->arena, products, tile_append(builder, product));
+    }
+    on_rings(builder, loop->late, EVENT_FULL, NULL);
+    commit(builder, products);
+    return products;
+}
+
+static void await_deferred(const Loop *loop, TileOpList products) {
+    await(loop->builder, products, 0);
+    on_rings(loop->builder, loop->late, EVENT_FREE, NULL);
+}
+
+/* Which of the tails the operation reads the state of, or -1. */
+static int tail_read_by(const Loop *loop, const TileOp *op) {
+    for (size_t i = 0; op && op->opcode == TILE_READ && i < loop->tails.count; i++)
+        if (op->operands.items[0] == state_of(&loop->tails.items[i]))
+            return (int)i;
+    return -1;
+}
+
+typedef struct {
+    const Loop *loop;
+    bool found;
+} Need;
+
+static void note_need(TileOp *op, void *context) {
+    Need *need = context;
+    need->found |= is_part(op, PRODUCT_TAIL);
+    for (size_t i = 0; i < op->operands.count; i++)
+        need->found |= tail_read_by(need->loop, op->operands.items[i]) >= 0;
+}
+
+/* Whether it needs the tails of the round before to have ended. */
+static bool needs_tails(const Loop *loop, TileOp *op) {
+    Need need = {loop, false};
+    tile_walk(&(TileBlock){.ops = {&op, 1, 1}}, note_need, &need);
+    return need.found;
+}
+
+/* Zeroing the edge of a late buffer cannot wait for the next round. */
+static void await_before_zeroing(const Loop *loop, const TileOp *op) {
+    TileBlock *block = op->opcode == TILE_IF ? op->regions.items[0] : NULL;
+    RingSet zeroed = 0;
+    for (size_t i = 0; block && i < block->ops.count; i++)
+        if (block->ops.items[i]->opcode == TILE_WRITE &&
+            tile_ring_of(block->ops.items[i]->operands.items[0]) >= 0)
+            zeroed |= RING_BIT(tile_ring_of(block->ops.items[i]->operands.items[0]));
+    if (!(zeroed & loop->late))
+        return;
+    TileBuilder builder = *loop->builder;
+    TileOpList writes = block->ops;
+    block->ops = (TileOpList){0};
+    builder.block = block;
+    on_rings(&builder, zeroed & loop->late, EVENT_FULL, NULL);
+    for (size_t i = 0; i < writes.count; i++)
+        tile_append(&builder, writes.items[i]);
+}
+
+/* One body of the loop while it is rewritten. */
+typedef struct {
+    const Loop *loop;
+    bool follows;      /* the tails of the round before are deferred */
+    size_t head_count; /* in all */
+    TileOpList heads;  /* so far */
+    TileOpList running;
+    TileOpList reads; /* of the tails' states */
+    size_t written;   /* tails so far */
+} Round;
+
+static void issue_round(Round *round) {
+    TileBuilder *builder = round->loop->builder;
+    take_turn(builder);
+    commit(builder, round->heads);
+    if (round->follows)
+        round->running = issue_deferred(round->loop);
+    pass_turn(builder);
+    await(builder, round->heads, round->follows);
+    on_rings(builder, round->loop->early, EVENT_FREE, NULL);
+}
+
+static void defer_op(Round *round, TileOp *op) {
+    const Loop *loop = round->loop;
+    TileBuilder *builder = loop->builder;
+    if (round->running.count && needs_tails(loop, op)) {
+        await_deferred(loop, round->running);
+        for (size_t i = 0; i < round->reads.count; i++)
+            round->reads.items[i]->replacement =
+                round->running.items[tail_read_by(loop, round->reads.items[i])];
+        round->running.count = 0;
+    }
+
+    if (writes_tail(op)) {
+        const Tail *tail = &loop->tails.items[round->written++];
+        TileOp *const *operands = op->operands.items[WRITE_VALUE]->operands.items;
+        if (tail->words)
+            tile_write(builder, tail->words, operands[ROWS]);
+        tile_write(builder, state_of(tail), operands[CONTRACT_ADDEND]);
+    } else if (round->follows && tail_read_by(loop, op) >= 0) {
+        LIST_PUSH(builder->kernel->arena, round->reads, op);
+    } else if (!is_part(op, PRODUCT_TAIL) && !is_event(op, EVENT_FULL, loop->late) &&
+               !is_event(op, EVENT_FREE, loop->late | loop->early)) {
+        await_before_zeroing(loop, op);
+        tile_append(builder, op);
+    }
+
+    if (is_part(op, PRODUCT_HEAD)) {
+        LIST_PUSH(builder->kernel->arena, round->heads, op);
+        if (round->heads.count == round->head_count)
+            issue_round(round);
+    }
+}
+
+static void keep(TileBuilder *builder, TileOp *op, void *context) {
+    tile_rewrite_regions(builder, op, keep, context);
+    tile_append(builder, op);
+}
+
+static void defer_body(const Loop *loop, TileBlock *body, bool follows) {
+    Round round = {loop, .follows = follows};
+    TileOpList ops = body->ops;
+    for (size_t i = 0; i < ops.count; i++)
+        round.head_count += is_part(ops.items[i], PRODUCT_HEAD);
+    body->ops = (TileOpList){0};
+    loop->builder->block = body;
+    for (size_t i = 0; i < ops.count; i++)
+        defer_op(&round, ops.items[i]);
+    tile_rewrite(loop->builder, body, keep, NULL);
+}
+
+static void defer(Loop *loop, TileOp *op) {
+    TileBuilder *builder = loop->builder;
+    RingUses uses = ring_uses(op->regions.items[FOR_BODY]);
+    RingSet rounds = op->loop.rings & ~uses.read_by_threads & ~uses.read_alone;
+    FOR_EACH_RING (ring, rounds)
+        rounds &= builder->kernel->frame.rings.items[ring].once ? ~RING_BIT(ring) : ~0U;
+    loop->late = rounds & uses.read_by_tails & ~uses.read_by_heads;
+    loop->early = rounds & uses.read_by_heads & ~uses.read_by_tails;
+    for (Tail *tail = loop->tails.items; tail < loop->tails.items + loop->tails.count; tail++) {
+        const Fit *fit = tail->product->contract.fit;
+        if (fit->in_shared[ROWS])
+            continue;
+        TileType type = {fit->type, fit->batch | fit->own[ROWS] | tail->product->axes,
+                         fit->operands[ROWS]};
+        tail->words = tile_variable(builder, type, NULL);
+        tail->words->buffer.packed = INDEX_BIT(fit->in_word[0].index);
+    }
+
+    defer_body(loop, op->regions.items[FOR_INTERIOR], true);
+    tile_open(builder, op);
+    take_turn(builder);
+    TileOpList last = issue_deferred(loop);
+    pass_turn(builder);
+    await_deferred(loop, last);
+    write_states(loop, &last);
+    defer_body(loop, op->regions.items[FOR_BODY], false);
+    tile_close(builder, op);
+}
+
+static void overlap(TileBuilder *builder, TileOp *op, void *context) {
+    tile_rewrite_regions(builder, op, overlap, context);
+    Loop loop = {.builder = builder};
+    if (op->opcode == TILE_FOR && op->loop.overlap)
+        loop.tails = find_tails(builder->kernel->arena, op->regions.items[FOR_BODY]);
+    if (!loop.tails.count)
+        tile_append(builder, op);
+    else if (op->loop.overlap == OVERLAP_IN_FLIGHT)
+        keep_in_flight(&loop, op);
+    else
+        defer(&loop, op);
+}
+
+void overlap_products(TileKernel *kernel) {
+    tile_rewrite(&(TileBuilder){.kernel = kernel}, kernel->body, overlap, NULL);
+    tile_remove_dead(kernel);
+}

@@ -1,0 +1,51 @@
+/* From a kernel's Schedule to Tile IR that compiler/emit can turn into thread IR. No pass here
+ * knows a workload or a cost: each carries out what the Schedule says. */
+#ifndef DFC_COMPILER_TILE_PASSES_H
+#define DFC_COMPILER_TILE_PASSES_H
+
+#include "ir/tile/builder.h"
+
+/* Builds the Tile IR and runs all passes, with a verification after each. Unless `listing` is NULL,
+ * the IR is printed there after each too. NULL after an error. */
+TileKernel *tile_compile(const KernelSchedule *schedule, bool traced, Text *listing,
+                         Diagnostics *diagnostics);
+
+typedef struct {
+    const char *name;
+    void (*run)(TileKernel *kernel);
+} TilePass;
+
+/* In order. The last has no name. */
+extern const TilePass tile_passes[];
+
+/* Fills an empty kernel with loops, loads, arithmetic and stores. */
+void tile_build(TileKernel *kernel, const KernelSchedule *schedule);
+
+void assign_layouts(TileKernel *kernel);
+void hoist_invariants(TileKernel *kernel);
+void load_ahead(TileKernel *kernel);
+void join_accesses(TileKernel *kernel);
+void promote_to_shared(TileKernel *kernel);
+void select_atoms(TileKernel *kernel);
+void pipeline_loops(TileKernel *kernel);
+void specialize_warps(TileKernel *kernel);
+void peel_edges(TileKernel *kernel);
+void overlap_products(TileKernel *kernel);
+void synchronize_threads(TileKernel *kernel);
+void allocate_shared(TileKernel *kernel);
+
+/* The rings whose buffers the operations in a block use, by how. */
+typedef struct {
+    RingSet filled_by_tma;
+    RingSet read_by_threads;
+    RingSet read_by_heads, read_by_tails;
+    RingSet read_by_wgmma; /* those two, and any other product */
+    RingSet read_alone;    /* by a product that is neither */
+} RingUses;
+
+RingUses ring_uses(const TileBlock *block);
+
+/* Gives a loop both its bounds as operands, which are made at the cursor. */
+void make_bounds_explicit(TileBuilder *builder, TileOp *loop);
+
+#endif

@@ -1,0 +1,265 @@
+/* Software pipelining. The copies at the head of a loop move to earlier rounds, or to a producer
+ * role, and the loop waits for each stage of its rings and frees it. */
+#include "compiler/tile/passes.h"
+
+#include "ir/support/numbers.h"
+
+typedef struct {
+    TileBuilder *builder;
+    TileOp *loop, *first, *end;
+    TileOpList copies; /* as promote left them */
+    RingSet rings;     /* that those fill */
+} Loop;
+
+static const RingSchedule *ring_of(const Loop *loop, int ring) {
+    return &loop->builder->kernel->frame.rings.items[ring];
+}
+
+/* The ring's copies for the tile in hand, or for tile `number`. */
+static TileOpList copy_stage(const Loop *loop, int ring, TileOp *number, TileOp *wanted) {
+    TileOpList copies = {0};
+    for (size_t i = 0; i < loop->copies.count; i++) {
+        const TileOp *model = loop->copies.items[i];
+        if (tile_ring_of(model->operands.items[COPY_BUFFER]) != ring)
+            continue;
+        TileOp *copy = tile_emit(loop->builder, model);
+        copy->location = model->location;
+        copy->operands.items[COPY_NUMBER] = number;
+        copy->operands.items[COPY_WANTED] = wanted;
+        copy->axes = number ? loop->loop->axes : 0;
+        LIST_PUSH(loop->builder->kernel->arena, copies, copy);
+    }
+    return copies;
+}
+
+static TileOp *fill_stage(const Loop *loop, int ring, TileOp *number) {
+    int window = ring == __builtin_ctz(loop->loop->loop.rings) ? loop->loop->loop.window : 0;
+    return tile_emit(loop->builder,
+                     &(TileOp){TILE_COMMIT, .operands = copy_stage(loop, ring, number, NULL),
+                               .commit.window = window});
+}
+
+static TileOp *is_below(const Loop *loop, TileOp *number) {
+    return tile_scalar(loop->builder, OP_LESS, number, loop->end);
+}
+
+/* By the computing warps themselves. A group of cp.async is closed even if it is empty. */
+static void copy_ahead(const Loop *loop, int ring, TileOp *number, int ahead) {
+    TileOp *later = tile_offset(loop->builder, number, ahead);
+    TileOp *branch = tile_open_if(loop->builder, is_below(loop, later));
+    bool has_barriers = loop->builder->kernel->rings[ring].has_barriers;
+    fill_stage(loop, ring, later)->commit.ahead = has_barriers ? 0 : ahead;
+    tile_close(loop->builder, branch);
+    if (!has_barriers)
+        tile_emit(loop->builder, &(TileOp){.opcode = TILE_COMMIT});
+}
+
+static TileOpList load_vectors(const Loop *loop, int ring, TileOp *number) {
+    return copy_stage(loop, ring, number, is_below(loop, number));
+}
+
+/* `vectors` are the results of the ring's copies, or variables that hold those. */
+static void store_vectors(const Loop *loop, int ring, const TileOpList *vectors) {
+    for (size_t i = 0, k = 0; i < loop->copies.count && k < vectors->count; i++) {
+        TileOp *buffer = loop->copies.items[i]->operands.items[COPY_BUFFER];
+        if (tile_ring_of(buffer) != ring)
+            continue;
+        TileOp *value = vectors->items[k++];
+        tile_write(loop->builder, buffer,
+                   tile_buffer(value) ? tile_read(loop->builder, value) : value)
+            ->move.vectors = true;
+    }
+}
+
+/* Makes what all threads have written to the ring visible to its readers. */
+static void publish(const Loop *loop, int ring, const TileBlock *body) {
+    if (ring_uses(body).read_by_wgmma & RING_BIT(ring))
+        tile_wait(loop->builder, EVENT_PROXY, 0);
+    tile_wait(loop->builder, EVENT_THREADS, 0);
+}
+
+static void append_all(TileBuilder *builder, const TileBlock *block) {
+    for (size_t i = 0; i < block->ops.count; i++)
+        tile_append(builder, block->ops.items[i]);
+}
+
+/* Without a producer, a loop has one ring. `body` is what it does with a stage. */
+static void pipeline_alone(Loop *loop, const TileBlock *body) {
+    TileBuilder *builder = loop->builder;
+    PipelineKind kind = loop->loop->loop.kind;
+    int ring = __builtin_ctz(loop->rings), stages = ring_of(loop, ring)->stages;
+    bool through_variables = kind == PIPELINE_PREFETCH || kind == PIPELINE_DOUBLE;
+    bool runs_ahead = kind == PIPELINE_ASYNC || kind == PIPELINE_TENSOR;
+
+    TileOpList waiting =
+        through_variables ? load_vectors(loop, ring, loop->first) : (TileOpList){0};
+    for (size_t i = 0; i < waiting.count; i++)
+        waiting.items[i] = tile_variable(builder, tile_type(waiting.items[i]), waiting.items[i]);
+    if (kind == PIPELINE_DOUBLE || kind == PIPELINE_ASYNC)
+        tile_wait(builder, EVENT_THREADS, 0);
+    if (kind == PIPELINE_DOUBLE)
+        store_vectors(loop, ring, &waiting);
+    for (int ahead = 0; runs_ahead && ahead < stages - 1; ahead++)
+        copy_ahead(loop, ring, loop->first, ahead);
+
+    builder->block = loop->loop->regions.items[FOR_BODY];
+    if (kind == PIPELINE_BASIC)
+        waiting = copy_stage(loop, ring, NULL, NULL);
+    if (kind == PIPELINE_BASIC || kind == PIPELINE_PREFETCH) {
+        tile_wait(builder, EVENT_THREADS, 0);
+        store_vectors(loop, ring, &waiting);
+    }
+    if (kind == PIPELINE_ASYNC)
+        tile_wait(builder, EVENT_COPIES_IN, 0)->sync.pending = stages - 2;
+    if (kind != PIPELINE_TENSOR)
+        publish(loop, ring, body);
+    TileOpList next = through_variables
+                          ? load_vectors(loop, ring, tile_offset(builder, loop->loop, 1))
+                          : (TileOpList){0};
+    for (size_t i = 0; i < next.count; i++)
+        tile_write(builder, waiting.items[i], next.items[i]);
+    if (runs_ahead)
+        copy_ahead(loop, ring, loop->loop, stages - 1);
+    if (kind == PIPELINE_TENSOR)
+        tile_wait(builder, EVENT_FULL, ring);
+
+    append_all(builder, body);
+    tile_signal(builder, kind == PIPELINE_TENSOR ? EVENT_FREE : EVENT_PASSED, ring, NULL);
+    if (kind == PIPELINE_DOUBLE)
+        store_vectors(loop, ring, &waiting);
+    tile_close(builder, loop->loop);
+}
+
+/* A variable of the producer, for all its items: whether it has yet to fill the ring. */
+static TileOp *declare_fresh(const Loop *loop) {
+    TileBuilder outside = *loop->builder;
+    outside.block = outside.kernel->body;
+    TileOp *truth = tile_constant(&outside, TYPE_BOOL, (Number){.integer = 1});
+    return tile_variable(&outside, tile_type(truth), truth);
+}
+
+static void fill_once(const Loop *loop, int ring, TileOp *condition, TileOp *fresh) {
+    TileOp *branch = tile_open_if(loop->builder, condition);
+    fill_stage(loop, ring, NULL);
+    if (fresh)
+        tile_write(loop->builder, fresh, tile_constant(loop->builder, TYPE_BOOL, (Number){0}));
+    tile_close(loop->builder, branch);
+}
+
+static void mark_ends(const Loop *loop, RingSet rings, Event event) {
+    loop->builder->role = 0;
+    if (!rings)
+        return;
+    TileOp *branch = tile_open_if(loop->builder, is_below(loop, loop->first));
+    FOR_EACH_RING (ring, rings)
+        event == EVENT_FULL ? tile_wait(loop->builder, event, ring)
+                            : tile_signal(loop->builder, event, ring, NULL);
+    tile_close(loop->builder, branch);
+}
+
+/* What serves the whole loop is copied first, unless the last item may still hold its only stage:
+ * then the first round's copies do not wait behind it. */
+static void pipeline_with_producers(Loop *loop, const TileBlock *body) {
+    TileBuilder *builder = loop->builder;
+    TileOp *fresh[MOST_RINGS] = {0}, *early[MOST_RINGS] = {0};
+    RingSet once = 0;
+    FOR_EACH_RING (ring, loop->rings) {
+        if (!ring_of(loop, ring)->once)
+            continue;
+        once |= RING_BIT(ring);
+        builder->role = ring_of(loop, ring)->producer;
+        fresh[ring] = ring_of(loop, ring)->stages == 1 ? declare_fresh(loop) : NULL;
+        early[ring] = fresh[ring] ? tile_read(builder, fresh[ring]) : NULL;
+        TileOp *any = is_below(loop, loop->first);
+        fill_once(loop, ring, early[ring] ? tile_scalar(builder, OP_AND, early[ring], any) : any,
+                  fresh[ring]);
+    }
+    mark_ends(loop, once, EVENT_FULL);
+
+    builder->block = loop->loop->regions.items[FOR_BODY];
+    FOR_EACH_RING (ring, loop->rings & ~once) {
+        builder->role = ring_of(loop, ring)->producer;
+        fill_stage(loop, ring, NULL);
+    }
+    FOR_EACH_RING (ring, once) {
+        builder->role = ring_of(loop, ring)->producer;
+        if (early[ring])
+            fill_once(loop, ring,
+                      tile_scalar(builder, OP_AND, tile_scalar(builder, OP_NOT, early[ring], NULL),
+                                  tile_scalar(builder, OP_EQUAL, loop->loop, loop->first)),
+                      NULL);
+    }
+    builder->role = 0;
+    FOR_EACH_RING (ring, loop->rings & ~once)
+        tile_wait(builder, EVENT_FULL, ring);
+    append_all(builder, body);
+    FOR_EACH_RING (ring, loop->rings & ~once)
+        tile_signal(builder, EVENT_FREE, ring, NULL);
+    tile_close(builder, loop->loop);
+    mark_ends(loop, once, EVENT_FREE);
+}
+
+/* An item that brings the start of one chunk into L2. */
+static void add_prefetch(Loop loop) {
+    const TileOp *item = loop.loop;
+    while (item->opcode != TILE_ITEM)
+        item = item->block->owner;
+    TileBuilder builder = {loop.builder->kernel, item->block, .location = loop.loop->location};
+    int ring = __builtin_ctz(loop.rings);
+    loop.builder = &builder;
+    TileOp *prefetch =
+        tile_create(&builder, &(TileOp){TILE_ITEM, .item = {item->item.nest, .prefetch = true}});
+    tile_open(&builder, prefetch);
+    TileOp *number = tile_emit(
+        &builder, &(TileOp){TILE_ARGUMENT, .type = TYPE_I64, .argument.kind = ARGUMENT_FIRST});
+    loop.end =
+        tile_emit(&builder, &(TileOp){TILE_COUNT, .type = TYPE_I64, .axes = loop.loop->axes});
+    tile_emit(&builder, &(TileOp){TILE_COMMIT, .operands = load_vectors(&loop, ring, number),
+                                  .commit.prefetched = least(loop.loop->loop.window / 2,
+                                                             ring_of(&loop, ring)->sub_buffers)});
+    tile_close(&builder, prefetch);
+}
+
+static void describe_ring(TileKernel *kernel, const TileOp *copy, PipelineKind kind) {
+    const Mirror *mirror = copy->operands.items[COPY_BUFFER]->buffer.mirror;
+    TileRing *ring = &kernel->rings[mirror->ring];
+    ring->has_barriers = kind >= PIPELINE_TENSOR;
+    ring->has_vectors |= mirror->atom != ATOM_TMA;
+    ring->multicast |= mirror->multicast;
+}
+
+static void pipeline(TileBuilder *builder, TileOp *op, void *context) {
+    tile_rewrite_regions(builder, op, pipeline, context);
+    TileBlock *block = op->opcode == TILE_FOR ? op->regions.items[FOR_BODY] : NULL, body = {0};
+    Loop loop = {builder, .loop = op};
+    for (size_t i = 0; block && op->loop.rings && i < block->ops.count; i++) {
+        TileOp *inner = block->ops.items[i];
+        int ring =
+            inner->opcode == TILE_COPY ? tile_ring_of(inner->operands.items[COPY_BUFFER]) : -1;
+        if (ring < 0 || !(op->loop.rings & RING_BIT(ring))) {
+            LIST_PUSH(builder->kernel->arena, body.ops, inner);
+            continue;
+        }
+        LIST_PUSH(builder->kernel->arena, loop.copies, inner);
+        loop.rings |= RING_BIT(ring);
+        describe_ring(builder->kernel, inner, op->loop.kind);
+    }
+    if (!loop.rings) {
+        tile_append(builder, op);
+        return;
+    }
+
+    make_bounds_explicit(builder, op);
+    loop.first = op->operands.items[FOR_FIRST];
+    loop.end = op->operands.items[FOR_END];
+    block->ops = (TileOpList){0};
+    if (builder->kernel->frame.scheduler.warms_cache && op->loop.window)
+        add_prefetch(loop);
+    (op->loop.kind == PIPELINE_SPECIALIZED ? pipeline_with_producers : pipeline_alone)(&loop,
+                                                                                       &body);
+}
+
+void pipeline_loops(TileKernel *kernel) {
+    tile_rewrite(&(TileBuilder){.kernel = kernel}, kernel->body, pipeline, NULL);
+    tile_remove_dead(kernel);
+}

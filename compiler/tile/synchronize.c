@@ -1,0 +1,106 @@
+/* Adds the barriers and fences that memory needs, apart from those of the rings' own protocol.
+ *
+ * A barrier stands before threads write to shared memory, if another may still be reading there,
+ * and after. One stands before a tensor is overwritten that threads have read. A proxy fence stands
+ * wherever threads and TMA or wgmma use the same shared memory in turn. */
+#include "compiler/tile/passes.h"
+
+typedef struct {
+    bool *feeds_wgmma; /* by id */
+    RingSet filled_by_tma;
+    RingUses uses;  /* of the item in hand */
+    bool reading;   /* a thread may have read memory since the last barrier */
+    bool written;   /* one has written to shared memory since then, */
+    bool for_async; /* for TMA or wgmma to read */
+} Synchronizer;
+
+static void barrier(Synchronizer *state, TileBuilder *builder) {
+    if (state->for_async)
+        tile_wait(builder, EVENT_PROXY, 0);
+    tile_wait(builder, EVENT_THREADS, 0);
+    state->reading = state->written = state->for_async = false;
+}
+
+/* The pipeline has ordered the writes of vectors. */
+static const TileOp *shared_buffer_written(const TileOp *op) {
+    return op->opcode == TILE_WRITE && !op->move.vectors &&
+                   tile_shared_layout(op->operands.items[WRITE_BUFFER])
+               ? tile_buffer(op->operands.items[WRITE_BUFFER])
+               : NULL;
+}
+
+static void before_write(Synchronizer *state, TileBuilder *builder, const TileOp *buffer) {
+    bool in_ring = tile_ring_of(buffer) >= 0, leaves = buffer->buffer.mirror && !in_ring;
+    if (leaves)
+        tile_wait(builder, EVENT_COPIES_OUT, 0);
+    if (leaves || (state->reading && !in_ring))
+        barrier(state, builder);
+    state->written = true;
+    state->for_async |= leaves || state->feeds_wgmma[buffer->id] ||
+                        (in_ring && builder->kernel->frame.target->tensor_copies);
+}
+
+static bool reads_memory(const TileOp *op) {
+    bool reads = op->opcode == TILE_LOAD || op->regions.count;
+    for (size_t i = 0; i < op->operands.count && op->opcode != TILE_WRITE; i++) {
+        const TileOp *buffer = tile_buffer(op->operands.items[i]);
+        reads |= buffer && buffer->buffer.kind != BUFFER_REGISTERS && op->opcode != TILE_VIEW;
+    }
+    return reads;
+}
+
+static bool is_ring_event(const TileOp *op, TileOpcode opcode, Event event, RingSet rings) {
+    return op->opcode == opcode && op->sync.event == event && (rings & RING_BIT(op->sync.ring));
+}
+
+static void synchronize_block(Synchronizer *state, TileBuilder *builder, TileBlock *block);
+
+static void synchronize(TileBuilder *builder, TileOp *op, void *context) {
+    Synchronizer *state = context;
+    const TileOp *buffer = shared_buffer_written(op);
+    if (buffer)
+        before_write(state, builder, buffer);
+    else if ((state->written && op->opcode != TILE_ALLOC && op->opcode != TILE_VIEW) ||
+             (op->opcode == TILE_STORE && op->access.in_place && state->reading))
+        barrier(state, builder);
+
+    /* The arrival can overtake loads that are still queued, and so can the copy that it lets start.
+     */
+    RingSet overtaken = state->uses.read_by_threads & state->filled_by_tma;
+    if (is_ring_event(op, TILE_SIGNAL, EVENT_FREE, overtaken) ||
+        is_ring_event(op, TILE_SIGNAL, EVENT_PREVIOUS_FREE, overtaken))
+        tile_wait(builder, EVENT_PROXY, 0);
+
+    if (op->opcode == TILE_ITEM)
+        state->uses = ring_uses(op->regions.items[0]);
+    for (size_t i = 0; i < op->regions.count; i++)
+        synchronize_block(state, builder, op->regions.items[i]);
+    tile_append(builder, op);
+    state->reading |= reads_memory(op);
+    if (is_ring_event(op, TILE_WAIT, EVENT_FULL, state->uses.read_by_wgmma) &&
+        builder->kernel->rings[op->sync.ring].has_vectors)
+        tile_wait(builder, EVENT_PROXY, 0);
+}
+
+/* A block may follow any other, or itself. */
+static void synchronize_block(Synchronizer *state, TileBuilder *builder, TileBlock *block) {
+    state->reading = true;
+    tile_rewrite(builder, block, synchronize, state);
+    TileBuilder at_end = *builder;
+    at_end.block = block;
+    if (state->written)
+        barrier(state, &at_end);
+}
+
+static void note_operands(TileOp *op, void *context) {
+    for (int side = 0; side < 2 && op->opcode == TILE_CONTRACT; side++)
+        if (tile_buffer(op->operands.items[side]))
+            ((bool *)context)[tile_buffer(op->operands.items[side])->id] = true;
+}
+
+void synchronize_threads(TileKernel *kernel) {
+    Synchronizer state = {TILE_TABLE(kernel, bool),
+                          .filled_by_tma = ring_uses(kernel->body).filled_by_tma};
+    tile_walk(kernel->body, note_operands, state.feeds_wgmma);
+    synchronize_block(&state, &(TileBuilder){.kernel = kernel}, kernel->body);
+}

@@ -1,0 +1,71 @@
+/* Atoms: the hardware instructions that an operation on tiles can be built from. Each is one row of
+ * the table in atoms.c. */
+#ifndef DFC_IR_SCHEDULE_ATOMS_H
+#define DFC_IR_SCHEDULE_ATOMS_H
+
+#include "ir/index/program.h"
+#include "ir/layout/layout.h"
+#include "ir/thread/code.h"
+#include "ir/thread/target.h"
+
+typedef enum {
+    ATOM_PLAIN, /* ordinary loads and stores, as wide as alignment allows */
+
+    /* Contractions. */
+    ATOM_FFMA,
+    ATOM_MMA,
+    ATOM_WGMMA,
+
+    /* Copies between global and shared memory. */
+    ATOM_LOAD_STORE, /* through registers */
+    ATOM_CP_ASYNC,
+    ATOM_TMA,
+
+    /* Moves of a tile that threads hold. */
+    ATOM_LDMATRIX,
+    ATOM_STMATRIX,
+    ATOM_SHUFFLE, /* a lookup in a table that the lanes of each warp hold */
+    ATOM_COUNT
+} Atom;
+
+typedef enum { SPACE_REGISTERS, SPACE_SHARED, SPACE_GLOBAL } Space;
+#define SPACE_BIT(space) (1U << (space))
+
+enum { ROWS, COLUMNS }; /* the sides of a product: operands A and B */
+
+typedef struct {
+    const char *name;
+    Opcode opcode;
+    int threads; /* that issue one instruction together */
+    bool asynchronous;
+    /* Where operands A and B may lie, or the source and the destination: sets of SPACE_BIT. */
+    unsigned spaces[2];
+    /* The largest product of one instruction; all 0 if it multiplies nothing. */
+    int rows, columns, depth_bytes;
+} AtomInfo;
+
+const AtomInfo *atom_info(Atom atom);
+
+/* How the indices of a contraction map onto an atom. The atom fixes which thread bits and registers
+ * stand for rows, columns and depth; any binary digits of the right indices may play those parts.
+ */
+typedef struct {
+    Type type;       /* of both factors */
+    IndexSet own[2]; /* the indices that only one factor has: its rows or columns */
+    IndexSet batch;  /* those that both have, and that are not summed */
+    Layout operands[2];
+    bool in_shared[2]; /* the instruction reads this operand from shared memory */
+    Layout result;
+    /* The digits that one instruction takes from registers; a missing one is padding. */
+    Digit in_word[2]; /* of the summed axes: within a 32-bit word, */
+    Digit half;       /* and between an operand's words */
+    Digit upper;      /* of the rows: the second eight */
+    Digit pair;       /* of the columns: neighbouring accumulators */
+} Fit;
+
+/* Tensor cores add the products of 8-bit floats with fewer bits than an f32 has. */
+static inline bool fit_is_float8(const Fit *fit) {
+    return type_is_float(fit->type) && type_bytes(fit->type) == 1;
+}
+
+#endif

@@ -1,0 +1,103 @@
+/* What follows from a kernel's Schedule, and its invariants. */
+#include "ir/schedule/kernel.h"
+
+#include "ir/support/numbers.h"
+
+const char *const policy_names[] = {"auto",    "cyclic",   "capacity",    "cluster_local",
+                                    "minimax", "copacked", "stage_graph", NULL};
+const char *const pipeline_names[] = {"auto",  "basic", "prefetch",    "double",
+                                      "async", "tma",   "specialized", NULL};
+const char *const reduce_names[] = {"auto",      "none", "sliced",        "all_at_once",
+                                    "streaming", "tree", "second_kernel", NULL};
+
+IndexSet mirror_indices(const Mirror *mirror) {
+    IndexSet indices = 0;
+    for (int d = 0; d < MAX_RANK && mirror->subscripts[d]; d++)
+        indices |= mirror->subscripts[d]->free;
+    return indices;
+}
+
+int part_state_bytes(Type type, IndexSet indices, const int *sizes) {
+    return round_up((int)tile_elements(indices, sizes) * type_bytes(type), SWIZZLE_LINE);
+}
+
+int scheduler_slot_bytes(const TileScheduler *scheduler) {
+    return scheduler->part_bytes *
+           (scheduler->fetches_parts ? (int)scheduler->rules.last_inputs : scheduler->shared_slots);
+}
+
+const char *frame_fault(const KernelFrame *frame) {
+    if (!frame->roles.count)
+        return "there are no warps";
+    for (size_t i = 0; i < frame->roles.count; i++) {
+        int warps = frame->roles.items[i].warps;
+        if (warps < 1 || (warps & (warps - 1)))
+            return "a role's warps are no power of two";
+    }
+    for (const RingSchedule *ring = frame->rings.items;
+         ring < frame->rings.items + frame->rings.count; ring++)
+        if (ring->stages < 1 || ring->sub_buffers < 1 || ring->sub_buffers > MOST_SUB_BUFFERS ||
+            ring->producer < 0 || ring->producer >= (int)frame->roles.count)
+            return "a ring has no stage, or no role that fills it";
+    return NULL;
+}
+
+bool frame_holds_layout(const KernelFrame *frame, const Layout *layout, const int *sizes) {
+    return layout_is_valid(layout, sizes) &&
+           layout_thread_mask(layout, ~(IndexSet)0) < (unsigned)role_threads(frame, 0);
+}
+
+static const char *mapping_fault(const KernelFrame *frame, const NestSchedule *nest,
+                                 const Mapping *mapping) {
+    for (const ValueSchedule *value = mapping->values; value < mapping->values + nest->value_count;
+         value++) {
+        if (!frame_holds_layout(frame, &value->layout, mapping->sizes) ||
+            !frame_holds_layout(frame, &value->input, mapping->sizes))
+            return "a value's layout does not fit its tile";
+        for (int side = 0; side < 2 && value->product; side++) {
+            const FactorSchedule *factor = &value->product->factors[side];
+            bool in_shared = value->product->fit.in_shared[side];
+            if (!(atom_info(value->product->atom)->spaces[side] &
+                  SPACE_BIT(in_shared ? SPACE_SHARED : SPACE_REGISTERS)) ||
+                (in_shared && !factor->copied && !factor->staging))
+                return "a factor is not where its atom reads it";
+        }
+    }
+    for (size_t i = 0; i < nest->tiles.program->states.count; i++)
+        if (!frame_holds_layout(frame, &mapping->states[i], mapping->sizes))
+            return "a state's layout does not fit its tile";
+    for (size_t i = 0; i < nest->access_count; i++)
+        if (mapping->accesses[i].buffer >= (int)nest->buffers.count ||
+            !frame_holds_layout(frame, &mapping->accesses[i].layout, mapping->sizes))
+            return "an access has no such buffer, or a layout that does not fit its tile";
+    return NULL;
+}
+
+static const char *nest_fault(const KernelFrame *frame, const NestSchedule *nest) {
+    RingSet filled = 0;
+    for (size_t i = 0; i < nest->loops.count; i++) {
+        RingSet rings = nest->loops.items[i].pipelining.rings;
+        if ((rings & filled) || rings >> frame->rings.count)
+            return "a loop has a ring that does not exist, or that another loop has";
+        filled |= rings;
+    }
+    for (const Mirror *buffer = nest->buffers.items;
+         buffer < nest->buffers.items + nest->buffers.count; buffer++)
+        if (buffer->ring >= 0 ? !(filled & RING_BIT(buffer->ring)) : buffer->atom != ATOM_TMA)
+            return "nothing copies a buffer";
+    if ((nest->split_stage >= 0) != (nest->slicings.count > 0))
+        return "a fold is cut but not merged, or merged but not cut";
+
+    const char *fault = mapping_fault(frame, nest, &nest->mapping);
+    for (size_t i = 0; i < nest->slicings.count && !fault; i++)
+        fault = mapping_fault(frame, nest, &nest->slicings.items[i].mapping);
+    return fault;
+}
+
+bool kernel_schedule_verify(const KernelSchedule *schedule, Diagnostics *diagnostics) {
+    const char *fault = frame_fault(&schedule->frame);
+    for (size_t i = 0; i < schedule->nests.count && !fault; i++)
+        fault = nest_fault(&schedule->frame, &schedule->nests.items[i]);
+    return !fault ||
+           diagnose(diagnostics, SEVERITY_INTERNAL, NOWHERE, "the schedule is invalid: %s", fault);
+}

@@ -1,0 +1,249 @@
+/* The Schedule of one kernel: every decision about how its nests run, and nothing about how that is
+ * carried out. The search makes it and never changes it; compiler/tile turns it into Tile IR. */
+#ifndef DFC_IR_SCHEDULE_KERNEL_H
+#define DFC_IR_SCHEDULE_KERNEL_H
+
+#include "ir/schedule/memory.h"
+#include "ir/support/diagnostics.h"
+#include "runtime/plan/planner.h"
+
+enum { POLICY_STAGE_GRAPH = POLICY_COUNT }; /* the one policy that no host plan has */
+enum { MOST_KERNEL_NESTS = 64, MOST_PARTS_IN_FLIGHT = 20 };
+enum { SHORT_ROW_RUN = 8 }; /* elements of a short row that a thread takes at once */
+
+/* When the tiles of a loop are copied, and by whom. */
+typedef enum {
+    PIPELINE_AUTO,
+    PIPELINE_BASIC,      /* load a tile, store it to shared memory, compute */
+    PIPELINE_PREFETCH,   /* the next tile waits in registers */
+    PIPELINE_DOUBLE,     /* it goes from there to a second stage, which saves a barrier */
+    PIPELINE_ASYNC,      /* cp.async fills all stages but the one in hand */
+    PIPELINE_TENSOR,     /* so does TMA, on barriers */
+    PIPELINE_SPECIALIZED /* warps of their own do, also across work items */
+} PipelineKind;
+
+/* As pins and artifacts spell them. Each list ends with NULL. */
+extern const char *const pipeline_names[], *const policy_names[], *const reduce_names[];
+
+/* Which of a loop's wgmma products may still run when the threads go on. A "tail" only adds to a
+ * state, as P V does in attention; a "head" multiplies copied tiles, as Q K does. */
+typedef enum {
+    OVERLAP_NONE,      /* each product is waited for at once */
+    OVERLAP_IN_FLIGHT, /* the tails of one round run on while the next one's are issued */
+    OVERLAP_DEFERRED,  /* they are issued behind the next round's heads, and run beside the rest */
+} Overlap;
+
+typedef enum { PRODUCT_ALONE, PRODUCT_HEAD, PRODUCT_TAIL } ProductPart;
+
+typedef struct {
+    PipelineKind kind; /* PIPELINE_AUTO without rings */
+    RingSet rings;     /* that are filled for it */
+    int window;        /* the most sub-buffers of its first ring that are on their way; or 0 */
+    Overlap overlap;
+    bool peeled; /* the tiles that lie within every range run a copy of the body without masks */
+} Pipelining;
+
+/* The loop of a fold, or the one over the looped axis of a reduction. */
+typedef struct {
+    int stage;
+    const Value *reduction; /* or NULL for the fold */
+    Pipelining pipelining;
+} LoopSchedule;
+
+typedef struct {
+    const Value *value;
+    IndexSet masked; /* the summed axes beyond whose range the threads must zero it */
+    bool copied;     /* its buffer stands for it as it is */
+    /* Or the threads compute it, and leave it in shared memory for as long as it is the same. */
+    const Staging *staging;
+} FactorSchedule;
+
+typedef struct {
+    Atom atom;
+    Fit fit;
+    FactorSchedule factors[2];
+    ProductPart part;
+} ProductSchedule;
+
+/* Only a value that combines or moves elements, or follows from one that does, is anchored. Any
+ * other is computed in the layout that its user wants. */
+typedef struct {
+    bool anchored;
+    Layout layout;
+    Layout input;                   /* in which a reduction, scan or reindexing takes its operand */
+    bool accumulates;               /* a state's registers gather it as they are */
+    const ProductSchedule *product; /* on tensor cores; or NULL */
+} ValueSchedule;
+
+typedef struct {
+    int tensor;
+    Layout layout;          /* in which a store is computed */
+    int buffer;             /* in NestSchedule.buffers, or -1 */
+    const Staging *staging; /* or NULL */
+    bool ahead;             /* each step of a fold loads the next step's elements */
+    /* From this width on, a vector that cannot be proved whole is tested at run time; or 0. */
+    int tested_bytes;
+} AccessSchedule;
+
+/* Which thread holds which element, in tiles of these sizes. */
+typedef struct {
+    int sizes[MAX_INDICES];
+    ValueSchedule *values;    /* by id */
+    Layout *states;           /* by state */
+    AccessSchedule *accesses; /* in the order of the program's analysis */
+} Mapping;
+
+/* A way to cut a split task tile into slices, which CTAs merge side by side. */
+typedef struct {
+    Mapping mapping; /* of one slice */
+    int batch;       /* the parts that are loaded before the first of them is merged */
+    int most_parts;  /* with more, the next slicing is quicker */
+    bool by_lanes;   /* each lane merges parts of its own, since a state is one number */
+    /* Each CTA merges the whole tile, and takes a share of the rounds of its stores. */
+    bool shares_stores;
+} SlicingSchedule;
+
+/* How reads of a tensor are kept from seeing the launch's own stores. */
+typedef enum {
+    HAZARD_NONE,
+    HAZARD_BARRIER,  /* a tile's reads all come first, then a barrier, then its stores */
+    HAZARD_SNAPSHOT, /* no such order exists: reads go to a copy that the launch makes */
+} Hazard;
+
+typedef struct {
+    Hazard hazard;
+    /* An edge is a tensor that one nest of the kernel writes and later ones read. It lies at this
+     * offset in the slot of a task tile, and its first `task_rank` dimensions span that tile. */
+    const Value *edge_offset; /* NULL for an argument */
+    int task_rank;
+} TensorSchedule;
+
+/* How a nest's indices are cut into tiles. */
+typedef struct {
+    Program *program;
+    int sizes[MAX_INDICES];
+    IndexSet used;
+    IndexSet looped;  /* axes that take several tiles, one after another */
+    IndexSet aligned; /* tiles start at a multiple of their size, not at the range's start */
+    /* The chunk index of the fold that a tile scheduler measures, and may cut; and that fold's
+     * further chunks, whose bounds depend on no task. */
+    IndexSet folded, beside;
+    TensorSchedule *tensors;
+    /* From sizes and scalars alone: the most that a tile spans along an axis of a state in the
+     * workspace, or that a ragged task which is no task of the tile scheduler's does; else NULL. */
+    const Value *longest[MAX_INDICES];
+    const Value *slot_bytes; /* of all edges; or NULL */
+    /* Its copies wait for the nest before, and nothing else need. */
+    bool copies_wait;
+} NestTiles;
+
+typedef struct {
+    NestTiles tiles;
+    Mapping mapping;
+    size_t value_count, access_count;
+    LIST(Mirror) buffers;
+    LIST(LoopSchedule) loops;
+    int split_stage;                /* the fold that is cut between CTAs, or -1 */
+    LIST(SlicingSchedule) slicings; /* from the coarsest */
+    int rounds[MAX_INDICES];        /* that the workload has along each looped axis */
+    /* The one axis, if its ragged rows are so short that a tile takes a task for each thread. */
+    IndexSet short_rows;
+    int spare_registers; /* for loads that are made before a pipelined fold, and used after it */
+} NestSchedule;
+
+/* The order in which whole task tiles go to CTAs. */
+typedef struct {
+    /* A CTA draws the number of its next tile from an atomic counter, since tiles differ in length.
+     */
+    bool tickets;
+    IndexSet reversed; /* tasks whose later tiles are longer, and so come first */
+    /* The tiles that run at once form a block, which reads less than a strip: `band` tiles of
+     * `banded` go with each tile of `across`. There are no bands if it is 0. */
+    int band, banded, across;
+    /* Tasks whose tiles are neighbours in memory. They change fastest, the first of them first, so
+     * that a sector which two tiles share is still in L2 for the second. */
+    int fastest[2], fastest_count;
+} Order;
+
+/* How a CTA finds its work items. Indices are those of the kernel's first nest. */
+typedef struct {
+    PlanRules rules;
+    bool on_host;
+    IndexSet tasks;          /* whose tiles it hands out */
+    const Value *most_tiles; /* at least their number, from sizes and scalars alone; or NULL */
+    int ctas_per_sm;         /* of a persistent grid; 0 for a CTA for each task tile */
+    int most_sms;            /* or 0 */
+    Order order;
+    IndexSet paired; /* two CTAs take neighbouring tiles of this task, and share other loads */
+
+    /* Stream-K. */
+    bool tiles_in_step;  /* they have equal ranges and share loads, so are best cut alike */
+    IndexSet team_tasks; /* where ranges differ: the tasks whose tiles share the largest load */
+    bool plans_first;    /* the producers find their share while the others set up the rings */
+    bool warms_cache;    /* and meanwhile those prefetch the first chunks of each task tile */
+    bool throttled;      /* a producer that is ahead of the others keeps fewer loads in flight */
+
+    /* Merges. A part is the split fold's state in a slot of memory. */
+    int part_bytes;     /* 0 if no tile is cut */
+    bool shared_slots;  /* the parts that a cluster gathers lie in shared memory */
+    bool fetches_parts; /* the inputs of other merges are copied there first */
+    bool slots_in_ring; /* both take the place of the rings, which are idle then */
+
+    /* Edges lie in one of this many slots of the workspace; with 0, in shared memory. */
+    int edge_slots;
+} TileScheduler;
+
+/* Warps that run code of their own. Role 0 computes, and the others copy. */
+typedef struct {
+    int warps;
+    int idle_warps; /* more, which only give up their registers */
+    int registers;  /* that each thread keeps after setmaxnreg; or 0 */
+} Role;
+
+/* What the Schedule and the Tile IR both say of a kernel as a whole. */
+typedef struct {
+    const Program *program; /* for its arguments */
+    const Target *target;
+    LIST(Role) roles;
+    LIST(RingSchedule) rings;
+    TileScheduler scheduler;
+    int resident_ctas; /* that an SM's registers must hold */
+    bool ping_pong;    /* two halves of role 0 take turns at the tensor cores */
+    bool dependent_launch;
+} KernelFrame;
+
+typedef struct {
+    KernelFrame frame;
+    LIST(NestSchedule) nests; /* several are joined by edges */
+} KernelSchedule;
+
+static inline int role_threads(const KernelFrame *frame, int role) {
+    return frame->roles.items[role].warps * WARP_SIZE;
+}
+
+/* The lane of a trace that shows the compiler's own phases of a role. */
+static inline const char *role_lane(int role) {
+    return role ? "copy warps" : "compute warps";
+}
+
+/* Whether the layout is valid for tiles of these sizes, and needs no more threads than role 0 has.
+ */
+bool frame_holds_layout(const KernelFrame *frame, const Layout *layout, const int *sizes);
+/* The invariant of the frame that is broken, or NULL. */
+const char *frame_fault(const KernelFrame *frame);
+
+/* What one state takes of a part, for task tiles of these sizes. */
+int part_state_bytes(Type type, IndexSet indices, const int *sizes);
+/* The shared memory that the tile scheduler needs for parts. */
+int scheduler_slot_bytes(const TileScheduler *scheduler);
+
+/* Reports a broken invariant as an internal error. */
+bool kernel_schedule_verify(const KernelSchedule *schedule, Diagnostics *diagnostics);
+void kernel_schedule_print(const KernelSchedule *schedule, Text *out);
+/* The text refers to the values of each nest's program by number, so it needs `programs`. NULL
+ * after an error. */
+const KernelSchedule *kernel_schedule_parse(const SourceFile *source, const Program *arguments,
+                                            Program *const *programs, size_t program_count,
+                                            Diagnostics *diagnostics);
+
+#endif

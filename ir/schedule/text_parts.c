@@ -1,0 +1,236 @@
+#include "ir/schedule/text.h"
+
+Atom syntax_atom(Syntax *syntax, Atom atom) {
+    const char *names[ATOM_COUNT + 1] = {0};
+    for (Atom each = 0; each < ATOM_COUNT; each++)
+        names[each] = atom_info(each)->name;
+    return syntax_enum(syntax, "atom", names, atom);
+}
+
+ProductPart syntax_part(Syntax *syntax, ProductPart part) {
+    static const char *const names[] = {"alone", "head", "tail", NULL};
+    return syntax_enum(syntax, "part", names, part);
+}
+
+void syntax_fit(Syntax *syntax, Fit *fit) {
+    static const char *const sides[2][3] = {{"rows", "a", "a_in_shared"},
+                                            {"columns", "b", "b_in_shared"}};
+    fit->type = syntax_type(syntax, fit->type);
+    for (int side = 0; side < 2; side++) {
+        fit->own[side] = syntax_indices(syntax, sides[side][0], fit->own[side]);
+        syntax_layout(syntax, sides[side][1], &fit->operands[side]);
+        fit->in_shared[side] = syntax_word(syntax, sides[side][2], fit->in_shared[side]);
+    }
+    SYNTAX_INDICES(syntax, fit, batch);
+    syntax_layout(syntax, "result", &fit->result);
+    for (int i = 0; i < 2; i++)
+        fit->in_word[i] = syntax_digit(syntax, "in_word", fit->in_word[i]);
+    fit->half = syntax_digit(syntax, "half", fit->half);
+    fit->upper = syntax_digit(syntax, "upper", fit->upper);
+    fit->pair = syntax_digit(syntax, "pair", fit->pair);
+}
+
+/* Each dimension of the map starts with the number of the tensor's. */
+static void describe_map(Syntax *syntax, Boxes *boxes) {
+    TensorMap *map = &boxes->map;
+    int rank = 0;
+    if (!syntax_key(syntax, "map", map->rank))
+        return;
+    for (; syntax_list(syntax, rank, map->rank, MAX_MAP_RANK); rank++) {
+        boxes->dimensions[rank] = (int)syntax_number(syntax, boxes->dimensions[rank]);
+        map->box[rank] = syntax_int(syntax, "box", map->box[rank]);
+        map->extents[rank] = syntax_value(syntax, "extent", map->extents[rank]);
+        map->strides[rank] = syntax_value(syntax, "stride", map->strides[rank]);
+    }
+    map->rank = rank;
+    map->swizzle_bytes = boxes->layout.swizzle;
+    SYNTAX_INT(syntax, map, promotion_bytes);
+    SYNTAX_INT(syntax, boxes, row_counter);
+}
+
+void syntax_mirror(Syntax *syntax, Mirror *mirror) {
+    mirror->tensor = mirror->boxes.map.tensor = syntax_tensor(syntax, mirror->tensor);
+    syntax_expressions(syntax, mirror->subscripts,
+                       syntax->names->program->tensors.items[mirror->tensor].rank);
+    mirror->atom = syntax_atom(syntax, mirror->atom);
+    mirror->ring = syntax_key(syntax, "ring", mirror->ring >= 0)
+                       ? (int)syntax_number(syntax, mirror->ring)
+                       : -1;
+    syntax_shared_layout(syntax, &mirror->boxes.layout);
+    describe_map(syntax, &mirror->boxes);
+    SYNTAX_FLAG(syntax, mirror, streamed);
+    SYNTAX_FLAG(syntax, mirror, multicast);
+    SYNTAX_INDICES(syntax, mirror, zero_filled);
+    if (SYNTAX_INT(syntax, mirror, vector_bytes)) {
+        syntax_by_index(syntax, "spans", mirror->spans, 1);
+        syntax_layout(syntax, "vectors", &mirror->vectors);
+    }
+    if (SYNTAX_INT(syntax, mirror, rounds)) {
+        mirror->inner = syntax_index(syntax, mirror->inner);
+        SYNTAX_INDICES(syntax, mirror, unclipped);
+    }
+}
+
+void syntax_halo(Syntax *syntax, const Halo **halo) {
+    Halo *own = SYNTAX_OPTIONAL(syntax, "halo", *halo);
+    if (!own)
+        return;
+    SYNTAX_INDICES(syntax, own, carriers);
+    syntax_by_index(syntax, "origins", own->origins, 0);
+    syntax_by_index(syntax, "sizes", own->sizes, 1);
+    *halo = own;
+}
+
+void syntax_staging(Syntax *syntax, const Staging **staging) {
+    Staging *own = SYNTAX_OPTIONAL(syntax, "staging", *staging);
+    if (!own)
+        return;
+    syntax_layout(syntax, "threads", &own->threads);
+    syntax_shared_layout(syntax, &own->written);
+    syntax_halo(syntax, &own->halo);
+    if (own->halo) {
+        syntax_require(syntax, "read");
+        syntax_shared_layout(syntax, &own->read);
+        SYNTAX_INT(syntax, own, offset);
+    }
+    *staging = own;
+}
+
+void syntax_pipelining(Syntax *syntax, Pipelining *pipelining) {
+    static const char *const overlaps[] = {"none", "in_flight", "deferred", NULL};
+    pipelining->kind = syntax_enum(syntax, "pipeline", pipeline_names, pipelining->kind);
+    RingSet left = pipelining->rings;
+    if (syntax_key(syntax, "rings", left)) {
+        for (int i = 0, count = __builtin_popcount(left); syntax_list(syntax, i, count, MOST_RINGS);
+             i++, left &= left - 1)
+            pipelining->rings |= RING_BIT(
+                (uint64_t)syntax_number(syntax, left ? __builtin_ctz(left) : 0) % MOST_RINGS);
+    }
+    SYNTAX_INT(syntax, pipelining, window);
+    pipelining->overlap = syntax_enum(syntax, "overlap", overlaps, pipelining->overlap);
+    SYNTAX_FLAG(syntax, pipelining, peeled);
+}
+
+void syntax_tiles(Syntax *syntax, NestTiles *tiles) {
+    static const char *const hazards[] = {"none", "barrier", "snapshot", NULL};
+    const Program *program = tiles->program;
+    syntax_require(syntax, "tiles");
+    syntax_by_index(syntax, "sizes", tiles->sizes, 1);
+    SYNTAX_INDICES(syntax, tiles, used);
+    SYNTAX_INDICES(syntax, tiles, looped);
+    SYNTAX_INDICES(syntax, tiles, aligned);
+    SYNTAX_INDICES(syntax, tiles, folded);
+    SYNTAX_INDICES(syntax, tiles, beside);
+    tiles->slot_bytes = syntax_value(syntax, "slot_bytes", tiles->slot_bytes);
+    SYNTAX_FLAG(syntax, tiles, copies_wait);
+    syntax_end_line(syntax);
+
+    if (syntax_parses(syntax))
+        tiles->tensors = ARENA_ARRAY(syntax->arena, TensorSchedule, program->tensors.count);
+    for (int i = 0;; i++) {
+        while (!syntax_parses(syntax) && i < (int)program->tensors.count &&
+               !tiles->tensors[i].hazard && !tiles->tensors[i].edge_offset)
+            i++;
+        if (!syntax_word(syntax, "place", i < (int)program->tensors.count))
+            break;
+        i = syntax_tensor(syntax, i);
+        TensorSchedule *tensor = &tiles->tensors[i];
+        tensor->hazard = syntax_enum(syntax, "hazard", hazards, tensor->hazard);
+        tensor->edge_offset = syntax_value(syntax, "edge_offset", tensor->edge_offset);
+        SYNTAX_INT(syntax, tensor, task_rank);
+        syntax_end_line(syntax);
+    }
+    for (int index = -1;;) {
+        do
+            index++;
+        while (!syntax_parses(syntax) && index < MAX_INDICES && !tiles->longest[index]);
+        if (!syntax_word(syntax, "longest", index < MAX_INDICES))
+            break;
+        index = syntax_index(syntax, index);
+        tiles->longest[index] = syntax_expression(syntax, tiles->longest[index]);
+        syntax_end_line(syntax);
+    }
+}
+
+static void describe_rules(Syntax *syntax, PlanRules *rules) {
+    rules->policy = (uint32_t)syntax_choice(syntax, policy_names, (int)rules->policy);
+    rules->reduce = (uint32_t)syntax_enum(syntax, "reduce", reduce_names, (int)rules->reduce);
+    SYNTAX_INT(syntax, rules, queue_order);
+    SYNTAX_INT(syntax, rules, tree_shape);
+    SYNTAX_INT(syntax, rules, consumer);
+    SYNTAX_INT(syntax, rules, cluster);
+    SYNTAX_INT(syntax, rules, gathers);
+    SYNTAX_INT(syntax, rules, last_inputs);
+    SYNTAX_INT(syntax, rules, item_cost);
+    SYNTAX_INT(syntax, rules, merge_cost);
+    SYNTAX_INT(syntax, rules, least_share);
+    SYNTAX_INT(syntax, rules, piece_chunks);
+    SYNTAX_INT(syntax, rules, most_pieces);
+    SYNTAX_INT(syntax, rules, blind);
+}
+
+static void describe_order(Syntax *syntax, Order *order) {
+    SYNTAX_FLAG(syntax, order, tickets);
+    SYNTAX_INDICES(syntax, order, reversed);
+    if (SYNTAX_INT(syntax, order, band)) {
+        order->banded = syntax_index(syntax, order->banded);
+        order->across = syntax_index(syntax, order->across);
+    }
+    int count = 0;
+    if (syntax_key(syntax, "fastest", order->fastest_count))
+        for (; syntax_list(syntax, count, order->fastest_count, COUNT_OF(order->fastest)); count++)
+            order->fastest[count] = syntax_index(syntax, order->fastest[count]);
+    order->fastest_count = count;
+}
+
+static void describe_scheduler(Syntax *syntax, TileScheduler *scheduler) {
+    syntax_require(syntax, "scheduler");
+    describe_rules(syntax, &scheduler->rules);
+    SYNTAX_FLAG(syntax, scheduler, on_host);
+    SYNTAX_INDICES(syntax, scheduler, tasks);
+    scheduler->most_tiles = syntax_value(syntax, "most_tiles", scheduler->most_tiles);
+    SYNTAX_INT(syntax, scheduler, ctas_per_sm);
+    SYNTAX_INT(syntax, scheduler, most_sms);
+    describe_order(syntax, &scheduler->order);
+    SYNTAX_INDICES(syntax, scheduler, paired);
+    SYNTAX_FLAG(syntax, scheduler, tiles_in_step);
+    SYNTAX_INDICES(syntax, scheduler, team_tasks);
+    SYNTAX_FLAG(syntax, scheduler, plans_first);
+    SYNTAX_FLAG(syntax, scheduler, warms_cache);
+    SYNTAX_FLAG(syntax, scheduler, throttled);
+    SYNTAX_INT(syntax, scheduler, part_bytes);
+    SYNTAX_FLAG(syntax, scheduler, shared_slots);
+    SYNTAX_FLAG(syntax, scheduler, fetches_parts);
+    SYNTAX_FLAG(syntax, scheduler, slots_in_ring);
+    SYNTAX_INT(syntax, scheduler, edge_slots);
+    syntax_end_line(syntax);
+}
+
+void syntax_frame(Syntax *syntax, KernelFrame *frame) {
+    syntax_require(syntax, "target");
+    frame->target = target_find(syntax_name(syntax, frame->target ? frame->target->name : NULL));
+    if (!frame->target)
+        syntax_expected(syntax, "a known target before this");
+    SYNTAX_INT(syntax, frame, resident_ctas);
+    SYNTAX_FLAG(syntax, frame, ping_pong);
+    SYNTAX_FLAG(syntax, frame, dependent_launch);
+    syntax_end_line(syntax);
+
+    for (size_t i = 0; syntax_word(syntax, "warps", i < frame->roles.count); i++) {
+        Role *role = SYNTAX_ITEM(syntax, frame->roles, i);
+        role->warps = (int)syntax_number(syntax, role->warps);
+        SYNTAX_INT(syntax, role, idle_warps);
+        SYNTAX_INT(syntax, role, registers);
+        syntax_end_line(syntax);
+    }
+    for (size_t i = 0; i < MOST_RINGS && syntax_word(syntax, "ring", i < frame->rings.count); i++) {
+        RingSchedule *ring = SYNTAX_ITEM(syntax, frame->rings, i);
+        ring->name = syntax_name(syntax, ring->name);
+        SYNTAX_INT(syntax, ring, stages);
+        SYNTAX_INT(syntax, ring, producer);
+        SYNTAX_FLAG(syntax, ring, once);
+        SYNTAX_INT(syntax, ring, sub_buffers);
+        syntax_end_line(syntax);
+    }
+    describe_scheduler(syntax, &frame->scheduler);
+}

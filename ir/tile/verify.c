@@ -1,0 +1,204 @@
+/* The invariants of the Tile IR. */
+#include "ir/tile/builder.h"
+
+typedef struct {
+    const TileKernel *kernel;
+    bool *visible; /* by id */
+    const TileOp *culprit;
+    const char *fault;
+} Verifier;
+
+static TileOp *operand(const TileOp *op, size_t place) {
+    return op->operands.items[place];
+}
+
+static bool is_single(const TileOp *value, Type type) {
+    return !value || (!value->indices && !tile_buffer(value) &&
+                      (type == TYPE_BOOL ? value->type == type : type_is_integer(value->type)));
+}
+
+static bool is_shared(const TileOp *value) {
+    const TileOp *alloc = tile_buffer(value);
+    return alloc && alloc->buffer.kind != BUFFER_REGISTERS &&
+           alloc->buffer.kind != BUFFER_WORKSPACE;
+}
+
+static bool is_mirror(const TileOp *value) {
+    return tile_buffer(value) && tile_buffer(value)->buffer.mirror;
+}
+
+static bool is_owned_by(const TileOp *op, TileOpcode opcode) {
+    return op->block->owner && op->block->owner->opcode == opcode;
+}
+
+static const char *contraction_fault(const TileOp *op) {
+    const AtomInfo *atom = atom_info(op->contract.atom);
+    if (!atom->rows || !operand(op, ROWS) || !operand(op, COLUMNS) || !op->axes)
+        return "it lacks an atom, a factor or an axis";
+    for (int side = 0; side < 2; side++)
+        if (!(atom->spaces[side] &
+              SPACE_BIT(op->contract.fit->in_shared[side] ? SPACE_SHARED : SPACE_REGISTERS)) ||
+            (tile_buffer(operand(op, (size_t)side)) && !op->contract.fit->in_shared[side]))
+            return "a factor is not where its atom reads it";
+    return op->contract.asynchronous && !atom->asynchronous
+               ? "its atom cannot run in the background"
+               : NULL;
+}
+
+static const char *access_fault(const Verifier *verifier, const TileOp *op) {
+    size_t first = op->opcode == TILE_LOAD ? LOAD_SUBSCRIPTS : STORE_SUBSCRIPTS;
+    const Tensor *tensor =
+        &tile_nest(verifier->kernel, op->block)->program->tensors.items[op->access.tensor];
+    if (op->operands.count != first + (size_t)tensor->rank)
+        return "it has not one subscript for each dimension";
+    for (int d = 0; d < tensor->rank; d++)
+        if (!operand(op, first + (size_t)d) == !op->access.subscripts[d])
+            return "a subscript is not either an operand or an expression";
+    if (operand(op, LOAD_BUFFER) && !is_mirror(operand(op, LOAD_BUFFER)))
+        return "it goes by way of a buffer that mirrors no tensor";
+    return op->opcode == TILE_STORE && (!operand(op, STORE_VALUE) || tensor->role == ROLE_INPUT)
+               ? "it stores nothing, or to an input"
+               : NULL;
+}
+
+static const char *commit_fault(const TileOp *op) {
+    for (size_t i = 0; i < op->operands.count; i++) {
+        const TileOp *started = operand(op, i), *first = operand(op, 0);
+        if (!started || started->opcode != first->opcode ||
+            (started->opcode == TILE_CONTRACT
+                 ? !started->contract.asynchronous
+                 : started->opcode != TILE_COPY ||
+                       tile_ring_of(operand(started, 0)) != tile_ring_of(operand(first, 0))))
+            return "it starts neither copies to one ring nor asynchronous contractions";
+    }
+    return NULL;
+}
+
+static const char *opcode_fault(const Verifier *verifier, const TileOp *op) {
+    switch (op->opcode) {
+    case TILE_MAP:
+        for (size_t i = 0; i < op->operands.count; i++)
+            if (!operand(op, i) || tile_buffer(operand(op, i)) ||
+                (operand(op, i)->indices & ~op->indices))
+                return "an operand is no tile, or has an index that the result lacks";
+        return op_is_elementwise(op->map.op) &&
+                       (int)op->operands.count == op_info(op->map.op)->operand_count + op->map.fused
+                   ? NULL
+                   : "its operation takes other operands";
+    case TILE_CONTRACT:
+        return contraction_fault(op);
+    case TILE_REDUCE:
+        return operand(op, REDUCE_TERMS) && (op->reduce.across || operand(op, REDUCE_START)) &&
+                       !(op->axes & op->indices)
+                   ? NULL
+                   : "it lacks its terms or its start, or keeps an axis that it reduces";
+    case TILE_SCAN:
+        return tile_buffer(operand(op, SCAN_CARRY)) && __builtin_popcountll(op->axes) == 1
+                   ? NULL
+                   : "it has no carry, or not one axis";
+    case TILE_GATHER:
+    case TILE_CONVERT:
+        return operand(op, 0) ? NULL : "it has no source";
+    case TILE_LOAD:
+    case TILE_STORE:
+        return access_fault(verifier, op);
+    case TILE_VIEW:
+        return is_shared(operand(op, 0)) && op->view.layout ? NULL : "it views no shared memory";
+    case TILE_READ:
+    case TILE_WRITE:
+        return tile_buffer(operand(op, 0)) ? NULL : "its first operand is no buffer";
+    case TILE_COPY:
+        return is_mirror(operand(op, COPY_BUFFER)) ? NULL : "its buffer mirrors no tensor";
+    case TILE_COMMIT:
+        return commit_fault(op);
+    case TILE_SIGNAL:
+    case TILE_WAIT:
+        return op->sync.event > EVENT_PREVIOUS_FREE ||
+                       (size_t)op->sync.ring < verifier->kernel->frame.rings.count
+                   ? NULL
+                   : "there is no such ring";
+    case TILE_MARK:
+        return (size_t)op->mark.range < verifier->kernel->ranges.count ? NULL
+                                                                       : "there is no such range";
+    case TILE_FOR:
+    case TILE_AT:
+        for (size_t i = 0; i < op->operands.count; i++)
+            if (!is_single(operand(op, i), TYPE_I64))
+                return "a tile's number is no single integer";
+        return op->axes ? NULL : "it has no axis";
+    case TILE_IF:
+        return operand(op, 0) && is_single(operand(op, 0), TYPE_BOOL)
+                   ? NULL
+                   : "its condition is no single bool";
+    case TILE_ITEM:
+    case TILE_MERGE:
+        return is_owned_by(op, TILE_ITEMS) ? NULL : "it is not directly within the items";
+    case TILE_YIELD:
+        return is_owned_by(op, TILE_MERGE) || is_owned_by(op, TILE_ROWS)
+                   ? NULL
+                   : "its region has no results";
+    default:
+        return NULL;
+    }
+}
+
+static const char *layout_fault(const Verifier *verifier, const TileOp *op) {
+    const TileKernel *kernel = verifier->kernel;
+    bool has_halo = op->opcode == TILE_LOAD ? op->access.halo != NULL : op->opcode == TILE_WRITE;
+    if (op->has_layout && op->block->owner && !has_halo &&
+        !frame_holds_layout(&kernel->frame, &op->layout, tile_sizes(kernel, op->block)))
+        return "its layout does not fit its tile";
+    if (!kernel->laid_out)
+        return NULL;
+    if (tile_op_info(op->opcode)->has_result && !op->has_layout)
+        return "it has no layout";
+    Layout layout;
+    for (size_t i = 0; i < op->operands.count; i++)
+        if (tile_operand_layout(op, i, &layout) &&
+            !tile_has_layout(kernel, operand(op, i), &layout))
+            return "an operand has another layout than it takes";
+    return NULL;
+}
+
+static const char *op_fault(const Verifier *verifier, const TileOp *op, const TileBlock *block) {
+    const TileOpInfo *info = tile_op_info(op->opcode);
+    if (op->block != block || verifier->visible[op->id])
+        return "it is in two places";
+    if ((int)op->operands.count < info->operands ||
+        ((int)op->operands.count > info->operands && !info->variadic))
+        return "it has the wrong number of operands";
+    if (op->regions.count ? !info->regions[op->regions.count - 1] : info->regions[0] != NULL)
+        return "it has the wrong number of regions";
+    if ((size_t)op->role >= verifier->kernel->frame.roles.count)
+        return "there is no such role";
+    for (size_t i = 0; i < op->operands.count; i++)
+        if (operand(op, i) && !verifier->visible[operand(op, i)->id])
+            return "an operand is not visible";
+    const char *fault = opcode_fault(verifier, op);
+    return fault ? fault : layout_fault(verifier, op);
+}
+
+static void verify_block(Verifier *verifier, const TileBlock *block) {
+    for (size_t i = 0; i < block->ops.count && !verifier->fault; i++) {
+        const TileOp *op = verifier->culprit = block->ops.items[i];
+        verifier->fault = op_fault(verifier, op, block);
+        /* A loop's value is for its body, and that of rows for what follows. */
+        verifier->visible[op->id] = op->opcode == TILE_FOR;
+        for (size_t k = 0; k < op->regions.count && !verifier->fault; k++)
+            verify_block(verifier, op->regions.items[k]);
+        verifier->visible[op->id] = op->opcode != TILE_FOR && tile_op_info(op->opcode)->has_result;
+    }
+    for (size_t i = 0; i < block->ops.count; i++)
+        verifier->visible[block->ops.items[i]->id] = false;
+}
+
+bool tile_verify(const TileKernel *kernel, const char *after, Diagnostics *diagnostics) {
+    Verifier verifier = {kernel, TILE_TABLE(kernel, bool), .fault = frame_fault(&kernel->frame)};
+    verify_block(&verifier, kernel->body);
+    if (!verifier.fault)
+        return true;
+    const TileOp *op = verifier.culprit;
+    return diagnose(diagnostics, SEVERITY_INTERNAL, op ? op->location : NOWHERE,
+                    "the Tile IR is invalid after %s, at a '%s': %s", after,
+                    op ? tile_op_info(op->opcode)->name : "kernel", verifier.fault);
+}
