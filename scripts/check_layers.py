@@ -18,6 +18,7 @@ runtime/python/native ir/support
 runtime/emulator ir/index
 ir/eval ir/thread/*
 ir/layout
+ir/text
 ir/schedule
 ir/tile
 codegen
