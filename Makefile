@@ -36,6 +36,8 @@ ir_SOURCES := $(call find_files,ir,*.c)
 SOURCES := $(wildcard cmd/main.c) $(foreach part,$(PARTS),$($(part)_SOURCES))
 HEADERS := $(filter-out runtime/python/%,$(call find_files,cmd compiler codegen runtime ir,*.h))
 UNIT_SOURCES := $(sort $(wildcard tests/unit/*.c))
+# Runs the passes over the Tile IR one at a time, for tests/tile/.
+TILE_OPT_SOURCES := $(sort $(wildcard tests/tile/*.c))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(filter %_test.c,$(UNIT_SOURCES)))
 support_SOURCES := $(filter-out %_test.c,$(UNIT_SOURCES))
 ARCHIVES := $(PARTS:%=$(BUILD)/obj/%.a)
@@ -45,7 +47,7 @@ ARCHIVES := $(PARTS:%=$(BUILD)/obj/%.a)
 all: $(BUILD)/dfc $(BUILD)/libdfcrt.a $(BUILD)/libdfcrt.so $(OWN_PTXAS)
 stripped: $(BUILD)/stripped/dfc
 objects: $(call objects_of,$(SOURCES))
-unit-tests: $(UNIT_TESTS)
+unit-tests: $(UNIT_TESTS) $(BUILD)/tests/tile-opt
 
 $(BUILD)/obj/%.o: %.c $(BUILD)/compile-options
 	@mkdir -p $(@D)
@@ -94,6 +96,11 @@ $(BUILD)/tests/unit/%_test: $(BUILD)/obj/tests/unit/%_test.o $(BUILD)/obj/source
 	@mkdir -p $(@D)
 	@$(call link,-lcmocka)
 
+$(BUILD)/tests/tile-opt: $(call objects_of,$(TILE_OPT_SOURCES)) $(BUILD)/obj/source_hash.o $(ARCHIVES)
+	@echo link $@
+	@mkdir -p $(@D)
+	@$(call link)
+
 $(BUILD)/tests/unit/launch_cuda_test: | $(BUILD)/tests/mock/libcuda.so.1
 
 $(BUILD)/tests/mock/libcuda.so.1: tests/mock/libcuda.c tests/mock/libcuda.h
@@ -127,7 +134,7 @@ include scripts/make/lint.mk
 include scripts/make/package.mk
 include scripts/make/sanitize.mk
 
-.PHONY: setup setup-test setup-lint demo test test-gpu lint golden freeze
+.PHONY: setup setup-test setup-lint demo test test-gpu lint golden expected freeze
 
 setup:
 	@scripts/setup/install build
@@ -158,10 +165,15 @@ golden: all
 	@for new in $(BUILD)/golden/*.json; do old=testdata/golden/$${new##*/}; \
 	    test -f $$old && $(BUILD)/dfc diff --code $$old $$new || cp $$new $$old; done
 
+# Rewrites what the tests of the passes expect, in testdata/tile/. Read the difference.
+expected: setup-test
+	@$(MAKE) $(PARALLEL) -s all $(BUILD)/tests/tile-opt
+	@DFC=$(abspath $(BUILD)/dfc) DFC_REWRITE_EXPECTED=1 $(PYTHON) -m pytest -q tests/tile/test_passes.py
+
 freeze: all
 	@python3 scripts/freeze.py $(BUILD)/dfc
 
 clean:
 	rm -rf $(BUILD)
 
--include $(patsubst %.o,%.d,$(call objects_of,$(SOURCES) $(UNIT_SOURCES)))
+-include $(patsubst %.o,%.d,$(call objects_of,$(SOURCES) $(UNIT_SOURCES) $(TILE_OPT_SOURCES)))

@@ -75,7 +75,7 @@ static bool lower_nest(Compilation *compilation, const LowerInput *whole, int nu
     if (!lower(&lowered, &input, arena, diagnostics))
         return false;
     LoweredNest *nest = &compilation->nesting->nests[number];
-    *nest = (LoweredNest){lowered.emitted.kernel, .decisions.arena = arena};
+    *nest = (LoweredNest){lowered.emitted.kernel, lowered.schedule, .decisions.arena = arena};
     nest->kernel.source = compilation->source;
     nest->kernel.source_path = compilation->source_path;
     json_write(report_lowered(&lowered, &input), JSON_COMPACT, &nest->decisions);

@@ -10,6 +10,7 @@
 
 typedef struct {
     Kernel kernel;
+    const KernelSchedule *schedule;
     Text decisions;          /* from report_lowered */
     const char *code_digest; /* once it has PTX */
 } LoweredNest;

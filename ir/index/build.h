@@ -86,6 +86,9 @@ Number op_identity(Op op, Type type);
 /* A float operation or comparison before its result is rounded to f32. */
 double op_evaluate_real(Op op, double left, double right);
 
+/* Whether the types of an elementwise value, a reduction or a scan fit those of its operands. */
+bool value_suits_operands(const Value *value);
+
 /* Reports a broken invariant of program.h as an internal error. */
 bool program_verify(const Program *program, Diagnostics *diagnostics);
 

@@ -34,12 +34,31 @@ static bool operands_are(const Value *value, int first, Type type) {
     return true;
 }
 
+bool value_suits_operands(const Value *value) {
+    switch (value->op) {
+    case OP_CAST:
+        return true;
+    case OP_BITCAST:
+        return type_bytes(value->type) == type_bytes(value->operands[0]->type);
+    case OP_SELECT:
+        return value->operands[0]->type == TYPE_BOOL && operands_are(value, 1, value->type);
+    default:
+        break;
+    }
+    Type operand = value->operands[0]->type;
+    Type result = value->op == OP_ARGMAX || value->op == OP_ARGMIN ? TYPE_I64 : operand;
+    /* The lesser of two narrow integers cannot wrap. */
+    bool narrow = operand == TYPE_I32 && (value->op == OP_MIN || value->op == OP_REDUCE_MIN);
+    return (narrow || in_domain(op_info(value->op)->domain, operand)) &&
+           operands_are(value, 1, operand) &&
+           value->type == (op_is_comparison(value->op) ? TYPE_BOOL : result);
+}
+
 static bool is_well_typed(const Verifier *verifier, const Value *value) {
     const Program *program = verifier->program;
     int ref = value->ref;
     switch (value->op) {
     case OP_CONSTANT:
-    case OP_CAST:
         return true;
     case OP_SYMBOL:
         return below(ref, program->symbols.count) &&
@@ -59,20 +78,9 @@ static bool is_well_typed(const Verifier *verifier, const Value *value) {
     case OP_REINDEX:
         return value->operand_count == 1 + __builtin_popcountll(value->bound) &&
                value->type == value->operands[0]->type && operands_are(value, 1, TYPE_I64);
-    case OP_BITCAST:
-        return type_bytes(value->type) == type_bytes(value->operands[0]->type);
-    case OP_SELECT:
-        return value->operands[0]->type == TYPE_BOOL && operands_are(value, 1, value->type);
     default:
-        break;
+        return value_suits_operands(value);
     }
-    Type operand = value->operands[0]->type;
-    Type result = value->op == OP_ARGMAX || value->op == OP_ARGMIN ? TYPE_I64 : operand;
-    /* The lesser of two narrow integers cannot wrap. */
-    bool narrow = operand == TYPE_I32 && (value->op == OP_MIN || value->op == OP_REDUCE_MIN);
-    return (narrow || in_domain(op_info(value->op)->domain, operand)) &&
-           operands_are(value, 1, operand) &&
-           value->type == (op_is_comparison(value->op) ? TYPE_BOOL : result);
 }
 
 static bool binds_rightly(const Verifier *verifier, const Value *value) {

@@ -9,18 +9,10 @@ typedef struct {
     size_t program_count;
 } Subject;
 
-/* A number below `count`. */
-static size_t describe_number(Syntax *syntax, size_t number, size_t count) {
-    number = (size_t)syntax_number(syntax, (int64_t)number);
-    if (number >= count)
-        syntax_expected(syntax, arena_format(syntax->arena, "a number below %zu here", count));
-    return number;
-}
-
 static const Value *describe_reference(Syntax *syntax, const Value *value) {
     const Program *program = syntax->names->program;
-    return program->values
-        .items[describe_number(syntax, value ? value->id : 0, program->values.count)];
+    return program->values.items[syntax_bounded(syntax, value ? (int)value->id : 0, 0,
+                                                (int)program->values.count - 1)];
 }
 
 static void describe_product(Syntax *syntax, ProductSchedule *product) {
@@ -48,9 +40,7 @@ static void describe_value(Syntax *syntax, ValueSchedule *value) {
 
 static void describe_access(Syntax *syntax, AccessSchedule *access) {
     syntax_layout(syntax, "layout", &access->layout);
-    access->buffer = syntax_key(syntax, "buffer", access->buffer >= 0)
-                         ? (int)syntax_number(syntax, access->buffer)
-                         : -1;
+    access->buffer = syntax_int_or(syntax, "buffer", access->buffer, -1);
     syntax_staging(syntax, &access->staging);
     SYNTAX_FLAG(syntax, access, ahead);
     SYNTAX_INT(syntax, access, tested_bytes);
@@ -85,7 +75,7 @@ static void describe_mapping(Syntax *syntax, const NestSchedule *nest, Mapping *
             id++;
         if (!syntax_word(syntax, "value", id < nest->value_count))
             break;
-        id = describe_number(syntax, id, nest->value_count);
+        id = (size_t)syntax_bounded(syntax, (int)id, 0, (int)nest->value_count - 1);
         syntax_op(syntax, program->values.items[id]->op);
         describe_value(syntax, &mapping->values[id]);
         syntax_end_line(syntax);
@@ -93,7 +83,7 @@ static void describe_mapping(Syntax *syntax, const NestSchedule *nest, Mapping *
 }
 
 static void describe_slicing(Syntax *syntax, const NestSchedule *nest, SlicingSchedule *slicing) {
-    syntax_by_index(syntax, "sizes", slicing->mapping.sizes, 1);
+    syntax_sizes(syntax, "sizes", slicing->mapping.sizes);
     SYNTAX_INT(syntax, slicing, batch);
     SYNTAX_INT(syntax, slicing, most_parts);
     SYNTAX_FLAG(syntax, slicing, by_lanes);
@@ -104,15 +94,13 @@ static void describe_slicing(Syntax *syntax, const NestSchedule *nest, SlicingSc
     syntax_end_line(syntax);
 }
 
-static void describe_nest(Syntax *syntax, NestSchedule *nest) {
+static void describe_nest(Syntax *syntax, const KernelFrame *frame, NestSchedule *nest) {
     syntax_use(syntax, nest->tiles.program);
     nest->value_count = (size_t)syntax_int(syntax, "values", (int)nest->value_count);
     nest->access_count = (size_t)syntax_int(syntax, "accesses", (int)nest->access_count);
-    if (nest->value_count > nest->tiles.program->values.count)
-        syntax_expected(syntax, "no more values than the program has");
-    nest->split_stage = syntax_key(syntax, "split_stage", nest->split_stage >= 0)
-                            ? (int)syntax_number(syntax, nest->split_stage)
-                            : -1;
+    if (nest->value_count > nest->tiles.program->values.count || nest->access_count > INT16_MAX)
+        syntax_expected(syntax, "no more values and accesses than the program has");
+    nest->split_stage = syntax_int_or(syntax, "split_stage", nest->split_stage, -1);
     syntax_by_index(syntax, "rounds", nest->rounds, 0);
     SYNTAX_INDICES(syntax, nest, short_rows);
     SYNTAX_INT(syntax, nest, spare_registers);
@@ -122,7 +110,7 @@ static void describe_nest(Syntax *syntax, NestSchedule *nest) {
         nest->mapping.sizes[index] = nest->tiles.sizes[index];
 
     for (size_t i = 0; syntax_word(syntax, "buffer", i < nest->buffers.count); i++) {
-        syntax_mirror(syntax, SYNTAX_ITEM(syntax, nest->buffers, i));
+        syntax_mirror(syntax, frame, SYNTAX_ITEM(syntax, nest->buffers, i));
         syntax_end_line(syntax);
     }
     for (size_t i = 0; syntax_word(syntax, "loop", i < nest->loops.count); i++) {
@@ -130,7 +118,7 @@ static void describe_nest(Syntax *syntax, NestSchedule *nest) {
         SYNTAX_INT(syntax, loop, stage);
         if (syntax_key(syntax, "reduction", loop->reduction))
             loop->reduction = describe_reference(syntax, loop->reduction);
-        syntax_pipelining(syntax, &loop->pipelining);
+        syntax_pipelining(syntax, frame, &loop->pipelining);
         syntax_end_line(syntax);
     }
     describe_mapping(syntax, nest, &nest->mapping);
@@ -151,7 +139,7 @@ static void describe_schedule(Syntax *syntax, void *object) {
             syntax_frame(syntax, &schedule->frame);
         }
         syntax_require(syntax, "nest");
-        describe_nest(syntax, nest);
+        describe_nest(syntax, &schedule->frame, nest);
     }
 }
 

@@ -8,10 +8,12 @@
 Atom syntax_atom(Syntax *syntax, Atom atom);
 ProductPart syntax_part(Syntax *syntax, ProductPart part);
 void syntax_fit(Syntax *syntax, Fit *fit);
-void syntax_mirror(Syntax *syntax, Mirror *mirror);
+/* The name of one of the frame's rings. */
+int syntax_ring(Syntax *syntax, const KernelFrame *frame, int ring);
+void syntax_mirror(Syntax *syntax, const KernelFrame *frame, Mirror *mirror);
 void syntax_halo(Syntax *syntax, const Halo **halo);
 void syntax_staging(Syntax *syntax, const Staging **staging);
-void syntax_pipelining(Syntax *syntax, Pipelining *pipelining);
+void syntax_pipelining(Syntax *syntax, const KernelFrame *frame, Pipelining *pipelining);
 
 /* These take whole lines. The nest's program must be in hand for its tiles, and that of the first
  * nest for the frame. */

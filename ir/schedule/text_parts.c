@@ -1,5 +1,13 @@
 #include "ir/schedule/text.h"
 
+enum { USUAL_PROMOTION = 128, USUAL_LAST_INPUTS = 4 };
+
+static int describe_index(Syntax *syntax, const char *name, int index) {
+    if (!syntax_key(syntax, name, true))
+        syntax_expected(syntax, arena_format(syntax->arena, "'%s='", name));
+    return syntax_index(syntax, index);
+}
+
 Atom syntax_atom(Syntax *syntax, Atom atom) {
     const char *names[ATOM_COUNT + 1] = {0};
     for (Atom each = 0; each < ATOM_COUNT; each++)
@@ -30,31 +38,43 @@ void syntax_fit(Syntax *syntax, Fit *fit) {
     fit->pair = syntax_digit(syntax, "pair", fit->pair);
 }
 
-/* Each dimension of the map starts with the number of the tensor's. */
+int syntax_ring(Syntax *syntax, const KernelFrame *frame, int ring) {
+    for (int i = 0; i < (int)frame->rings.count; i++)
+        if (syntax_word(syntax, frame->rings.items[i].name, i == ring))
+            return i;
+    syntax_expected(syntax, "the name of a ring");
+}
+
+/* Each dimension of the map starts with the number of the tensor's, whose extent and stride it
+ * usually has. */
 static void describe_map(Syntax *syntax, Boxes *boxes) {
     TensorMap *map = &boxes->map;
+    const Tensor *tensor = &syntax->names->program->tensors.items[map->tensor];
     int rank = 0;
     if (!syntax_key(syntax, "map", map->rank))
         return;
     for (; syntax_list(syntax, rank, map->rank, MAX_MAP_RANK); rank++) {
-        boxes->dimensions[rank] = (int)syntax_number(syntax, boxes->dimensions[rank]);
+        int d = boxes->dimensions[rank] =
+            syntax_bounded(syntax, boxes->dimensions[rank], 0, tensor->rank - 1);
         map->box[rank] = syntax_int(syntax, "box", map->box[rank]);
-        map->extents[rank] = syntax_value(syntax, "extent", map->extents[rank]);
-        map->strides[rank] = syntax_value(syntax, "stride", map->strides[rank]);
+        map->extents[rank] =
+            syntax_value_or(syntax, "extent", map->extents[rank], tensor->shape[d]);
+        map->strides[rank] =
+            syntax_value_or(syntax, "stride", map->strides[rank], tensor->strides[d]);
     }
     map->rank = rank;
     map->swizzle_bytes = boxes->layout.swizzle;
-    SYNTAX_INT(syntax, map, promotion_bytes);
+    SYNTAX_INT_OR(syntax, map, promotion_bytes, USUAL_PROMOTION);
     SYNTAX_INT(syntax, boxes, row_counter);
 }
 
-void syntax_mirror(Syntax *syntax, Mirror *mirror) {
+void syntax_mirror(Syntax *syntax, const KernelFrame *frame, Mirror *mirror) {
     mirror->tensor = mirror->boxes.map.tensor = syntax_tensor(syntax, mirror->tensor);
     syntax_expressions(syntax, mirror->subscripts,
                        syntax->names->program->tensors.items[mirror->tensor].rank);
     mirror->atom = syntax_atom(syntax, mirror->atom);
     mirror->ring = syntax_key(syntax, "ring", mirror->ring >= 0)
-                       ? (int)syntax_number(syntax, mirror->ring)
+                       ? syntax_ring(syntax, frame, mirror->ring)
                        : -1;
     syntax_shared_layout(syntax, &mirror->boxes.layout);
     describe_map(syntax, &mirror->boxes);
@@ -66,7 +86,7 @@ void syntax_mirror(Syntax *syntax, Mirror *mirror) {
         syntax_layout(syntax, "vectors", &mirror->vectors);
     }
     if (SYNTAX_INT(syntax, mirror, rounds)) {
-        mirror->inner = syntax_index(syntax, mirror->inner);
+        mirror->inner = describe_index(syntax, "along", mirror->inner);
         SYNTAX_INDICES(syntax, mirror, unclipped);
     }
 }
@@ -96,15 +116,15 @@ void syntax_staging(Syntax *syntax, const Staging **staging) {
     *staging = own;
 }
 
-void syntax_pipelining(Syntax *syntax, Pipelining *pipelining) {
+void syntax_pipelining(Syntax *syntax, const KernelFrame *frame, Pipelining *pipelining) {
     static const char *const overlaps[] = {"none", "in_flight", "deferred", NULL};
     pipelining->kind = syntax_enum(syntax, "pipeline", pipeline_names, pipelining->kind);
     RingSet left = pipelining->rings;
     if (syntax_key(syntax, "rings", left)) {
         for (int i = 0, count = __builtin_popcount(left); syntax_list(syntax, i, count, MOST_RINGS);
              i++, left &= left - 1)
-            pipelining->rings |= RING_BIT(
-                (uint64_t)syntax_number(syntax, left ? __builtin_ctz(left) : 0) % MOST_RINGS);
+            pipelining->rings |=
+                RING_BIT(syntax_ring(syntax, frame, left ? __builtin_ctz(left) : 0));
     }
     SYNTAX_INT(syntax, pipelining, window);
     pipelining->overlap = syntax_enum(syntax, "overlap", overlaps, pipelining->overlap);
@@ -115,8 +135,10 @@ void syntax_tiles(Syntax *syntax, NestTiles *tiles) {
     static const char *const hazards[] = {"none", "barrier", "snapshot", NULL};
     const Program *program = tiles->program;
     syntax_require(syntax, "tiles");
-    syntax_by_index(syntax, "sizes", tiles->sizes, 1);
-    SYNTAX_INDICES(syntax, tiles, used);
+    syntax_sizes(syntax, "sizes", tiles->sizes);
+    IndexSet all =
+        program->indices.count ? ~(IndexSet)0 >> (MAX_INDICES - program->indices.count) : 0;
+    tiles->used = all & ~syntax_indices(syntax, "unused", all & ~tiles->used);
     SYNTAX_INDICES(syntax, tiles, looped);
     SYNTAX_INDICES(syntax, tiles, aligned);
     SYNTAX_INDICES(syntax, tiles, folded);
@@ -154,13 +176,15 @@ void syntax_tiles(Syntax *syntax, NestTiles *tiles) {
 
 static void describe_rules(Syntax *syntax, PlanRules *rules) {
     rules->policy = (uint32_t)syntax_choice(syntax, policy_names, (int)rules->policy);
-    rules->reduce = (uint32_t)syntax_enum(syntax, "reduce", reduce_names, (int)rules->reduce);
-    SYNTAX_INT(syntax, rules, queue_order);
+    rules->reduce = syntax_key(syntax, "reduce", rules->reduce != REDUCE_NONE)
+                        ? (uint32_t)syntax_choice(syntax, reduce_names, (int)rules->reduce)
+                        : REDUCE_NONE;
+    SYNTAX_INT_OR(syntax, rules, queue_order, ORDER_TASK);
     SYNTAX_INT(syntax, rules, tree_shape);
     SYNTAX_INT(syntax, rules, consumer);
-    SYNTAX_INT(syntax, rules, cluster);
+    SYNTAX_INT_OR(syntax, rules, cluster, 1);
     SYNTAX_INT(syntax, rules, gathers);
-    SYNTAX_INT(syntax, rules, last_inputs);
+    SYNTAX_INT_OR(syntax, rules, last_inputs, USUAL_LAST_INPUTS);
     SYNTAX_INT(syntax, rules, item_cost);
     SYNTAX_INT(syntax, rules, merge_cost);
     SYNTAX_INT(syntax, rules, least_share);
@@ -173,8 +197,8 @@ static void describe_order(Syntax *syntax, Order *order) {
     SYNTAX_FLAG(syntax, order, tickets);
     SYNTAX_INDICES(syntax, order, reversed);
     if (SYNTAX_INT(syntax, order, band)) {
-        order->banded = syntax_index(syntax, order->banded);
-        order->across = syntax_index(syntax, order->across);
+        order->banded = describe_index(syntax, "along", order->banded);
+        order->across = describe_index(syntax, "across", order->across);
     }
     int count = 0;
     if (syntax_key(syntax, "fastest", order->fastest_count))
@@ -187,7 +211,8 @@ static void describe_scheduler(Syntax *syntax, TileScheduler *scheduler) {
     syntax_require(syntax, "scheduler");
     describe_rules(syntax, &scheduler->rules);
     SYNTAX_FLAG(syntax, scheduler, on_host);
-    SYNTAX_INDICES(syntax, scheduler, tasks);
+    scheduler->tasks =
+        syntax_indices_or(syntax, "tasks", scheduler->tasks, syntax->names->program->tasks);
     scheduler->most_tiles = syntax_value(syntax, "most_tiles", scheduler->most_tiles);
     SYNTAX_INT(syntax, scheduler, ctas_per_sm);
     SYNTAX_INT(syntax, scheduler, most_sms);
@@ -208,9 +233,10 @@ static void describe_scheduler(Syntax *syntax, TileScheduler *scheduler) {
 
 void syntax_frame(Syntax *syntax, KernelFrame *frame) {
     syntax_require(syntax, "target");
+    Location location = syntax_parses(syntax) ? syntax_location(syntax) : NOWHERE;
     frame->target = target_find(syntax_name(syntax, frame->target ? frame->target->name : NULL));
     if (!frame->target)
-        syntax_expected(syntax, "a known target before this");
+        syntax_expected_at(syntax, location, "a known target");
     SYNTAX_INT(syntax, frame, resident_ctas);
     SYNTAX_FLAG(syntax, frame, ping_pong);
     SYNTAX_FLAG(syntax, frame, dependent_launch);
@@ -218,7 +244,7 @@ void syntax_frame(Syntax *syntax, KernelFrame *frame) {
 
     for (size_t i = 0; syntax_word(syntax, "warps", i < frame->roles.count); i++) {
         Role *role = SYNTAX_ITEM(syntax, frame->roles, i);
-        role->warps = (int)syntax_number(syntax, role->warps);
+        role->warps = syntax_bounded(syntax, role->warps, 1, WARP_SIZE);
         SYNTAX_INT(syntax, role, idle_warps);
         SYNTAX_INT(syntax, role, registers);
         syntax_end_line(syntax);
@@ -229,7 +255,7 @@ void syntax_frame(Syntax *syntax, KernelFrame *frame) {
         SYNTAX_INT(syntax, ring, stages);
         SYNTAX_INT(syntax, ring, producer);
         SYNTAX_FLAG(syntax, ring, once);
-        SYNTAX_INT(syntax, ring, sub_buffers);
+        SYNTAX_INT_OR(syntax, ring, sub_buffers, 1);
         syntax_end_line(syntax);
     }
     describe_scheduler(syntax, &frame->scheduler);

@@ -93,21 +93,34 @@ static const Value *parse_constant(Syntax *syntax, Type type) {
     syntax_peek(syntax);
     Number integer = {.integer = strtoll(syntax->at, &integer_end, 10)};
     Number real = {.real = strtof(syntax->at, &real_end)};
-    if (real_end == syntax->at)
+    if (real_end == syntax->at || *syntax->at == '\n')
         syntax_expected(syntax, "an expression");
     type = type != TYPE_COUNT ? type : real_end > integer_end ? TYPE_F32 : TYPE_I64;
-    syntax->at = real_end;
+    syntax->at = type_is_float(type) ? real_end : integer_end;
     return value_constant(syntax->names->program, type, type_is_float(type) ? real : integer);
 }
 
+/* The builder takes it for granted that the operands suit the operation. */
+static const Value *build_checked(Syntax *syntax, Location location, const Value *model) {
+    if (op_is_elementwise(model->op) && !value_suits_operands(model))
+        syntax_expected_at(
+            syntax, location,
+            arena_format(syntax->arena, "operands whose types suit '%s'", op_name(model->op)));
+    return value_build(syntax->names->program, model);
+}
+
 static const Value *parse_call(Syntax *syntax) {
+    Location location = syntax_location(syntax);
     const Value *operands[3];
     Value model = {.rough = syntax_word(syntax, "rough", false), .operands = operands};
-    model.op = syntax_op(syntax, OP_COUNT);
+    model.op = 0;
+    while (model.op < OP_COUNT && !syntax_word(syntax, op_name(model.op), false))
+        model.op++;
     bool converts = model.op == OP_CAST || model.op == OP_BITCAST;
     bool bounds_chunk = model.op == OP_CHUNK_BEGIN || model.op == OP_CHUNK_END;
-    if (!op_is_elementwise(model.op) && !bounds_chunk)
-        syntax_expected(syntax, "an elementwise operation");
+    if (model.op == OP_COUNT || (!op_is_elementwise(model.op) && !bounds_chunk))
+        syntax_expected_at(syntax, location,
+                           "a name that has been declared, or an elementwise operation");
     if (converts || model.op == OP_SHIFTED_EXP)
         syntax_require(syntax, ":");
     model.type = converts ? syntax_type(syntax, TYPE_COUNT) : TYPE_I64;
@@ -125,7 +138,7 @@ static const Value *parse_call(Syntax *syntax) {
     }
     syntax_require(syntax, ")");
     model.type = op_is_comparison(model.op) ? TYPE_BOOL : model.type;
-    return value_build(syntax->names->program, &model);
+    return build_checked(syntax, location, &model);
 }
 
 static const Value *parse_operand(Syntax *syntax);
@@ -144,7 +157,7 @@ static const Value *parse_shared(Syntax *syntax) {
     return names->shared.items[number];
 }
 
-static const Value *parse_operand(Syntax *syntax) {
+static const Value *parse_primary(Syntax *syntax) {
     Program *program = syntax->names->program;
     if (syntax_punctuation(syntax, "$", false))
         return parse_shared(syntax);
@@ -176,6 +189,13 @@ static const Value *parse_operand(Syntax *syntax) {
     return is_number ? parse_constant(syntax, TYPE_COUNT) : parse_call(syntax);
 }
 
+static const Value *parse_operand(Syntax *syntax) {
+    syntax_descend(syntax);
+    const Value *value = parse_primary(syntax);
+    syntax->depth--;
+    return value;
+}
+
 /* An operator has a space after it, which tells `a % b` from the operand `%b`. */
 static Op parse_operator(Syntax *syntax) {
     syntax_peek(syntax);
@@ -196,18 +216,29 @@ const Value *syntax_expression(Syntax *syntax, const Value *value) {
         return value;
     }
     const Value *left = parse_operand(syntax);
+    Location location = syntax_location(syntax);
     Op op = parse_operator(syntax);
-    return op == OP_COUNT ? left
-                          : value_binary(syntax->names->program, op, left, parse_operand(syntax));
+    if (op == OP_COUNT)
+        return left;
+    return build_checked(syntax, location,
+                         &(Value){.op = op,
+                                  .type = op_is_comparison(op) ? TYPE_BOOL : left->type,
+                                  .operand_count = 2,
+                                  .operands = (const Value *[]){left, parse_operand(syntax)}});
 }
 
-const Value *syntax_value(Syntax *syntax, const char *name, const Value *value) {
-    if (!syntax_key(syntax, name, value))
-        return NULL;
+const Value *syntax_value_or(Syntax *syntax, const char *name, const Value *value,
+                             const Value *usual) {
+    if (!syntax_key(syntax, name, value != usual))
+        return usual;
     if (syntax_parses(syntax))
         return parse_operand(syntax);
     print_operand(syntax, value);
     return value;
+}
+
+const Value *syntax_value(Syntax *syntax, const char *name, const Value *value) {
+    return syntax_value_or(syntax, name, value, NULL);
 }
 
 void syntax_expressions(Syntax *syntax, const Value **values, int count) {
@@ -215,5 +246,6 @@ void syntax_expressions(Syntax *syntax, const Value **values, int count) {
     for (; syntax_list(syntax, i, count, count); i++)
         values[i] = syntax_expression(syntax, values[i]);
     if (i < count)
-        syntax_expected(syntax, arena_format(syntax->arena, "%d subscripts", count));
+        syntax_expected(syntax,
+                        arena_format(syntax->arena, "%d entries in the list before this", count));
 }

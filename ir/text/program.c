@@ -1,8 +1,15 @@
-/* The declarations of a program, and the names that they give. */
+/* The declarations of a program, and the names that they give:
+ *
+ *     size M, K
+ *     input a bf16[M, K]
+ *     assume (K % 8) == 0
+ *     task i 0 .. M */
 #include "ir/text/syntax.h"
 
 #include <ctype.h>
 #include <string.h>
+
+enum { USUAL_ALIGN = 16, TO_BE_FOUND = -2, HEAVIEST_DIGIT = 1 << 29 };
 
 /* The name as one word, with a prime for each earlier part that has the same. */
 static const char *label_for(Syntax *syntax, const char *name) {
@@ -47,6 +54,11 @@ void syntax_use(Syntax *syntax, Program *program) {
 
 /* The label, and the name too if that is not the label less its primes. */
 static const char *declare(Syntax *syntax, const char *name) {
+    for (size_t i = 0; syntax_parses(syntax) && i < syntax->names->labels.count; i++) {
+        Location location = syntax_location(syntax);
+        if (syntax_word(syntax, syntax->names->labels.items[i], false))
+            syntax_expected_at(syntax, location, "a name that is new");
+    }
     const char *label = syntax_name(syntax, name ? label_for(syntax, name) : NULL);
     const char *plain = arena_format(syntax->arena, "%.*s", (int)strcspn(label, "'"), label);
     LIST_PUSH(syntax->arena, syntax->names->labels, label);
@@ -92,69 +104,157 @@ Op syntax_next_named(Syntax *syntax) {
                                                          : OP_INDEX;
 }
 
-static void describe_symbol(Syntax *syntax, Symbol *symbol) {
+/* A size usually comes from the first dimension that has just that extent. */
+static Symbol with_usual_source(const Program *program, int number) {
+    Symbol symbol = program->symbols.items[number];
+    symbol.from_stride = false;
+    symbol.offset = symbol.dimension = 0;
+    for (symbol.tensor = 0; symbol.tensor < (int)program->tensors.count; symbol.tensor++) {
+        const Tensor *tensor = &program->tensors.items[symbol.tensor];
+        for (int d = 0; d < tensor->rank; d++) {
+            if (tensor->shape[d]->op == OP_SYMBOL && tensor->shape[d]->ref == number) {
+                symbol.dimension = d;
+                return symbol;
+            }
+        }
+    }
+    symbol.tensor = -1;
+    return symbol;
+}
+
+static void describe_size(Syntax *syntax, Program *program, size_t number) {
+    Symbol *symbol = SYNTAX_ITEM(syntax, program->symbols, number);
+    Symbol usual = with_usual_source(program, (int)number);
     symbol->name = declare(syntax, symbol->name);
-    symbol->type = syntax_type(syntax, symbol->type);
-    SYNTAX_FLAG(syntax, symbol, is_size);
-    symbol->tensor = syntax_key(syntax, "tensor", symbol->tensor >= 0)
-                         ? (int)syntax_number(syntax, symbol->tensor)
-                         : -1;
+    symbol->type = TYPE_I64;
+    symbol->is_size = true;
+    if (!syntax_key(syntax, "tensor",
+                    symbol->tensor != usual.tensor || symbol->dimension != usual.dimension ||
+                        symbol->from_stride || symbol->offset)) {
+        symbol->tensor = syntax_parses(syntax) ? TO_BE_FOUND : symbol->tensor;
+        return;
+    }
+    symbol->tensor = syntax_bounded(syntax, symbol->tensor, -1, INT32_MAX);
     SYNTAX_INT(syntax, symbol, dimension);
     SYNTAX_FLAG(syntax, symbol, from_stride);
     if (syntax_key(syntax, "offset", symbol->offset))
         symbol->offset = syntax_number(syntax, symbol->offset);
 }
 
-static void describe_tensor(Syntax *syntax, Tensor *tensor) {
-    static const char *const roles[] = {"input", "output", "inout", NULL};
-    tensor->name = declare(syntax, tensor->name);
-    tensor->role = syntax_choice(syntax, roles, tensor->role);
-    tensor->type = syntax_type(syntax, tensor->type);
-    int rank = 0;
-    for (; syntax_list(syntax, rank, tensor->rank, MAX_RANK); rank++)
-        tensor->shape[rank] = syntax_expression(syntax, tensor->shape[rank]);
-    tensor->rank = rank;
-    if (!syntax_key(syntax, "strides", true))
-        syntax_expected(syntax, "'strides='");
-    syntax_expressions(syntax, tensor->strides, rank);
-    SYNTAX_INT(syntax, tensor, align);
-    tensor->outside = syntax_value(syntax, "outside", tensor->outside);
+static bool has_size(const Program *program, size_t number) {
+    return number < program->symbols.count && program->symbols.items[number].is_size;
 }
 
-static void describe_index(Syntax *syntax, Program *program, int number) {
-    static const char *const kinds[] = {"task", "axis", "chunk", NULL};
-    Index *index = &program->indices.items[number];
-    index->name = declare(syntax, index->name);
-    index->kind = syntax_choice(syntax, kinds, index->kind);
-    if (syntax_parses(syntax) && index->kind == INDEX_TASK)
-        program->tasks |= INDEX_BIT(number);
+static void describe_symbols(Syntax *syntax, Program *program) {
+    for (size_t i = 0;; i++) {
+        if (syntax_word(syntax, "size", has_size(program, i))) {
+            describe_size(syntax, program, i);
+            while (syntax_punctuation(syntax, ", ", has_size(program, i + 1)))
+                describe_size(syntax, program, ++i);
+        } else if (syntax_word(syntax, "scalar", i < program->symbols.count)) {
+            Symbol *symbol = SYNTAX_ITEM(syntax, program->symbols, i);
+            symbol->name = declare(syntax, symbol->name);
+            symbol->type = syntax_type(syntax, symbol->type);
+            symbol->tensor = -1;
+        } else {
+            return;
+        }
+        syntax_end_line(syntax);
+    }
+}
+
+/* One of three words, if there is any: its number, or else -1. */
+static int describe_kind(Syntax *syntax, const char *const words[3], int kind) {
+    for (int i = 0; i < 3; i++)
+        if (syntax_word(syntax, words[i], i == kind))
+            return i;
+    return -1;
+}
+
+static const Value *describe_integer(Syntax *syntax, const Value *value) {
+    Location location = syntax_parses(syntax) ? syntax_location(syntax) : NOWHERE;
+    value = syntax_expression(syntax, value);
+    if (syntax_parses(syntax) && value->type != TYPE_I64)
+        syntax_expected_at(syntax, location, "an expression of type i64");
+    return value;
+}
+
+static void describe_strides(Syntax *syntax, Tensor *tensor) {
+    Program *program = syntax->names->program;
+    const Value *row_major[MAX_RANK] = {0};
+    for (int d = tensor->rank - 1; d >= 0; d--)
+        row_major[d] = d + 1 == tensor->rank ? value_integer(program, 1)
+                                             : value_binary(program, OP_MULTIPLY,
+                                                            tensor->shape[d + 1], row_major[d + 1]);
+    size_t bytes = (size_t)tensor->rank * sizeof(const Value *);
+    if (!syntax_key(syntax, "strides",
+                    tensor->strided || memcmp(row_major, tensor->strides, bytes) != 0)) {
+        memcpy(tensor->strides, row_major, bytes);
+        return;
+    }
+    syntax_expressions(syntax, tensor->strides, tensor->rank);
+    tensor->strided |= syntax_parses(syntax);
+}
+
+static void describe_tensors(Syntax *syntax, Program *program) {
+    static const char *const roles[] = {"input", "output", "inout"};
+    for (size_t i = 0;; i++) {
+        int role = describe_kind(
+            syntax, roles, i < program->tensors.count ? (int)program->tensors.items[i].role : -1);
+        if (role < 0)
+            return;
+        Tensor *tensor = SYNTAX_ITEM(syntax, program->tensors, i);
+        tensor->role = role;
+        tensor->name = declare(syntax, tensor->name);
+        tensor->type = syntax_type(syntax, tensor->type);
+        int rank = 0;
+        for (; syntax_list(syntax, rank, tensor->rank, MAX_RANK); rank++)
+            tensor->shape[rank] = describe_integer(syntax, tensor->shape[rank]);
+        tensor->rank = rank;
+        describe_strides(syntax, tensor);
+        SYNTAX_INT_OR(syntax, tensor, align, USUAL_ALIGN);
+        tensor->outside = syntax_value(syntax, "outside", tensor->outside);
+        syntax_end_line(syntax);
+    }
+}
+
+static void describe_indices(Syntax *syntax, Program *program) {
+    static const char *const kinds[] = {"task", "axis", "chunk"};
+    for (size_t i = 0; i < MAX_INDICES; i++) {
+        int kind = describe_kind(
+            syntax, kinds, i < program->indices.count ? (int)program->indices.items[i].kind : -1);
+        if (kind < 0)
+            return;
+        Index *index = SYNTAX_ITEM(syntax, program->indices, i);
+        index->kind = kind;
+        index->name = declare(syntax, index->name);
+        if (syntax_parses(syntax) && index->kind == INDEX_TASK)
+            program->tasks |= INDEX_BIT(i);
+        index->low = describe_integer(syntax, index->low);
+        syntax_require(syntax, " .. ");
+        index->high = describe_integer(syntax, index->high);
+        syntax_end_line(syntax);
+    }
 }
 
 Program *syntax_declarations(Syntax *syntax, Program *program) {
     program = program ? program : program_create(syntax->arena, "");
     start_names(syntax, program);
-    for (size_t i = 0; syntax_word(syntax, "symbol", i < program->symbols.count); i++) {
-        describe_symbol(syntax, SYNTAX_ITEM(syntax, program->symbols, i));
-        syntax_end_line(syntax);
-    }
-    for (size_t i = 0; syntax_word(syntax, "tensor", i < program->tensors.count); i++) {
-        describe_tensor(syntax, SYNTAX_ITEM(syntax, program->tensors, i));
-        syntax_end_line(syntax);
-    }
+    describe_symbols(syntax, program);
+    describe_tensors(syntax, program);
+    for (size_t i = 0; i < program->symbols.count; i++)
+        if (program->symbols.items[i].tensor == TO_BE_FOUND)
+            program->symbols.items[i] = with_usual_source(program, (int)i);
     for (size_t i = 0; syntax_word(syntax, "assume", i < program->assumptions.count); i++) {
         Assumption *assumption = SYNTAX_ITEM(syntax, program->assumptions, i);
+        const char *start = syntax_parses(syntax) && syntax_peek(syntax) ? syntax->at : NULL;
         assumption->condition = syntax_expression(syntax, assumption->condition);
+        if (start)
+            assumption->text =
+                arena_format(syntax->arena, "%.*s", (int)strcspn(start, ";\n"), start);
         syntax_end_line(syntax);
     }
-    for (size_t i = 0; i < MAX_INDICES && syntax_word(syntax, "index", i < program->indices.count);
-         i++) {
-        Index *index = SYNTAX_ITEM(syntax, program->indices, i);
-        describe_index(syntax, program, (int)i);
-        index->low = syntax_expression(syntax, index->low);
-        syntax_require(syntax, " .. ");
-        index->high = syntax_expression(syntax, index->high);
-        syntax_end_line(syntax);
-    }
+    describe_indices(syntax, program);
     return program;
 }
 
@@ -168,11 +268,16 @@ IndexSet syntax_index_list(Syntax *syntax, IndexSet indices) {
     return listed;
 }
 
-IndexSet syntax_indices(Syntax *syntax, const char *name, IndexSet indices) {
-    return syntax_key(syntax, name, indices) ? syntax_index_list(syntax, indices) : 0;
+IndexSet syntax_indices_or(Syntax *syntax, const char *name, IndexSet indices, IndexSet usual) {
+    return syntax_key(syntax, name, indices != usual) ? syntax_index_list(syntax, indices) : usual;
 }
 
-void syntax_by_index(Syntax *syntax, const char *name, int *numbers, int usual) {
+IndexSet syntax_indices(Syntax *syntax, const char *name, IndexSet indices) {
+    return syntax_indices_or(syntax, name, indices, 0);
+}
+
+static void describe_by_index(Syntax *syntax, const char *name, int *numbers, int usual,
+                              int least) {
     IndexSet unusual = 0;
     for (int index = 0; index < MAX_INDICES; index++) {
         if (syntax_parses(syntax))
@@ -186,8 +291,16 @@ void syntax_by_index(Syntax *syntax, const char *name, int *numbers, int usual) 
          i++) {
         index = syntax_index(syntax, index_after(unusual, index));
         syntax_require(syntax, ":");
-        numbers[index] = (int)syntax_number(syntax, numbers[index]);
+        numbers[index] = syntax_bounded(syntax, numbers[index], least, INT32_MAX);
     }
+}
+
+void syntax_by_index(Syntax *syntax, const char *name, int *numbers, int usual) {
+    describe_by_index(syntax, name, numbers, usual, INT32_MIN);
+}
+
+void syntax_sizes(Syntax *syntax, const char *name, int *sizes) {
+    describe_by_index(syntax, name, sizes, 1, 1);
 }
 
 static Digit bare_digit(Syntax *syntax, Digit digit) {
@@ -195,7 +308,7 @@ static Digit bare_digit(Syntax *syntax, Digit digit) {
         return (Digit){0};
     digit.index = syntax_index(syntax, digit.index);
     syntax_require(syntax, ":");
-    digit.weight = (int)syntax_number(syntax, digit.weight);
+    digit.weight = syntax_bounded(syntax, digit.weight, 1, HEAVIEST_DIGIT);
     return digit;
 }
 
@@ -236,9 +349,10 @@ void syntax_layout(Syntax *syntax, const char *name, Layout *layout) {
         syntax_expected(syntax, "a layout");
 }
 
-/* Each digit is "index:weight:count:stride". */
+/* Each digit is "index:weight:count:stride". Usually the tile is dense, and one box. */
 void syntax_shared_layout(Syntax *syntax, SharedLayout *layout) {
     int count = 0;
+    int64_t span = 0;
     syntax_punctuation(syntax, " ", true);
     for (; syntax_list(syntax, count, layout->digit_count, MAX_SHARED_DIGITS); count++) {
         SharedDigit *digit = &layout->digits[count];
@@ -246,12 +360,15 @@ void syntax_shared_layout(Syntax *syntax, SharedLayout *layout) {
         digit->index = syntax_index(syntax, digit->index);
         for (size_t i = 0; i < COUNT_OF(numbers); i++) {
             syntax_require(syntax, ":");
-            *numbers[i] = (int)syntax_number(syntax, *numbers[i]);
+            *numbers[i] =
+                syntax_bounded(syntax, *numbers[i], numbers[i] != &digit->stride, INT32_MAX);
         }
+        int64_t reach = (int64_t)digit->count * digit->stride;
+        span = reach > span && reach <= INT32_MAX ? reach : span;
     }
     layout->digit_count = count;
-    SYNTAX_INT(syntax, layout, box_digits);
+    SYNTAX_INT_OR(syntax, layout, box_digits, count);
     SYNTAX_INT(syntax, layout, swizzle);
-    SYNTAX_INT(syntax, layout, element_bytes);
-    SYNTAX_INT(syntax, layout, bytes);
+    SYNTAX_INT_OR(syntax, layout, element_bytes, count ? layout->digits[0].stride : 0);
+    SYNTAX_INT_OR(syntax, layout, bytes, (int)span);
 }

@@ -2,11 +2,12 @@
 #include "ir/text/syntax.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { INDENT = 2 };
+enum { INDENT = 2, DEEPEST = 2000 };
 
 static bool is_in_word(char letter) {
     return isalnum((unsigned char)letter) || (letter && strchr("_.'", letter));
@@ -31,26 +32,41 @@ void syntax_print(Description *describe, const void *object, Text *out) {
 bool syntax_parse(Description *describe, void *object, const SourceFile *source,
                   Diagnostics *diagnostics) {
     Syntax *syntax = ARENA_NEW(diagnostics->arena, Syntax);
-    *syntax = (Syntax){diagnostics->arena, .source = source, .at = source->text,
-                       .diagnostics = diagnostics};
+    *syntax = (Syntax){diagnostics->arena,         .source = source, .at = source->text,
+                       .line_start = source->text, .line = 1,        .diagnostics = diagnostics};
     if (setjmp(syntax->on_error))
         return false;
     skip_blank_lines(syntax);
     describe(syntax, object);
-    if (syntax_peek(syntax))
+    if (syntax_peek(syntax) || syntax->at != source->text + source->length)
         syntax_expected(syntax, "the end of the text");
     return true;
 }
 
-void syntax_expected(Syntax *syntax, const char *what) {
-    Location location = {syntax->source, 1, 1};
+Location syntax_location(Syntax *syntax) {
     syntax_peek(syntax);
-    for (const char *at = syntax->source->text; at < syntax->at; at++) {
-        location.line += *at == '\n';
-        location.column = *at == '\n' ? 1 : location.column + 1;
+    for (const char *at = syntax->line_start; at < syntax->at; at++) {
+        if (*at == '\n') {
+            syntax->line++;
+            syntax->line_start = at + 1;
+        }
     }
+    return (Location){syntax->source, syntax->line,
+                      (uint32_t)(syntax->at - syntax->line_start) + 1};
+}
+
+void syntax_expected_at(Syntax *syntax, Location location, const char *what) {
     diagnose(syntax->diagnostics, SEVERITY_ERROR, location, "expected %s", what);
     longjmp(syntax->on_error, 1);
+}
+
+void syntax_expected(Syntax *syntax, const char *what) {
+    syntax_expected_at(syntax, syntax_location(syntax), what);
+}
+
+void syntax_descend(Syntax *syntax) {
+    if (++syntax->depth > DEEPEST && syntax_parses(syntax))
+        syntax_expected(syntax, "less deeply nested text");
 }
 
 /* Indents a new line. A word is set off from what it follows, unless that leads into it. */
@@ -132,7 +148,7 @@ void syntax_comment(Syntax *syntax, const char *text) {
 void syntax_open(Syntax *syntax) {
     syntax_require(syntax, " {");
     syntax_end_line(syntax);
-    syntax->depth++;
+    syntax_descend(syntax);
 }
 
 void syntax_close(Syntax *syntax) {
@@ -175,11 +191,23 @@ int64_t syntax_number(Syntax *syntax, int64_t number) {
         return number;
     }
     char *end;
-    if (!isdigit((unsigned char)syntax_peek(syntax)) && *syntax->at != '-')
-        syntax_expected(syntax, "a number");
+    bool is_number = isdigit((unsigned char)syntax_peek(syntax)) || *syntax->at == '-';
+    errno = 0;
     number = strtoll(syntax->at, &end, 10);
+    if (!is_number || end == syntax->at || errno)
+        syntax_expected(syntax, errno == ERANGE ? "a number of 64 bits" : "a number");
     syntax->at = end;
     return number;
+}
+
+int syntax_bounded(Syntax *syntax, int number, int least, int most) {
+    const char *start = syntax->at;
+    int64_t wide = syntax_number(syntax, number);
+    if (syntax_parses(syntax) && (wide < least || wide > most)) {
+        syntax->at = start;
+        syntax_expected(syntax, arena_format(syntax->arena, "a number from %d to %d", least, most));
+    }
+    return (int)wide;
 }
 
 int syntax_choice(Syntax *syntax, const char *const *names, int choice) {
@@ -206,8 +234,14 @@ Op syntax_op(Syntax *syntax, Op op) {
     syntax_expected(syntax, "an operation");
 }
 
+int syntax_int_or(Syntax *syntax, const char *name, int number, int usual) {
+    return syntax_key(syntax, name, number != usual)
+               ? syntax_bounded(syntax, number, INT32_MIN, INT32_MAX)
+               : usual;
+}
+
 int syntax_int(Syntax *syntax, const char *name, int number) {
-    return syntax_key(syntax, name, number) ? (int)syntax_number(syntax, number) : 0;
+    return syntax_int_or(syntax, name, number, 0);
 }
 
 int syntax_enum(Syntax *syntax, const char *name, const char *const *names, int choice) {

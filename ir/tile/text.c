@@ -20,12 +20,13 @@ static TileOp *describe_operand(Listing *listing, TileOp *operand) {
     Syntax *syntax = listing->syntax;
     if (syntax_word(syntax, "_", !operand))
         return NULL;
+    Location location = syntax_parses(syntax) ? syntax_location(syntax) : NOWHERE;
     syntax_require(syntax, " %");
     size_t number = (size_t)syntax_number(syntax, operand ? listing->numbers[operand->id] : 0);
     if (!syntax_parses(syntax))
         return operand;
     if (number >= listing->results.count || !listing->results.items[number])
-        syntax_expected(syntax, "a value that has been defined before this");
+        syntax_expected_at(syntax, location, "a value that has been defined");
     return listing->results.items[number];
 }
 
@@ -67,6 +68,7 @@ static void describe_access(Listing *listing, TileOp *op) {
     size_t first = op->opcode == TILE_LOAD ? LOAD_SUBSCRIPTS : STORE_SUBSCRIPTS;
     access->tensor = syntax_tensor(syntax, access->tensor);
     int rank = syntax->names->program->tensors.items[access->tensor].rank;
+    operand_at(listing, op, first + (size_t)rank - 1);
     for (int d = 0; syntax_list(syntax, d, rank, rank); d++) {
         TileOp **operand = operand_at(listing, op, first + (size_t)d);
         if (syntax_parses(syntax) ? syntax_peek(syntax) == '%' : *operand != NULL)
@@ -113,7 +115,7 @@ static void describe_alloc(Listing *listing, TileOp *op) {
     if (buffer->kind == BUFFER_MIRROR) {
         Mirror *mirror =
             buffer->mirror ? (Mirror *)buffer->mirror : ARENA_NEW(syntax->arena, Mirror);
-        syntax_mirror(syntax, mirror);
+        syntax_mirror(syntax, &listing->kernel->frame, mirror);
         buffer->mirror = mirror;
     }
     if (buffer->kind == BUFFER_WORKSPACE)
@@ -141,7 +143,7 @@ static void describe_permutation(Syntax *syntax, TileOp *op) {
 
 static void describe_merge(Syntax *syntax, TileOp *op) {
     TileMerge *merge = op->merge ? (TileMerge *)op->merge : ARENA_NEW(syntax->arena, TileMerge);
-    syntax_by_index(syntax, "sizes", merge->sizes, 1);
+    syntax_sizes(syntax, "sizes", merge->sizes);
     SYNTAX_INT(syntax, merge, batch);
     SYNTAX_INT(syntax, merge, most_parts);
     SYNTAX_FLAG(syntax, merge, by_lanes);
@@ -155,8 +157,23 @@ static void describe_merge(Syntax *syntax, TileOp *op) {
     op->merge = merge;
 }
 
-/* The word that tells an operation's variants apart. */
-static void describe_variant(Syntax *syntax, TileOp *op) {
+/* "k" or "[k, l]". */
+static void describe_axes(Syntax *syntax, TileOp *op) {
+    bool several =
+        syntax_parses(syntax) ? syntax_peek(syntax) == '[' : __builtin_popcountll(op->axes) != 1;
+    syntax_punctuation(syntax, " ", several);
+    op->axes = several ? syntax_index_list(syntax, op->axes)
+                       : INDEX_BIT(syntax_index(syntax, index_after(op->axes, -1)));
+}
+
+static bool names_axes_first(const TileOp *op) {
+    return op->opcode == TILE_FOR || op->opcode == TILE_AT || op->opcode == TILE_COUNT;
+}
+
+/* The words that tell an operation's variants apart. */
+static void describe_variant(const Listing *listing, TileOp *op) {
+    static const char *const reductions[] = {"sum", "max", "min", NULL};
+    Syntax *syntax = listing->syntax;
     static const char *const masks[] = {"own", "union", "covered", "storable", "leader", NULL};
     static const char *const arguments[] = {"first",   "end",      "whole",  "left",
                                             "right",   "final",    "sharer", "sharers",
@@ -176,7 +193,7 @@ static void describe_variant(Syntax *syntax, TileOp *op) {
     case TILE_REDUCE:
     case TILE_SCAN:
     case TILE_ROWS:
-        op->reduce.op = syntax_op(syntax, op->reduce.op);
+        op->reduce.op = OP_SUM + syntax_choice(syntax, reductions, (int)op->reduce.op - OP_SUM);
         break;
     case TILE_ARGUMENT:
         op->argument.kind = syntax_choice(syntax, arguments, op->argument.kind);
@@ -184,6 +201,11 @@ static void describe_variant(Syntax *syntax, TileOp *op) {
     case TILE_SIGNAL:
     case TILE_WAIT:
         op->sync.event = syntax_choice(syntax, events, op->sync.event);
+        if (op->sync.event <= EVENT_PREVIOUS_FREE)
+            op->sync.ring = syntax_ring(syntax, &listing->kernel->frame, op->sync.ring);
+        break;
+    case TILE_ROLE:
+        op->role = syntax_bounded(syntax, op->role, 0, INT32_MAX);
         break;
     default:
         break;
@@ -258,7 +280,6 @@ static void describe_effect_attributes(Listing *listing, TileOp *op) {
         break;
     case TILE_SIGNAL:
     case TILE_WAIT:
-        SYNTAX_INT(syntax, &op->sync, ring);
         SYNTAX_INT(syntax, &op->sync, pending);
         break;
     case TILE_MARK:
@@ -268,7 +289,7 @@ static void describe_effect_attributes(Listing *listing, TileOp *op) {
         op->mark.payload = syntax_value(syntax, "payload", op->mark.payload);
         break;
     case TILE_FOR:
-        syntax_pipelining(syntax, &op->loop);
+        syntax_pipelining(syntax, &listing->kernel->frame, &op->loop);
         break;
     case TILE_ITEM:
         use_nest(listing, SYNTAX_INT(syntax, &op->item, nest));
@@ -283,22 +304,47 @@ static void describe_effect_attributes(Listing *listing, TileOp *op) {
     }
 }
 
-/* The number of a tile, and the words of a copy, need no type. */
+/* What an operation gives unless its line says otherwise; false if that must always say it. */
+static bool usual_result(const TileOp *op, TileType *type) {
+    const TileOp *variable = op->opcode == TILE_READ ? op->operands.items[0] : NULL;
+    if (variable && variable->opcode == TILE_ALLOC && variable->buffer.kind == BUFFER_REGISTERS)
+        *type = tile_type(variable);
+    else if (op->opcode == TILE_CONST)
+        *type = (TileType){.type = op->expression->type};
+    else if (op->opcode == TILE_FOR || op->opcode == TILE_COUNT)
+        *type = (TileType){.type = TYPE_I64};
+    else if (op->opcode == TILE_COPY)
+        *type = (TileType){.type = TYPE_I32};
+    else
+        return false;
+    return true;
+}
+
 static void describe_result(Syntax *syntax, TileOp *op) {
-    if (op->opcode == TILE_FOR || op->opcode == TILE_COPY) {
-        op->type = op->opcode == TILE_FOR ? TYPE_I64 : TYPE_I32;
-        op->has_layout = true;
+    TileType usual;
+    bool has_usual = usual_result(op, &usual), has_result = tile_op_info(op->opcode)->has_result;
+    bool is_usual = has_usual && op->has_layout && op->type == usual.type &&
+                    op->indices == usual.indices && layout_equal(&op->layout, &usual.layout);
+    if (!syntax_punctuation(syntax, " : ", !is_usual && (has_result || op->has_layout))) {
+        if (has_result && !has_usual)
+            syntax_expected(syntax, "':' and the type of the result");
+        if (has_usual) {
+            op->type = usual.type;
+            op->indices = usual.indices;
+            op->layout = usual.layout;
+            op->has_layout = true;
+        }
         return;
     }
-    if (!syntax_punctuation(syntax, " : ", tile_op_info(op->opcode)->has_result || op->has_layout))
-        return;
     op->type = syntax_type(syntax, op->type);
     if (syntax_parses(syntax) ? syntax_peek(syntax) == '[' : op->indices != 0)
         op->indices = syntax_index_list(syntax, op->indices);
-    /* A single element has only one layout. */
-    bool is_obvious = !op->indices && op->has_layout;
+    /* No thread has a part of its own of a single element, or of a buffer in memory. */
+    bool needs_none = !op->indices || op->opcode == TILE_VIEW ||
+                      (op->opcode == TILE_ALLOC && op->buffer.kind != BUFFER_REGISTERS);
+    bool is_obvious = needs_none && layout_equal(&op->layout, &(Layout){0});
     op->has_layout =
-        syntax_bare_layout(syntax, &op->layout, op->has_layout && !is_obvious) || !op->indices;
+        syntax_bare_layout(syntax, &op->layout, op->has_layout && !is_obvious) || needs_none;
 }
 
 static void describe_block(Listing *listing, TileBlock *block);
@@ -322,10 +368,10 @@ static size_t describe_definition(Listing *listing, const TileOp *op) {
     Syntax *syntax = listing->syntax;
     if (!syntax_punctuation(syntax, "%", op && tile_op_info(op->opcode)->has_result))
         return SIZE_MAX;
-    size_t number = (size_t)syntax_number(syntax, (int64_t)listing->results.count);
-    if (number > MOST_TILE_OPS ||
-        (number < listing->results.count && listing->results.items[number]))
-        syntax_expected(syntax, "a number that is new before this");
+    Location location = op ? NOWHERE : syntax_location(syntax);
+    size_t number = (size_t)syntax_bounded(syntax, (int)listing->results.count, 0, MOST_TILE_OPS);
+    if (number < listing->results.count && listing->results.items[number])
+        syntax_expected_at(syntax, location, "a number that no other value has");
     while (listing->results.count <= number)
         LIST_PUSH(syntax->arena, listing->results, NULL);
     syntax_require(syntax, " = ");
@@ -334,16 +380,21 @@ static size_t describe_definition(Listing *listing, const TileOp *op) {
 
 static void describe_op(Listing *listing, TileBlock *block, TileOp *op) {
     Syntax *syntax = listing->syntax;
+    Location location = op ? NOWHERE : syntax_location(syntax);
     size_t number = describe_definition(listing, op);
     const char *names[TILE_OPCODE_COUNT + 1] = {0};
     for (TileOpcode opcode = 0; opcode < TILE_OPCODE_COUNT; opcode++)
         names[opcode] = tile_op_info(opcode)->name;
     TileOpcode opcode = syntax_choice(syntax, names, op ? (int)op->opcode : 0);
     if (!op)
-        op =
-            tile_emit(&(TileBuilder){listing->kernel, .block = block}, &(TileOp){.opcode = opcode});
+        op = tile_emit(&(TileBuilder){listing->kernel, block, .location = location},
+                       &(TileOp){.opcode = opcode});
+    if (number != SIZE_MAX && !tile_op_info(opcode)->has_result)
+        syntax_expected_at(syntax, location, "no name for an operation without a result");
 
-    describe_variant(syntax, op);
+    describe_variant(listing, op);
+    if (names_axes_first(op))
+        describe_axes(syntax, op);
     if (opcode == TILE_LOAD || opcode == TILE_STORE)
         describe_access(listing, op);
     else if (opcode == TILE_ALLOC)
@@ -352,9 +403,11 @@ static void describe_op(Listing *listing, TileBlock *block, TileOp *op) {
         describe_operands(listing, op);
     describe_value_attributes(syntax, op);
     describe_effect_attributes(listing, op);
-    SYNTAX_INDICES(syntax, op, axes);
+    if (!names_axes_first(op))
+        SYNTAX_INDICES(syntax, op, axes);
     SYNTAX_INDICES(syntax, op, masked);
-    SYNTAX_INT(syntax, op, role);
+    if (op->opcode != TILE_ROLE)
+        SYNTAX_INT(syntax, op, role);
     describe_result(syntax, op);
 
     if (number != SIZE_MAX)
@@ -378,9 +431,13 @@ static void describe_shared_memory(Syntax *syntax, TileKernel *kernel) {
     size_t rings = kernel->frame.rings.count + (tile_ticket_ring(&kernel->frame) >= 0);
     for (size_t i = 0; i < rings; i++) {
         TileRing *ring = &kernel->rings[i];
-        if (!syntax_word(syntax, "stages", ring->stage_bytes || ring->has_barriers))
+        if (!syntax_word(syntax, "stages",
+                         ring->stage_bytes || ring->has_barriers || ring->has_vectors))
             continue;
-        i = (size_t)syntax_int(syntax, "ring", (int)i) % rings;
+        const char *names[MOST_RINGS + 2] = {0};
+        for (size_t k = 0; k < rings; k++)
+            names[k] = tile_ring_schedule(&kernel->frame, (int)k).name;
+        i = (size_t)syntax_choice(syntax, names, (int)i);
         ring = &kernel->rings[i];
         SYNTAX_FLAG(syntax, ring, has_barriers);
         SYNTAX_FLAG(syntax, ring, has_vectors);
@@ -424,7 +481,8 @@ static void describe_kernel(Syntax *syntax, void *object) {
     SYNTAX_FLAG(syntax, kernel, laid_out);
     syntax_end_line(syntax);
 
-    for (size_t i = 0; syntax_word(syntax, "nest", i < kernel->nests.count); i++) {
+    for (size_t i = 0;
+         i < MOST_KERNEL_NESTS && syntax_word(syntax, "nest", i < kernel->nests.count); i++) {
         NestTiles *nest = SYNTAX_ITEM(syntax, kernel->nests, i);
         syntax_open(syntax);
         nest->program = syntax_declarations(syntax, nest->program);

@@ -8,7 +8,7 @@ PYTHON_SOURCES = $(call find_files,runtime scripts examples benchmarks,*.py) $(c
 SHELL_SCRIPTS = $(sort $(shell grep -rlE '^\#!/(usr/)?bin/(env )?(ba)?sh' scripts .ci))
 NATIVE_SOURCES := $(call find_files,runtime/python,*.c)
 TIDY_STAMPS := $(patsubst %.c,$(BUILD)/lint/%.tidy,$(SOURCES) $(UNIT_SOURCES) $(NATIVE_SOURCES) \
-    $(FUZZ_SOURCES))
+    $(FUZZ_SOURCES) $(TILE_OPT_SOURCES))
 
 .PHONY: linters lint-format lint-layers lint-tidy lint-python lint-shell format
 

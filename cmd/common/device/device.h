@@ -26,6 +26,8 @@ typedef bool DeviceRun(Compilation *compilation, const DfcArguments *arguments,
                        const DeviceOptions *options);
 
 DeviceRun device_run_emu;
+/* The same for a compilation that has been through driver_lower. */
+DeviceRun device_emulate;
 /* With no target in the options, it compiles for the GPU that it finds. */
 DeviceRun device_run_cuda;
 DeviceRun device_run_host;

@@ -225,10 +225,10 @@ static Call *begin_calls(const Compilation *compilation) {
     return calls;
 }
 
-bool device_run_emu(Compilation *compilation, const DfcArguments *arguments,
+bool device_emulate(Compilation *compilation, const DfcArguments *arguments,
                     const DeviceOptions *options) {
     int sms = options->sms ? options->sms : EMULATED_SMS;
-    Call *calls = driver_lower(compilation) ? begin_calls(compilation) : NULL;
+    Call *calls = begin_calls(compilation);
     Metadata entry;
     if (!calls ||
         !open_metadata(&entry, compilation->metadata.bytes, compilation->metadata.length, calls))
@@ -241,4 +241,9 @@ bool device_run_emu(Compilation *compilation, const DfcArguments *arguments,
         if (!run(&calls[i], sms, options->seed))
             return false;
     return decode_trace(&calls[entry.lead], options->trace);
+}
+
+bool device_run_emu(Compilation *compilation, const DfcArguments *arguments,
+                    const DeviceOptions *options) {
+    return driver_lower(compilation) && device_emulate(compilation, arguments, options);
 }
