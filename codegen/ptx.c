@@ -62,7 +62,7 @@ static void annotate(const Translation *translation, LLVMAttributeIndex index, c
                                                       (unsigned)strlen(value)));
 }
 
-/* The copy engine reads the map where the launch put it: a copy in local memory would not do. */
+/* TMA reads the map where the launch put it: a copy in local memory would not do. */
 static void pass_tensor_map(const Translation *translation, LLVMAttributeIndex index) {
     LLVMContextRef context = translation->context;
     LLVMTypeRef bytes = LLVMArrayType2(LLVMInt8TypeInContext(context), TENSOR_MAP_BYTES);

@@ -190,8 +190,7 @@ static DfcStatus describe_map(Launch *launch, const Metadata *metadata, uint32_t
             stride = i == 0 ? map->element_bytes : MAP_ALIGN;
         if (extent >> MAP_EXTENT_BITS || stride >> MAP_STRIDE_BITS || (i && stride % MAP_ALIGN))
             return FAIL(error, DFC_ERROR_ARGUMENT,
-                        "the copy engine cannot take '%s' as %" PRIu64 " steps of %" PRIu64
-                        " bytes",
+                        "TMA cannot take '%s' as %" PRIu64 " steps of %" PRIu64 " bytes",
                         tensor_name(metadata, record->tensor), extent, stride);
         map->extents[i] = extent;
         map->strides[i] = stride;

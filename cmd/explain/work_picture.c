@@ -54,9 +54,9 @@ static int count_busy_sms(const Timeline *timeline) {
 static const Selection *plan_again(const json_t *artifact, int sms, Arena *arena) {
     const json_t *scheduler = json_object_get(artifact, "scheduler");
     const char *fingerprint = member_string(json_object_get(artifact, "plan"), "fingerprint");
-    JsonFile unheard = {&(SourceFile){.path = ""}, &(Diagnostics){.arena = arena}};
+    JsonFile silent = {&(SourceFile){.path = ""}, &(Diagnostics){.arena = arena}};
     Problem *problem = ARENA_NEW(arena, Problem);
-    if (!problem_read(problem, json_object_get(scheduler, "inputs"), &unheard))
+    if (!problem_read(problem, json_object_get(scheduler, "inputs"), &silent))
         return NULL;
     problem->candidate = member_string(scheduler, "selected");
     const Selection *selection = select_schedule(problem, arena);
@@ -69,7 +69,7 @@ static const Selection *plan_again(const json_t *artifact, int sms, Arena *arena
     return selection->selected && selection->selected->sms <= TIMELINE_MOST_SMS ? selection : NULL;
 }
 
-/* The CTAs are dealt round the SMs, on which each has a stripe. */
+/* The CTAs go round-robin to the SMs, and each gets a stripe of its SM's row. */
 static Timeline planned_timeline(const Selection *selection, Arena *arena) {
     Timeline timeline = {.unit = "modelled microseconds"};
     if (!selection)

@@ -25,7 +25,7 @@ static Prices prices_of(const PlannedCall *call) {
 static double unplanned_us(const PlannedCall *call, const Prices *prices) {
     double tiles = (double)call->tiles - (double)call->sample.tiles;
     double chunks = mean_chunks(&call->sample);
-    if (!call->sample.rules->blind) {
+    if (!call->sample.rules->mimics_device) {
         Price tile = price_of_fold(prices, chunks);
         return tiles * fmax(tile.own_us / prices->ctas, tile.claim_us);
     }

@@ -130,8 +130,8 @@ static void emit_event(Emitter *emitter, const TileOp *op) {
     case EVENT_PROXY:
         EMIT_EFFECT(emitter, T_PROXY_FENCE);
         break;
-    case EVENT_TURN:
-        (op->opcode == TILE_WAIT ? take_turn : pass_turn)(emitter);
+    case EVENT_PING_PONG:
+        (op->opcode == TILE_WAIT ? ping_pong_wait : ping_pong_signal)(emitter);
         break;
     }
 }

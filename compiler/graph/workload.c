@@ -65,7 +65,7 @@ void graph_hand_down_workload(const ScheduledGraph *graph, const Parsed *whole,
                         : graph_value_of_size(graph, call, &program->symbols.items[i]);
 
     Resolver resolver;
-    resolver_start_frugally(&resolver, whole, arena);
+    resolver_start_for_profile(&resolver, whole, arena);
     Program *scope = program_copy(member->workload.scope);
     WorkloadTensor *tensors = ARENA_ARRAY(arena, WorkloadTensor, program->tensors.count);
     Text canonical = {.arena = arena};
@@ -135,7 +135,7 @@ static int64_t measure(Resolver *resolver, const Tensor *tensor) {
 
 void graph_measure_tensors(ScheduledGraph *graph, const Parsed *whole) {
     Resolver resolver;
-    resolver_start_frugally(&resolver, whole, graph->arena);
+    resolver_start_for_profile(&resolver, whole, graph->arena);
     graph->tensor_bytes = ARENA_ARRAY(graph->arena, int64_t, graph->source->tensors.count);
     for (size_t i = 0; i < graph->source->tensors.count; i++)
         graph->tensor_bytes[i] = measure(&resolver, &graph->source->tensors.items[i]);

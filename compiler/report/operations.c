@@ -107,7 +107,7 @@ static json_t *report_access(const Lowered *lowered, const Sketch *sketch, size_
         operation.reason = "the lanes of each warp hold the whole table";
     } else if (transfer->by_descriptor) {
         operation.instruction = "st.shared, tma";
-        operation.reason = "the copy engine stores whole rows while the threads go on";
+        operation.reason = "TMA stores whole rows while the threads go on";
     } else {
         explain_direct(sketch, access, transfer, &operation);
         operation.reason = source->reason ? source->reason : operation.reason;

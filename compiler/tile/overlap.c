@@ -58,14 +58,14 @@ static void on_rings(TileBuilder *builder, RingSet rings, Event event, TileOp *c
                             : tile_signal(builder, event, ring, condition);
 }
 
-static void take_turn(TileBuilder *builder) {
+static void ping_pong_wait(TileBuilder *builder) {
     if (builder->kernel->frame.ping_pong)
-        tile_wait(builder, EVENT_TURN, 0);
+        tile_wait(builder, EVENT_PING_PONG, 0);
 }
 
-static void pass_turn(TileBuilder *builder) {
+static void ping_pong_signal(TileBuilder *builder) {
     if (builder->kernel->frame.ping_pong)
-        tile_signal(builder, EVENT_TURN, 0, NULL);
+        tile_signal(builder, EVENT_PING_PONG, 0, NULL);
 }
 
 static void commit(TileBuilder *builder, TileOpList products) {
@@ -101,9 +101,9 @@ static void keep_in_flight(Loop *loop, TileOp *op) {
     }
     for (size_t i = 0; i < loop->tails.count; i++)
         LIST_PUSH(arena, products, loop->tails.items[i].product);
-    take_turn(builder);
+    ping_pong_wait(builder);
     commit(builder, products);
-    pass_turn(builder);
+    ping_pong_signal(builder);
     await(builder, (TileOpList){0}, 1);
     write_states(loop, &products);
     on_rings(builder, freed, EVENT_PREVIOUS_FREE, tile_scalar(builder, OP_NOT_EQUAL, op, first));
@@ -206,11 +206,11 @@ typedef struct {
 
 static void issue_round(Round *round) {
     TileBuilder *builder = round->loop->builder;
-    take_turn(builder);
+    ping_pong_wait(builder);
     commit(builder, round->heads);
     if (round->follows)
         round->running = issue_deferred(round->loop);
-    pass_turn(builder);
+    ping_pong_signal(builder);
     await(builder, round->heads, round->follows);
     on_rings(builder, round->loop->early, EVENT_FREE, NULL);
 }
@@ -284,9 +284,9 @@ static void defer(Loop *loop, TileOp *op) {
 
     defer_body(loop, op->regions.items[FOR_INTERIOR], true);
     tile_open(builder, op);
-    take_turn(builder);
+    ping_pong_wait(builder);
     TileOpList last = issue_deferred(loop);
-    pass_turn(builder);
+    ping_pong_signal(builder);
     await_deferred(loop, last);
     write_states(loop, &last);
     defer_body(loop, op->regions.items[FOR_BODY], false);

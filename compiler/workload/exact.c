@@ -31,7 +31,7 @@ static bool refuse_number(const Resolver *resolver, Location location, const cha
 
 bool check_symbol_fits(Resolver *resolver, int index) {
     const Symbol *symbol = &resolver->program->symbols.items[index];
-    const Value *value = resolver->frugal || !resolver->workload->unconverted
+    const Value *value = resolver->for_profile || !resolver->workload->unconverted
                              ? NULL
                              : resolver->workload->unconverted[index];
     if (!value)
@@ -109,12 +109,12 @@ bool store_given_elements(Resolver *resolver, int index) {
         return true;
     Filling filling = {resolver, &resolver->program->tensors.items[index], tensor,
                        given ? given->location : entry->location, .own = tensor->type};
-    if (!resolver->frugal && may_overlap(tensor))
+    if (!resolver->for_profile && may_overlap(tensor))
         filling.written = ARENA_ARRAY(resolver->arena, uint8_t, host_tensor_span(tensor) / 8 + 1);
 
     if (by_formula) {
         const Value *formula =
-            entry->unconverted && !resolver->frugal ? entry->unconverted : entry->formula;
+            entry->unconverted && !resolver->for_profile ? entry->unconverted : entry->formula;
         filling.own = formula->type;
         return formula_visit(tensor, formula, resolver->formulas.evaluator, store_number, &filling);
     }

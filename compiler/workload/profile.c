@@ -83,13 +83,13 @@ static IndexProfile guess_segments(Resolver *resolver, int index, const IndexPro
     return (IndexProfile){true, mean, (int64_t)ceil(mean), ranges, (size_t)count};
 }
 
-void resolver_start_frugally(Resolver *resolver, const Parsed *parsed, Arena *arena) {
+void resolver_start_for_profile(Resolver *resolver, const Parsed *parsed, Arena *arena) {
     WorkloadInput *input = ARENA_NEW(arena, WorkloadInput);
     Diagnostics *ignored = ARENA_NEW(arena, Diagnostics);
     input->parsed = parsed;
     ignored->arena = arena;
     resolver_start(resolver, input, arena, ignored);
-    resolver->frugal = true;
+    resolver->for_profile = true;
     resolver->bytes_left = TENSOR_BYTES;
     resolver->formulas.evaluator->steps_left = FORMULA_STEPS;
 }
@@ -97,7 +97,7 @@ void resolver_start_frugally(Resolver *resolver, const Parsed *parsed, Arena *ar
 int64_t *workload_sizes(const Parsed *parsed, Arena *arena) {
     int64_t *sizes = ARENA_ARRAY(arena, int64_t, parsed->program->symbols.count);
     Resolver resolver;
-    resolver_start_frugally(&resolver, parsed, arena);
+    resolver_start_for_profile(&resolver, parsed, arena);
     for (size_t i = 0; i < parsed->program->symbols.count; i++)
         sizes[i] = parsed->program->symbols.items[i].is_size && resolve_symbol(&resolver, (int)i)
                        ? resolver.own.arguments.symbols[i].integer
@@ -116,7 +116,7 @@ void workload_print_sizes(const Parsed *parsed, Text *out) {
 const IndexProfile *workload_profile(const Parsed *parsed, Arena *arena) {
     IndexProfile *profiles = ARENA_ARRAY(arena, IndexProfile, parsed->program->indices.count);
     Resolver resolver;
-    resolver_start_frugally(&resolver, parsed, arena);
+    resolver_start_for_profile(&resolver, parsed, arena);
     int count = (int)parsed->program->indices.count;
     for (int i = 0; i < count; i++) {
         profiles[i] = profile_index(&resolver, i, RANGE_STEPS / count);

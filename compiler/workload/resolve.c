@@ -171,7 +171,7 @@ static bool find_strides(Resolver *resolver, int index) {
     if (count == 0)
         return true;
     double bytes = fmax(span, count) * type_bytes(tensor->type);
-    double needed = resolver->frugal ? bytes : written_bytes(resolver, index, count);
+    double needed = resolver->for_profile ? bytes : written_bytes(resolver, index, count);
     if (bytes <= MAX_TENSOR_BYTES && needed <= resolver->bytes_left) {
         resolver->bytes_left -= needed;
         return true;
@@ -197,7 +197,7 @@ static bool find_contents(Resolver *resolver, int index) {
     const WorkloadTensor *entry = &resolver->workload->tensors[index];
     const NamedTensor *given = resolver->given[index];
     HostTensor *tensor = &resolver->own.arguments.tensors[index];
-    if ((resolver->frugal && !entry->elements && !entry->formula) ||
+    if ((resolver->for_profile && !entry->elements && !entry->formula) ||
         !resolve_strides(resolver, index))
         return false;
     if (!given && entry->formula && !resolve_uses(resolver, &resolver->formulas, entry->formula))

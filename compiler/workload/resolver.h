@@ -23,7 +23,7 @@ typedef struct {
     const Workload *workload;
     Arena *arena;
     Diagnostics *diagnostics;
-    bool frugal;       /* random tensors stay unknown */
+    bool for_profile;  /* random tensors stay unknown */
     double bytes_left; /* for the elements that must be written */
 
     Scope own, formulas;
@@ -36,7 +36,7 @@ typedef struct {
 bool resolver_start(Resolver *resolver, const WorkloadInput *input, Arena *arena,
                     Diagnostics *diagnostics);
 /* For figures that only steer: it reports nothing, and takes little time and memory. */
-void resolver_start_frugally(Resolver *resolver, const Parsed *parsed, Arena *arena);
+void resolver_start_for_profile(Resolver *resolver, const Parsed *parsed, Arena *arena);
 
 /* Each reports what stands in its way, once. */
 bool resolve_symbol(Resolver *resolver, int symbol);
@@ -46,7 +46,7 @@ bool resolve_contents(Resolver *resolver, int tensor);
 /* Every symbol and tensor that the value uses. */
 bool resolve_uses(Resolver *resolver, Scope *scope, const Value *value);
 
-/* exact.c: both report a value that the argument cannot hold, unless the resolver is frugal. */
+/* exact.c: both report a value that the argument cannot hold, unless `for_profile` is set. */
 bool check_symbol_fits(Resolver *resolver, int symbol);
 /* Fills an allocated tensor from its file, list or formula. */
 bool store_given_elements(Resolver *resolver, int tensor);

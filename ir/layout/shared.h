@@ -1,6 +1,6 @@
 /* Layouts of tiles in shared memory: a mixed-radix number of digits of the indices, then a swizzle.
  *
- * A swizzle of S bytes is the copy engine's: rows are S bytes long, and the number of each 16-byte
+ * A swizzle of S bytes is TMA's: rows are S bytes long, and the number of each 16-byte
  * piece within its row is XORed with the number of the 128-byte line that it is in. The same piece
  * of eight neighbouring rows then lies in eight different groups of banks. */
 #ifndef DFC_IR_LAYOUT_SHARED_H

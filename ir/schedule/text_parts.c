@@ -190,7 +190,7 @@ static void describe_rules(Syntax *syntax, PlanRules *rules) {
     SYNTAX_INT(syntax, rules, least_share);
     SYNTAX_INT(syntax, rules, piece_chunks);
     SYNTAX_INT(syntax, rules, most_pieces);
-    SYNTAX_INT(syntax, rules, blind);
+    SYNTAX_INT(syntax, rules, mimics_device);
 }
 
 static void describe_order(Syntax *syntax, Order *order) {

@@ -25,7 +25,7 @@ typedef struct {
 
 enum { MAX_MAP_RANK = 5, REGION_ALIGN = 256 };
 
-/* A view of a tensor for the copy engine, innermost dimension first. Outside it, copies read 0. */
+/* A view of a tensor for TMA, innermost dimension first. Outside it, copies read 0. */
 typedef struct {
     int tensor;
     int rank;

@@ -180,7 +180,7 @@ static void describe_variant(const Listing *listing, TileOp *op) {
                                             "partial", "captured", NULL};
     static const char *const events[] = {"full",     "free",      "passed",     "previous_free",
                                          "products", "copies_in", "copies_out", "threads",
-                                         "proxy",    "turn",      NULL};
+                                         "proxy",    "ping_pong", NULL};
     switch (op->opcode) {
     case TILE_MASK:
         op->mask.kind = syntax_choice(syntax, masks, op->mask.kind);

@@ -135,9 +135,9 @@ typedef enum {
     EVENT_PRODUCTS,
     EVENT_COPIES_IN,
     EVENT_COPIES_OUT,
-    EVENT_THREADS, /* wait: a barrier of role 0 */
-    EVENT_PROXY,   /* wait: orders this thread's use of shared memory with TMA and wgmma */
-    EVENT_TURN,    /* ping-pong: wait for the tensor cores, or signal the other half */
+    EVENT_THREADS,   /* wait: a barrier of role 0 */
+    EVENT_PROXY,     /* wait: orders this thread's use of shared memory with TMA and wgmma */
+    EVENT_PING_PONG, /* ping-pong: wait for the tensor cores, or signal the other half */
 } Event;
 
 typedef struct {

@@ -9,7 +9,7 @@ enum { TIMES_AT_ONCE = 4 };
 Clock *emu_clock_create(Cluster *cluster) {
     Clock *clock = cluster->state.free_clocks;
     uint32_t stride = cluster->agent_capacity + TIMES_AT_ONCE;
-    size_t senses = cluster->size > 1 ? SENSE_COUNT : KNOWN_RELEASED;
+    size_t senses = cluster->size > 1 ? VISIBILITY_COUNT : KNOWN_RELEASED;
     if (clock)
         cluster->state.free_clocks = clock->next_free;
     else
@@ -29,7 +29,7 @@ void emu_clock_assign(Cluster *cluster, Clock **holder, Clock *clock) {
     }
 }
 
-static void join_sense(Clock *clock, Sense to, const Clock *other, Sense from) {
+static void join_visibility(Clock *clock, Visibility to, const Clock *other, Visibility from) {
     uint32_t *times = clock->times + (size_t)to * clock->stride;
     const uint32_t *others = other->times + (size_t)from * other->stride;
     uint32_t width = other->widths[from];
@@ -45,9 +45,9 @@ static void join_sense(Clock *clock, Sense to, const Clock *other, Sense from) {
 }
 
 static void join_into(Clock *clock, const Clock *other) {
-    for (Sense sense = KNOWN_DONE; sense < SENSE_COUNT; sense++)
-        if (other->widths[sense])
-            join_sense(clock, sense, other, sense);
+    for (Visibility visibility = KNOWN_DONE; visibility < VISIBILITY_COUNT; visibility++)
+        if (other->widths[visibility])
+            join_visibility(clock, visibility, other, visibility);
 }
 
 Clock *emu_clock_join(Cluster *cluster, const Clock *left, const Clock *right) {
@@ -57,12 +57,12 @@ Clock *emu_clock_join(Cluster *cluster, const Clock *left, const Clock *right) {
     return clock;
 }
 
-void emu_clock_promote(Cluster *cluster, Clock **holder, Sense from, Sense to) {
+void emu_clock_promote(Cluster *cluster, Clock **holder, Visibility from, Visibility to) {
     Clock *clock = *holder;
     if (clock->promoted_to != to) {
         Clock *promoted = emu_clock_create(cluster);
         join_into(promoted, clock);
-        join_sense(promoted, to, clock, from);
+        join_visibility(promoted, to, clock, from);
         clock->promoted_to = promoted->promoted_to = to;
         emu_clock_assign(cluster, &clock->promoted, promoted);
     }
@@ -82,9 +82,10 @@ void emu_gather_clock(Cluster *cluster, Gathering *gathering, const Clock *clock
     gathering->joined = clock->serial;
 }
 
-void emu_gather_stamp(Cluster *cluster, Gathering *gathering, Sense sense, Stamp stamp) {
+void emu_gather_stamp(Cluster *cluster, Gathering *gathering, Visibility visibility, Stamp stamp) {
     Clock *clock = gathered(cluster, gathering);
-    uint32_t *times = clock->times + (size_t)sense * clock->stride, *width = &clock->widths[sense];
+    uint32_t *times = clock->times + (size_t)visibility * clock->stride,
+             *width = &clock->widths[visibility];
     if (stamp.agent >= *width) {
         uint32_t wider = (stamp.agent / TIMES_AT_ONCE + 1) * TIMES_AT_ONCE;
         memset(times + *width, 0, (wider - *width) * sizeof *times);

@@ -1,4 +1,4 @@
-/* How the copy engine reads and writes a box of a tensor. */
+/* How TMA reads and writes a box of a tensor. */
 #ifndef DFC_RUNTIME_EMULATOR_TENSOR_MAP_H
 #define DFC_RUNTIME_EMULATOR_TENSOR_MAP_H
 

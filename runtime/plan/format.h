@@ -33,7 +33,7 @@ enum {
     SLOT_SHARED = -2, /* the one slot in this CTA's shared memory */
 };
 
-/* A kernel whose own figures differ from the first three deals its task tiles round, uncut. */
+/* A kernel whose own figures differ from the first three takes whole task tiles round-robin. */
 typedef struct {
     uint32_t stamp; /* of the kernel's PlanRules */
     uint32_t ctas, tiles;

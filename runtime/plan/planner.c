@@ -36,7 +36,8 @@ SlotBudget dfcrt_plan_slots(const PlanRules *rules) {
         return (SlotBudget){0, rules->reduce == REDUCE_NONE ? 0 : rules->most_pieces};
     if (rules->policy != POLICY_CLUSTER_LOCAL)
         return (SlotBudget){2, 0};
-    return (SlotBudget){(uint32_t)greater(rules->cluster, 4), rules->blind ? rules->cluster : 0};
+    return (SlotBudget){(uint32_t)greater(rules->cluster, 4),
+                        rules->mimics_device ? rules->cluster : 0};
 }
 
 static uint64_t most_parts(const PlanRequest *request) {

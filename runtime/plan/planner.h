@@ -51,8 +51,8 @@ typedef struct PlanRules {
      * `piece_chunks`, or into longer ones where that would make more than `most_pieces`. */
     uint32_t piece_chunks, most_pieces;
 
-    /* Mirrors what a kernel that plans for itself does, which sees no tile but its own. */
-    uint32_t blind;
+    /* Plans as a kernel does on the device, where a CTA sees no tile but its own. */
+    uint32_t mimics_device;
 } PlanRules;
 
 typedef struct {

@@ -86,13 +86,13 @@ static void pack(Draft *draft) {
     }
 }
 
-/* cyclic: even pieces of at most a fair share, dealt round in the queues' order. */
+/* cyclic: even pieces of at most a fair share, placed round-robin in the queues' order. */
 
 static void cut_to_fair_share(Draft *draft) {
     cut_to_limit(draft, draft->fair_chunks);
 }
 
-static void deal_round(Draft *draft) {
+static void place_round_robin(Draft *draft) {
     dfcrt_draft_sort(draft, draft->rules->queue_order);
     for (uint32_t i = 0, cta = 0; i < draft->piece_count; i++) {
         place(draft, &draft->pieces[draft->order[i]], cta);
@@ -134,13 +134,14 @@ static void cut_across_clusters(Draft *draft) {
                 rules->cluster - 1);
     for (uint32_t tile = 0; tile < draft->tiles; tile++)
         cut_evenly(draft, tile,
-                   rules->blind || draft->chunks[tile] > longest_whole ? rules->cluster : 1);
+                   rules->mimics_device || draft->chunks[tile] > longest_whole ? rules->cluster
+                                                                               : 1);
 }
 
 static void pack_clusters(Draft *draft) {
     uint32_t cluster = draft->rules->cluster, clusters = draft->ctas / cluster;
-    if (draft->rules->blind) {
-        deal_round(draft);
+    if (draft->rules->mimics_device) {
+        place_round_robin(draft);
         return;
     }
     dfcrt_draft_sort(draft, ORDER_LONG_FIRST);
@@ -212,7 +213,7 @@ static const struct {
     void (*cut)(Draft *draft);
     void (*place)(Draft *draft);
 } policies[POLICY_COUNT] = {
-    [POLICY_CYCLIC] = {cut_to_fair_share, deal_round},
+    [POLICY_CYCLIC] = {cut_to_fair_share, place_round_robin},
     [POLICY_CAPACITY] = {cut_the_line, place_on_the_line},
     [POLICY_CLUSTER_LOCAL] = {cut_across_clusters, pack_clusters},
     [POLICY_MINIMAX] = {cut_for_soonest_finish, pack},

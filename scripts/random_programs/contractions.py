@@ -74,7 +74,7 @@ def packed(scope: Scope, type: str, indices: Sequence[Index]) -> str:
 
 
 def sides(scope: Scope) -> tuple[list[Index], list[Index]]:
-    """Deals the indices out, the longest two to different factors, and some to both."""
+    """Assigns the indices, the longest two to different factors, and some to both."""
     draws = scope.draws
     with draws.part("sides"):
         longest = sorted(scope.indices, key=lambda index: -index.longest)[:2]

@@ -131,13 +131,13 @@ def test_the_async_ring_waits_only_for_its_oldest_stage(dfc, stages):
 
 
 @pytest.mark.parametrize("pipeline", PIPELINES[:-1])
-def test_every_pipeline_can_take_turns(dfc, pipeline):
+def test_every_pipeline_can_ping_pong(dfc, pipeline):
     built = Built(dfc, "gemm", f"pipeline={pipeline} waves=interwave")
     assert built.count(r"bar\.sync number") and built.count(r"bar\.arrive number")
 
 
 @every_program
-def test_interwave_passes_turns_by_named_barriers(dfc, program):
+def test_interwave_uses_named_barriers(dfc, program):
     built = Built(dfc, program, "pipeline=specialized waves=interwave")
     assert re.search(r"(?s)bar\.sync number.*?wgmma\.mma_async.*?bar\.arrive number", built.ptx)
 
@@ -218,7 +218,7 @@ def ptx_of(dfc, example, *options):
 
 
 @pytest.mark.parametrize(("page", "warps"), [(1, 4), (16, 1)])
-def test_many_small_boxes_are_dealt_round_several_warps(dfc, device, page, warps):
+def test_many_small_boxes_are_spread_over_several_warps(dfc, device, page, warps):
     assert re.search(TENSOR_LOAD, ptx_of(dfc, "gqa_decode", f"-DPAGE={page}"))
     artifact = json.loads((dfc.folder / "out" / "gqa_decode.json").read_text())
     assert artifact["pipeline"]["producer_warps"] == warps

@@ -45,7 +45,7 @@ def several(stages, **sections):
     return program(stages, **merged)
 
 
-PHASED = {
+STAGED = {
     "two_sums": several(plain(f"y[i, d] = {WIDE} - {OTHER}")),
     "of_integers": several(plain(f"y[i, d] = sum(k: p[i, k] * q[d, k]) + 4096 * {OTHER}")),
     "stored_apart": several(
@@ -102,15 +102,15 @@ def copied(artifact):
         "policy=cyclic",
     ],
 )
-@pytest.mark.parametrize("name", PHASED)
+@pytest.mark.parametrize("name", STAGED)
 def test_it_is_right(dfc, device, name, schedule):
-    dfc.check(dfc.write(PHASED[name]), *pins(schedule), device=device)
+    dfc.check(dfc.write(STAGED[name]), *pins(schedule), device=device)
 
 
 @pytest.mark.parametrize("empty", ["N", "D"])
 @pytest.mark.parametrize("name", ["two_sums", "after_a_fold", "bottleneck"])
 def test_a_call_may_have_no_tasks(dfc, device, name, empty):
-    dfc.check(dfc.write(PHASED[name]), f"-D{empty}=0", *pins("policy=stage_graph"), device=device)
+    dfc.check(dfc.write(STAGED[name]), f"-D{empty}=0", *pins("policy=stage_graph"), device=device)
 
 
 @pytest.mark.parametrize(
@@ -118,12 +118,12 @@ def test_a_call_may_have_no_tasks(dfc, device, name, empty):
     [("two_sums", "w u"), ("two_folds", "w u"), ("after_a_fold", "w"), ("bottleneck", "down up")],
 )
 def test_large_products_are_all_pipelined(dfc, name, tensors):
-    assert set(tensors.split()) <= copied(artifact_of(dfc, PHASED[name], *LARGE))
+    assert set(tensors.split()) <= copied(artifact_of(dfc, STAGED[name], *LARGE))
 
 
 @pytest.mark.parametrize("name", ["after_a_fold", "bottleneck"])
 def test_what_columns_share_is_computed_once(dfc, name):
-    first, second = artifact_of(dfc, PHASED[name], *LARGE)["stages"]
+    first, second = artifact_of(dfc, STAGED[name], *LARGE)["stages"]
     assert "d" not in first["schedule"]["tiles"] and "d" in second["schedule"]["tiles"]
 
 
@@ -152,7 +152,7 @@ def test_a_fold_stays_behind_one_that_it_needs(dfc, device):
 
 
 def test_a_product_without_a_pipeline_is_warned_of(dfc):
-    source = dfc.write(PHASED["two_sums"])
+    source = dfc.write(STAGED["two_sums"])
     warning = "outside the one fold whose loads are copied ahead"
     assert warning in dfc("compile", source, *LARGE, "-W", "perf", *pins("policy=cyclic")).stderr
     assert warning not in dfc("compile", source, *LARGE, "-W", "perf").stderr

@@ -234,11 +234,11 @@ def test_a_kernel_folds_the_pieces_that_were_costed(dfc, choice):
     assert {start[:2] for start in ran} == {start[:2] for start in starts}
 
 
-def test_cyclic_deals_round(dfc):
+def test_cyclic_is_round_robin(dfc):
     for choice in ("plan=device", "reduce=tree"):
-        dealt = [fold["cta"] for fold in in_order(planned(dfc, f"policy=cyclic {choice}", MANY))]
-        assert dealt == [i % 8 for i in range(len(dealt))]
-        assert (len(dealt) > len(MANY)) == (choice == "reduce=tree")
+        placed = [fold["cta"] for fold in in_order(planned(dfc, f"policy=cyclic {choice}", MANY))]
+        assert placed == [i % 8 for i in range(len(placed))]
+        assert (len(placed) > len(MANY)) == (choice == "reduce=tree")
 
 
 def test_capacity_cuts_one_line_evenly_with_each_items_cost(dfc):

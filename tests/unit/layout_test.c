@@ -222,7 +222,7 @@ static void test_a_shared_tile_fills_its_bytes_exactly(void **state) {
     }
 }
 
-/* The copy engine writes a box as one block. */
+/* TMA writes a box as one block. */
 static void test_a_box_is_one_block(void **state) {
     (void)state;
     for (int seed = 0; seed < TRIALS; seed++) {

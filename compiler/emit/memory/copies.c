@@ -107,12 +107,12 @@ static void list_boxes(Emitter *emitter, const TileOp *copy, Batch *batch) {
 
     /* A warp issues its boxes one after another, so they go round the warps. */
     int warps = (int)(int_facts(builder, emitter->thread).high + 1) / WARP_SIZE;
-    Reg turn = warps == 1
-                   ? emitter->thread
+    Reg first_box =
+        warps == 1 ? emitter->thread
                    : int_add(builder, int_scale(builder, thread_bits(emitter, 0, LANE_BITS), warps),
                              integer_digit(builder, emitter->thread, WARP_SIZE, warps));
     for (int done = 0; done < count; done += warps * WARP_SIZE) {
-        Reg mine = int_offset(builder, turn, done);
+        Reg mine = int_offset(builder, first_box, done);
         Reg box = int_add(builder, first, count == 1 ? int_constant(builder, 0) : mine);
         Reg to = int_add(builder, int_offset(builder, batch->stage, buffer->buffer.offset),
                          int_scale(builder, box, shared_box_bytes(layout)));

@@ -60,10 +60,12 @@ static void initialize_barriers(Emitter *emitter, int ring, int first, int per_s
     Reg leads = emit_and(
         builder, int_equal(builder, thread_bits(emitter, 0, LANE_BITS), int_constant(builder, 0)),
         int_less(builder, emitter->warp, int_constant(builder, warps)));
-    Reg turn = int_modulo(builder, int_offset(builder, emitter->warp, warps - *total % warps),
-                          int_constant(builder, warps));
+    Reg first_barrier =
+        int_modulo(builder, int_offset(builder, emitter->warp, warps - *total % warps),
+                   int_constant(builder, warps));
     for (int done = 0; done < count; done += warps) {
-        Reg number = int_offset(builder, turn, done), each = int_constant(builder, per_stage);
+        Reg number = int_offset(builder, first_barrier, done),
+            each = int_constant(builder, per_stage);
         Reg address = int_add(
             builder, barrier_address(emitter, ring, int_divide(builder, number, each), first),
             int_scale(builder, int_modulo(builder, number, each), MBARRIER_BYTES));

@@ -9,7 +9,7 @@ typedef struct {
 
 /* ptxas 13.0 widens 8-bit floats for this instruction, and gets the upper half of a constant word
  * wrong. It can tell neither that this is zero, nor that all lanes agree. */
-static Reg unknown_zero(Emitter *emitter) {
+static Reg opaque_zero(Emitter *emitter) {
     Builder *builder = emitter->builder;
     Reg ctas = emit(builder, REG_I32,
                     &(Instruction){T_KEEP, OPERANDS(int_as(builder, emitter->cta_count, REG_I32)),
@@ -20,13 +20,13 @@ static Reg unknown_zero(Emitter *emitter) {
 }
 
 static void multiply_once(Emitter *emitter, const Fit *fit, const Tile *operands, const Point *step,
-                          Reg disguise, Accumulators *accumulators) {
+                          Reg opaque, Accumulators *accumulators) {
     Point point = point_sum(&accumulators->corner, step);
     Reg words[10];
     operand_words(emitter, fit, ROWS, &operands[ROWS], &point, words);
     operand_words(emitter, fit, COLUMNS, &operands[COLUMNS], &point, words + 4);
-    for (int k = 0; k < 6 && disguise; k++)
-        words[k] = emit_binary(emitter->builder, T_OR, words[k], disguise);
+    for (int k = 0; k < 6 && opaque; k++)
+        words[k] = emit_binary(emitter->builder, T_OR, words[k], opaque);
     for (int k = 0; k < 4; k++)
         words[6 + k] = accumulators->sums[k];
     Reg first = emit(emitter->builder, reg_type(emitter->builder, words[6]),
@@ -42,7 +42,7 @@ static void multiply_steps(Emitter *emitter, const Fit *fit, const Tile *operand
     Builder *builder = emitter->builder;
     bool afresh = fit_is_float8(fit);
     Reg zero = emit_constant(builder, reg_type(builder, sums->elements[0]), 0);
-    Reg disguise = afresh ? unknown_zero(emitter) : 0;
+    Reg opaque = afresh ? opaque_zero(emitter) : 0;
     LIST(Accumulators) all = {0};
     for (int i = 0; i < sums->fragment.count; i++) {
         Accumulators accumulators = {fragment_point(&sums->fragment, i), {0}};
@@ -57,7 +57,7 @@ static void multiply_steps(Emitter *emitter, const Fit *fit, const Tile *operand
     }
     for (size_t step = 0; step < count; step++)
         for (size_t i = 0; i < all.count; i++)
-            multiply_once(emitter, fit, operands, &steps[step], disguise, &all.items[i]);
+            multiply_once(emitter, fit, operands, &steps[step], opaque, &all.items[i]);
     for (size_t i = 0; i < 4 * all.count; i++) {
         int number = accumulator_at(fit, &sums->fragment, &all.items[i / 4].corner, (int)(i % 4));
         Reg sum = all.items[i / 4].sums[i % 4];
@@ -74,10 +74,10 @@ Tile multiply_by_mma(Emitter *emitter, const TileOp *op) {
         operands[side] = operand_tile(emitter, op, side);
     PointList steps = depth_steps(emitter, op);
     size_t batch = steps_per_sum(op, steps.count);
-    take_turn(emitter);
+    ping_pong_wait(emitter);
     for (size_t done = 0; done < steps.count; done += batch)
         multiply_steps(emitter, op->contract.fit, operands, steps.items + done,
                        batch < steps.count - done ? batch : steps.count - done, &sums);
-    pass_turn(emitter);
+    ping_pong_signal(emitter);
     return sums;
 }

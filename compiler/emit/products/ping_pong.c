@@ -2,9 +2,9 @@
  * its turn and which the other half arrives at to pass it. */
 #include "compiler/emit/products/products.h"
 
-enum { FIRST_TURN_BARRIER = 2 };
+enum { FIRST_PING_PONG_BARRIER = 2 };
 
-static bool takes_turns(const Emitter *emitter) {
+static bool has_ping_pong(const Emitter *emitter) {
     return emitter->frame->ping_pong;
 }
 
@@ -15,24 +15,24 @@ static Reg own_half(Emitter *emitter) {
 }
 
 static void use_barrier(Emitter *emitter, Opcode opcode, Reg half) {
-    EMIT_EFFECT(emitter, opcode, .mode = FIRST_TURN_BARRIER,
+    EMIT_EFFECT(emitter, opcode, .mode = FIRST_PING_PONG_BARRIER,
                 .immediate = computing_threads(emitter), OPERANDS(half));
 }
 
-void take_turn(Emitter *emitter) {
-    if (takes_turns(emitter))
+void ping_pong_wait(Emitter *emitter) {
+    if (has_ping_pong(emitter))
         use_barrier(emitter, T_BARRIER, own_half(emitter));
 }
 
-void pass_turn(Emitter *emitter) {
-    if (takes_turns(emitter))
+void ping_pong_signal(Emitter *emitter) {
+    if (has_ping_pong(emitter))
         use_barrier(
             emitter, T_BARRIER_ARRIVE,
             emit_binary(emitter->builder, T_XOR, own_half(emitter), emit_i32(emitter->builder, 1)));
 }
 
 static void in_half(Emitter *emitter, int half, void (*action)(Emitter *)) {
-    if (!takes_turns(emitter))
+    if (!has_ping_pong(emitter))
         return;
     Reg mine = int_equal(emitter->builder, own_half(emitter), int_constant(emitter->builder, half));
     branch_open(emitter);
@@ -41,10 +41,10 @@ static void in_half(Emitter *emitter, int half, void (*action)(Emitter *)) {
 }
 
 void ping_pong_enter(Emitter *emitter) {
-    in_half(emitter, 1, pass_turn);
+    in_half(emitter, 1, ping_pong_signal);
 }
 
 /* The last turn that was passed is taken, so that no barrier is left half full. */
 void ping_pong_leave(Emitter *emitter) {
-    in_half(emitter, 0, take_turn);
+    in_half(emitter, 0, ping_pong_wait);
 }

@@ -31,8 +31,8 @@ int accumulator_at(const Fit *fit, const Fragment *sums, const Point *corner, in
  * whole CTA may come within a turn. All of it emits nothing unless the kernel does so. */
 
 void ping_pong_enter(Emitter *emitter);
-void take_turn(Emitter *emitter);
-void pass_turn(Emitter *emitter);
+void ping_pong_wait(Emitter *emitter);
+void ping_pong_signal(Emitter *emitter);
 void ping_pong_leave(Emitter *emitter);
 
 /* mma.c, wgmma.c */

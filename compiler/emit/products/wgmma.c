@@ -61,7 +61,7 @@ static Wgmma *prepare(Emitter *emitter, const TileOp *op) {
 
 /* A zero that seems to change in every round of the innermost loop. ptxas would hoist the
  * descriptors of an operand that stays put, and there are far more than uniform registers. */
-static Reg restless_zero(Emitter *emitter) {
+static Reg unhoistable_zero(Emitter *emitter) {
     Builder *builder = emitter->builder;
     const Scope *scope = emitter->scope;
     while (scope && !scope->round)
@@ -99,7 +99,7 @@ static Matrix matrix_of(Emitter *emitter, const Wgmma *group, int side) {
                 int_divide(builder, offset, int_constant(builder, 16)));
     matrix.start = int_as(builder, matrix.start, REG_I32);
     if (ring < 0 || emitter->frame->rings.items[ring].once)
-        matrix.start = emit_binary(builder, T_ADD, matrix.start, restless_zero(emitter));
+        matrix.start = emit_binary(builder, T_ADD, matrix.start, unhoistable_zero(emitter));
     return matrix;
 }
 
@@ -276,9 +276,9 @@ Tile multiply_by_wgmma(Emitter *emitter, const TileOp *op) {
     bool afresh = fit_is_float8(op->contract.fit);
     for (size_t done = 0; done < steps; done += batch) {
         group->sums = afresh ? (Tile){0} : sums;
-        take_turn(emitter);
+        ping_pong_wait(emitter);
         issue_group(emitter, &group, 1, done, batch);
-        pass_turn(emitter);
+        ping_pong_signal(emitter);
         tie(emitter, T_GROUP_WAIT, 0, &group, 1);
         for (int i = 0; afresh && sums.elements && i < sums.fragment.count; i++)
             group->sums.elements[i] =

@@ -54,5 +54,5 @@ static void fold_together(Emitter *emitter, Reg number) {
 }
 
 void schedule_on_clusters(Emitter *emitter) {
-    hand_out_in_turn(emitter, emitter->kernel->cluster, fold_together);
+    walk_round_robin(emitter, emitter->kernel->cluster, fold_together);
 }

@@ -76,14 +76,14 @@ static Split pending_merge(Emitter *emitter, const PendingMerges *pending, Reg w
 static Arrival arrive(Emitter *emitter, const PendingMerges *pending) {
     Builder *builder = emitter->builder;
     Split split = pending_merge(emitter, pending, emitter->thread);
-    Reg owes =
+    Reg is_pending =
         emit_and(builder, is_clerk(emitter), emit_not(builder, equals(emitter, split.parts, 0)));
     /* Two merges in a row would make this CTA the last, so with two debts it leaves one to others.
      */
     Reg is_free = emit_or(builder, equals(emitter, emitter->thread, 1),
                           equals(emitter, emit_read(builder, pending->splits[1].parts), 0));
     return arrive_at(
-        emitter, owes, split.first_cta,
+        emitter, is_pending, split.first_cta,
         emit_and(builder, is_free, equals(emitter, emit_read(builder, pending->started), 0)));
 }
 
@@ -116,9 +116,9 @@ void finish_pending(Emitter *emitter, const PendingMerges *pending) {
     Loop loop = loop_open(emitter, int_constant(builder, 0), int_constant(builder, 2),
                           int_constant(builder, 1), 0);
     Split split = pending_merge(emitter, pending, loop.counter);
-    Reg owed = emit_not(builder, equals(emitter, split.parts, 0));
+    Reg is_pending = emit_not(builder, equals(emitter, split.parts, 0));
     branch_open(emitter);
     finish_merge(emitter, &split, &arrival, loop.counter);
-    branch_close(emitter, owed);
+    branch_close(emitter, is_pending);
     loop_close(emitter, &loop);
 }

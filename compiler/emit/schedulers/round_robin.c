@@ -121,7 +121,7 @@ static void walk_outer_tasks(Emitter *emitter, IndexSet outer, const Walk *walk)
     loop_close(emitter, &loop);
 }
 
-void hand_out_in_turn(Emitter *emitter, int ctas, Item *item) {
+void walk_round_robin(Emitter *emitter, int ctas, Item *item) {
     Builder *builder = emitter->builder;
     bool tickets = emitter->scheduler->order.tickets;
     Reg size = int_constant(builder, ctas);
@@ -142,5 +142,5 @@ void schedule_round_robin(Emitter *emitter) {
     if (all && int_facts(emitter->builder, all->count).high <= INT32_MAX)
         take_one_tile(emitter, all);
     else
-        hand_out_in_turn(emitter, emitter->scheduler->paired ? 2 : 1, emit_whole_item);
+        walk_round_robin(emitter, emitter->scheduler->paired ? 2 : 1, emit_whole_item);
 }

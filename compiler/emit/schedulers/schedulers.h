@@ -60,7 +60,7 @@ void emit_cut_item(Emitter *emitter, Reg number, Cut cut, Reg is_whole, PartKeep
 
 /* Gives whole task tiles to groups of `ctas` CTAs in turn, and runs `item` with each in hand. */
 typedef void Item(Emitter *emitter, Reg number);
-void hand_out_in_turn(Emitter *emitter, int ctas, Item *item);
+void walk_round_robin(Emitter *emitter, int ctas, Item *item);
 
 void schedule_round_robin(Emitter *emitter);
 void schedule_stream_k(Emitter *emitter);

@@ -218,12 +218,12 @@ static void emit_ticketed_piece(const Pieces *work, int nest, const Place *place
     Builder *builder = emitter->builder;
     Reg slots = int_constant(builder, emitter->scheduler->edge_slots),
         slot = int_modulo(builder, place->number, slots);
-    Reg tenants = int_offset(builder, int_divide(builder, place->number, slots), nest > 0);
+    Reg uses = int_offset(builder, int_divide(builder, place->number, slots), nest > 0);
     int before = (nest + work->count - 1) % work->count;
     Dependency dependency = {counter_address(work, slot, before),
-                             int_multiply(builder, tenants, work->pieces[before])};
+                             int_multiply(builder, uses, work->pieces[before])};
     if (!is_producer(emitter) && !emitter->tiles->nests.items[nest].copies_wait) {
-        Reg follows = emit_not(builder, equals(emitter, tenants, 0));
+        Reg follows = emit_not(builder, equals(emitter, uses, 0));
         branch_open(emitter);
         await_dependency(emitter, dependency);
         branch_close(emitter, follows);
@@ -312,7 +312,7 @@ static void schedule_by_tickets(Emitter *emitter) {
 
 /* The consumers of the whole cluster meet. Each nest has its own barrier, so an early arrival for
  * the next one is not counted for this one. */
-static void meet_cluster(Emitter *emitter, int nest, Reg parity) {
+static void sync_cluster_consumers(Emitter *emitter, int nest, Reg parity) {
     Builder *builder = emitter->builder;
     emit_barrier(emitter);
     if (emitter->kernel->cluster == 1)
@@ -345,7 +345,7 @@ static void schedule_on_whole_clusters(Emitter *emitter) {
         emit_piece(&work, i, &place, pieces.counter, slot, (Dependency){0});
         loop_close(emitter, &pieces);
         if (!is_producer(emitter))
-            meet_cluster(emitter, i, emit_read(builder, parity));
+            sync_cluster_consumers(emitter, i, emit_read(builder, parity));
     }
     emit_write(builder, parity,
                emit_binary(builder, T_XOR, emit_read(builder, parity), emit_i32(builder, 1)));

@@ -154,7 +154,7 @@ static const char *choose_transport(WorkCandidate *candidate, const Problem *pro
     choices->transport = shared ? TRANSPORT_CLUSTER : TRANSPORT_GLOBAL;
     choices->scratch_slots = shared && in_ring ? WISH_AUTO : WISH_FALSE;
     candidate->rules.gathers = shared || in_step;
-    candidate->rules.blind = in_step;
+    candidate->rules.mimics_device = in_step;
     return pins->scratch_slots != WISH_TRUE || (in_step && shared)
                ? NULL
                : choose_landing(candidate, problem, arena);
