@@ -8,7 +8,7 @@ TiledRange tiled_range(const Emitter *emitter, int index) {
                         emitter->nest->aligned & INDEX_BIT(index)};
 }
 
-/* Another nest's value of sizes and scalars. */
+/* Copies into `program` another nest's expression of sizes and scalars. */
 static const Value *import(Program *program, const Value *value) {
     const Value *operands[3];
     Value model = *value;
@@ -49,8 +49,8 @@ const Value *tiles_at_launch(const Emitter *emitter, IndexSet indices) {
     return tiles;
 }
 
-/* Producers go through the same items as the computing warps, and have time to spare. They may skip
- * a fold. */
+/* Producers go through the same items as the computing warps and have time to spare, so they make
+ * the checks. Chunks are the exception, since producers may skip a fold. */
 static bool is_left_to_producers(const Emitter *emitter, Counted what) {
     return what != COUNTED_CHUNKS && has_producers(emitter) && !is_producer(emitter);
 }

@@ -1,5 +1,5 @@
 /* Tile IR to thread IR. It decides nothing: each operation becomes what one thread does for it, and
- * the items become the code of a tile scheduler. */
+ * `items` becomes the code of a tile scheduler. */
 #ifndef DFC_COMPILER_EMIT_EMIT_H
 #define DFC_COMPILER_EMIT_EMIT_H
 

@@ -1,4 +1,5 @@
-/* What the parts of the emitter share. */
+/* What the parts of the emitter share. "In hand" means current: the tile, nest or role that code is
+ * being emitted for. */
 #ifndef DFC_COMPILER_EMIT_EMITTER_H
 #define DFC_COMPILER_EMIT_EMITTER_H
 
@@ -18,7 +19,7 @@ typedef struct {
     Reg origin, count;
 } Span;
 
-/* Some tiles along several indices, in row-major order. Zeroed, it is all of them. */
+/* A range of tile numbers, which are row-major over several indices. Zeroed, it is all tiles. */
 typedef struct {
     Reg first, end;
 } Cut;
@@ -34,10 +35,10 @@ typedef struct Scope Scope;
 struct Scope {
     Scope *parent;
     IndexSet binds; /* the indices whose tile this scope chooses */
-    bool steps;     /* those are the chunks of a fold */
+    bool steps;     /* those tiles are the chunks of a fold */
     bool ended;
-    Reg round;            /* in a loop: which of its tiles this is, */
-    const Chunks *chunks; /* and of which */
+    Reg round;            /* in a loop: the number of this tile, */
+    const Chunks *chunks; /* and all the loop's tiles */
     int sizes[MAX_INDICES];
     Reg bases[MAX_INDICES];
     IndexSet inside; /* the tiles known to lie within every task's range */
@@ -52,12 +53,12 @@ typedef struct {
     int count;
 } Carried;
 
-/* What an operation has come to. */
+/* The registers that hold an operation's result. */
 typedef struct {
     Tile tile;
     Carried carried;       /* a buffer in registers */
     Reg address;           /* of a buffer's tensor map, or of its place in the workspace */
-    Reg bank_bytes;        /* there */
+    Reg bank_bytes;        /* of a buffer in the workspace */
     struct Wgmma *product; /* an asynchronous contraction */
 } Result;
 
@@ -77,7 +78,7 @@ typedef struct {
     NEST_STATE;
 } NestState;
 
-/* A place in a ring. */
+/* A position in a ring: a stage, and the phase parity of its mbarriers. */
 typedef struct {
     Reg stage, phase; /* variables */
     Reg in_hand;      /* the stage, as it was last read */
@@ -89,7 +90,7 @@ typedef struct {
     Reg count;            /* a variable: the slices so far */
     Reg *began, *payload; /* variables, by range */
     Reg merge_began;
-    Reg muted; /* where this holds, the program's ranges are another CTA's to mark */
+    Reg muted; /* if true, another CTA records the program's ranges */
 } Tracer;
 
 /* A counter in the workspace, and the value that it must reach. */
@@ -98,7 +99,7 @@ typedef struct {
 } Dependency;
 
 typedef struct Emitter Emitter;
-/* Takes the part of a split task tile that Emitter.part holds. */
+/* Stores the partial result of a split task tile, which Emitter.part holds. */
 typedef void PartKeeper(Emitter *emitter, void *context);
 
 struct Emitter {
@@ -135,7 +136,7 @@ struct Emitter {
     void *keeper_context;
     const TileOp *part;     /* the send in hand */
     const Reg *tile_starts; /* by task: of the task tile whose edges are in hand */
-    Dependency dependency;  /* for the reading of those */
+    Dependency dependency;  /* to wait for before those edges are read */
 };
 
 /* An instruction that has no results. */
@@ -166,7 +167,7 @@ static inline bool is_edge(const Emitter *emitter, int tensor) {
 
 /* Starts the kernel's code with its arguments, and what is known of them. */
 Emitter *emitter_create(Emitted *emitted, const TileKernel *tiles);
-/* Takes another nest in hand, with no tile of any index, until the second gives the first back. */
+/* Switches to another nest, with no tile of any index in hand. nest_leave switches back. */
 NestState nest_enter(Emitter *emitter, int nest);
 void nest_leave(Emitter *emitter, NestState before);
 Reg add_parameter(Emitter *emitter, ParameterKind kind, int ref);
@@ -179,7 +180,7 @@ void emit_block(Emitter *emitter, const TileBlock *block);
 /* The same, and returns the yield that ends it, or NULL. */
 const TileOp *emit_region(Emitter *emitter, const TileBlock *block);
 Result *result_of(const Emitter *emitter, const TileOp *op);
-/* A value that is one element; no register for NULL. */
+/* The register of a value that is one element; 0 if `op` is NULL. */
 Reg single_of(const Emitter *emitter, const TileOp *op);
 /* A copy of a value's tile, repeated along those of `indices` that it lacks. */
 Tile spread_of(Emitter *emitter, const TileOp *op, const Layout *layout, IndexSet indices);
@@ -209,7 +210,7 @@ void loop_close(Emitter *emitter, const Loop *loop);
 
 /* An integer that grows with the tasks, at the first task in hand or the last. */
 Reg emit_at_corner(Emitter *emitter, const Value *value, bool last);
-/* The same for each of the tasks that are `kept`. */
+/* The same, but the result is still a tile along the tasks that are `kept`. */
 Tile emit_along_edge(Emitter *emitter, const Value *value, bool last, const Layout *layout,
                      IndexSet kept);
 
@@ -222,11 +223,11 @@ void split_number(Emitter *emitter, Reg number, IndexSet indices, const Reg *cou
 /* loops.c */
 
 const Chunks *chunks_of(Emitter *emitter, IndexSet indices, Cut cut);
-/* Opens the scope of one of them. */
+/* Opens the scope of chunk `number`. */
 void chunk_open(Emitter *emitter, const Chunks *chunks, Reg number);
 void emit_for(Emitter *emitter, const TileOp *op);
 
-/* counts.c: values of the first nest's program, which a launch evaluates. */
+/* counts.c: expressions in the first nest's program, which libdfcrt evaluates at launch. */
 
 TiledRange tiled_range(const Emitter *emitter, int index);
 /* The tiles of an index whose bounds are sizes and scalars. */
@@ -238,7 +239,7 @@ void limit_count(Emitter *emitter, Counted what, Reg count, const Value *at_laun
 
 /* trace.c: all of it emits nothing without --trace. */
 
-/* What a slice says besides its times. Any of them may be no register. */
+/* What a slice says besides its times. Any of them may be 0, for none. */
 typedef struct {
     Reg payload;
     Reg from, to; /* a range of the folded axis */
@@ -289,7 +290,7 @@ Tile emit_expression(Emitter *emitter, const Value *value, const Layout *layout)
 Tile emit_spread(Emitter *emitter, const Value *value, const Layout *layout, IndexSet indices);
 /* A value whose tile is one element. */
 Reg emit_single(Emitter *emitter, const Value *value);
-/* Makes `tile` the value's, from here to the end of the scope. */
+/* Caches `tile` as the value's, from here to the end of the scope. */
 Tile remember_tile(Emitter *emitter, const Value *value, Tile tile);
 Tile emit_map(Emitter *emitter, const TileOp *op);
 
@@ -313,7 +314,7 @@ Tile emit_gather(Emitter *emitter, const TileOp *op);
 /* values/reduce.c, scan.c, rows.c */
 
 Tile emit_reduce(Emitter *emitter, const TileOp *op);
-/* Combines the `threads` that differ only in these bits, as the operation `op` says. */
+/* Reduces by `op` across the threads whose numbers differ only in the bits of `threads`. */
 Tile reduce_across(Emitter *emitter, const TileOp *op, const TileOp *scratch, unsigned threads,
                    Tile tile);
 Tile multiply_by_ffma(Emitter *emitter, const TileOp *op);

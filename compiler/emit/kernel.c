@@ -2,7 +2,7 @@
 #include "compiler/emit/products/products.h"
 #include "compiler/emit/schedulers/schedulers.h"
 
-/* What every launch checks. */
+/* Every launch checks that addresses and sizes are below these. */
 static const int64_t address_limit = (int64_t)1 << 56, size_limit = (int64_t)1 << 40;
 
 static Reg read_special(Emitter *emitter, Opcode opcode, Facts facts) {
@@ -93,7 +93,7 @@ static void assume(Emitter *emitter, const Value *condition) {
     }
 }
 
-/* The arguments are those of the first nest, which has been started unless this is it. */
+/* Nest 0 declares the kernel's parameters, and later nests reuse its registers. */
 static void start_nest(Emitter *emitter, int number) {
     Arena *arena = emitter->arena;
     const NestTiles *nest = &emitter->tiles->nests.items[number];
@@ -209,7 +209,7 @@ static void declare_trace(Emitter *emitter) {
                    (Facts){1, INT32_MAX - 1, 1});
 }
 
-/* Before it ends, TMA must have read what a CTA copies out. */
+/* Before a CTA ends, TMA must have read all that it stores from the CTA's shared memory. */
 static void emit_role_body(Emitter *emitter, const TileBlock *body) {
     const SharedMap *map = &emitter->tiles->shared;
     trace_enter(emitter);

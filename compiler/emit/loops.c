@@ -129,8 +129,8 @@ static void emit_round(Emitter *emitter, const TileOp *op, int region, const Odo
     scope_close(emitter);
 }
 
-/* Runs of one tile with masks, and then as many without as there are. Two copies of the body thus
- * serve for both edges, and for the start of an overlap. */
+/* A peeled loop. Each run is one tile with masks, then all the interior tiles that follow, without.
+ * Two copies of the body thus serve both ends of the range, and the prologue of an overlap. */
 static void emit_runs(Emitter *emitter, const TileOp *op, const Odometer *odometer) {
     Builder *builder = emitter->builder;
     const Chunks *chunks = odometer->chunks;

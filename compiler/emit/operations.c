@@ -47,7 +47,7 @@ static Tile emit_contract(Emitter *emitter, const TileOp *op) {
     return multipliers[op->contract.atom](emitter, op);
 }
 
-/* The vectors of a copy are as many words as they are, whatever the indices. */
+/* A copy's value is a list of raw words, so it is not spread along the indices. */
 static Tile tile_for_variable(Emitter *emitter, const TileOp *variable, const TileOp *value) {
     return !value ? tile_filled(emitter, &variable->layout, variable->indices,
                                 scalar_constant(emitter->builder, variable->type, (Number){0}))
@@ -156,7 +156,7 @@ static void emit_branch(Emitter *emitter, const TileOp *op) {
     emit_if(emitter->builder, condition, blocks[0], blocks[1]);
 }
 
-/* An operation that has neither is carried out by its user or its owner. */
+/* An operation that is not in this table is emitted by emit_block, its user or its owner. */
 static const struct {
     Tile (*value)(Emitter *emitter, const TileOp *op);
     void (*effect)(Emitter *emitter, const TileOp *op);

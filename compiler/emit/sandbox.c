@@ -12,7 +12,7 @@ Sandbox *sandbox_create(const KernelFrame *frame, const NestTiles *nest, const i
         if (frame->program->symbols.items[i].is_size)
             emitter->symbols[i] = int_assume(emitter->builder, emitter->symbols[i],
                                              (Facts){INT64_MIN, INT64_MAX, divisors[i]});
-    /* Products of sizes have been made already, from less. */
+    /* Forget the expressions of sizes that were cached before their divisors were known. */
     if (divisors)
         *emitter->memos = (MemoTable){0};
     return emitter;

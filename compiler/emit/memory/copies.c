@@ -1,5 +1,5 @@
-/* The copies that fill one stage of a ring. They are worked out, page tables and all, before the
- * wait for that stage. */
+/* The copies that fill one stage of a ring. Their addresses, page-table lookups included, are
+ * computed before the wait for that stage to be free. */
 #include "compiler/emit/memory/rings.h"
 
 enum { VECTOR_WORDS = VECTOR_BYTES / 4 };
@@ -10,7 +10,7 @@ typedef LIST(Instruction) CopyList;
 typedef struct {
     int ring, sub_buffer;
     Reg stage, full; /* addresses */
-    bool of_edges;   /* those of what an earlier nest made, and not the others */
+    bool of_edges;   /* list only the copies of an earlier nest's results; else only the others */
     CopyList list;
 } Batch;
 
@@ -76,7 +76,7 @@ static Reg reaches_range(Emitter *emitter, const Span *spans, int index, int len
                       spans[index].high);
 }
 
-/* Those of a buffer's boxes that start within a sub-buffer: from the result to `end`. */
+/* The boxes of a buffer that start within a sub-buffer. Returns the first, and sets `end`. */
 static int boxes_within(const Emitter *emitter, const TileOp *buffer, int sub_buffer, int *end) {
     const Mirror *mirror = buffer->buffer.mirror;
     int box_bytes = shared_box_bytes(&mirror->boxes.layout), edges[2];
@@ -105,7 +105,7 @@ static void list_boxes(Emitter *emitter, const TileOp *copy, Batch *batch) {
                                      mirror->multicast ? count : 0),
                            start);
 
-    /* A warp issues its boxes one after another, so they go round the warps. */
+    /* A warp issues its boxes one after another, so they go round-robin to the warps. */
     int warps = (int)(int_facts(builder, emitter->thread).high + 1) / WARP_SIZE;
     Reg first_box =
         warps == 1 ? emitter->thread
@@ -151,8 +151,8 @@ static void place_vector(Emitter *emitter, const Mirror *mirror, const Fragment 
         offsets[index] = int_scale(emitter->builder, offsets[index], mirror->spans[index]);
 }
 
-/* Returns its address. Rows that belong to no task, or to no position of the fold, are not `valid`:
- * they are zeroed and not read. */
+/* Returns the vector's global address. Rows that belong to no task, or to no position of the fold,
+ * are not `valid`: they are zeroed and not read. */
 static Reg locate_vector(Emitter *emitter, const TileOp *copy, const Span *spans,
                          const Reg *offsets, Reg *valid) {
     Builder *builder = emitter->builder;
@@ -242,7 +242,7 @@ void store_vectors(Emitter *emitter, const TileOp *write) {
     }
 }
 
-/* The boxes come first: each is one instruction, and brings much. */
+/* TMA boxes come first, since each brings many bytes by one instruction. */
 static CopyList list_copies(Emitter *emitter, const TileOp *commit, Batch batch) {
     for (int by_tma = 1; by_tma >= 0; by_tma--) {
         for (size_t i = 0; i < commit->operands.count; i++) {
@@ -264,7 +264,8 @@ static void issue_copies(Emitter *emitter, CopyList copies) {
     }
 }
 
-/* They come after all other copies of the item's first chunk, which need not wait. */
+/* Copies of an earlier nest's results wait for that nest, in the item's first chunk. They are
+ * issued last, so that the other copies do not wait with them. */
 static void issue_edge_copies(Emitter *emitter, CopyList copies) {
     if (!copies.count)
         return;

@@ -31,7 +31,7 @@ Tile slab_of(Emitter *emitter, const Tile *tile, const Mirror *mirror, int round
     return slab;
 }
 
-/* A thread to a box. */
+/* Each thread issues the store of one box. */
 static void store_boxes(Emitter *emitter, const TileOp *copy) {
     Builder *builder = emitter->builder;
     const TileOp *buffer = copy->operands.items[COPY_BUFFER];

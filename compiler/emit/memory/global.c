@@ -1,5 +1,5 @@
-/* Places in global memory: the elements of tensors, with every subscript held to its own extent,
- * and the counters of the workspace. */
+/* Addresses in global memory: the elements of tensors, with every subscript checked against its own
+ * extent, and the counters of the workspace. */
 #include "compiler/emit/memory/memory.h"
 
 Elements elements_of(const TileOp *access) {

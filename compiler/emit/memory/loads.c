@@ -33,7 +33,7 @@ Tile load_elements(Emitter *emitter, const Value *load, const Layout *layout) {
     return tile;
 }
 
-/* One address in each 32 bytes. */
+/* Prefetches one address of each 32-byte sector into L2. */
 static void prefetch(Emitter *emitter, const TileOp *op) {
     Builder *builder = emitter->builder;
     Fragment fragment = fragment_make(&op->layout, op->indices, emitter->scope->sizes);
@@ -66,7 +66,7 @@ static Reg own_entry(Emitter *emitter, const TileAccess *access, int width) {
     return entry;
 }
 
-/* A shuffle takes the place of an address and a load. */
+/* A lookup in a small table: each lane holds one entry, so a shuffle replaces the load. */
 static Tile look_up(Emitter *emitter, const TileOp *op) {
     Builder *builder = emitter->builder;
     const TileAccess *access = &op->access;

@@ -6,14 +6,14 @@
 
 /* vectors.c */
 
-/* Element by element; those that turn out to be aligned neighbours move together. */
+/* An address and a condition for each element. Aligned neighbours then move as one vector. */
 typedef struct {
     Opcode opcode;
     int mode;
     Type type;
     int count;
     Reg *addresses, *conditions;
-    /* A vector that cannot be proved is worth a test and a branch from this width on; or 0. */
+    /* From this width on, a vector that cannot be proved legal is tested at run time; or 0. */
     int least_tried_bytes;
 } Transfers;
 
@@ -42,8 +42,8 @@ void record_transfer(Emitter *emitter, const void *origin, Transfer transfer, co
  * acquires and releases. */
 Reg emit_atomic(Emitter *emitter, Reg condition, AtomicMode mode, bool ordered, Reg address,
                 Reg operand);
-/* `address`, for an addition by the first thread alone. Where ptxas sees that all lanes have one
- * address, it adds them up first and then waits for the result at once. */
+/* `address` plus 4 * thread, for an atomic add by thread 0 alone. If ptxas saw one address in all
+ * lanes, it would aggregate the warp's adds and wait for the result at once. */
 Reg leader_address(Emitter *emitter, Reg address);
 void await_dependency(Emitter *emitter, Dependency dependency);
 
@@ -88,7 +88,7 @@ void box_open(Emitter *emitter, const Mirror *mirror, Reg number, Reg *coordinat
 void commit_copies_out(Emitter *emitter, const TileOp *commit);
 /* Whether no box of the tile in hand starts before the tensor does. */
 Reg boxes_start_within(Emitter *emitter, const Mirror *mirror);
-/* The part of a tile that one round of copies takes. */
+/* The part of a tile that one round of TMA stores takes. */
 Tile slab_of(Emitter *emitter, const Tile *tile, const Mirror *mirror, int round);
 
 #endif

@@ -1,4 +1,4 @@
-/* The elements of a transfer by where they lie, for vectors.c and trials.c. */
+/* The elements of a load or store as base + constant offset, for vectors.c and trials.c. */
 #ifndef DFC_COMPILER_EMIT_MEMORY_PLACES_H
 #define DFC_COMPILER_EMIT_MEMORY_PLACES_H
 

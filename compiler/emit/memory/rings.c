@@ -1,6 +1,6 @@
 #include "compiler/emit/memory/rings.h"
 
-/* A stage's barriers: the one that frees it, then a full one for each sub-buffer. */
+/* A stage's mbarriers: the "free" (empty) one, then a "full" one for each sub-buffer. */
 enum { FREE, FULL };
 
 static RingSchedule schedule_of(const Emitter *emitter, int ring) {
@@ -33,7 +33,8 @@ static int copying_warps(const Emitter *emitter, int ring) {
 }
 
 /* The producer warps that arrive once each when a stage is full. A warp that had nothing to copy
- * and did not arrive could fall a whole round behind. Vectors bring arrivals of their own. */
+ * and did not arrive could fall a whole lap of the ring behind. With cp.async, each thread's copies
+ * arrive instead. */
 static int publishing_warps(const Emitter *emitter, int ring) {
     return schedule_of(emitter, ring).producer && !carries_tickets(emitter, ring) &&
                    !ring_of(emitter, ring)->has_vectors
@@ -52,7 +53,8 @@ static int arrivals(const Emitter *emitter, int ring, int which) {
     return ring_of(emitter, ring)->multicast ? 2 * readers : readers;
 }
 
-/* A warp sets up one barrier after another, so they go round the warps; all but the last. */
+/* A warp initializes barriers one after another, so they go round-robin to the computing warps. The
+ * last warp is left out, since it may be warming the cache. */
 static void initialize_barriers(Emitter *emitter, int ring, int first, int per_stage, int *total) {
     Builder *builder = emitter->builder;
     int warps = greatest(computing_warps(emitter) - 1, 1),
@@ -99,7 +101,7 @@ void rings_await(Emitter *emitter) {
         EMIT_EFFECT(emitter, T_BARRIER, .immediate = emitter->kernel->threads);
 }
 
-/* A new barrier counts as having finished the phase before its first, so the first round of filling
+/* A new barrier counts as having finished the phase before its first, so the first lap of filling
  * does not wait. */
 void rings_enter(Emitter *emitter) {
     Builder *builder = emitter->builder;
@@ -144,7 +146,7 @@ static Reg stage_address(Emitter *emitter, int ring, Reg stage) {
                    int_scale(builder, stage, ring_of(emitter, ring)->stage_bytes));
 }
 
-/* The readers of one stage share one register, and so all that follows from it. */
+/* All readers of a stage use one register for its number, so they share address arithmetic too. */
 Reg ring_stage(Emitter *emitter, int ring, int ahead) {
     Builder *builder = emitter->builder;
     const Cursor *cursor = &emitter->reading[ring];
@@ -205,8 +207,8 @@ Reg ring_next_stage(Emitter *emitter, int ring, int sub_buffer, Reg *full) {
     return stage_address(emitter, ring, cursor->in_hand);
 }
 
-/* The full barrier, and its phase, of the sub-buffer that lies `window` before this one. At most
- * that is the same one of the round before, which has arrived. */
+/* The full barrier, and its phase, of the sub-buffer that lies `window` before this one. It looks
+ * back one lap of the ring at most, and that sub-buffer has arrived already. */
 static void find_earlier(Emitter *emitter, int ring, int sub_buffer, int window, Reg *wait) {
     Builder *builder = emitter->builder;
     RingSchedule schedule = schedule_of(emitter, ring);
@@ -219,7 +221,7 @@ static void find_earlier(Emitter *emitter, int ring, int sub_buffer, int window,
     stage = int_select(builder, wrapped, int_offset(builder, stage, schedule.stages), stage);
     wait[0] = barrier_address(emitter, ring, stage,
                               FULL + sub_buffer - window + back * schedule.sub_buffers);
-    /* The filling cursor's phase is that of the round before. */
+    /* The filling cursor's phase is that of the lap before. */
     wait[1] = emit_binary(builder, T_XOR, emit_read(builder, cursor->phase),
                           emit_unary(builder, T_ZERO_EXTEND, REG_I32, emit_not(builder, wrapped)));
 }
@@ -248,7 +250,7 @@ void ring_throttle(Emitter *emitter, int ring, int sub_buffer, int window) {
 Reg ring_claim(Emitter *emitter, int ring) {
     Reg full, address = ring_next_stage(emitter, ring, 0, &full);
     await_barrier(emitter, ring, &emitter->filling[ring], FREE);
-    /* No lane may fall a whole round behind, where it would take the next phase for the last. */
+    /* No lane may fall a whole lap behind, where it would mistake the next phase for the last. */
     EMIT_EFFECT(emitter, T_SYNC_WARP);
     return address;
 }

@@ -6,7 +6,7 @@
 
 /* rings.c */
 
-/* By the computing warps. Every thread must then wait for it, before it uses a ring. */
+/* The computing warps initialize the mbarriers. Every thread awaits that before it uses a ring. */
 void rings_initialize(Emitter *emitter);
 void rings_await(Emitter *emitter);
 /* Once in each role. */
@@ -14,7 +14,7 @@ void rings_enter(Emitter *emitter);
 
 /* The address of the stage that lies `ahead` of the one in hand. */
 Reg ring_stage(Emitter *emitter, int ring, int ahead);
-/* As the events of the Tile IR. */
+/* EVENT_FULL, EVENT_FREE, EVENT_PASSED and EVENT_PREVIOUS_FREE of the Tile IR. */
 void ring_await_full(Emitter *emitter, int ring);
 void ring_free(Emitter *emitter, int ring);
 void ring_pass(Emitter *emitter, int ring);
@@ -26,7 +26,8 @@ Reg ring_next_stage(Emitter *emitter, int ring, int sub_buffer, Reg *full);
 Reg ring_claim(Emitter *emitter, int ring);
 /* Before a sub-buffer's copies: waits until fewer than `window` are on their way. */
 void ring_throttle(Emitter *emitter, int ring, int sub_buffer, int window);
-/* After them: announces them, with the bytes that TMA brings; and after the last, moves on. */
+/* After those copies: arrives at the full barrier, which expects `bytes` from TMA. After the last
+ * sub-buffer it moves on to the next stage. */
 void ring_publish(Emitter *emitter, int ring, int sub_buffer, int bytes);
 
 /* throttle.c: for producers whose shares are `own` of `total` chunks, among `sharers` CTAs. */
@@ -34,8 +35,8 @@ void ring_publish(Emitter *emitter, int ring, int sub_buffer, int bytes);
 typedef struct Throttle {
     Reg counter, sharers, total;
     Reg chunks_left; /* of the share, at chunk 0 of the item in hand */
-    /* Variables: the sub-buffers left; and for each of a stage, what the counter held when it was
-     * last counted, and what it would have held were the others level. */
+    /* Variables: the sub-buffers left to copy. For each sub-buffer of a stage: the counter's value
+     * at its last count, and its value had all CTAs been level with this one. */
     Reg left, counted[MOST_SUB_BUFFERS], level[MOST_SUB_BUFFERS];
 } Throttle;
 

@@ -13,7 +13,7 @@ View view_of(Emitter *emitter, const TileOp *buffer) {
                   tile_shared_layout(buffer)};
 }
 
-/* For an offset from before the swizzle. */
+/* `offset` is the unswizzled one. */
 static Reg swizzled_address(Emitter *emitter, const View *view, Reg offset) {
     Builder *builder = emitter->builder;
     if (view->layout->swizzle) {
@@ -111,7 +111,7 @@ Tile read_shared(Emitter *emitter, const TileOp *read) {
     return tile;
 }
 
-/* The threads go through the whole buffer, by vectors unless an edge can fall within one. */
+/* Zero-fill. The threads go through the whole buffer, by vectors unless a range can end in one. */
 static void zero_beyond_ranges(Emitter *emitter, const View *view, IndexSet indices) {
     Builder *builder = emitter->builder;
     const SharedLayout *layout = view->layout;
@@ -141,7 +141,7 @@ static void zero_beyond_ranges(Emitter *emitter, const View *view, IndexSet indi
     loop_close(emitter, &loop);
 }
 
-/* A halo has sizes of its own. */
+/* A load with a halo is larger than the tile in hand, and is written as it is. */
 static Tile tile_to_write(Emitter *emitter, const TileOp *write) {
     const TileOp *value = write->operands.items[WRITE_VALUE];
     const Mirror *mirror = tile_buffer(write->operands.items[WRITE_BUFFER])->buffer.mirror;

@@ -1,8 +1,8 @@
-/* Keeps CTAs with equal shares level. The memory serves some SMs better than others, and the kernel
- * ends with the slowest. So the producers add up their progress in one counter, and one that is
- * ahead of the mean keeps a sub-buffer fewer in flight, one that is behind a sub-buffer more.
+/* Throttles the CTAs that run ahead. Memory serves some SMs better than others, and the kernel ends
+ * with the slowest. So the producers add up their progress in one counter. One that is ahead of the
+ * mean keeps one sub-buffer fewer in flight, and one that is behind keeps one more.
  *
- * Progress is counted in sub-buffers, modulo 2^32. It bears on nothing but the timing. */
+ * Progress is counted in sub-buffers, modulo 2^32. It affects only the timing, never a result. */
 #include "compiler/emit/memory/rings.h"
 
 /* The counter's answer is used so many sub-buffers later, when it has long arrived. */
@@ -19,7 +19,7 @@ static Reg in_sub_buffers(Emitter *emitter, Reg chunks) {
 
 void throttle_open(Emitter *emitter, Reg counter, Reg own, Reg total, Reg sharers) {
     Builder *builder = emitter->builder;
-    /* Each CTA has one more to count when it ends, so the last of those finds the sum complete. */
+    /* Each CTA counts one more when it ends, so the last CTA sees the total and resets it. */
     Reg one = emit_i32(builder, 1);
     Throttle *throttle = emitter->throttle = ARENA_NEW(emitter->arena, Throttle);
     *throttle =

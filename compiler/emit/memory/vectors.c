@@ -167,7 +167,7 @@ Transfer emit_joint_transfers(Emitter *emitter, const Transfers *parts, const Ti
         }
     }
     Transfer transfer = emit_transfers(emitter, &all, elements);
-    /* What sticks out beside the shared vectors is little, and often unused. */
+    /* Report the shared vectors' width: the elements left over are few, and often unused. */
     transfer.bytes = count > 1 ? transfer.most_bytes : transfer.bytes;
     for (int k = 0; k < count; elements += parts[k++].count)
         memcpy(tiles[k].elements, elements, (size_t)parts[k].count * sizeof(Reg));

@@ -8,7 +8,7 @@ typedef struct {
 } Accumulators;
 
 /* ptxas 13.0 widens 8-bit floats for this instruction, and gets the upper half of a constant word
- * wrong. It can tell neither that this is zero, nor that all lanes agree. */
+ * wrong. So each word is ORed with this, which ptxas cannot prove to be zero or uniform. */
 static Reg opaque_zero(Emitter *emitter) {
     Builder *builder = emitter->builder;
     Reg ctas = emit(builder, REG_I32,

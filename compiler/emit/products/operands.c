@@ -1,8 +1,9 @@
-/* The factors of a fit, as its instructions take them. */
+/* The operands of a contraction, packed into the registers that mma.sync and wgmma take. */
 #include "compiler/emit/memory/rings.h"
 #include "compiler/emit/products/products.h"
 
-/* The tensor cores add 8-bit float products with fewer bits than an f32 has. */
+/* The tensor cores add 8-bit float products with fewer bits than an f32 has, so the sums are
+ * promoted to f32 after this many terms. */
 enum { FLOAT8_TERMS = 128 };
 
 Tile operand_tile(Emitter *emitter, const TileOp *op, int side) {

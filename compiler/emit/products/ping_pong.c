@@ -1,5 +1,5 @@
-/* Ping-pong at the tensor cores. Each half of the warps has a named barrier, which it waits at for
- * its turn and which the other half arrives at to pass it. */
+/* Ping-pong at the tensor cores. Each half of the warps waits at its own named barrier before it
+ * multiplies, and arrives at the other half's afterwards. */
 #include "compiler/emit/products/products.h"
 
 enum { FIRST_PING_PONG_BARRIER = 2 };
@@ -44,7 +44,7 @@ void ping_pong_enter(Emitter *emitter) {
     in_half(emitter, 1, ping_pong_signal);
 }
 
-/* The last turn that was passed is taken, so that no barrier is left half full. */
+/* Consumes the last signal, so that no barrier is left half full. */
 void ping_pong_leave(Emitter *emitter) {
     in_half(emitter, 0, ping_pong_wait);
 }

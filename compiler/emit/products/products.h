@@ -27,8 +27,8 @@ void operand_words(Emitter *emitter, const Fit *fit, int side, const Tile *tile,
 /* The register of accumulator `k`, of the four at `corner`; -1 if it is padding. */
 int accumulator_at(const Fit *fit, const Fragment *sums, const Point *corner, int k);
 
-/* ping_pong.c: two halves of the computing warps take turns at the tensor cores. No barrier of the
- * whole CTA may come within a turn. All of it emits nothing unless the kernel does so. */
+/* ping_pong.c: the two halves of the computing warps alternate at the tensor cores. No barrier of
+ * the whole CTA may lie between a wait and its signal. These emit nothing without ping-pong. */
 
 void ping_pong_enter(Emitter *emitter);
 void ping_pong_wait(Emitter *emitter);
@@ -38,7 +38,7 @@ void ping_pong_leave(Emitter *emitter);
 /* mma.c, wgmma.c */
 
 Tile multiply_by_mma(Emitter *emitter, const TileOp *op);
-/* An asynchronous one only gets its operands ready, for the two below. */
+/* For an asynchronous contraction this only prepares the operands; commit_products issues it. */
 Tile multiply_by_wgmma(Emitter *emitter, const TileOp *op);
 void commit_products(Emitter *emitter, const TileOp *commit);
 void await_products(Emitter *emitter, const TileOp *wait);

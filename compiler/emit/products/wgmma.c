@@ -39,7 +39,7 @@ static PointList row_corners(Emitter *emitter, const Fit *fit) {
     return corners;
 }
 
-/* Does all that the threads have to do for the operands. */
+/* Gathers the addend, and packs operand A if that comes from registers. */
 static Wgmma *prepare(Emitter *emitter, const TileOp *op) {
     const Fit *fit = op->contract.fit;
     Wgmma *group = ARENA_NEW(emitter->arena, Wgmma);
@@ -208,7 +208,7 @@ static void issue_steps(Emitter *emitter, Issue *issue, size_t first, size_t cou
     }
 }
 
-/* Passes the products' registers through a fence or a wait. */
+/* Emits a fence or a wait that redefines the products' registers, so no use can move across it. */
 static void tie(Emitter *emitter, Opcode opcode, int pending, Wgmma **products, size_t count) {
     LIST(Reg *) places = {0};
     for (size_t k = 0; k < count; k++) {
@@ -260,7 +260,7 @@ void commit_products(Emitter *emitter, const TileOp *commit) {
         result_of(emitter, products[i]->op)->tile = products[i]->sums;
 }
 
-/* The ties replace the registers of each product's tile. */
+/* `tie` replaces the registers of each product's tile in place. */
 void await_products(Emitter *emitter, const TileOp *wait) {
     tie(emitter, T_GROUP_WAIT, wait->sync.pending, products_of(emitter, wait),
         wait->operands.count);

@@ -48,7 +48,7 @@ void count_as_started(Emitter *emitter) {
                 int_offset(emitter->builder, emitter->cta_count, -1));
 }
 
-/* A swap that changes nothing. ptxas would wait for an addition's result at once. */
+/* A compare-and-swap that changes nothing. After an atomic add, ptxas would stall at once. */
 Reg read_started(Emitter *emitter, Reg ask) {
     Builder *builder = emitter->builder;
     Reg zero = emit_i32(builder, 0);

@@ -1,4 +1,4 @@
-/* How the CTAs that bring the parts of a merge agree who makes it.
+/* Arrival counters: how the CTAs that hold the parts of a split tile agree on who merges them.
  *
  * A CTA with no work left adds itself to the merge's counter. If it knows that the whole grid is
  * running it may also volunteer: it waits for the other parts, and the volunteers share the slices.
@@ -22,15 +22,15 @@ void declare_part_slots(Emitter *emitter, int counters_per_cta, int slots_per_ct
                         const Value *more);
 Reg slot_address(Emitter *emitter, Reg number);
 
-/* A counter for the producers' pace. */
+/* The counter of the producers' throttle. */
 Reg progress_address(Emitter *emitter);
 
 /* Once, before the CTA's first item. */
 void count_as_started(Emitter *emitter);
-/* 0 in the threads that `ask` if the whole grid has. */
+/* Reads `started` in the threads where `ask` holds. It is 0 once the whole grid has started. */
 Reg read_started(Emitter *emitter, Reg ask);
 
-/* One thread, the clerk, acts for its CTA. It sees the counter before it added itself and after. */
+/* One elected thread, the clerk, arrives for its CTA. It sees the counter before and after that. */
 typedef struct {
     Reg volunteers, before, after;
 } Arrival;

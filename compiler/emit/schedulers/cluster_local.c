@@ -1,6 +1,6 @@
 /* The cluster_local policy, planned on the device: task tile n goes to cluster n modulo their
  * number, whose CTAs fold an even piece each and then share its slices. A cluster's CTAs run
- * together, so its barriers are all the protocol there is. */
+ * together, so cluster barriers are all the synchronization that it needs. */
 #include "compiler/emit/schedulers/arrivals.h"
 
 static Reg cluster_size(Emitter *emitter) {
@@ -28,7 +28,7 @@ static void keep_part(Emitter *emitter, void *context) {
         store_part(emitter, T_STORE_GLOBAL, slot_address(emitter, emitter->cta));
 }
 
-/* The first pieces take the odd chunks. */
+/* If the chunks do not divide evenly, the first pieces take one more. */
 static Cut even_piece(Emitter *emitter) {
     Builder *builder = emitter->builder;
     Reg chunks = int_max(builder, chunks_in_hand(emitter), int_constant(builder, 1)), edges[2];

@@ -36,7 +36,7 @@ Reg load_plan_word(const Dispatcher *dispatcher, Reg number) {
     return word;
 }
 
-/* Both roles ask for each. */
+/* Adds the parameter at its first use, since every role asks for it. */
 static Reg parameter(Emitter *emitter, ParameterKind kind, Facts facts) {
     const Kernel *kernel = emitter->kernel;
     size_t number = 0;
@@ -87,7 +87,7 @@ static void prefetch_plan(const Dispatcher *dispatcher) {
         OPERANDS(within, int_as(builder, int_add(builder, dispatcher->plan, offset), REG_I64)));
 }
 
-/* Gives the launch's number. A later one sees the earlier's slots, and goes on with its trace. */
+/* Returns the launch's number. A second launch waits for the first, and continues its trace. */
 static Reg begin_launch(const Dispatcher *dispatcher) {
     Emitter *emitter = dispatcher->emitter;
     Builder *builder = emitter->builder;
@@ -259,7 +259,7 @@ static void run_step(Dispatcher *dispatcher, const LoadedRecord *step) {
     }
 }
 
-/* Each turn of the loop has a task tile, dealt round, for when the plan does not fit. */
+/* If the plan is not for this launch, the same loop takes whole task tiles round-robin instead. */
 void dispatch_queue(Emitter *emitter) {
     Builder *builder = emitter->builder;
     Dispatcher dispatcher = open_dispatcher(emitter);

@@ -26,14 +26,14 @@ typedef struct {
 
 /* dispatch.c */
 
-/* `number`, held to 0 .. count - 1. */
+/* `number`, clamped to 0 .. count - 1. */
 Reg held_below(Emitter *emitter, Reg number, Reg count);
 LoadedRecord load_record(const Dispatcher *dispatcher, Reg number);
 Reg load_plan_word(const Dispatcher *dispatcher, Reg number);
 
 /* queued_merges.c */
 
-/* Whether merges in the workspace meet at counters, within the one launch. */
+/* Whether parts in the workspace are merged at arrival counters, within the one launch. */
 bool merges_by_climbing(const PlanRules *rules);
 void declare_queued_merges(Emitter *emitter);
 

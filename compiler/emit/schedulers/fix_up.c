@@ -1,6 +1,6 @@
-/* Merges the parts of a task tile that consecutive CTAs folded, without a second kernel. A CTA
- * writes each part to a slot, and when it has no work left it meets the others of its split tiles.
- */
+/* Stream-K's cooperative fix-up, the `sliced` merge: it merges the parts of a task tile that
+ * consecutive CTAs folded, without a second kernel. A CTA writes each part to a slot. When it has
+ * no work left, it arrives at the counters of its split tiles. */
 #include "compiler/emit/schedulers/arrivals.h"
 
 /* A share cuts at most two task tiles, the one it starts in and the one it ends in. */
@@ -30,7 +30,7 @@ static Reg slot_of(Emitter *emitter, const Parts *parts, Reg number) {
     return slot_address(emitter, slot);
 }
 
-/* Lanes 0 and 1 of the first warp each look after one debt. */
+/* Lanes 0 and 1 of the first warp each look after one pending merge. */
 static Reg is_clerk(Emitter *emitter) {
     return int_less(emitter->builder, emitter->thread, int_constant(emitter->builder, 2));
 }
@@ -56,7 +56,7 @@ void publish_part(Emitter *emitter, const PendingMerges *pending, const Split *s
                slot_of(emitter, &(Parts){.context = (void *)split}, number));
 }
 
-/* Debt 0 or 1; it has no parts if there is none. */
+/* Pending merge 0 or 1; `parts` is 0 if there is none. */
 static Split pending_merge(Emitter *emitter, const PendingMerges *pending, Reg which) {
     Builder *builder = emitter->builder;
     const Split *both = pending->splits;
@@ -78,8 +78,7 @@ static Arrival arrive(Emitter *emitter, const PendingMerges *pending) {
     Split split = pending_merge(emitter, pending, emitter->thread);
     Reg is_pending =
         emit_and(builder, is_clerk(emitter), emit_not(builder, equals(emitter, split.parts, 0)));
-    /* Two merges in a row would make this CTA the last, so with two debts it leaves one to others.
-     */
+    /* Two merges in a row would make this CTA the last to end, so it volunteers for only one. */
     Reg is_free = emit_or(builder, equals(emitter, emitter->thread, 1),
                           equals(emitter, emit_read(builder, pending->splits[1].parts), 0));
     return arrive_at(

@@ -1,4 +1,4 @@
-/* The line of task tiles, which a warp measures by a prefix sum. */
+/* The line: all task tiles laid end to end. A warp finds their positions by a prefix sum. */
 #include "compiler/emit/schedulers/schedulers.h"
 
 static const int64_t longest_line = (int64_t)1 << 56;

@@ -1,7 +1,7 @@
 /* The parts of a split task tile: how they lie in their slots, and how they are merged. */
 #include "compiler/emit/schedulers/schedulers.h"
 
-/* Small merges are chains of latencies, which overlap only if no branch parts them. */
+/* Small merges are chains of latencies, which overlap only if no branch separates them. */
 enum { PARTS_BETWEEN_TESTS = 5 };
 
 Location merge_location(const Emitter *emitter) {
@@ -175,7 +175,7 @@ static Tile *shuffle_states(Emitter *emitter, const TileOp *merge, const Carried
     return tiles;
 }
 
-/* Each lane has merged `each` parts, from part `from` on. Neighbours merge in turn, in order. */
+/* Each lane has merged `each` parts, from part `from` on. Shuffles merge the lanes in order. */
 static void merge_lanes(Emitter *emitter, const TileOp *merge, const Parts *parts,
                         const Carried *merged, Reg from, Reg each) {
     Builder *builder = emitter->builder;
@@ -279,7 +279,7 @@ static Reg stores_state(Emitter *emitter, const TileType *state, const Reg *corn
     return stores;
 }
 
-/* Stores the merged slice where it is wanted, and returns whether that is nowhere. */
+/* Stores the merged slice for the merge that takes it next. Returns whether there is none. */
 static Reg pass_on(Emitter *emitter, const TileOp *merge, Tile *merged, const Parts *parts,
                    const Reg *corner) {
     Builder *builder = emitter->builder;
@@ -318,7 +318,7 @@ static void finish_by(Emitter *emitter, const TileOp *merge, const Parts *parts,
                   int_constant(builder, count_slices(emitter, merge->merge)), participants, tasks);
     Reg exists = bind_slice(emitter, merge->merge, loop.counter, corner);
 
-    /* The slice with the tile's first task speaks for the tile. */
+    /* Only the slice with the tile's first task records the program's trace ranges. */
     Tracer *tracer = &emitter->tracer;
     tracer->muted = shared ? int_less(builder, zero, rank) : emit_bool(builder, false);
     FOR_EACH_INDEX (task, tasks)

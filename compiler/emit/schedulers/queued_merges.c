@@ -1,4 +1,5 @@
-/* The dispatcher's merges: in a cluster's shared memory, in a second launch, and by climbing. */
+/* The dispatcher's merges: in a cluster's shared memory, in a second launch, and by climbing, in
+ * which the CTA that finishes a merge takes its result on to the parent merge. */
 #include "compiler/emit/schedulers/dispatch.h"
 
 typedef struct {

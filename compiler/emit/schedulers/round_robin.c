@@ -1,5 +1,5 @@
-/* Round-robin, the `cyclic` policy: whole task tiles go to the CTAs in turn, or to whichever asks
- * next. */
+/* Round-robin, the `cyclic` policy: whole task tiles go to the CTAs in turn or, with tickets, to
+ * whichever asks next. */
 #include "compiler/emit/schedulers/schedulers.h"
 
 /* A CTA's walk through the tiles. */

@@ -58,7 +58,7 @@ void emit_cut_item(Emitter *emitter, Reg number, Cut cut, Reg is_whole, PartKeep
 
 /* round_robin.c, stream_k.c, cluster_local.c, dispatch.c: the tile schedulers. */
 
-/* Gives whole task tiles to groups of `ctas` CTAs in turn, and runs `item` with each in hand. */
+/* Gives whole task tiles round-robin to groups of `ctas` CTAs, and runs `item` for each. */
 typedef void Item(Emitter *emitter, Reg number);
 void walk_round_robin(Emitter *emitter, int ctas, Item *item);
 
@@ -67,14 +67,14 @@ void schedule_stream_k(Emitter *emitter);
 void schedule_on_clusters(Emitter *emitter);
 void dispatch_queue(Emitter *emitter);
 
-/* Of the split fold, in the task tile in hand. */
+/* The number of chunks of the split fold, in the task tile in hand. */
 Reg chunks_in_hand(Emitter *emitter);
-/* The cut, held to those chunks. It starts at 0 only if it did, for that one runs the earlier
- * stages. */
+/* Clamps a cut to those chunks. It never moves a start to 0 from above, since the cut that starts
+ * at 0 also runs the stages before the fold. */
 Cut cut_within_range(Emitter *emitter, Reg first, Reg end);
 
-/* line.c: task tiles end to end, each as long as a measure says. Every warp works it out by itself,
- * a run of tiles to a lane: no barrier delays the first load. */
+/* line.c: task tiles end to end, each as long as a measure says. Each lane measures a run of tiles,
+ * and every warp does so by itself, so that no barrier delays the first load. */
 
 typedef Reg Measure(Emitter *emitter);
 
@@ -116,11 +116,11 @@ Reg divides_grid(Emitter *emitter, Reg count);
 void declare_stage_graph(Emitter *emitter);
 void schedule_stage_graph(Emitter *emitter);
 
-/* tickets.c: CTAs number their items in the order in which they ask for them. */
+/* tickets.c: an atomic work counter, which numbers items in the order that CTAs ask for them. */
 
 enum { TICKET_BYTES = 32 }; /* at the start of the counters */
 
-/* All the threads of both roles get the same number. */
+/* All the threads of all roles get the same number. */
 Reg draw_ticket(Emitter *emitter);
 /* For the consumers, after their last draw: the last to get here resets the counter. Returns
  * whether this thread is the one that does. */
@@ -178,7 +178,7 @@ PendingMerges pending_open(Emitter *emitter);
 void add_pending(Emitter *emitter, const PendingMerges *pending, const Split *split);
 /* Stores the part, and notes its merge. */
 void publish_part(Emitter *emitter, const PendingMerges *pending, const Split *split);
-/* After its last: takes the CTA's share of the merges, and of the later stages. */
+/* After its last item: takes the CTA's share of the merges, and of the later stages. */
 void finish_pending(Emitter *emitter, const PendingMerges *pending);
 
 /* fixed_splits.c: under batch_invariant a task tile falls into pieces that its own length decides.
@@ -194,7 +194,7 @@ Parts pieces_in_hand(Emitter *emitter, Split *split);
 Reg shared_slot(Emitter *emitter, Reg number);
 Reg slot_of_rank(Emitter *emitter, Reg rank);
 void store_shared_part(Emitter *emitter);
-/* Both roles pass it. */
+/* Every role must pass it. */
 void emit_cluster_barrier(Emitter *emitter);
 
 #endif

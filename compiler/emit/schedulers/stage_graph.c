@@ -8,7 +8,7 @@
  * only for lower tickets, which running CTAs hold, so the grid need not be resident.
  *
  * A slot in shared memory has a copy in each CTA of a cluster, and every piece stores to all of
- * them. Those CTAs take each nest's pieces in turn, and then wait for each other. */
+ * them. Those CTAs take each nest's pieces round-robin, and then wait for each other. */
 #include "compiler/emit/schedulers/schedulers.h"
 
 enum { COUNTER_BYTES = 4 };
@@ -41,7 +41,7 @@ static Reg barrier_of_nest(Emitter *emitter, Reg nest) {
                   REG_I32);
 }
 
-/* A call with fewer task tiles than slots has only as many of those. */
+/* A call needs no more slots than it has task tiles. */
 static const Value *slots_in_use(const Emitter *emitter) {
     const Value *all = value_integer(emitter->program, emitter->scheduler->edge_slots);
     const Value *tiles = emitter->scheduler->most_tiles;
@@ -80,7 +80,7 @@ static Reg inner_tiles(Emitter *emitter) {
     return tile_space(emitter, inner_tasks(emitter))->count;
 }
 
-/* Tickets have 31 bits. */
+/* Clamps to the 31 bits that a ticket has. */
 static Reg narrowed(Builder *builder, Reg number) {
     return int_min(builder, number, int_constant(builder, INT32_MAX));
 }
@@ -106,7 +106,7 @@ static Reg count_pieces(Emitter *emitter) {
     return at_least_one(builder, int_multiply(builder, count, tile_space(emitter, even)->count));
 }
 
-/* All the pieces of a launch; or NULL if index data has a say. */
+/* The number of pieces in a launch; NULL if it depends on index data. */
 static const Value *pieces_at_launch(Emitter *emitter) {
     Program *program = emitter->program;
     const Value *tiles = tiles_at_launch(emitter, emitter->scheduler->tasks),
@@ -310,8 +310,8 @@ static void schedule_by_tickets(Emitter *emitter) {
         clear_counters(&work, return_tickets(emitter));
 }
 
-/* The consumers of the whole cluster meet. Each nest has its own barrier, so an early arrival for
- * the next one is not counted for this one. */
+/* A barrier for the consumers of the whole cluster. Each nest has its own barrier, so an early
+ * arrival for the next one is not counted for this one. */
 static void sync_cluster_consumers(Emitter *emitter, int nest, Reg parity) {
     Builder *builder = emitter->builder;
     emit_barrier(emitter);

@@ -166,7 +166,7 @@ static void walk_groups(Emitter *emitter, const Share *share, const PendingMerge
     loop_close(emitter, &loop);
 }
 
-/* To the nearest, which takes no division of integers. */
+/* The CTAs that have a share: line / share, rounded in floats to avoid an integer division. */
 static Reg count_sharers(Emitter *emitter, Reg line, Reg share) {
     Builder *builder = emitter->builder;
     Reg total = emit_unary(builder, T_TO_FLOAT, REG_F32, line),

@@ -1,6 +1,6 @@
-/* Teams of CTAs. Task tiles that differ only in the team's tasks stream the same data. Each team
- * takes one tile of those tasks, and all cut one line of the other tasks alike. So they fold the
- * same chunks at the same time, which come from memory once. */
+/* Teams of CTAs under stream-K. Task tiles that differ only along the `team_tasks` stream the same
+ * data, as head tiles that share a KV cache do. Each such tile gets one team, and all teams split
+ * the remaining work alike. So they read the same chunks at the same time, from HBM once. */
 #include "compiler/emit/schedulers/schedulers.h"
 
 static Reg are_formed(Emitter *emitter) {

@@ -1,5 +1,5 @@
-/* Tickets. One thread draws each from a counter and hands it to the others: through a ring of its
- * own if there are producers, which then run ahead of the consumers as they always do. */
+/* Tickets, from an atomic work counter. One thread draws each and hands it to the others: through a
+ * ring of its own if there are producers, so that those can still run ahead of the consumers. */
 #include "compiler/emit/memory/rings.h"
 #include "compiler/emit/schedulers/schedulers.h"
 

@@ -2,7 +2,7 @@
  * reused for as long as no index that it depends on is bound anew. */
 #include "compiler/emit/memory/memory.h"
 
-/* So many quotients repay the reciprocal of their divisor. */
+/* This many divisions by one divisor make it worth computing its reciprocal once. */
 enum { LEAST_SHARING = 4 };
 
 struct Memo {
@@ -108,7 +108,7 @@ static Tile emit_positions(Emitter *emitter, int index, const Layout *layout) {
     return tile;
 }
 
-/* The tile in hand, cut to each task's own range. */
+/* The start or end of the chunk in hand, clamped to each task's own range. */
 static Tile emit_chunk_bound(Emitter *emitter, const Value *value, const Layout *layout) {
     Builder *builder = emitter->builder;
     const Index *range = &emitter->program->indices.items[value->ref];

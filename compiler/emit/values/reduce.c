@@ -9,8 +9,8 @@ static Reg combine(Emitter *emitter, const TileOp *op, Reg left, Reg right) {
                         (Reg[]){left, right});
 }
 
-/* Integers forget what is known of their range. A chain in which each step has another width takes
- * more instructions and registers than one in the type's own. */
+/* Hides the known range of integers. Otherwise each step of a chain would get its own width, which
+ * takes more instructions and registers than the type's full width throughout. */
 static Tile at_full_range(Emitter *emitter, Type type, Tile tile) {
     if (!type_is_integer(type))
         return tile;

@@ -70,8 +70,8 @@ static Reg next_owner(const Walk *walk, Reg waiting) {
     return owner;
 }
 
-/* Works on SHORT_ROW_RUN elements of the row in hand. Those past its end are all taken at the end,
- * where they cost no further traffic. */
+/* Works on SHORT_ROW_RUN elements of the row in hand. Positions past its end are clamped to the
+ * end, so they cost no further traffic. */
 static void work_on_round(Walk *walk, Reg first, Reg end, const Carried *partial) {
     Emitter *emitter = walk->emitter;
     Builder *builder = emitter->builder;

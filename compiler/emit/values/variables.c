@@ -1,4 +1,4 @@
-/* Tiles in variables. */
+/* Tiles in mutable registers, which carry them round a loop or out of a block. */
 #include "compiler/emit/emitter.h"
 
 /* The register that comes `number`th, when those along the packed index come one after another. */
