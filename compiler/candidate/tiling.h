@@ -95,7 +95,7 @@ typedef struct {
     /* The product of the first fold whose summed axis takes several tiles, each with a stage of a
      * ring; or NULL. */
     const Value *deep;
-    double paced_us;         /* from one chunk to the next, when all SMs are at work */
+    double period_us;        /* from one chunk to the next, when all SMs are at work */
     double chunks_in_flight; /* that just keep the memory busy; 0 unless that is the bound */
     int registers;           /* that a thread is expected to need */
     const char *bound;       /* what limits the speed */

@@ -116,7 +116,7 @@ typedef struct {
 
 /* A chunk's time with `active` SMs at work. Unless `bound` is NULL, it gets the name of the busiest
  * unit. */
-static double paced_chunk_us(const Tile *tile, double active, const char **bound) {
+static double contended_chunk_us(const Tile *tile, double active, const char **bound) {
     const CostModel *model = tile->kernel->model;
     const Effort *effort = &tile->efforts->chunk;
     const double terms[] = {tile->chunk_us - tile->exposed_us,
@@ -136,7 +136,7 @@ static double paced_chunk_us(const Tile *tile, double active, const char **bound
     return soft_max(terms, COUNT_OF(terms)) + tile->exposed_us;
 }
 
-static double paced_item_us(const Tile *tile, double active) {
+static double contended_item_us(const Tile *tile, double active) {
     const CostModel *model = tile->kernel->model;
     const Effort *effort = &tile->efforts->item;
     return SOFT_MAX(tile->item_us,
@@ -145,7 +145,7 @@ static double paced_item_us(const Tile *tile, double active) {
 }
 
 static double whole_us(const Tile *tile, double active) {
-    return tile->chunks * paced_chunk_us(tile, active, NULL) + paced_item_us(tile, active);
+    return tile->chunks * contended_chunk_us(tile, active, NULL) + contended_item_us(tile, active);
 }
 
 /* The two CTAs of a multicast pair wait for each other at every stage of the pipeline. */
@@ -165,10 +165,10 @@ static Estimate estimate_of(const Tile *tile) {
                          .memory_share =
                              chunk->bytes > 0 ? fmin(chunk->memory_bytes / chunk->bytes, 1) : 1};
     if (tile->kernel->tiling->on_tensor_cores) {
-        estimate.chunk_us = factor * paced_chunk_us(tile, 1, NULL);
-        estimate.item_us = factor * paced_item_us(tile, 1);
-        estimate.chunk_claim_us = factor * paced_chunk_us(tile, sms, NULL) / sms;
-        estimate.item_claim_us = factor * paced_item_us(tile, sms) / sms;
+        estimate.chunk_us = factor * contended_chunk_us(tile, 1, NULL);
+        estimate.item_us = factor * contended_item_us(tile, 1);
+        estimate.chunk_claim_us = factor * contended_chunk_us(tile, sms, NULL) / sms;
+        estimate.item_claim_us = factor * contended_item_us(tile, sms) / sms;
     }
     return estimate;
 }
@@ -190,8 +190,8 @@ static double stream_k_us(const Tile *tile, const Estimate *estimate, double til
     Prices prices = prices_for(kernel->model, &cost, kernel->sms, kernel->sms, 1);
     double sms = kernel->sms, share = tiles * tile->chunks / sms;
     double folding_us =
-        fmax(ceil(share), share + 1 / tile->efforts->steps) * paced_chunk_us(tile, sms, NULL) +
-        (tiles / sms) * paced_item_us(tile, sms) + tile->chunk_us / 2;
+        fmax(ceil(share), share + 1 / tile->efforts->steps) * contended_chunk_us(tile, sms, NULL) +
+        (tiles / sms) * contended_item_us(tile, sms) + tile->chunk_us / 2;
     return start_us(&prices, false, POLICY_CAPACITY, tiles, kernel->splits_ragged_folds) +
            folding_us + fmin(1 + tiles / sms, 2) * price_of_part(&prices, false).own_us +
            stream_k_merge_us(&prices, 2);
@@ -266,7 +266,7 @@ static double chunks_in_flight(const Tile *tile) {
     double sms = kernel->sms;
     double memory_us =
         transfer_us(tile->efforts->chunk.memory_bytes * sms, kernel->model->memory_gb_per_s);
-    if (memory_us < 0.8 * paced_chunk_us(tile, sms, NULL))
+    if (memory_us < 0.8 * contended_chunk_us(tile, sms, NULL))
         return 0;
     return QUEUED_ROUND_TRIPS * busy_round_trip_us(kernel->model) / memory_us / kernel->ctas_per_sm;
 }
@@ -308,13 +308,13 @@ TileTime time_tiles(const TiledKernel *kernel, const Efforts *efforts) {
     Tile tile = measure_tile(kernel, efforts);
     TileTime time = {estimate_of(&tile), .chunks_in_flight = chunks_in_flight(&tile),
                      .registers = count_registers(kernel, efforts)};
-    time.paced_us = paced_chunk_us(&tile, kernel->sms, &time.bound);
+    time.period_us = contended_chunk_us(&tile, kernel->sms, &time.bound);
     time.workload_us = workload_us(&tile, &time.estimate);
     if (!tile.fold)
         time.bound = kernel->tiling->on_tensor_cores ? "the latency of loads" : "memory bandwidth";
     return time;
 }
 
-bool one_warp_can_issue(const CostModel *model, double copies, double paced_us) {
-    return cycles_us(model, copies * model->tma_issue_cycles) <= paced_us / 2;
+bool one_warp_can_issue(const CostModel *model, double copies, double period_us) {
+    return cycles_us(model, copies * model->tma_issue_cycles) <= period_us / 2;
 }

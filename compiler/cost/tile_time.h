@@ -7,7 +7,7 @@
 
 typedef struct {
     Estimate estimate;
-    double paced_us;         /* from one chunk to the next, when all SMs are at work */
+    double period_us;        /* from one chunk to the next, when all SMs are at work */
     double chunks_in_flight; /* that just keep the memory busy; 0 unless that is the bound */
     int registers;           /* that a thread is expected to need */
     const char *bound;       /* what limits the speed */
@@ -20,6 +20,6 @@ TileTime time_tiles(const TiledKernel *kernel, const Efforts *efforts);
 double pairing_us(const TiledKernel *kernel);
 
 /* Whether one warp can issue so many TMA copies for each chunk, in half of the chunk's time. */
-bool one_warp_can_issue(const CostModel *model, double copies, double paced_us);
+bool one_warp_can_issue(const CostModel *model, double copies, double period_us);
 
 #endif

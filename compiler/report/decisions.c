@@ -133,7 +133,8 @@ static json_t *report_states(const Sketch *sketch) {
     return states;
 }
 
-static json_t *report_phase(const Lowered *lowered, const Sketch *sketch, const PhaseSpan *span) {
+static json_t *report_graph_nest(const Lowered *lowered, const Sketch *sketch,
+                                 const NestSpan *span) {
     bool in_pieces = span->over >= 0 && (sketch->program->tasks & INDEX_BIT(span->over));
     return json_pack("{s:i, s:s?, s:o, s:o}", "first_stage", span->first, "over",
                      in_pieces ? sketch->program->indices.items[span->over].name : NULL, "schedule",
@@ -156,13 +157,14 @@ json_t *report_decisions(const Lowered *lowered) {
         report_pipeline(lowered, sketch), "states", states, "operations", operations);
     if (graph)
         json_object_set_new(report, "stages", json_array());
-    for (size_t i = 0; i < (graph ? graph->phases.count : 1); i++) {
-        const Sketch *part = graph ? graph->phases.items[i].sketch : sketch;
+    for (size_t i = 0; i < (graph ? graph->nests.count : 1); i++) {
+        const Sketch *part = graph ? graph->nests.items[i].sketch : sketch;
         extend(states, report_states(part));
         extend(operations, report_operations(lowered, part));
         if (graph)
-            json_array_append_new(json_object_get(report, "stages"),
-                                  report_phase(lowered, part, &graph->partition->spans.items[i]));
+            json_array_append_new(
+                json_object_get(report, "stages"),
+                report_graph_nest(lowered, part, &graph->partition->spans.items[i]));
     }
     return report;
 }

@@ -1,4 +1,4 @@
-/* The work level's part of the artifact. */
+/* The tile scheduler's part of the artifact. */
 #include "compiler/report/report.h"
 #include "compiler/search/scheduler/selection.h"
 #include "compiler/search/work/demand.h"
@@ -49,7 +49,7 @@ static json_t *report_edges(const StageGraph *graph) {
         const Edge *edge = &graph->partition->edges.items[i];
         json_array_append_new(
             edges,
-            json_pack("{s:s, s:i, s:s}", "name", edge->name, "from", edge->phase, "transport",
+            json_pack("{s:s, s:i, s:s}", "name", edge->name, "from", edge->nest, "transport",
                       transport_names[graph->in_shared ? TRANSPORT_CLUSTER : TRANSPORT_GLOBAL]));
     }
     return edges;

@@ -74,9 +74,9 @@ static bool blame_tasks(Quote *price, const Sketch *sketch, Location location) {
 
 void find_bottleneck(Quote *price, const Sketch *sketch) {
     const Sketch *whole = sketch;
-    for (size_t i = 0; whole->graph && i < whole->graph->phases.count; i++)
-        if (whole->graph->phases.items[i].sketch->tiling.workload_us > sketch->tiling.workload_us)
-            sketch = whole->graph->phases.items[i].sketch;
+    for (size_t i = 0; whole->graph && i < whole->graph->nests.count; i++)
+        if (whole->graph->nests.items[i].sketch->tiling.workload_us > sketch->tiling.workload_us)
+            sketch = whole->graph->nests.items[i].sketch;
     const Value *largest = largest_value(sketch);
     Location location = largest ? largest->location : NOWHERE;
     PlannedNest nest = describe_nest(sketch);

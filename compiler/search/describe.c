@@ -79,7 +79,7 @@ TiledKernel describe_tiles(const Sketch *sketch) {
 double time_tiling(Tiling *tiling, const TiledKernel *kernel, const Efforts *efforts) {
     TileTime time = time_tiles(kernel, efforts);
     tiling->estimate = time.estimate;
-    tiling->paced_us = time.paced_us;
+    tiling->period_us = time.period_us;
     tiling->chunks_in_flight = time.chunks_in_flight;
     tiling->registers = time.registers;
     tiling->bound = time.bound;
@@ -102,9 +102,9 @@ PlannedNest describe_nest(const Sketch *sketch) {
 static double time_kernel(const Sketch *sketch, size_t instructions) {
     const StageGraph *graph = sketch->graph;
     PlannedKernel kernel = {.instructions = instructions};
-    for (size_t i = 0; i < (graph ? graph->phases.count : 1); i++)
+    for (size_t i = 0; i < (graph ? graph->nests.count : 1); i++)
         LIST_PUSH(sketch->arena, kernel.nests,
-                  describe_nest(graph ? graph->phases.items[i].sketch : sketch));
+                  describe_nest(graph ? graph->nests.items[i].sketch : sketch));
     for (size_t i = 0; i < sketch->input->program->tensors.count && sketch->work.hazards; i++)
         if (sketch->work.hazards[i] == HAZARD_SNAPSHOT)
             kernel.snapshot_bytes +=

@@ -60,7 +60,7 @@ static Mirror freeze_buffer(const Sketch *sketch, const Buffer *buffer) {
     mirror.ring = ring_number(&sketch->pipeline, buffer->ring);
     mirror.streamed = buffer->streamed;
     mirror.multicast = buffer->multicast;
-    mirror.zero_filled = buffer->scrubbed;
+    mirror.zero_filled = buffer->zero_filled;
     if (buffer->method == COPY_TENSOR)
         return mirror;
 
@@ -161,15 +161,15 @@ static bool copies_wait(const Sketch *sketch) {
     return copies;
 }
 
-static void freeze_edges(const Phase *phase, NestTiles *tiles) {
-    const Sketch *sketch = phase->sketch;
+static void freeze_edges(const GraphNest *nest, NestTiles *tiles) {
+    const Sketch *sketch = nest->sketch;
     size_t count = sketch->graph->partition->edges.count;
     for (size_t i = 0; i < count; i++) {
         int tensor = sketch->first_passed + (int)i;
-        tiles->tensors[tensor].edge_offset = phase->offsets[i];
+        tiles->tensors[tensor].edge_offset = nest->offsets[i];
         tiles->tensors[tensor].task_rank = edge_of(sketch, tensor)->task_rank;
     }
-    tiles->slot_bytes = phase->offsets[count];
+    tiles->slot_bytes = nest->offsets[count];
     tiles->copies_wait = copies_wait(sketch);
     FOR_EACH_INDEX (task, sketch->program->tasks & ~sketch->graph->tasks)
         tiles->longest[task] = sketch->analysis.length_bounds[task];
@@ -231,7 +231,7 @@ static TileScheduler freeze_scheduler(const Sketch *sketch) {
         work->rules,
         work->on_host,
         graph ? graph->tasks : sketch->program->tasks,
-        task_tile_bound(graph ? graph->phases.items->sketch : sketch),
+        task_tile_bound(graph ? graph->nests.items->sketch : sketch),
         work->persistent ? work->ctas_per_sm : 0,
         sketch->options.sms.value,
         sketch->order,
@@ -272,7 +272,7 @@ static KernelFrame freeze_frame(const Sketch *sketch) {
             LIST_PUSH(sketch->arena, frame.rings,
                       (RingSchedule){ring_names[kind], pipeline->rings[kind].stages,
                                      pipeline->producer_warps > 0, kind == RING_ITEM,
-                                     pipeline->rings[kind].pieces});
+                                     pipeline->rings[kind].sub_buffers});
     return frame;
 }
 
@@ -281,10 +281,10 @@ const KernelSchedule *freeze_schedule(const Sketch *sketch) {
     schedule->frame = freeze_frame(sketch);
     if (!sketch->graph)
         LIST_PUSH(sketch->arena, schedule->nests, freeze_nest(sketch));
-    for (size_t i = 0; sketch->graph && i < sketch->graph->phases.count; i++) {
+    for (size_t i = 0; sketch->graph && i < sketch->graph->nests.count; i++) {
         LIST_PUSH(sketch->arena, schedule->nests,
-                  freeze_nest(sketch->graph->phases.items[i].sketch));
-        freeze_edges(&sketch->graph->phases.items[i], &schedule->nests.items[i].tiles);
+                  freeze_nest(sketch->graph->nests.items[i].sketch));
+        freeze_edges(&sketch->graph->nests.items[i], &schedule->nests.items[i].tiles);
     }
     return schedule;
 }

@@ -173,16 +173,16 @@ static void take_apart(Sketch *sketch) {
 }
 
 /* A stage graph cuts no fold, and only the workload can say what that costs. */
-static bool might_gain_by_phases(const Sketch *sketch) {
+static bool might_gain_as_graph(const Sketch *sketch) {
     return sketch->tiling.on_tensor_cores &&
            (sketch->work.split_stage < 0 || sketch->work.selection->problem->counted);
 }
 
-/* One kernel has one pipelined fold, and a stage graph has one in each phase. */
+/* One kernel has one pipelined fold, and a stage graph has one in each nest. */
 static Lowered *lower_as_quicker(Sketch *sketch) {
     Sketch *apart = sketch_copy(sketch);
     Lowered *one = lower_as_one(sketch);
-    if (!one || !might_gain_by_phases(sketch))
+    if (!one || !might_gain_as_graph(sketch))
         return one;
     Diagnostics *quiet = apart->diagnostics = ARENA_NEW(sketch->arena, Diagnostics);
     quiet->arena = sketch->arena;
@@ -190,8 +190,8 @@ static Lowered *lower_as_quicker(Sketch *sketch) {
     Lowered *graph = lower_as_graph(apart, &(const char *){0});
     if (!graph || kernel_us(graph->sketch) >= kernel_us(sketch))
         return one;
-    for (size_t i = 0; i < graph->sketch->graph->phases.count; i++)
-        graph->sketch->graph->phases.items[i].sketch->diagnostics = sketch->diagnostics;
+    for (size_t i = 0; i < graph->sketch->graph->nests.count; i++)
+        graph->sketch->graph->nests.items[i].sketch->diagnostics = sketch->diagnostics;
     return graph;
 }
 

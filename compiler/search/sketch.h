@@ -21,10 +21,10 @@ struct Sketch {
     const Target *target;
     const CostModel *model;
     Options options;
-    const StageGraph *graph; /* that this is one phase of, or NULL */
+    const StageGraph *graph; /* that this is one nest of, or NULL */
     int first_passed;        /* its tensors from this one on lie in the workspace */
     const char *no_graph;    /* why a program with a `reshare` is no stage graph, or NULL */
-    IndexSet demoted;        /* axes that were tasks, and are again in the phases that have them */
+    IndexSet demoted;        /* axes that were tasks, and are again in the nests that have them */
     /* The one axis, if its ragged rows are so short that a tile takes a task for each thread. */
     IndexSet short_rows;
     bool trace;
@@ -74,7 +74,7 @@ double sketch_us(const Sketch *sketch, const Kernel *kernel);
 /* bottleneck.c: fills in all but the time. */
 void find_bottleneck(Quote *price, const Sketch *sketch);
 
-/* Whether the tensor is a temporary that one phase of a stage graph passes to another. */
+/* Whether the tensor is a temporary that one nest of a stage graph passes to another. */
 static inline bool is_passed(const Sketch *sketch, int tensor) {
     return sketch->graph && tensor >= sketch->first_passed;
 }

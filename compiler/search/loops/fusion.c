@@ -130,7 +130,7 @@ static bool ranges_allow(const Sketch *sketch, Pair pair) {
            !(bounds_indices(program, all) & both_of(pair)) &&
            !sketch->options.tile[pair.outer].value && !sketch->options.tile[pair.inner].value &&
            (first >= 0 && second >= 0 ? first * second < (double)EXTENT_LIMIT
-                                      : schedule_deals_round(sketch));
+                                      : schedule_is_round_robin(sketch));
 }
 
 /* Whether vectors are worth a division by a constant for each element. They are in an elementwise
@@ -263,7 +263,7 @@ static bool fuse_one_pair(Sketch *sketch) {
     return false;
 }
 
-/* The copy engine holds each subscript to its own dimension, and the width of a sum of integers
+/* TMA holds each subscript to its own dimension, and the width of a sum of integers
  * follows from a bound on the lengths of its axes. */
 static bool has_unsuitable_contraction(const Program *program) {
     ValueList live = values_live(program);

@@ -20,7 +20,7 @@ typedef struct {
     const Sketch *sketch;
     ValueList live;
     bool has_product;
-    bool streams;       /* it has none, and is no phase of a stage graph */
+    bool streams;       /* it has none, and is no nest of a stage graph */
     const Value *value; /* the best so far, or NULL */
     double terms;
 } Choice;

@@ -60,7 +60,7 @@ static bool can_be_task(const Sketch *sketch, int axis) {
     const Program *program = sketch->program;
     const Index *range = &program->indices.items[axis];
     FOR_EACH_INDEX (task, bounds_indices(program, INDEX_BIT(axis)))
-        if (sketch->graph || !schedule_deals_round(sketch) ||
+        if (sketch->graph || !schedule_is_round_robin(sketch) ||
             (isfinite(value_slope(program, range->low, task, false).most) &&
              isfinite(value_slope(program, range->high, task, false).most)))
             return false;

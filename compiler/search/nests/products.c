@@ -1,4 +1,4 @@
-/* Clears away what hides a matrix product from the tensor cores and the copy engine. */
+/* Clears away what hides a matrix product from the tensor cores and TMA. */
 #include "compiler/search/nests/rewrites.h"
 
 #include "compiler/search/sketch.h"

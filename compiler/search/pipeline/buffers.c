@@ -181,27 +181,27 @@ static void settle_feed(Sketch *sketch, const Value *value, Product *product, in
 
 /* Zeroing a buffer's edge once is cheaper than masking every chunk in registers. A copy by vectors
  * does it by itself, unless the edge can fall within a vector. */
-static void scrub_instead_of_masking(Sketch *sketch, const Value *value, Product *product,
-                                     int side) {
+static void zero_fill_instead_of_masking(Sketch *sketch, const Value *value, Product *product,
+                                         int side) {
     const Value *load = factor_load(product->contraction.factors[side]);
     if (!load || source_of(sketch, load)->buffer < 0 || (load->free & sketch->tiling.looped))
         return;
     Buffer *buffer = &sketch->pipeline.buffers.items[source_of(sketch, load)->buffer];
-    IndexSet axes = scrubbable_axes(sketch, &sketch->tiling, value, product, side);
+    IndexSet axes = zero_fillable_axes(sketch, &sketch->tiling, value, product, side);
     product->operands[side].masked &= ~axes;
     if (buffer->method == COPY_ASYNC)
         axes &= INDEX_BIT(access_of_load(&sketch->analysis, buffer->load)->contiguous);
-    buffer->scrubbed |= axes;
+    buffer->zero_filled |= axes;
 }
 
 static bool check_pinned_pipeline(const Sketch *sketch) {
     const Pin *pin = &sketch->options.pipeline;
     const Pipeline *pipeline = &sketch->pipeline;
-    bool by_engine = false;
+    bool by_tma = false;
     for (size_t i = 0; i < pipeline->buffers.count; i++)
-        by_engine |= pipeline->buffers.items[i].method == COPY_TENSOR;
+        by_tma |= pipeline->buffers.items[i].method == COPY_TENSOR;
     if (pin->value <= PIPELINE_BASIC ||
-        (pin->value == PIPELINE_TENSOR ? by_engine : pipeline->buffers.count > 0))
+        (pin->value == PIPELINE_TENSOR ? by_tma : pipeline->buffers.count > 0))
         return true;
     const char *reason = pipeline->buffers.count
                              ? pipeline->buffers.items[0].reason
@@ -253,7 +253,8 @@ bool plan_buffers(Sketch *sketch) {
     for (size_t i = 0; i < 2 * products.count; i++) {
         const Value *value = products.items[i / 2];
         settle_feed(sketch, value, sketch->tiling.products[value->id], (int)(i % 2));
-        scrub_instead_of_masking(sketch, value, sketch->tiling.products[value->id], (int)(i % 2));
+        zero_fill_instead_of_masking(sketch, value, sketch->tiling.products[value->id],
+                                     (int)(i % 2));
     }
     plan_flow(sketch);
     return check_pinned_pipeline(sketch) && settle_pairing(sketch);

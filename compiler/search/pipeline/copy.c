@@ -1,4 +1,4 @@
-/* Finds out how a tile can be copied. The copy engine takes a box over which each subscript is a
+/* Finds out how a tile can be copied. TMA takes a box over which each subscript is a
  * base plus one coordinate. To find the largest, the subscripts are evaluated in a throwaway kernel
  * at an unknown place in an unknown box, and the integer analysis says what is left of them. */
 #include "compiler/emit/sandbox.h"

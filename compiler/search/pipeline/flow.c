@@ -5,7 +5,7 @@
 
 enum { MOST_COPYING_WARPS = 4 };
 
-/* One warp will do if the copy engine moves everything, in few enough boxes. */
+/* One warp will do if TMA moves everything, in few enough boxes. */
 static int count_copying_warps(const Sketch *sketch) {
     double boxes = 0;
     for (size_t i = 0; i < sketch->pipeline.buffers.count; i++) {
@@ -18,8 +18,8 @@ static int count_copying_warps(const Sketch *sketch) {
             boxes += own * tiles_along(sketch, &sketch->tiling,
                                        buffer->load->free & sketch->tiling.looped);
     }
-    return one_warp_can_issue(sketch->model, boxes, sketch->tiling.paced_us) ? 1
-                                                                             : MOST_COPYING_WARPS;
+    return one_warp_can_issue(sketch->model, boxes, sketch->tiling.period_us) ? 1
+                                                                              : MOST_COPYING_WARPS;
 }
 
 static void assign_warps(Sketch *sketch) {
@@ -46,14 +46,14 @@ static void fill_stages(Pipeline *pipeline) {
     }
 }
 
-/* See chunks_in_flight in cost/tile_time.c. Large stages are cut into pieces, for a steady flow. */
-static void plan_pace(Sketch *sketch) {
+/* See chunks_in_flight in cost/tile_time.c. Sub-buffers keep a large stage's flow steady. */
+static void plan_throttle(Sketch *sketch) {
     Pipeline *pipeline = &sketch->pipeline;
     Ring *ring = &pipeline->rings[RING_MAIN];
     double chunks = sketch->tiling.chunks_in_flight;
     int largest_box = 0;
     for (RingKind kind = RING_MAIN; kind < RING_COUNT; kind++)
-        pipeline->rings[kind].pieces = 1;
+        pipeline->rings[kind].sub_buffers = 1;
     if (!pipeline->producer_warps || chunks == 0 || pipeline->rings[RING_LATE].stage_bytes ||
         pipeline->rings[RING_DEEP].stage_bytes)
         return;
@@ -62,15 +62,16 @@ static void plan_pace(Sketch *sketch) {
             largest_box =
                 greatest(largest_box, shared_box_bytes(&pipeline->buffers.items[i].boxes.layout));
     while (!ring->has_vectors && !ring->is_multicast && !sketch->graph &&
-           ring->pieces < MOST_SUB_BUFFERS && chunks * ring->pieces < 2.5 &&
-           2 * ring->pieces * largest_box <= ring->stage_bytes)
-        ring->pieces *= 2;
-    ring->window = (int)fmin(fmax(round(chunks * ring->pieces), 2), MOST_STAGES * MOST_SUB_BUFFERS);
+           ring->sub_buffers < MOST_SUB_BUFFERS && chunks * ring->sub_buffers < 2.5 &&
+           2 * ring->sub_buffers * largest_box <= ring->stage_bytes)
+        ring->sub_buffers *= 2;
+    ring->window =
+        (int)fmin(fmax(round(chunks * ring->sub_buffers), 2), MOST_STAGES * MOST_SUB_BUFFERS);
 }
 
 void plan_flow(Sketch *sketch) {
     assign_warps(sketch);
     plan_overlap(sketch);
     fill_stages(&sketch->pipeline);
-    plan_pace(sketch);
+    plan_throttle(sketch);
 }

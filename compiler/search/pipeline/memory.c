@@ -89,7 +89,7 @@ static int allot(Sketch *sketch, Allotment allotment) {
                        : kind == RING_ITEM ? allotment.item_stages
                                            : allotment.stages;
         bytes += ring->stages * ring->stage_bytes;
-        barriers += (ring->pieces + 1) * ring->stages;
+        barriers += (ring->sub_buffers + 1) * ring->stages;
     }
     pipeline->chunk_ring_bytes = chunk_stages(pipeline) * bytes_per_stage(pipeline);
     pipeline->staged_bytes = lay_out_staged(sketch);

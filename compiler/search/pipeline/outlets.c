@@ -24,7 +24,7 @@ static bool reads_inout(const Program *program, const Value *value) {
     return false;
 }
 
-static bool suits_engine(Sketch *sketch, const Access *access, const Layout *layout, Boxes *boxes) {
+static bool suits_tma(Sketch *sketch, const Access *access, const Layout *layout, Boxes *boxes) {
     const Statement *store = access->store;
     IndexSet indices = statement_indices(sketch->program, store);
     Digit rows = layout->bits[layout->bits[2].index == access->contiguous ? 0 : 2];
@@ -65,7 +65,7 @@ int plan_outlets(Sketch *sketch, int most) {
         if (!wants_shared(sketch, access))
             continue;
         Layout layout = statement_layout(sketch, &sketch->tiling, access->store);
-        outlet->rounds = suits_engine(sketch, access, &layout, &outlet->boxes)
+        outlet->rounds = suits_tma(sketch, access, &layout, &outlet->boxes)
                              ? count_rounds(sketch, access, &layout, &outlet->boxes.layout, most)
                              : 0;
         outlet->kind = outlet->rounds                                      ? OUTLET_TENSOR

@@ -1,4 +1,4 @@
-/* The async level: which loads run ahead of the computation through rings of buffers, which
+/* Decides which loads run ahead of the computation through rings of buffers, which
  * products stay in flight, how results leave, and where everything lies in shared memory.
  *
  * A stage of a ring holds one tile of each of its buffers, and has a barrier that says it is full
@@ -29,9 +29,9 @@ extern const char *const ring_names[RING_COUNT];
 typedef struct {
     int stages; /* 0 if there is no such ring */
     int stage_bytes;
-    /* A stage is filled in pieces, each with its own full barrier. Unless `window` is 0, the
+    /* A stage is filled in sub-buffers, each with its own full barrier. Unless `window` is 0, the
      * producers let no more than that many be on their way. */
-    int pieces, window;
+    int sub_buffers, window;
     bool has_vectors;  /* each copying thread arrives at its full barrier */
     bool is_multicast; /* both CTAs of a pair must free a stage */
 } Ring;
@@ -42,10 +42,10 @@ typedef struct {
     const char *reason;
     Boxes boxes; /* only its layout, unless the method is COPY_TENSOR */
     RingKind ring;
-    bool streamed;     /* no other task tile reads the same elements */
-    bool multicast;    /* each CTA of a pair copies half of it to both */
-    IndexSet scrubbed; /* the consumers zero it beyond the ranges of these chunks */
-    int vector_bytes;  /* of one cp.async */
+    bool streamed;        /* no other task tile reads the same elements */
+    bool multicast;       /* each CTA of a pair copies half of it to both */
+    IndexSet zero_filled; /* the consumers zero it beyond the ranges of these chunks */
+    int vector_bytes;     /* of one cp.async */
 } Buffer;
 
 /* Where one load gets its elements. */
@@ -58,7 +58,7 @@ typedef struct {
 typedef enum {
     OUTLET_DIRECT,     /* each thread stores what it holds */
     OUTLET_REARRANGED, /* after an exchange that gives it whole vectors */
-    OUTLET_TENSOR,     /* through shared memory and the copy engine */
+    OUTLET_TENSOR,     /* through shared memory and TMA */
 } OutletKind;
 
 /* How one statement's results leave. */
@@ -132,7 +132,7 @@ typedef struct {
     bool short_vectors; /* of four or eight bytes will do */
 } BoxWishes;
 
-/* Returns why the copy engine cannot move the access's tile, or NULL. */
+/* Returns why TMA cannot move the access's tile, or NULL. */
 const char *find_boxes(Sketch *sketch, const Access *access, BoxWishes wishes, Boxes *boxes);
 /* Lays it out for copies by vectors, and returns the bytes of one; or 0 if its rows are not
  * provably whole, aligned ones. */

@@ -32,7 +32,7 @@ static bool has_device_form(const Choices *choices) {
             (choices->policy == POLICY_CLUSTER_LOCAL && choices->cluster > 1));
 }
 
-/* Each cluster cuts every tile that it is dealt, by that tile's length alone. */
+/* Each cluster cuts every tile that it gets, by that tile's length alone. */
 static bool runs_in_step(const Choices *choices) {
     return choices->plan == PLAN_DEVICE && choices->policy == POLICY_CLUSTER_LOCAL;
 }

@@ -42,8 +42,8 @@ static StageWay describe_way(const StageGraph *graph) {
     for (size_t i = 0; i < graph->partition->edges.count; i++)
         way.slot_bytes =
             whole_number(way.slot_bytes + edge_bytes(graph, &graph->partition->edges.items[i]));
-    for (size_t i = 0; i < graph->phases.count; i++) {
-        const Sketch *sketch = graph->phases.items[i].sketch;
+    for (size_t i = 0; i < graph->nests.count; i++) {
+        const Sketch *sketch = graph->nests.items[i].sketch;
         const Tiling *tiling = &sketch->tiling;
         int fold = first_fold(sketch->program);
         IndexSet chunks = fold < 0 ? 0 : fold_chunks(&sketch->program->stages.items[fold]);
@@ -87,7 +87,7 @@ StageGraph *plan_graph(const Sketch *whole, const Partition *partition, int shar
     graphs[1] = sketch_for_clusters(graphs[0], shared_budget, &problem->ways[1]);
     problem->ragged = bounds_indices(whole->program, whole->program->tasks);
     problem->ctas_per_sm = problem->ways[0].ctas_per_sm;
-    problem->tile = tile_cost(&graphs[0]->phases.items[0].sketch->tiling, 0);
+    problem->tile = tile_cost(&graphs[0]->nests.items[0].sketch->tiling, 0);
 
     const Selection *selection = select_schedule(problem, whole->arena);
     if (!selection->selected) {
@@ -98,8 +98,8 @@ StageGraph *plan_graph(const Sketch *whole, const Partition *partition, int shar
     bool in_shared = selected->choices.transport != TRANSPORT_GLOBAL;
     StageGraph *graph = graphs[in_shared];
     graph->slots = selected->slots;
-    for (size_t i = 0; i < graph->phases.count; i++) {
-        Sketch *sketch = graph->phases.items[i].sketch;
+    for (size_t i = 0; i < graph->nests.count; i++) {
+        Sketch *sketch = graph->nests.items[i].sketch;
         sketch->diagnostics = whole->diagnostics;
         sketch->work =
             (Work){selection, .rules = selected->rules, .split_stage = -1, .persistent = true,

@@ -1,4 +1,4 @@
-/* Finds a program's phases, and the values that pass between them. */
+/* Finds a program's nests, and the values that pass between them. */
 #include "compiler/search/stages/graph.h"
 
 #include "compiler/search/scheduler/problem.h"
@@ -8,8 +8,8 @@ typedef struct {
     Partition *partition;
     Arena *arena;
     ValueList bounds; /* of all indices, and what they are made of */
-    bool by_reshare;  /* the program has one; else only its folds part the phases */
-    int last_shared;  /* the fold that all pieces of the next phase share, or -1 */
+    bool by_reshare;  /* the program has one; else only its folds part the nests */
+    int last_shared;  /* the fold that all pieces of the next nest share, or -1 */
 } Cutter;
 
 static bool has_effect(const Stage *stage) {
@@ -19,7 +19,7 @@ static bool has_effect(const Stage *stage) {
     return effect;
 }
 
-/* Each map with `over` is a phase, and so is what lies between two, up to a second fold. A stage
+/* Each map with `over` is a nest, and so is what lies between two, up to a second fold. A stage
  * that only defines temporaries goes with the next. */
 static void find_spans(const Cutter *cutter) {
     Partition *partition = cutter->partition;
@@ -30,21 +30,21 @@ static void find_spans(const Cutter *cutter) {
             continue;
         if (stage->kind == STAGE_MAP && stage->over >= 0 && cutter->by_reshare) {
             if (last_effect >= first) {
-                LIST_PUSH(cutter->arena, partition->spans, (PhaseSpan){first, i, -1});
+                LIST_PUSH(cutter->arena, partition->spans, (NestSpan){first, i, -1});
                 first = i;
             }
-            LIST_PUSH(cutter->arena, partition->spans, (PhaseSpan){first, i + 1, stage->over});
+            LIST_PUSH(cutter->arena, partition->spans, (NestSpan){first, i + 1, stage->over});
             first = i + 1;
         } else if (last_fold >= first &&
                    (stage->kind == STAGE_FOLD || last_fold == cutter->last_shared)) {
-            LIST_PUSH(cutter->arena, partition->spans, (PhaseSpan){first, i, -1});
+            LIST_PUSH(cutter->arena, partition->spans, (NestSpan){first, i, -1});
             first = i;
         }
         last_fold = stage->kind == STAGE_FOLD ? i : last_fold;
         last_effect = i;
     }
     if (last_effect >= first || !partition->spans.count)
-        LIST_PUSH(cutter->arena, partition->spans, (PhaseSpan){first, count, -1});
+        LIST_PUSH(cutter->arena, partition->spans, (NestSpan){first, count, -1});
     partition->spans.items[partition->spans.count - 1].end = count;
 }
 
@@ -63,13 +63,13 @@ static bool places_pieces(const Cutter *cutter, const Value *value) {
     return places;
 }
 
-/* The edge by which phase `reader` gets the value; it has no value if the phase computes it. */
+/* The edge by which nest `reader` gets the value; it has no value if the nest computes it. */
 static Edge edge_into(const Cutter *cutter, int reader, const Value *value) {
     const Program *program = cutter->program;
     Edge edge = {.indices = value->free | bounds_indices(program, value->free & ~program->tasks)};
     edge.task_rank = __builtin_popcountll(edge.indices & program->tasks);
-    for (edge.phase = 0; edge.phase < reader; edge.phase++) {
-        const PhaseSpan *span = &cutter->partition->spans.items[edge.phase];
+    for (edge.nest = 0; edge.nest < reader; edge.nest++) {
+        const NestSpan *span = &cutter->partition->spans.items[edge.nest];
         for (int i = span->first; i < span->end; i++) {
             const Stage *stage = &program->stages.items[i];
             if (value->op == OP_STATE && program->states.items[value->ref].stage == i)
@@ -93,23 +93,23 @@ static void add_edge(const Cutter *cutter, Edge edge) {
     LIST_PUSH(cutter->arena, cutter->partition->edges, edge);
 }
 
-/* The values that a phase computes itself. Those that it must be passed become edges. */
-static ValueList walk_phase(const Cutter *cutter, int phase) {
+/* The values that a nest computes itself. Those that it must be passed become edges. */
+static ValueList walk_nest(const Cutter *cutter, int nest) {
     const Program *program = cutter->program;
-    const PhaseSpan *span = &cutter->partition->spans.items[phase];
+    const NestSpan *span = &cutter->partition->spans.items[nest];
     bool *seen = ARENA_ARRAY(cutter->arena, bool, program->values.count);
     ValueList wanted = {0}, own = {0};
     for (int i = span->first; i < span->end; i++)
         stage_roots(program, &program->stages.items[i], &wanted);
     for (size_t i = 0; i < cutter->partition->edges.count; i++)
-        if (cutter->partition->edges.items[i].phase == phase)
+        if (cutter->partition->edges.items[i].nest == nest)
             LIST_PUSH(cutter->arena, wanted, cutter->partition->edges.items[i].value);
     while (wanted.count) {
         const Value *value = wanted.items[--wanted.count];
         if (seen[value->id])
             continue;
         seen[value->id] = true;
-        Edge edge = edge_into(cutter, phase, value);
+        Edge edge = edge_into(cutter, nest, value);
         if (edge.value) {
             add_edge(cutter, edge);
             continue;
@@ -186,9 +186,9 @@ const char *partition_stages(Partition *partition, const Sketch *whole) {
                                  : "the program has no reshare, and no second fold or long product";
     if (partition->spans.count > MOST_KERNEL_NESTS)
         return arena_format(arena, "it would have more than %d stages", MOST_KERNEL_NESTS);
-    for (int phase = (int)partition->spans.count - 1; phase >= 0; phase--) {
-        ValueList own = walk_phase(&cutter, phase);
-        if (reads_overwritten(program, &own, partition->spans.items[phase].first))
+    for (int nest = (int)partition->spans.count - 1; nest >= 0; nest--) {
+        ValueList own = walk_nest(&cutter, nest);
+        if (reads_overwritten(program, &own, partition->spans.items[nest].first))
             return "a stage reads a tensor that an earlier one overwrites";
     }
     const char *objection = objection_to_edges(&cutter);

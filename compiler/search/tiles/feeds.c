@@ -5,7 +5,7 @@
 
 enum { MOST_KEPT_WORDS = 64, MOST_KEPT_BYTES = 96 * 1024, FEW_TILES = 2 };
 
-static bool is_placed_by_earlier_phase(const Sketch *sketch, const Value *load) {
+static bool is_placed_by_earlier_nest(const Sketch *sketch, const Value *load) {
     ValueList parts =
         sketch->graph ? values_under(sketch->program, load->operands, (size_t)load->operand_count)
                       : (ValueList){0};
@@ -54,7 +54,7 @@ const char *copy_obstacle(const Sketch *sketch, const Tiling *tiling, const Valu
         return "the task writes the tensor before the fold ends";
     if (is_passed_in_shared(sketch, load->ref))
         return "an earlier stage leaves it in shared memory";
-    if (sketch->analysis.traits[load->id].collective || is_placed_by_earlier_phase(sketch, load))
+    if (sketch->analysis.traits[load->id].collective || is_placed_by_earlier_nest(sketch, load))
         return "its subscripts depend on the computation";
     if (load->free & tiling->looped & ~deep_axis(tiling, product))
         return "one of its axes does not fit in a tile";
@@ -92,8 +92,8 @@ static IndexSet axes_to_mask(const Sketch *sketch, const Tiling *tiling, const V
     return masked;
 }
 
-IndexSet scrubbable_axes(const Sketch *sketch, const Tiling *tiling, const Value *value,
-                         const Product *product, int side) {
+IndexSet zero_fillable_axes(const Sketch *sketch, const Tiling *tiling, const Value *value,
+                            const Product *product, int side) {
     const Value *load = factor_load(product->contraction.factors[side]);
     IndexSet axes = load ? product->operands[side].masked & load->free : 0;
     IndexSet indices = product_operand_indices(product, value, side);
@@ -116,7 +116,8 @@ static bool is_plain_copy(const Sketch *sketch, const Tiling *tiling, const Valu
            !copy_obstacle(sketch, tiling, value, factor) &&
            tile_elements(indices, tiling->sizes) ==
                access_elements(access_of_load(&sketch->analysis, factor), tiling->sizes) &&
-           product->operands[side].masked == scrubbable_axes(sketch, tiling, value, product, side);
+           product->operands[side].masked ==
+               zero_fillable_axes(sketch, tiling, value, product, side);
 }
 
 /* A large factor that several rounds of a loop share would crowd out the accumulators. */

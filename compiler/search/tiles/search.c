@@ -45,7 +45,7 @@ static const char *pipeline_objection(const Sketch *sketch, const Tiling *tiling
         return "the stages of a stage graph share one ring, which producer warps fill";
     if (tiling->waves == WAVES_INTER &&
         tiling->warp_bits < (tiling->multiplier == MULTIPLY_GROUP ? 3 : 1))
-        return "there are not two groups of warps to take turns";
+        return "ping-pong needs two groups of warps";
     return NULL;
 }
 
@@ -82,14 +82,14 @@ static bool is_better(const Trial *trial, const Trial *than) {
     return trial->excess != than->excess ? trial->excess < than->excess : trial->cost < than->cost;
 }
 
-/* The tasks along which two CTAs could share loads. They must have the same chunks, and be dealt
- * their tiles together. */
+/* The tasks along which two CTAs could share loads. They must have the same chunks, and get their
+ * tiles together. */
 static IndexSet pairable_tasks(const Sketch *sketch, const Tiling *tiling) {
     IndexSet tasks = 0;
     if (!sketch->target->multicast || tiling->pipeline != PIPELINE_SPECIALIZED ||
         sketch->options.copy.value == COPY_ASYNC || sketch->graph || tiling->deep ||
         sketch->analysis.bounding || sketch->options.multicast.value == 1 ||
-        sketch->options.sms.value == 1 || !schedule_deals_round(sketch))
+        sketch->options.sms.value == 1 || !schedule_is_round_robin(sketch))
         return 0;
     for (size_t i = 0; i < sketch->analysis.accesses.count; i++) {
         const Access *access = &sketch->analysis.accesses.items[i];

@@ -142,7 +142,7 @@ static bool refuse_pins(const Sketch *sketch, const Tiling *tiling, const Holdin
                          "pin a smaller tile, a multiple of a larger power of two, or more warps");
 }
 
-/* Without a product in a fold there is nothing to pipeline, and nothing to take turns at. */
+/* Without a product in a fold there is nothing to pipeline, and no use for ping-pong. */
 static bool check_streaming_pins(const Sketch *sketch) {
     const Options *options = &sketch->options;
     bool shares_ring = sketch->graph && has_tensor_products(sketch->graph->whole);

@@ -110,8 +110,8 @@ const char *copy_obstacle(const Sketch *sketch, const Tiling *tiling, const Valu
  * all the same, since every chunk would otherwise wait for the memory. */
 bool is_worth_copying(const Sketch *sketch, const Tiling *tiling, const Value *load);
 /* Of the axes in Operand.masked, those along which the load's buffer could be zeroed instead. */
-IndexSet scrubbable_axes(const Sketch *sketch, const Tiling *tiling, const Value *value,
-                         const Product *product, int side);
+IndexSet zero_fillable_axes(const Sketch *sketch, const Tiling *tiling, const Value *value,
+                            const Product *product, int side);
 /* Chooses a feed, trusting that the pipeline can copy what meets no obstacle; or without it. */
 void choose_feed(const Sketch *sketch, const Tiling *tiling, const Value *value, Product *product,
                  int side, bool with_pipeline);

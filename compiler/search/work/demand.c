@@ -134,8 +134,8 @@ static Demand *describe_graph_demand(const Sketch *sketch) {
 
 static json_t *stage_features(const StageGraph *graph) {
     json_t *stages = json_array();
-    for (size_t i = 0; i < graph->phases.count; i++) {
-        const Sketch *sketch = graph->phases.items[i].sketch;
+    for (size_t i = 0; i < graph->nests.count; i++) {
+        const Sketch *sketch = graph->nests.items[i].sketch;
         json_t *axes = json_object();
         FOR_EACH_INDEX (axis, sketch->analysis.used & ~graph->tasks)
             json_object_set_new(axes, sketch->program->indices.items[axis].name,

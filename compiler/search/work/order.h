@@ -1,4 +1,4 @@
-/* The order in which whole task tiles are dealt to CTAs. */
+/* The order in which whole task tiles go to CTAs. */
 #ifndef DFC_COMPILER_SEARCH_WORK_ORDER_H
 #define DFC_COMPILER_SEARCH_WORK_ORDER_H
 

@@ -143,7 +143,7 @@ int count_ctas_per_sm(const Sketch *sketch, const Tiling *tiling) {
                                    : least(STREAMING_THREADS_PER_SM / tiling_threads(tiling), 8);
 }
 
-bool schedule_deals_round(const Sketch *sketch) {
+bool schedule_is_round_robin(const Sketch *sketch) {
     const Options *options = &sketch->options;
     return options->plan.value != PLAN_HOST && options->policy.value <= POLICY_CYCLIC &&
            options->reduce.value <= REDUCE_NONE && options->queue_order.value <= ORDER_TASK &&

@@ -1,5 +1,5 @@
-/* The work level: how task tiles are dealt to CTAs, whether a fold is cut between them, and what
- * must be kept in the workspace. The scheduler decides; this level asks it, and keeps the answer.
+/* Chooses the tile scheduler: how task tiles go to CTAs, whether a fold is cut between them, and
+ * what must be kept in the workspace. It asks search/scheduler, and keeps the answer.
  */
 #ifndef DFC_COMPILER_SEARCH_WORK_WORK_H
 #define DFC_COMPILER_SEARCH_WORK_WORK_H
@@ -45,8 +45,8 @@ const Value *task_tile_bound(const Sketch *sketch);
 /* What the states of a fold take in the slot of a part. */
 int part_bytes(const Sketch *sketch, int fold);
 
-/* Whether the pins leave whole task tiles to be dealt round by the kernel. */
-bool schedule_deals_round(const Sketch *sketch);
+/* Whether the pins allow the kernel to take whole task tiles round-robin. */
+bool schedule_is_round_robin(const Sketch *sketch);
 
 /* For a program with ragged tasks: whether the scheduler may cut their tiles. */
 bool cuts_ragged_tasks(const Sketch *sketch);

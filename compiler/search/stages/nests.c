@@ -1,4 +1,4 @@
-/* Writes one phase of a stage graph as a program. */
+/* Writes one nest of a stage graph as a program. */
 #include "compiler/search/loops/loops.h"
 #include "compiler/search/stages/graph.h"
 
@@ -34,7 +34,7 @@ static Tensor tensor_for(const Writer *writer, Program *program, const Edge *edg
     int indices[MAX_RANK], vector = VECTOR_BYTES / type_bytes(edge->value->type);
     Tensor tensor = {edge->name,
                      edge->value->location,
-                     edge->phase == writer->number ? ROLE_OUTPUT : ROLE_INPUT,
+                     edge->nest == writer->number ? ROLE_OUTPUT : ROLE_INPUT,
                      edge->value->type,
                      list_dimensions(writer, edge, indices),
                      .strided = true,
@@ -71,7 +71,7 @@ static const Value *load_passed(Program *program, const Value *value, const Valu
     const Writer *writer = context;
     for (size_t i = 0; i < writer->edge_count; i++) {
         const Value *subscripts[MAX_RANK];
-        if (writer->edges[i].value != original || writer->edges[i].phase >= writer->number)
+        if (writer->edges[i].value != original || writer->edges[i].nest >= writer->number)
             continue;
         list_subscripts(writer, program, &writer->edges[i], subscripts);
         return value_load(program, writer->first_passed + (int)i, subscripts);
@@ -82,7 +82,7 @@ static const Value *load_passed(Program *program, const Value *value, const Valu
 static void store_passed(const Writer *writer, Program *program, StatementList *body) {
     for (size_t i = 0; i < writer->edge_count; i++) {
         const Edge *edge = &writer->edges[i];
-        if (edge->phase != writer->number)
+        if (edge->nest != writer->number)
             continue;
         Statement *store = ARENA_NEW(program->arena, Statement);
         *store = (Statement){STATEMENT_STORE,
@@ -121,9 +121,9 @@ static StatementList open_ranges(const Program *program, int end, StatementKind 
     return open;
 }
 
-/* The phase's own stages, between two that take over and hand on what crosses its edges. */
+/* The nest's own stages, between two that take over and hand on what crosses its edges. */
 static Program *cut_out(const Writer *writer, const Program *whole) {
-    const PhaseSpan *span = &writer->graph->partition->spans.items[writer->number];
+    const NestSpan *span = &writer->graph->partition->spans.items[writer->number];
     Program *program = program_copy(whole);
     for (size_t i = 0; i < writer->edge_count; i++)
         LIST_PUSH(program->arena, program->tensors, tensor_for(writer, program, &writer->edges[i]));
@@ -175,7 +175,7 @@ static const Value **place_edges(const Writer *writer, Program *program) {
     return offsets;
 }
 
-/* `tile.AXIS` sets the pieces of an axis that has any. The pins for products pass over a phase
+/* `tile.AXIS` sets the pieces of an axis that has any. The pins for products pass over a nest
  * that has none, if another has. */
 static void narrow_pins(Sketch *sketch, int own_axis) {
     const Partition *partition = sketch->graph->partition;
@@ -186,7 +186,7 @@ static void narrow_pins(Sketch *sketch, int own_axis) {
     if (!has_tensor_products(sketch->graph->whole))
         return;
     options->pipeline = (Pin){0};
-    /* Turns run on from piece to piece, so all phases take them or none. */
+    /* Ping-pong runs on from piece to piece, so all nests have it or none. */
     options->waves.value = greatest(options->waves.value, WAVES_INTRA);
     if (!has_tensor_products(sketch))
         options->waves = options->multiplier = options->epilogue = (Pin){.value = 0};
@@ -194,7 +194,7 @@ static void narrow_pins(Sketch *sketch, int own_axis) {
         options->multiplier = sketch->graph->whole->options.multiplier;
 }
 
-Phase phase_create(const StageGraph *graph, int number, Diagnostics *diagnostics) {
+GraphNest graph_nest_create(const StageGraph *graph, int number, Diagnostics *diagnostics) {
     const Sketch *whole = graph->whole;
     const Partition *partition = graph->partition;
     Writer writer = {graph, number, (int)whole->program->tensors.count, partition->edges.items,
@@ -214,14 +214,14 @@ Phase phase_create(const StageGraph *graph, int number, Diagnostics *diagnostics
     promote_axes(sketch);
     introduce_fold(sketch);
     shorten_exponentials(sketch->program);
-    Phase phase = {sketch, place_edges(&writer, sketch->program)};
+    GraphNest nest = {sketch, place_edges(&writer, sketch->program)};
     if (!program_verify(sketch->program, diagnostics))
-        return (Phase){0};
+        return (GraphNest){0};
     analyze(&sketch->analysis, sketch->program);
-    /* A task tile must start at the same place in every phase. */
+    /* A task tile must start at the same place in every nest. */
     sketch->analysis.aligned &= ~graph->tasks;
     sketch->analysis.single |= whole->analysis.single & graph->tasks;
     limit_runs(sketch);
     narrow_pins(sketch, over);
-    return phase;
+    return nest;
 }
