@@ -193,7 +193,7 @@ static void describe_strides(Syntax *syntax, Tensor *tensor) {
         return;
     }
     syntax_expressions(syntax, tensor->strides, tensor->rank);
-    tensor->strided |= syntax_parses(syntax);
+    tensor->strided = !syntax_word(syntax, "row_major", !tensor->strided);
 }
 
 static void describe_tensors(Syntax *syntax, Program *program) {
