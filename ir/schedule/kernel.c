@@ -42,6 +42,36 @@ const char *frame_fault(const KernelFrame *frame) {
     return NULL;
 }
 
+const char *pipelining_fault(const KernelFrame *frame, const Pipelining *pipelining) {
+    bool specialized = pipelining->kind == PIPELINE_SPECIALIZED;
+    if (pipelining->rings && !pipelining->kind)
+        return "a loop has rings, but no kind of pipeline";
+    if (!specialized && (pipelining->rings & (pipelining->rings - 1)))
+        return "only a specialized pipeline can have several rings";
+    FOR_EACH_RING (number, pipelining->rings) {
+        const RingSchedule *ring = &frame->rings.items[number];
+        if (specialized != (ring->producer > 0))
+            return "a ring has a producer role if and only if its pipeline is specialized";
+        if (ring->stages < 2 &&
+            (pipelining->kind == PIPELINE_DOUBLE || pipelining->kind == PIPELINE_ASYNC))
+            return "this pipeline needs two stages or more";
+    }
+    return pipelining->overlap == OVERLAP_DEFERRED && !pipelining->peeled
+               ? "only a peeled loop can defer products"
+               : NULL;
+}
+
+const char *mirror_fault(const Mirror *mirror) {
+    if (!(atom_info(mirror->atom)->spaces[0] & SPACE_BIT(SPACE_GLOBAL)) ||
+        !(atom_info(mirror->atom)->spaces[1] & SPACE_BIT(SPACE_SHARED)))
+        return "a buffer's atom copies nothing to shared memory";
+    if (mirror->atom == ATOM_TMA ? !mirror->boxes.map.rank : mirror->vector_bytes < 1)
+        return "a buffer lacks the tensor map or the vectors that its atom needs";
+    return mirror->ring < 0 && (mirror->atom != ATOM_TMA || mirror->rounds < 1)
+               ? "a buffer without a ring must be copied out by TMA, in one round or more"
+               : NULL;
+}
+
 bool frame_holds_layout(const KernelFrame *frame, const Layout *layout, const int *sizes) {
     return layout_is_valid(layout, sizes) &&
            layout_thread_mask(layout, ~(IndexSet)0) < (unsigned)role_threads(frame, 0);
@@ -79,12 +109,17 @@ static const char *nest_fault(const KernelFrame *frame, const NestSchedule *nest
         RingSet rings = nest->loops.items[i].pipelining.rings;
         if ((rings & filled) || rings >> frame->rings.count)
             return "a loop has a ring that does not exist, or that another loop has";
+        if (pipelining_fault(frame, &nest->loops.items[i].pipelining))
+            return pipelining_fault(frame, &nest->loops.items[i].pipelining);
         filled |= rings;
     }
     for (const Mirror *buffer = nest->buffers.items;
-         buffer < nest->buffers.items + nest->buffers.count; buffer++)
-        if (buffer->ring >= 0 ? !(filled & RING_BIT(buffer->ring)) : buffer->atom != ATOM_TMA)
-            return "nothing copies a buffer";
+         buffer < nest->buffers.items + nest->buffers.count; buffer++) {
+        if (mirror_fault(buffer))
+            return mirror_fault(buffer);
+        if (buffer->ring >= 0 && !(filled & RING_BIT(buffer->ring)))
+            return "no loop fills a buffer's ring";
+    }
     if ((nest->split_stage >= 0) != (nest->slicings.count > 0))
         return "a fold is cut but not merged, or merged but not cut";
 

@@ -231,6 +231,9 @@ static inline const char *role_lane(int role) {
 bool frame_holds_layout(const KernelFrame *frame, const Layout *layout, const int *sizes);
 /* The invariant of the frame that is broken, or NULL. */
 const char *frame_fault(const KernelFrame *frame);
+/* The same for a loop's pipeline, and for a buffer. */
+const char *pipelining_fault(const KernelFrame *frame, const Pipelining *pipelining);
+const char *mirror_fault(const Mirror *mirror);
 
 /* What one state takes of a part, for task tiles of these sizes. */
 int part_state_bytes(Type type, IndexSet indices, const int *sizes);

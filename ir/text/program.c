@@ -326,20 +326,25 @@ bool syntax_bare_layout(Syntax *syntax, Layout *layout, bool present) {
     if (syntax_punctuation(syntax, "-", !bits))
         return true;
 
-    size_t number = 0;
-    while (number < names->layouts.count && !layout_equal(layout, &names->layouts.items[number]))
-        number++;
-    number = (size_t)syntax_number(syntax, (int64_t)number);
-    if (number < names->layouts.count) {
-        *layout = names->layouts.items[number];
+    Location location = syntax_parses(syntax) ? syntax_location(syntax) : NOWHERE;
+    int64_t number =
+        syntax_parses(syntax) ? syntax_number(syntax, 0) : (int64_t)names->layouts.count;
+    for (size_t i = 0; i < names->layouts.count; i++) {
+        const NamedLayout *named = &names->layouts.items[i];
+        if (syntax_parses(syntax) ? named->number != number : !layout_equal(layout, &named->layout))
+            continue;
+        if (!syntax_parses(syntax))
+            syntax_number(syntax, named->number);
+        *layout = named->layout;
         return true;
     }
-    if (number > names->layouts.count)
-        syntax_expected(syntax, "layouts to be numbered in order");
-    syntax_require(syntax, "=");
+    if (!syntax_parses(syntax))
+        syntax_number(syntax, number);
+    if (!syntax_punctuation(syntax, "=", true))
+        syntax_expected_at(syntax, location, "a layout that has been defined");
     for (int bit = 0; syntax_list(syntax, bit, bits, MAX_THREAD_BITS); bit++)
         layout->bits[bit] = bare_digit(syntax, layout->bits[bit]);
-    LIST_PUSH(syntax->arena, names->layouts, *layout);
+    LIST_PUSH(syntax->arena, names->layouts, (NamedLayout){number, *layout});
     return true;
 }
 

@@ -13,11 +13,16 @@
 
 #include <setjmp.h>
 
+typedef struct {
+    int64_t number;
+    Layout layout;
+} NamedLayout;
+
 /* What a text calls the parts of one program. */
 typedef struct {
     Program *program;
     LIST(const char *) labels;  /* of its symbols, then its tensors, then its indices */
-    LIST(Layout) layouts;       /* "#0=[...]" defines one, and "#0" uses it again */
+    LIST(NamedLayout) layouts;  /* "#0=[...]" defines one, and "#0" uses it again */
     LIST(const Value *) shared; /* the same for deep expressions, with "$" */
 } Names;
 

@@ -31,6 +31,60 @@ static bool is_owned_by(const TileOp *op, TileOpcode opcode) {
     return op->block->owner && op->block->owner->opcode == opcode;
 }
 
+/* The innermost operation of this kind around it, or NULL. */
+static const TileOp *find_owner(const TileOp *op, TileOpcode opcode) {
+    do
+        op = op->block->owner;
+    while (op && op->opcode != opcode);
+    return op;
+}
+
+static bool is_filled_around(const TileOp *op, int ring) {
+    do
+        op = find_owner(op, TILE_FOR);
+    while (op && !(op->loop.rings & RING_BIT(ring)));
+    return op;
+}
+
+/* Outside the items no tile is in hand, so there are only buffers and their first values. */
+static const char *place_fault(const TileOp *op) {
+    switch (op->opcode) {
+    case TILE_ROLE:
+        return op->block->owner ? "it is within another operation" : NULL;
+    case TILE_ITEMS:
+        return op->block->owner && !is_owned_by(op, TILE_ROLE)
+                   ? "it is within another operation than a role"
+                   : NULL;
+    case TILE_ITEM:
+    case TILE_MERGE:
+        return is_owned_by(op, TILE_ITEMS) ? NULL : "it is not directly within the items";
+    case TILE_YIELD:
+        return is_owned_by(op, TILE_MERGE) || is_owned_by(op, TILE_ROWS)
+                   ? NULL
+                   : "its region has no results";
+    case TILE_CONST:
+    case TILE_ALLOC:
+        return NULL;
+    default:
+        return find_owner(op, TILE_ITEM) || find_owner(op, TILE_MERGE)
+                   ? NULL
+                   : "it is outside every item and merge";
+    }
+}
+
+static const char *argument_fault(const TileOp *op) {
+    ArgumentKind kind = op->argument.kind;
+    const TileOp *owner = find_owner(op, kind <= ARGUMENT_WHOLE     ? TILE_ITEM
+                                         : kind <= ARGUMENT_SHARERS ? TILE_MERGE
+                                                                    : TILE_ROWS);
+    if (!owner)
+        return "no operation around it passes that";
+    size_t count = kind == ARGUMENT_LEFT || kind == ARGUMENT_RIGHT ? owner->merge->states.count
+                   : kind == ARGUMENT_CAPTURED ? owner->operands.count - ROWS_CAPTURED
+                                               : 1;
+    return (size_t)op->argument.number < count ? NULL : "there is none with that number";
+}
+
 static const char *contraction_fault(const TileOp *op) {
     const AtomInfo *atom = atom_info(op->contract.atom);
     if (!atom->rows || !operand(op, ROWS) || !operand(op, COLUMNS) || !op->axes)
@@ -56,6 +110,10 @@ static const char *access_fault(const Verifier *verifier, const TileOp *op) {
             return "a subscript is not either an operand or an expression";
     if (operand(op, LOAD_BUFFER) && !is_mirror(operand(op, LOAD_BUFFER)))
         return "it goes by way of a buffer that mirrors no tensor";
+    int ring = tile_ring_of(operand(op, LOAD_BUFFER));
+    if (operand(op, LOAD_BUFFER) &&
+        (op->opcode == TILE_LOAD ? ring < 0 || !is_filled_around(op, ring) : ring >= 0))
+        return "no loop around it fills its buffer, or nothing copies that out";
     return op->opcode == TILE_STORE && (!operand(op, STORE_VALUE) || tensor->role == ROLE_INPUT)
                ? "it stores nothing, or to an input"
                : NULL;
@@ -102,6 +160,10 @@ static const char *opcode_fault(const Verifier *verifier, const TileOp *op) {
     case TILE_LOAD:
     case TILE_STORE:
         return access_fault(verifier, op);
+    case TILE_ARGUMENT:
+        return argument_fault(op);
+    case TILE_ALLOC:
+        return op->buffer.mirror ? mirror_fault(op->buffer.mirror) : NULL;
     case TILE_VIEW:
         return is_shared(operand(op, 0)) && op->view.layout ? NULL : "it views no shared memory";
     case TILE_READ:
@@ -125,18 +187,19 @@ static const char *opcode_fault(const Verifier *verifier, const TileOp *op) {
         for (size_t i = 0; i < op->operands.count; i++)
             if (!is_single(operand(op, i), TYPE_I64))
                 return "a tile's number is no single integer";
-        return op->axes ? NULL : "it has no axis";
+        if (!op->axes || (op->opcode == TILE_AT && !operand(op, 0)))
+            return "it has no axis, or no tile along it";
+        return op->opcode == TILE_FOR ? pipelining_fault(&verifier->kernel->frame, &op->loop)
+                                      : NULL;
     case TILE_IF:
         return operand(op, 0) && is_single(operand(op, 0), TYPE_BOOL)
                    ? NULL
                    : "its condition is no single bool";
-    case TILE_ITEM:
-    case TILE_MERGE:
-        return is_owned_by(op, TILE_ITEMS) ? NULL : "it is not directly within the items";
     case TILE_YIELD:
-        return is_owned_by(op, TILE_MERGE) || is_owned_by(op, TILE_ROWS)
-                   ? NULL
-                   : "its region has no results";
+        return is_owned_by(op, TILE_MERGE) &&
+                       op->operands.count > op->block->owner->merge->states.count
+                   ? "it has more values than the merge has states"
+                   : NULL;
     default:
         return NULL;
     }
@@ -174,7 +237,8 @@ static const char *op_fault(const Verifier *verifier, const TileOp *op, const Ti
     for (size_t i = 0; i < op->operands.count; i++)
         if (operand(op, i) && !verifier->visible[operand(op, i)->id])
             return "an operand is not visible";
-    const char *fault = opcode_fault(verifier, op);
+    const char *fault = place_fault(op);
+    fault = fault ? fault : opcode_fault(verifier, op);
     return fault ? fault : layout_fault(verifier, op);
 }
 

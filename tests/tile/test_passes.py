@@ -1,8 +1,8 @@
 """Each pass, from text to text.
 
 A folder of testdata/tile/ has the name of a pass, and holds its inputs: Tile IR, or programs for
-`build`. Beside each is the output that it should give, less the declarations, which no pass changes.
-`make expected` rewrites those.
+`build`. Beside each is the output that it should give, less the declarations, which no pass
+changes. `make expected` rewrites those.
 """
 
 import os

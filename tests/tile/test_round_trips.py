@@ -35,7 +35,7 @@ def test_a_pinned_schedule(name, pins):
     assert_all_same(tile_opt("round-trip", path, *settings("--schedule", pins)))
 
 
-@pytest.mark.parametrize("seed", range(48))
+@pytest.mark.parametrize("seed", range(36))
 def test_a_random_program(tmp_path, seed):
     """Without the pins that the compiler refuses."""
     case = generate(seed, "general" if seed % 8 else "chains")

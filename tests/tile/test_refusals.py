@@ -1,0 +1,160 @@
+"""Bad text gets an error at its place from a parser, and broken IR one from a verifier."""
+
+import random
+import re
+
+import pytest
+from harness import edited
+from tile_opt import CASES, tile_opt
+
+KERNEL = (CASES / "kernels" / "three_roles.tile").read_text()
+PROGRAM = CASES / "build" / "product.yaml"
+READ, STORE = "%8 = read %2", "store c[i, j], %8"
+
+# Each replaces a text in the kernel. "^" marks where the error must point.
+BAD_TEXT = [
+    (READ, "%8 = ^reed %2", "one of const, index,"),
+    (READ, "%8 = read ^%9", "a value that has been defined"),
+    (READ, "%^7 = read %2", "a number that no other value has"),
+    (READ, "%^99999999999999999999 = read %2", "a number of 64 bits"),
+    (READ, "%8 = read %2 ^packed", "the end of the line"),
+    (READ, "%8 = map exp %2^", "':' and the type of the result"),
+    (READ, "%8 = const 1 ^+ 2.0", "operands whose types suit 'add'"),
+    (READ, "%8 = const ^exp(K)", "operands whose types suit 'exp'"),
+    (READ, "%8 = const ^L", "a name that has been declared"),
+    (READ, "%8 = read %2 : f32[i, j] #^7", "a layout that has been defined"),
+    (STORE, "^%9 = store c[i, j], %8", "no name for an operation without a result"),
+    (STORE, "store ^d[i, j], %8", "a tensor"),
+    (STORE, "store c[i, j^, k], %8", "']'"),
+    ("rings=[left, right]", "rings=[left, ^middle]", "the name of a ring"),
+    ("for k", "for ^M", "an index"),
+    ("task j", "task ^i", "a name that is new"),
+    ("0 .. N", "0 .. ^1.5", "an expression of type i64"),
+    ("sizes=[i:64", "sizes=[i:^0", "a number from 1 to"),
+    ("map=[1 box=64", "map=[^2 box=64", "a number from 0 to 1"),
+    ("target sm_90a", "target ^sm_1", "a known target"),
+    ("  }\n}\n", "  }\n^", "'}'"),
+]
+
+# Here "^" marks the operation that is blamed.
+BROKEN_IR = [
+    (READ, "^%8 = map exp %7 : f32[i, j]", "an operand is not visible"),
+    (READ, "^%8 = read %2, _, %2", "it has the wrong number of operands"),
+    (READ, "^%8 = read %2 role=3", "there is no such role"),
+    (READ, "^%8 = map exp %2 : f32[i, j]", "an operand is no tile"),
+    (READ, f"{READ}\n^%9 = map exp %8 : f32[i]", "has an index that the result lacks"),
+    (READ, f"{READ}\n^%9 = map add %8 : f32[i, j]", "its operation takes other operands"),
+    (READ, f"{READ}\n^%9 = read %8 : f32", "its first operand is no buffer"),
+    (READ, f"{READ}\n^if %8 {{\n}}", "its condition is no single bool"),
+    (READ, f"{READ}\n^commit %8", "it starts neither copies"),
+    (READ, f"{READ}\n^yield %8", "its region has no results"),
+    (READ, "^%8 = argument left : f32", "no operation around it passes that"),
+    (READ, "^%8 = read %2 : f32[i, j] #9=[i:64]", "its layout does not fit its tile"),
+    (READ, "^%8 = load a[i, k] via=%0 : bf16[i, k]", "no loop around it fills its buffer"),
+    (STORE, "^store a[i, j], %8", "to an input"),
+    (STORE, "^store c[i], %8", "a subscript is not either an operand or an expression"),
+    ("items {", "^wait threads\nitems {", "it is outside every item and merge"),
+    ("items {", "^item {\n}\nitems {", "it is not directly within the items"),
+    ("%3 = for k pipeline=specialized", "^%3 = for k pipeline=tma", "only a specialized pipeline"),
+    (
+        "%3 = for k pipeline=specialized rings=[left, right] overlap=in_flight",
+        "^%3 = for k pipeline=specialized rings=[left, right] overlap=deferred",
+        "only a peeled loop can defer products",
+    ),
+    ("%7 = contract %4, %5, %6 atom=wgmma", "^%7 = contract %4, %5, %6 atom=mma.sync", "not where"),
+    (
+        "%0 = alloc mirror a[i, k] atom=tma",
+        "^%0 = alloc mirror a[i, k] atom=cp.async",
+        "the vectors that its atom needs",
+    ),
+]
+
+BAD_SCHEDULES = [
+    ("ring=main", "ring=^late", "expected the name of a ring"),
+    ("access a", "access ^d", "expected a tensor"),
+    ("  value ", "  value ^9999", "expected a number from 0 to"),
+    ("warps 4", "warps 3", "a role's warps are no power of two"),
+    ("warps 4", "warps 2", "layout does not fit its tile"),
+    (" rings=[main]", "", "no loop fills a buffer's ring"),
+    ("pipeline=tma", "pipeline=specialized", "a ring has a producer role if and only if"),
+    ("buffer=1", "buffer=2", "an access has no such buffer"),
+    ("atom=wgmma", "atom=mma.sync", "a factor is not where its atom reads it"),
+    ("accesses=3", "accesses=3 split_stage=0", "a fold is cut but not merged"),
+]
+
+
+def write_marked(path, text, old, new):
+    """Replaces the first `old`. Returns how an error at the "^" starts, or "" if there is none."""
+    assert old in text
+    before, mark, after = text.replace(old, new, 1).partition("^")
+    path.write_text(before + after)
+    lines = before.split("\n")
+    return f"{path}:{len(lines)}:{len(lines[-1]) + 1}: " if mark else ""
+
+
+@pytest.mark.parametrize(("old", "new", "wanted"), BAD_TEXT)
+def test_bad_text(tmp_path, old, new, wanted):
+    path = tmp_path / "bad.tile"
+    place = write_marked(path, KERNEL, old, new)
+    assert tile_opt("passes", path, status=1).stderr.startswith(f"{place}error: expected {wanted}")
+
+
+@pytest.mark.parametrize(("old", "new", "wanted"), BROKEN_IR)
+def test_broken_tile_ir(tmp_path, old, new, wanted):
+    path = tmp_path / "broken.tile"
+    place = write_marked(path, KERNEL, old, new)
+    message = tile_opt("passes", path, status=1).stderr.splitlines()[0]
+    assert message.startswith(place) and "invalid after parsing" in message and wanted in message
+
+
+def test_once_laid_out_every_value_has_the_layout_that_its_users_take(tmp_path):
+    text = (CASES / "layouts" / "converted_once.tile").read_text()
+    path = tmp_path / "broken.tile"
+    path.write_text(edited(text, ('"\nnest', '" laid_out\nnest')))
+    assert "an operand has another layout" in tile_opt("passes", path, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "deep", ["%8 = const " + "(" * 100_000, "item {\n" * 100_000], ids=["brackets", "braces"]
+)
+def test_deep_nesting(tmp_path, deep):
+    path = tmp_path / "deep.tile"
+    path.write_text(edited(KERNEL, (READ, deep)))
+    assert "expected less deeply nested text" in tile_opt("passes", path, status=1).stderr
+
+
+@pytest.fixture
+def schedule(dfc):
+    dfc("compile", PROGRAM, "--emit=schedule")
+    return (dfc.folder / "product.schedule").read_text().partition("; kernel product\n")[2]
+
+
+def test_bad_schedules(tmp_path, schedule):
+    path = tmp_path / "bad.schedule"
+    path.write_text(schedule)
+    assert tile_opt("build", PROGRAM, "--from", path).stdout == tile_opt("build", PROGRAM).stdout
+    for old, new, wanted in BAD_SCHEDULES:
+        place = write_marked(path, schedule, old, new)
+        message = tile_opt("build", PROGRAM, "--from", path, status=1).stderr.splitlines()[0]
+        assert message.startswith(place) and wanted in message
+
+
+def mutate(text, draws):
+    """Drops, repeats or replaces one token, or ends the text there."""
+    tokens = re.findall(r"\s+|[\w.']+|.", text)
+    at = draws.choice([i for i, token in enumerate(tokens) if not token.isspace()])
+    others = [draws.choice(tokens), "", tokens[at] * 2, "-1", "0", "2147483647", "_"]
+    if draws.random() < 0.05:
+        return "".join(tokens[:at])
+    return "".join([*tokens[:at], draws.choice(others), *tokens[at + 1 :]])
+
+
+def test_no_damage_to_a_text_crashes_its_parser_or_verifier(tmp_path):
+    draws, path, refused = random.Random(0), tmp_path / "damaged.tile", 0
+    sources = sorted(CASES.glob("*/*.tile"))
+    for _ in range(150):
+        path.write_text(mutate(draws.choice(sources).read_text(), draws))
+        result = tile_opt("passes", path, status=(0, 1))
+        assert bool(result.stdout) != ("error: " in result.stderr)
+        refused += result.returncode
+    assert refused > 75
