@@ -88,6 +88,8 @@ static void print_operand(Syntax *syntax, const Value *value) {
     syntax_punctuation(syntax, ")", bracketed);
 }
 
+static const Value *parse_expression(Syntax *syntax);
+
 static const Value *parse_constant(Syntax *syntax, Type type) {
     char *integer_end, *real_end;
     syntax_peek(syntax);
@@ -133,7 +135,7 @@ static const Value *parse_call(Syntax *syntax) {
     for (; model.operand_count < op_info(model.op)->operand_count; model.operand_count++) {
         if (model.operand_count)
             syntax_require(syntax, ",");
-        operands[model.operand_count] = syntax_expression(syntax, NULL);
+        operands[model.operand_count] = parse_expression(syntax);
         model.type = converts ? model.type : operands[model.operand_count]->type;
     }
     syntax_require(syntax, ")");
@@ -162,7 +164,7 @@ static const Value *parse_primary(Syntax *syntax) {
     if (syntax_punctuation(syntax, "$", false))
         return parse_shared(syntax);
     if (syntax_punctuation(syntax, "(", false)) {
-        const Value *value = syntax_expression(syntax, NULL);
+        const Value *value = parse_expression(syntax);
         syntax_require(syntax, ")");
         return value;
     }
@@ -210,11 +212,7 @@ static Op parse_operator(Syntax *syntax) {
     return OP_COUNT;
 }
 
-const Value *syntax_expression(Syntax *syntax, const Value *value) {
-    if (!syntax_parses(syntax)) {
-        (is_named(value) ? print_operand : print_node)(syntax, value);
-        return value;
-    }
+static const Value *parse_expression(Syntax *syntax) {
     const Value *left = parse_operand(syntax);
     Location location = syntax_location(syntax);
     Op op = parse_operator(syntax);
@@ -227,13 +225,19 @@ const Value *syntax_expression(Syntax *syntax, const Value *value) {
                                   .operands = (const Value *[]){left, parse_operand(syntax)}});
 }
 
+const Value *syntax_expression(Syntax *syntax, const Value *value) {
+    if (syntax_parses(syntax))
+        return parse_expression(syntax);
+    (is_named(value) ? print_operand : print_node)(syntax, value);
+    return value;
+}
+
 const Value *syntax_value_or(Syntax *syntax, const char *name, const Value *value,
                              const Value *usual) {
-    if (!syntax_key(syntax, name, value != usual))
-        return usual;
     if (syntax_parses(syntax))
-        return parse_operand(syntax);
-    print_operand(syntax, value);
+        return syntax_key(syntax, name, false) ? parse_operand(syntax) : usual;
+    if (value && syntax_key(syntax, name, value != usual))
+        print_operand(syntax, value);
     return value;
 }
 

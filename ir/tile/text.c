@@ -370,10 +370,10 @@ static size_t describe_definition(Listing *listing, const TileOp *op) {
         return SIZE_MAX;
     Location location = op ? NOWHERE : syntax_location(syntax);
     size_t number = (size_t)syntax_bounded(syntax, (int)listing->results.count, 0, MOST_TILE_OPS);
-    if (number < listing->results.count && listing->results.items[number])
-        syntax_expected_at(syntax, location, "a number that no other value has");
     while (listing->results.count <= number)
         LIST_PUSH(syntax->arena, listing->results, NULL);
+    if (listing->results.items[number])
+        syntax_expected_at(syntax, location, "a number that no other value has");
     syntax_require(syntax, " = ");
     return number;
 }
@@ -471,7 +471,7 @@ static const Program *arguments_of(const NestTiles *nest, const char *name) {
 
 static void describe_kernel(Syntax *syntax, void *object) {
     TileKernel *kernel = object;
-    Listing listing = {syntax, .kernel = kernel};
+    Listing listing = {syntax, kernel, .results = {ARENA_NEW(syntax->arena, TileOp *), 0, 1}};
     if (!syntax_parses(syntax))
         listing.numbers = ARENA_ARRAY(syntax->arena, int, (size_t)kernel->op_count);
     syntax_require(syntax, "kernel");

@@ -37,7 +37,7 @@ static bool prints_as(const TileKernel *kernel, const SourceFile *wanted, const 
 static const SourceFile *take_kernel(Arena *arena, const char **listing) {
     const char *title = *listing + strlen("; "), *start = strchr(title, '\n') + 1;
     const char *end = strstr(start, "\n; after ");
-    *listing = end ? end + 1 : NULL;
+    *listing = end ? end + 1 : start + strlen(start);
     return as_file(arena, arena_format(arena, "%.*s", (int)(start - 1 - title), title),
                    end ? arena_format(arena, "%.*s", (int)(end - start), start) : start);
 }
