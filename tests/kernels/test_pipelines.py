@@ -197,7 +197,7 @@ def test_producers_give_their_registers_to_large_tiles(dfc, program):
         ("gemm", "pipeline=double stages=3", "sm_90a", "cannot have 3 stages, only 2"),
         ("gemm", "pipeline=async stages=1", "sm_90a", "at least two stages"),
         ("gemm", "pipeline=async copy=tma", "sm_90a", "does not copy by tma"),
-        ("gemm", "waves=interwave warps=4 multiply=wgmma", "sm_90a", "not two groups of warps"),
+        ("gemm", "waves=interwave warps=4 multiply=wgmma", "sm_90a", "needs two groups of warps"),
         ("gemm", "pipeline=async stages=30", "sm_90a", "bytes of shared memory"),
         ("gemm", "pipeline=async multiply=fma", "sm_90a", "no contraction runs on tensor cores"),
         ("gemm", "epilogue=shared multiply=fma", "sm_90a", "no contraction runs on tensor cores"),
