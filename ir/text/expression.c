@@ -228,7 +228,8 @@ static const Value *parse_expression(Syntax *syntax) {
 const Value *syntax_expression(Syntax *syntax, const Value *value) {
     if (syntax_parses(syntax))
         return parse_expression(syntax);
-    (is_named(value) ? print_operand : print_node)(syntax, value);
+    if (value)
+        (is_named(value) ? print_operand : print_node)(syntax, value);
     return value;
 }
 
