@@ -51,11 +51,14 @@ static bool parse(Parsed *parsed, Compilation *compilation, const char *workload
     if (!input.program || (workload_path && !input.workload) ||
         !front_parse(parsed, &input, arena, compilation->diagnostics))
         return false;
-    /* The trace lines are sound. Reading again without them leaves no value of theirs behind. */
-    input.skip_traces = !options->trace && parsed->has_traces;
+    const Parsed *marked = options->trace ? arena_copy(arena, parsed, 1, sizeof *parsed) : NULL;
+    /* The trace lines are sound. Reading again without them leaves no value of theirs behind, so
+     * they cannot sway the search. */
+    input.skip_traces = parsed->has_traces;
     if (input.skip_traces && !front_parse(parsed, &input, arena, &(Diagnostics){.arena = arena}))
         return diagnose(compilation->diagnostics, SEVERITY_INTERNAL, NOWHERE,
                         "the program is unsound without its trace lines");
+    parsed->marked = marked;
 
     Program *program = parsed->program;
     compilation->family = program->name;

@@ -16,10 +16,10 @@ static void print_for_records(const char *canonical, Text *text) {
 }
 
 /* Of the program and its defines, the target, the pinned keys, the sizes, and every range. */
-static const char *fingerprint_workload(const Compilation *compilation) {
+static const char *fingerprint_workload(const Compilation *compilation, const char *canonical) {
     const Parsed *parsed = &compilation->parsed;
     Text text = {.arena = compilation->arena};
-    print_for_records(parsed->canonical, &text);
+    print_for_records(canonical, &text);
     text_format(&text, "\n%s\n", compilation->options.target->name);
     for (size_t i = 0; i < parsed->schedule.count; i++)
         text_format(&text, "%s=%s\n", parsed->schedule.items[i].key,
@@ -38,7 +38,8 @@ void choices_profile(Compilation *compilation) {
     if (compilation->profile)
         return;
     compilation->profile = workload_profile(&compilation->parsed, compilation->arena);
-    compilation->workload_fingerprint = fingerprint_workload(compilation);
+    compilation->workload_fingerprint =
+        fingerprint_workload(compilation, compilation->parsed.canonical);
 }
 
 static const SourceFile *read_input(Compilation *compilation, const char *path) {
@@ -57,6 +58,16 @@ static bool find_record(Compilation *compilation) {
         choices_profile(compilation);
     compilation->record = records_find(&records, compilation->workload_fingerprint,
                                        compilation->model, compilation->arena);
+    /* A record that 0.1.0 tuned under --trace names the program with its marks. */
+    const Parsed *marked = compilation->parsed.marked;
+    if (!marked || !records.count || compilation->record.status == RECORD_HIT)
+        return true;
+    const char *key = fingerprint_workload(compilation, marked->canonical);
+    RecordLookup traced = records_find(&records, key, compilation->model, compilation->arena);
+    if (traced.status == RECORD_HIT) {
+        compilation->record = traced;
+        compilation->workload_fingerprint = key;
+    }
     return true;
 }
 

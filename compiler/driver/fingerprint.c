@@ -43,8 +43,8 @@ json_t *configuration_of_kernel(const Compilation *compilation, const Ptxas *ptx
                   "llvm", ptx_llvm_version(arena), "ptxas", ptxas->version);
     json_t *configuration = json_pack("{s:o}", "tools", tools);
     json_object_set_new(configuration, "name", json_string(parsed->program->name));
-    json_object_set_new(configuration, "program",
-                        json_string(digest_string(arena, parsed->canonical)));
+    const char *text = (parsed->marked ? parsed->marked : parsed)->canonical;
+    json_object_set_new(configuration, "program", json_string(digest_string(arena, text)));
     json_object_set_new(configuration, "consts", describe_settings(&parsed->consts, arena));
     json_object_set_new(configuration, "schedule", describe_settings(&parsed->schedule, arena));
     json_object_set_new(configuration, "workload",

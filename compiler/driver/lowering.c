@@ -11,12 +11,13 @@ static bool lower_under(Compilation *compilation, SettingList schedule, Diagnost
         .program = compilation->parsed.program,
         .target = compilation->options.target,
         .schedule = schedule,
+        .parsed = &compilation->parsed,
         .profile = compilation->profile,
         .sizes = workload_sizes(&compilation->parsed, arena),
         .workload_fingerprint = compilation->workload_fingerprint,
         .model = compilation->model,
         .record = compilation->record,
-        .trace = compilation->options.trace,
+        .marked = compilation->parsed.marked ? compilation->parsed.marked->program : NULL,
     };
     for (Level level = 0; level < LEVEL_COUNT; level++)
         input.listings[level] = compilation_begin_listing(compilation, OUTPUT_SCHEDULE + level);

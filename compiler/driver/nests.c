@@ -28,7 +28,7 @@ static LowerInput input_of(const LowerInput *whole, const Schedule *schedule, in
     if (nest != schedule->lead) {
         input.schedule = promises_among(input.schedule, arena);
         input.record = (RecordLookup){.status = RECORD_DISABLED};
-        input.trace = false;
+        input.marked = NULL;
     }
     return input;
 }

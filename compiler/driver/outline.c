@@ -9,11 +9,8 @@ const char *outline_value(const Program *program, const Value *value) {
 }
 
 static void add_statements(json_t *lines, const StatementList *statements) {
-    for (size_t i = 0; i < statements->count; i++) {
-        const Statement *statement = statements->items[i];
-        if (statement->kind != STATEMENT_TRACE_BEGIN && statement->kind != STATEMENT_TRACE_END)
-            json_array_append_new(lines, json_string(statement->text));
-    }
+    for (size_t i = 0; i < statements->count; i++)
+        json_array_append_new(lines, json_string(statements->items[i]->text));
 }
 
 static json_t *describe_state(const Program *program, const State *state) {

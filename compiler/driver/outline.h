@@ -7,7 +7,7 @@
 
 #include <jansson.h>
 
-/* Its indices, stages, states and statements, less the trace lines. The caller owns the array. */
+/* Its indices, stages, states and statements. The caller owns the array. */
 json_t *outline_program(const Program *program);
 
 /* As an expression of the language. */

@@ -48,10 +48,12 @@ typedef struct {
 
 typedef struct GraphSource GraphSource;
 
-typedef struct {
+typedef struct Parsed {
     Program *program;
     const GraphSource *graph; /* or NULL; with one, the program has only arguments */
     bool has_traces;
+    /* Under --trace, the same file with its trace lines, which this one lacks. Else NULL. */
+    const struct Parsed *marked;
     Workload workload;
     SettingList schedule; /* the file's and the command line's, merged and sorted by key */
     SettingList consts;   /* every const's final value or expression, sorted by name */

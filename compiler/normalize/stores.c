@@ -34,14 +34,6 @@ static bool reads_after_storing(const Program *program) {
     return false;
 }
 
-/* A range of the program's must hold the work that its lines say. */
-static bool can_give_up_stores(const Stage *stage) {
-    for (size_t i = 0; i < stage->body.count; i++)
-        if (statement_marks(stage->body.items[i]))
-            return false;
-    return stage->kind == STAGE_MAP;
-}
-
 /* All of them move, since one may read what another overwrites. */
 void delay_stores(Program *program) {
     if (!reads_after_storing(program))
@@ -50,7 +42,7 @@ void delay_stores(Program *program) {
     size_t end = program->stages.count - (last->kind == STAGE_MAP);
     StatementList delayed = {0};
     for (Stage *stage = program->stages.items; stage < program->stages.items + end; stage++) {
-        if (!can_give_up_stores(stage))
+        if (stage->kind != STAGE_MAP)
             continue;
         StatementList kept = {0};
         for (size_t i = 0; i < stage->body.count; i++) {

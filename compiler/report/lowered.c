@@ -13,7 +13,7 @@ static void list_levels(const Lowered *lowered, const LowerInput *input) {
     for (size_t i = 0; listings[LEVEL_INDEX] && i < schedule->nests.count; i++)
         program_print(schedule->nests.items[i].tiles.program, listings[LEVEL_INDEX]);
     if (listings[LEVEL_TILE])
-        tile_compile(schedule, input->trace, listings[LEVEL_TILE], lowered->sketch->diagnostics);
+        tile_compile(schedule, input->marked, listings[LEVEL_TILE], lowered->sketch->diagnostics);
     if (listings[LEVEL_THREAD])
         kernel_print(&lowered->emitted.kernel, listings[LEVEL_THREAD]);
 }

@@ -23,7 +23,7 @@ static void estimate_extents(Sketch *sketch, const LowerInput *input) {
 static Lowered *lower_to_tiles(const Sketch *sketch, Diagnostics *diagnostics) {
     Lowered *lowered = ARENA_NEW(sketch->arena, Lowered);
     *lowered = (Lowered){sketch, freeze_schedule(sketch), .selection = sketch->work.selection};
-    lowered->tiles = tile_compile(lowered->schedule, sketch->trace, NULL, diagnostics);
+    lowered->tiles = tile_compile(lowered->schedule, NULL, NULL, diagnostics);
     return lowered->tiles ? lowered : NULL;
 }
 
@@ -223,7 +223,6 @@ static const Lowered *lower_input(const LowerInput *input, Arena *arena, Diagnos
     sketch->arena = arena;
     sketch->diagnostics = diagnostics;
     sketch->target = input->target;
-    sketch->trace = input->trace;
     sketch->model = input->model;
     sketch->input = input;
     sketch->program = program_copy(input->program);
@@ -246,12 +245,26 @@ Quote lower_price(const LowerInput *input, Arena *arena) {
     return price;
 }
 
+/* Builds the kernel once more from its Schedule, now with the marks. */
+static bool add_trace(Lowered *lowered, const Program *marked, Diagnostics *diagnostics) {
+    lowered->tiles = tile_compile(lowered->schedule, marked, NULL, diagnostics);
+    if (!lowered->tiles)
+        return false;
+    warn_of_lost_marks(lowered->tiles, marked, diagnostics);
+    int bytes = lowered->tiles->shared.bytes;
+    if (bytes > lowered->sketch->target->shared_bytes)
+        return refuse_shared_memory(lowered->sketch, bytes);
+    return lower_to_threads(lowered, diagnostics);
+}
+
 bool lower(Lowered *result, const LowerInput *input, Arena *arena, Diagnostics *diagnostics) {
     const Lowered *lowered = lower_input(input, arena, diagnostics);
     if (!lowered)
         return false;
     *result = *lowered;
-    const Kernel *kernel = &lowered->emitted.kernel;
+    if (input->marked && !add_trace(result, input->marked, diagnostics))
+        return false;
+    const Kernel *kernel = &result->emitted.kernel;
     if (!kernel_verify(kernel, diagnostics))
         return false;
     if (code_is_long(&kernel->code)) {

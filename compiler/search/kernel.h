@@ -15,12 +15,15 @@ typedef struct {
     const Program *program;
     const Target *target;
     SettingList schedule;
+    const Parsed *parsed;        /* for its workload */
     const IndexProfile *profile; /* by index */
     const int64_t *sizes;        /* by symbol: the workload's, or negative */
     const char *workload_fingerprint;
     const CostModel *model;
     RecordLookup record;
-    bool trace;
+    /* The program as written, with its trace marks; NULL unless the kernel is traced. No decision
+     * depends on it. */
+    const Program *marked;
     Text *listings[LEVEL_COUNT]; /* each level is printed to its entry, unless that is NULL */
 } LowerInput;
 

@@ -27,7 +27,6 @@ struct Sketch {
     IndexSet demoted;        /* axes that were tasks, and are again in the nests that have them */
     /* The one axis, if its ragged rows are so short that a tile takes a task for each thread. */
     IndexSet short_rows;
-    bool trace;
 
     Program *program;
     Analysis analysis;

@@ -28,9 +28,9 @@ static bool check(const TileKernel *kernel, const char *pass, Text *listing,
     return true;
 }
 
-static bool run_passes(TileKernel *kernel, const KernelSchedule *schedule, Text *listing,
-                       Diagnostics *diagnostics) {
-    tile_build(kernel, schedule);
+static bool run_passes(TileKernel *kernel, const KernelSchedule *schedule, const Program *marked,
+                       Text *listing, Diagnostics *diagnostics) {
+    tile_build(kernel, schedule, marked);
     if (!check(kernel, "build", listing, diagnostics))
         return false;
     for (const TilePass *pass = tile_passes; pass->name; pass++) {
@@ -41,19 +41,19 @@ static bool run_passes(TileKernel *kernel, const KernelSchedule *schedule, Text 
     return true;
 }
 
-TileKernel *tile_compile(const KernelSchedule *schedule, bool traced, Text *listing,
+TileKernel *tile_compile(const KernelSchedule *schedule, const Program *marked, Text *listing,
                          Diagnostics *diagnostics) {
     if (!kernel_schedule_verify(schedule, diagnostics))
         return NULL;
     jmp_buf on_full;
     TileKernel *kernel = ARENA_NEW(diagnostics->arena, TileKernel);
-    *kernel = (TileKernel){diagnostics->arena, schedule->frame, .traced = traced,
+    *kernel = (TileKernel){diagnostics->arena, schedule->frame, .traced = marked,
                            .body = ARENA_NEW(diagnostics->arena, TileBlock), .on_full = &on_full};
     if (setjmp(on_full)) {
         tile_refuse_length(diagnostics, kernel->latest);
         return NULL;
     }
-    bool passed = run_passes(kernel, schedule, listing, diagnostics);
+    bool passed = run_passes(kernel, schedule, marked, listing, diagnostics);
     kernel->on_full = NULL;
     return passed ? kernel : NULL;
 }

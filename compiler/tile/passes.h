@@ -6,9 +6,13 @@
 #include "ir/tile/builder.h"
 
 /* Builds the Tile IR and runs all passes, with a verification after each. Unless `listing` is NULL,
- * the IR is printed there after each too. NULL after an error. */
-TileKernel *tile_compile(const KernelSchedule *schedule, bool traced, Text *listing,
+ * the IR is printed there after each too. To trace the kernel, give the program as it was written,
+ * with its marks; else NULL. NULL after an error. */
+TileKernel *tile_compile(const KernelSchedule *schedule, const Program *marked, Text *listing,
                          Diagnostics *diagnostics);
+
+/* Names each range and payload of `marked` that the kernel does not record. */
+void warn_of_lost_marks(const TileKernel *kernel, const Program *marked, Diagnostics *diagnostics);
 
 typedef struct {
     const char *name;
@@ -19,7 +23,7 @@ typedef struct {
 extern const TilePass tile_passes[];
 
 /* Fills an empty kernel with loops, loads, arithmetic and stores. */
-void tile_build(TileKernel *kernel, const KernelSchedule *schedule);
+void tile_build(TileKernel *kernel, const KernelSchedule *schedule, const Program *marked);
 
 void assign_layouts(TileKernel *kernel);
 void hoist_invariants(TileKernel *kernel);

@@ -1,4 +1,3 @@
-/* The lengths of each index's range in the workload. */
 #include "compiler/workload/resolver.h"
 
 #include "compiler/analysis/sampling.h"

@@ -2,8 +2,7 @@
 #ifndef DFC_COMPILER_WORKLOAD_WORKLOAD_H
 #define DFC_COMPILER_WORKLOAD_WORKLOAD_H
 
-#include "compiler/analysis/profile.h"
-#include "compiler/front/front.h"
+#include "compiler/workload/profile.h"
 #include "ir/eval/evaluator.h"
 
 /* An argument from a tensor file. A scalar or a size has no dimensions. */
@@ -30,9 +29,6 @@ typedef struct {
  * nothing gives are zero. */
 bool workload_arguments(Arguments *arguments, const WorkloadInput *input, Arena *arena,
                         Diagnostics *diagnostics);
-
-/* By index. It never fails: what the workload leaves open or contradicts is not `known`. */
-const IndexProfile *workload_profile(const Parsed *parsed, Arena *arena);
 
 /* By symbol: the sizes that it gives, and -1 for all else. */
 int64_t *workload_sizes(const Parsed *parsed, Arena *arena);

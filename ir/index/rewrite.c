@@ -10,14 +10,6 @@ bool statement_marks(const Statement *statement) {
     return statement->kind == STATEMENT_TRACE_BEGIN || statement->kind == STATEMENT_TRACE_END;
 }
 
-bool has_marks(const Program *program) {
-    for (size_t i = 0; i < program->stages.count; i++)
-        for (size_t j = 0; j < program->stages.items[i].body.count; j++)
-            if (statement_marks(program->stages.items[i].body.items[j]))
-                return true;
-    return false;
-}
-
 bool only_defines(const Stage *stage) {
     for (size_t i = 0; i < stage->body.count; i++)
         if (stage->body.items[i]->kind != STATEMENT_DEFINE)

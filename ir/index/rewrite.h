@@ -9,8 +9,7 @@ typedef LIST(const Value *) ValueList;
 bool statement_writes(const Statement *statement);
 /* Whether it begins or ends a trace range. */
 bool statement_marks(const Statement *statement);
-bool has_marks(const Program *program);
-/* Whether its statements neither write nor mark. */
+/* Whether none of its statements writes. */
 bool only_defines(const Stage *stage);
 
 /* The first fold among the stages, or -1. */

@@ -172,6 +172,85 @@ def test_ranges_of_different_lanes_may_cross(dfc):
     trace.assert_tracks_nest_and_are_named()
 
 
+def marked(head, *lines):
+    body = "".join(f"      {line}\n" for line in lines)
+    return f"dfc: 1\nname: marked\n{head.replace('; ', chr(10))}\nstages:\n  - map: |\n{body}"
+
+
+def test_a_traced_product_keeps_its_tiles_and_its_pipeline(compiler):
+    program = marked(
+        'inputs: {a: "bf16[4096, 4096]", b: "bf16[4096, 4096]"}; outputs: {c: "bf16[4096, 4096]"}; '
+        "tasks: {i: 4096}; axes: {j: 4096, k: 4096}",
+        'with trace("product", payload=i):',
+        "  c[i, j] = sum(k: a[i, k] * b[k, j])",
+    )
+    compiler.compile(compiler.write(program), "--emit=schedule", "-o", "plain")
+    compiler.compile("program.yaml", "--emit=schedule", "--trace", "-o", "traced")
+    plain, traced = (compiler.files(name)["marked.schedule"] for name in ("plain", "traced"))
+    assert b"wgmma" in plain and plain == traced
+
+
+def test_a_payload_keeps_its_meaning_where_indices_are_fused(dfc, device):
+    program = marked(
+        'inputs: {x: "f32[30, 20, 7]"}; outputs: {y: "f32[30, 20, 7]"}; '
+        "tasks: {c: 30, h: 20, w: 7}",
+        'with trace("all", payload=c * 10000 + h * 100 + w):',
+        "  y[c, h, w] = 2 * x[c, h, w]",
+    )
+    size = tile_size(dfc, dfc.write(program), "c*h*w")
+    wanted = [at // 140 * 10000 + at // 7 % 20 * 100 + at % 7 for at in range(0, 4200, size)]
+    assert len(wanted) > 1
+    assert sorted(Trace(dfc, "program.yaml", device=device).payloads("all")) == wanted
+
+
+def test_a_payload_keeps_its_meaning_where_a_task_is_split(dfc, device):
+    program = marked(
+        'inputs: {q: "bf16[32, 64]", k: "bf16[2, 64, 64]"}; outputs: {y: "f32[32, 64]"}; '
+        "tasks: {h: 32}; axes: {t: 64, d: 64}",
+        'with trace("scores", payload=h):',
+        "  y[h, t] = sum(d: q[h, d] * k[h // 16, t, d])",
+    )
+    trace = Trace(dfc, dfc.write(program), "--schedule=warps=4", device=device)
+    size = tile_size(dfc, "program.yaml", "h%16", "--schedule=warps=4")
+    assert set(trace.payloads("scores")) == set(range(0, 32, min(size, 16)))
+
+
+COUNTS = (
+    'inputs: {x: "i32[3, 500]", tag: "i32[3]"}; outputs: {y: "i32[3]"}; tasks: {r: 3}; '
+    'axes: {d: 500}; workload: {"x[p, q]": p + 1, tag: [5, 6, 7]}; schedule: {tile.r: 1}'
+)
+
+
+def test_a_payload_may_use_a_sum_of_the_program_and_any_input(dfc, device):
+    lines = ["total = sum(d: x[r, d])", 'with trace("store", payload=total + tag[r]):']
+    trace = Trace(dfc, dfc.write(marked(COUNTS, *lines, "  y[r] = total")), device=device)
+    assert sorted(trace.payloads("store")) == [505, 1006, 1507]
+
+
+def test_a_payload_that_would_take_a_reduction_of_its_own_is_left_out(dfc):
+    lines = ['with trace("store", payload=max(d: x[r, d])):', "  y[r] = sum(d: x[r, d])"]
+    trace = Trace(dfc, dfc.write(marked(COUNTS, *lines)))
+    assert 'trace "store" has no payload' in trace.result.stderr
+    assert ["payload" in event["args"] for event in trace.named("store")] == [False] * 3
+
+
+def test_a_split_program_has_the_ranges_of_its_lead_nest(dfc, device):
+    program = marked(
+        'inputs: {x: "f32[64, 300]"}; outputs: {y: f32}; axes: {b: 64, d: 300}',
+        'with trace("all"):',
+        '  with trace("rows"):',
+        "    norm[b] = sqrt(sum(d: x[b, d] * x[b, d]))",
+        '  with trace("total"):',
+        "    y = sum(b: norm[b])",
+    )
+    trace = Trace(dfc, dfc.write(program), "--schedule=nests=all", device=device)
+    assert len(trace.named("all")) == len(trace.named("item")) > 0
+    here, elsewhere = ("rows", "total") if trace.named("rows") else ("total", "rows")
+    assert len(trace.named(here)) == len(trace.named("all")) and not trace.named(elsewhere)
+    assert f'trace "{elsewhere}" has no slices' in trace.result.stderr
+    trace.assert_tracks_nest_and_are_named()
+
+
 def test_the_compiler_marks_its_phases_and_the_outputs_are_unchanged(dfc, device):
     program = EXAMPLES / "gqa_decode.yaml"
     plain = dfc.run(program, device=device)

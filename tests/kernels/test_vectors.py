@@ -81,4 +81,6 @@ def test_a_vector_that_fails_its_test_moves_in_pieces(dfc, device, text, element
 
 def test_a_workload_of_odd_rows_gives_neighbours_to_lanes(dfc):
     text = UNPROVED["row length"].replace("N: 1024", "N: 1023")
+    assert instructions(dfc, text) == {"ld.global.b128", "st.global.b128"}  # its rows are fused
+    text = text.replace("c[r, d]", "c[0, d]")
     assert instructions(dfc, text) == {"ld.global.b16", "st.global.b16"}

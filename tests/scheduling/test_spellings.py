@@ -1,124 +1,105 @@
-"""Which indices a program calls tasks, and how it cuts them up, does not decide its speed."""
+"""The Schedule does not depend on how a program is spelt, nor model slower than the baseline."""
 
-import json
 import re
+from itertools import count, islice
 
+import numpy as np
 import pytest
-from harness import EXAMPLES, edited, settings
-from schedules import pins
+from respellings import decisions, respelled
 
-DECODE = (EXAMPLES / "gqa_decode.yaml").read_text()
-CALL = ["-DHKV=2", "-DD=64", *settings("--arg", {"B": 3, "length": [400, 0, 33]})]
+from scripts.random_programs.generate import FAMILIES
+from scripts.random_programs.respell import RESPELLINGS
+
+PROGRAMS = 4  # of each family, for each respelling
+LONGEST = 1300  # characters: a longer program may take seconds to compile
+CLEAR_GAIN = 1.3
+SMALL_GAIN = 1.03
+ROUNDING = 0.1  # microseconds
+# As an axis, the index gives a state an element for each of its points, though all are equal.
+KNOWN_TO_DIFFER = {("task_as_axis", "general", 6)}
 
 
-def with_heads_as_axes():
-    head, rest = DECODE.split("stages:")
-    rest = re.sub(r"\b(m|l|top|keep|wl|wr)\b", r"\1[h, g]", rest)
-    rest = re.sub(r"\b([spo])\[", r"\1[h, g, ", rest)
-    head = edited(head, ("  h: HKV\n  g: G\naxes:\n", "axes:\n  h: HKV\n  g: G\n"))
-    return f"{head}stages:{rest}"
-
-
-def page_by_page():
-    text = re.sub(r"\b([sp])\[t\]", r"\1[t, u]", DECODE).replace("(t: ", "(t, u: ")
-    text = text.replace("t % PAGE", "u").replace("t // PAGE", "t")
-    return edited(
-        text,
-        ("  t: length[b]", "  t: (length[b] + PAGE - 1) // PAGE\n  u: PAGE"),
-        ("s[t, u] = scale", "raw[t, u] = scale"),
-        ("top = ", "s[t, u] = where(t * PAGE + u < length[b], raw[t, u], -inf)\n        top = "),
+@pytest.fixture
+def schedule_of(compiler):
+    """Only the Schedule matters, so ptxas gets kernels without their bodies."""
+    compiler.wrap_ptxas(
+        'for word; do [[ $word == *.ptx ]] && sed -i "/^{$/,/^}$/c{ret;}" "$word"; done\n'
+        'exec "$real" "$@"'
     )
 
+    def compile_program(text, *options):
+        compiler.compile(compiler.write(text), "--emit=schedule", "--no-cache", *options)
+        return (compiler.folder / "sample.schedule").read_text()
 
-DECODES = {"heads_as_axes": with_heads_as_axes(), "page_by_page": page_by_page()}
-
-
-def artifact(dfc, program):
-    dfc("compile", program, "-o", "out")
-    (path,) = (dfc.folder / "out").glob("*.json")
-    return json.loads(path.read_text())
+    return compile_program
 
 
-def buffered(found):
-    return {buffer["tensor"] for buffer in found["pipeline"]["buffers"]}
+def pairs(kind, family):
+    seeds = (seed for seed in count() if (kind, family, seed) not in KNOWN_TO_DIFFER)
+    found = (respelled(kind, family, seed) for seed in seeds)
+    return (pair for pair in found if pair and len(pair[0]) < LONGEST)
 
 
-@pytest.mark.parametrize("schedule", ["sms=5", "reduce=tree", "multiply=wgmma"])
-@pytest.mark.parametrize("name", DECODES)
-def test_decode_is_right(dfc, device, name, schedule):
-    dfc.check(dfc.write(DECODES[name]), *CALL, *pins(schedule), device=device)
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("kind", RESPELLINGS)
+def test_another_spelling_gets_the_same_schedule(schedule_of, kind, family):
+    for one, other in islice(pairs(kind, family), PROGRAMS):
+        assert one != other
+        if kind == "with_marks":
+            assert schedule_of(one) == schedule_of(other, "--trace"), other
+        else:
+            assert decisions(schedule_of(one)) == decisions(schedule_of(other)), one + other
 
 
-@pytest.mark.parametrize("name", DECODES)
-def test_decode_is_pipelined_and_split(dfc, name):
-    found = artifact(dfc, dfc.write(DECODES[name]))
-    assert buffered(found) == {"k", "v"}
-    assert found["scheduler"]["selected"] == "device.capacity.sliced"
+@pytest.mark.parametrize("kind", ["task_as_axis", "axis_as_task", "range_as_mask"])
+def test_both_spellings_are_right(dfc, device, kind):
+    for text in next(pairs(kind, "chains")):
+        dfc.check(dfc.write(text), device=device)
 
 
-PRODUCT = """\
+@pytest.mark.parametrize("family", FAMILIES)
+def test_no_choice_models_slower_than_the_baseline(schedule_of, family):
+    """Nests replace the program as it is written only for a clear gain, and an edge stays cut only
+    for a small one. A reshare keeps its stage graph unless nests save 20 us."""
+    compared = 0
+    for text, _ in islice(pairs("with_marks", family), 2 * PROGRAMS):
+        listing = schedule_of(text)
+        times = {name: float(us) for name, us in re.findall(r"(?m)^  (.*): (\S+) us$", listing)}
+        if "every edge cut" in times and "reshare" not in text:
+            compared += 1
+            baseline = times["every edge cut"] + ROUNDING
+            assert times["the quickest found"] <= SMALL_GAIN * baseline, text
+            is_split = "these nests are clearly quicker" in listing
+            assert is_split or times["as written"] <= CLEAR_GAIN * baseline
+    assert compared >= PROGRAMS
+
+
+RAGGED = """\
 dfc: 1
-name: product
-consts: {{S: 1024, N: 128, K: 2048, R: 1024}}
-inputs: {{a: "bf16[2, S, K]", w: "bf16[12, N, K]"}}
-outputs: {{c: "bf16[2, 12, S, N]"}}
-tasks: {{b: 2, s: S}}
-axes: {{h: 12, n: N, j: 2, k: K, r: R}}
+name: sample
+inputs: {x: "f32[B, T, 128]", length: "i32[B]"}
+outputs: {y: "f32[B, 128]"}
+tasks: {b: B}
+axes: {t: "%s", d: 128}
 stages:
   - map: |
-      {body}
+      y[b, d] = %s
+workload: {B: %d, T: %d, "length[p]": "p %% 37 + 1"}
 """
-PRODUCTS = {
-    "heads_as_axes": "c[b, h, s, n] = sum(k: a[b, s, k] * w[h, n, k])",
-    "gate_as_an_axis": """x[h, n, j] = sum(k: a[b, s, k] * w[(h + j) % 12, n, k])
-      c[b, h, s, n] = sigmoid(x[h, n, 0]) * x[h, n, 1]""",
-    "two_depths": """x[h, n] = sum(k: a[b, s, k] * w[h, n, k])
-      c[b, h, s, n] = x[h, n] + sum(r: a[b, s, r] * w[11 - h, n, r])""",
-}
 
 
-@pytest.mark.parametrize("name", PRODUCTS)
-def test_a_product_gets_a_large_tile_and_a_pipeline(dfc, device, name):
-    program = dfc.write(PRODUCT.format(body=PRODUCTS[name]))
-    found = artifact(dfc, program)
-    assert buffered(found) == {"a", "w"} and found["schedule"]["tiles"]["s"]["size"] >= 128
-    dfc.check(program, "-DS=40", "-DN=24", "-DK=208", "-DR=144", device=device)
+@pytest.mark.parametrize(("rows", "longest"), [(512, 8192), (100000, 24)])
+def test_a_masked_maximum_is_one_over_a_range(schedule_of, rows, longest):
+    ranged = RAGGED % ("min(T, length[b])", "max(t: x[b, t, d])", rows, longest)
+    masked = RAGGED % ("T", "max(t: where(t < length[b], x[b, t, d], -inf))", rows, longest)
+    assert decisions(schedule_of(ranged)) == decisions(schedule_of(masked))
 
 
-FEW_TASKS = """\
-dfc: 1
-name: few_tasks
-consts: {{D: 1024}}
-inputs: {{x: "bf16[T, D]", w: "bf16[3, D, D]", first: "i32[4]"}}
-inouts: {{y: "f32[T, D]"}}
-tasks: {{b: 3}}
-axes: {{t: "first[b] .. first[b + 1]", d: D, k: D}}
-stages:
-  - map: "{body}"
-workload: {{T: 9000, first: [0, 5000, 5000, 9000]}}
-"""
-LARGE_TASKS = {
-    "copy": "y[t, d] = x[t, d] + b",
-    "in_place": "y[t, d] = 2 * y[t, d]",
-    "norm": "y[t, d] = x[t, d] * rsqrt(sum(d: x[t, d] * x[t, d]))",
-    "pool": "y[b, d] = sum(t: x[t, d])",
-    "product": "y[t, d] = sum(k: x[t, k] * w[b, d, k])",
-}
-
-
-@pytest.mark.parametrize("name", LARGE_TASKS)
-def test_a_few_large_tasks_spread_over_the_gpu(dfc, device, name):
-    program = dfc.write(FEW_TASKS.format(body=LARGE_TASKS[name]))
-    plan = artifact(dfc, program)["plan"]
-    assert plan["pieces"] >= 100
-    dfc.check(program, "-DD=64", "--arg=T=2000", "--arg=first=[0, 1500, 1500, 1999]", device=device)
-
-
-def test_a_host_plan_keeps_a_ragged_axis_within_its_task(dfc, device):
-    program = dfc.write(FEW_TASKS.format(body=LARGE_TASKS["copy"]))
-    dfc.check(program, "-DD=64", *pins("plan=host"), device=device)
-
-
-def test_points_that_read_what_others_overwrite_stay_in_one_task(dfc, device):
-    program = dfc.write(FEW_TASKS.format(body="y[t, d] = y[max(t - 1, first[b]), d]"))
-    dfc.check(program, "-DD=64", device=device)
+def test_a_masked_factor_still_meets_the_nans_of_the_other(dfc, device):
+    text = RAGGED % (
+        "T",
+        "sum(t: where(t < length[b], 1, 0) * sqrt(40 - t + 0 * x[b, t, d]))",
+        2,
+        900,
+    )
+    assert np.isnan(dfc.run(dfc.write(text), device=device)["y"].values).all()

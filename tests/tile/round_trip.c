@@ -86,9 +86,9 @@ static bool check_tiles(const char *listing, const Kernel *own, Diagnostics *dia
     }
 }
 
-static bool check_kernel(const LoweredNest *nest, Diagnostics *diagnostics) {
+static bool check_kernel(const LoweredNest *nest, const Parsed *written, Diagnostics *diagnostics) {
     Arena *arena = diagnostics->arena;
-    bool traced = nest->kernel.trace_writers > 0;
+    const Program *marked = nest->kernel.trace_writers ? written->marked->program : NULL;
     Text first = {.arena = arena}, second = first, listing = first, relisting = first;
     kernel_schedule_print(nest->schedule, &first);
     const SourceFile *text = as_file(arena, "schedule", text_string(&first));
@@ -97,8 +97,8 @@ static bool check_kernel(const LoweredNest *nest, Diagnostics *diagnostics) {
         return false;
     kernel_schedule_print(parsed, &second);
     return is_same(text, &second, "printing it again", diagnostics) &&
-           tile_compile(nest->schedule, traced, &listing, diagnostics) &&
-           tile_compile(parsed, traced, &relisting, diagnostics) &&
+           tile_compile(nest->schedule, marked, &listing, diagnostics) &&
+           tile_compile(parsed, marked, &relisting, diagnostics) &&
            is_same(as_file(arena, "tile IR", text_string(&listing)), &relisting,
                    "the parsed schedule", diagnostics) &&
            check_tiles(text_string(&listing), &nest->kernel, diagnostics);
@@ -109,6 +109,7 @@ void command_round_trip(Invocation *invocation) {
     for (size_t i = 0; compilation && i < compilation->nesting->schedule->nests.count; i++) {
         const LoweredNest *nest = &compilation->nesting->nests[i];
         printf("%s: %s\n", nest->kernel.program->name,
-               check_kernel(nest, invocation->diagnostics) ? "same" : "differs");
+               check_kernel(nest, &compilation->parsed, invocation->diagnostics) ? "same"
+                                                                                 : "differs");
     }
 }

@@ -61,7 +61,7 @@ static void command_build(Invocation *invocation) {
         return;
     TileKernel kernel = {invocation->arena, schedule->frame, .traced = compilation->options.trace,
                          .body = ARENA_NEW(invocation->arena, TileBlock)};
-    tile_build(&kernel, schedule);
+    tile_build(&kernel, schedule, kernel.traced ? compilation->parsed.marked->program : NULL);
     if (tile_verify(&kernel, "build", diagnostics))
         print_tiles(&kernel);
 }

@@ -5,21 +5,23 @@
 #include "compiler/search/freeze.h"
 #include "compiler/search/loops/loops.h"
 
-/* The axis that fills the gaps between the steps of a strided access, as c does in x[j, c]; or -1.
- */
-static int filling_axis(const Program *program, const Access *access) {
+/* The index that fills the gaps between the steps of a strided access, as c in x[j, c]; or -1. */
+static int filling_index(const Sketch *sketch, const Access *access) {
+    const Program *program = sketch->program;
     const Value *last = access->subscripts[program->tensors.items[access->tensor].rank - 1];
     bool fills = last->op == OP_INDEX && last->ref != access->contiguous &&
-                 !(last->free & program->tasks) && access_ends_with(program, access, last->ref) &&
+                 !(last->free & sketch->analysis.single) &&
+                 access_ends_with(program, access, last->ref) &&
                  (double)index_fixed_extent(program, last->ref) ==
                      element_stride(program, access, access->contiguous);
     return fills ? last->ref : -1;
 }
 
-static int row_alignment(const Program *program, Sandbox *sandbox, const Access *access) {
+static int row_alignment(const Sketch *sketch, Sandbox *sandbox, const Access *access) {
+    const Program *program = sketch->program;
     const Tensor *tensor = &program->tensors.items[access->tensor];
     int bytes = type_bytes(tensor->type), alignment = least(tensor->align, VECTOR_BYTES);
-    bool filled = access->interleaved || filling_axis(program, access) >= 0;
+    bool filled = access->interleaved || filling_index(sketch, access) >= 0;
     for (int d = 0; d < tensor->rank - filled; d++) {
         int64_t place;
         if ((access->subscripts[d]->free & INDEX_BIT(access->contiguous)) ||
@@ -52,9 +54,9 @@ void limit_runs(Sketch *sketch) {
         Access *access = &analysis->accesses.items[i];
         if (access->contiguous < 0)
             continue;
-        int alignment = row_alignment(sketch->program, any, access);
-        access->unproved = alignment <= NARROW_BYTES &&
-                           row_alignment(sketch->program, typical, access) == VECTOR_BYTES;
+        int alignment = row_alignment(sketch, any, access);
+        access->unproved =
+            alignment <= NARROW_BYTES && row_alignment(sketch, typical, access) == VECTOR_BYTES;
         alignment = access->unproved ? VECTOR_BYTES : alignment;
         access->misaligned = alignment < VECTOR_BYTES;
         access->run = greatest(access->run * alignment / VECTOR_BYTES, 1);
@@ -65,7 +67,7 @@ void limit_runs(Sketch *sketch) {
         const Access *access = &analysis->accesses.items[i];
         if (access->contiguous < 0 || !access->major)
             continue;
-        int *runs = analysis->runs, filling = filling_axis(sketch->program, access);
+        int *runs = analysis->runs, filling = filling_index(sketch, access);
         runs[access->contiguous] = greatest(runs[access->contiguous], access->run);
         if (filling >= 0)
             runs[filling] =

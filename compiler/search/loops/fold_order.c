@@ -34,7 +34,7 @@ static void lead_with_best(Sketch *sketch, Merit *merit) {
     Program *program = sketch->program;
     const Stage *stages = program->stages.items;
     int first = first_fold(program), best = first;
-    if (first < 0 || !only_defines(&stages[first]) || has_marks(program))
+    if (first < 0 || !only_defines(&stages[first]))
         return;
     double most = 2 * merit(sketch, &stages[first]);
     for (int i = first + 1; i < (int)program->stages.count; i++) {

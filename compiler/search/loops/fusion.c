@@ -277,7 +277,7 @@ static bool has_unsuitable_contraction(const Program *program) {
 
 void fuse_indices(Sketch *sketch) {
     const Program *program = sketch->program;
-    if (first_fold(program) >= 0 || has_marks(program) || has_unsuitable_contraction(program))
+    if (first_fold(program) >= 0 || has_unsuitable_contraction(program))
         return;
     while (fuse_one_pair(sketch))
         continue;

@@ -18,11 +18,18 @@ void fuse_indices(Sketch *sketch);
 IndexSet independent_axes(const Program *program);
 /* Makes tasks of such axes, where tiles or parallelism gain from it. */
 void promote_axes(Sketch *sketch);
+void change_kind(Program *program, IndexSet indices, IndexKind kind);
 void make_tasks(Sketch *sketch, IndexSet axes);
 /* Makes axes of the tasks along which the first fold only repeats itself, and returns them. */
 IndexSet demote_repeating_tasks(Sketch *sketch);
 
-/* Shortens the axes of matrix products to the terms that their masks leave in. */
+/* The axes that are only reduced. */
+IndexSet inner_axes(const Program *program);
+/* A copy in which each axis is shortened to the terms that its masks leave in, and those axes. */
+Program *masks_to_ranges(const Program *program, IndexSet *changed);
+/* The reverse, in place, for ranges that move with the tasks within one that does not. */
+IndexSet ranges_to_masks(Program *program);
+/* Shortens the axes of matrix products, once a nest has its tasks. */
 void narrow_masked_axes(Sketch *sketch);
 
 /* Whether the schedule pins a tile or the warps. */

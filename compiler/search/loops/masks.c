@@ -7,6 +7,11 @@
 
 enum { MOST_TRIED = 16, DEEPEST_SUBSCRIPT = 8 };
 
+typedef struct {
+    bool assumes_finite; /* so 0 * x is 0, which the language allows beside matrix products */
+    bool is_priced;      /* a sum over several axes may become ragged, though it then is no fold */
+} Leeway;
+
 /* A comparison that holds a term in or out, and the bound that it puts on the axis. */
 typedef struct {
     const Value *test;
@@ -14,6 +19,7 @@ typedef struct {
     int axis;
     const Value *bound;
     bool is_upper;
+    Leeway leeway;
 } Mask;
 
 /* Solves left <= right for the axis, which one side adds or subtracts once. */
@@ -80,7 +86,8 @@ static const Value *left_out(Program *program, const Value *value, const Value *
         return original;
     if (value->op == OP_SUM && is_real(value->operands[0], 0))
         return value->operands[0];
-    for (int side = 0; side < 2 && value->operand_count == 2; side++) {
+    for (int side = 0; side < 2 && value->operand_count == 2 && mask->leeway.assumes_finite;
+         side++) {
         const Value *own = value->operands[side], *other = value->operands[!side];
         bool scales = value->op == OP_MULTIPLY || (value->op == OP_DIVIDE && !side);
         bool shifts = value->op == OP_ADD || (value->op == OP_SUBTRACT && !side);
@@ -109,7 +116,8 @@ static bool hides_all_terms(Program *program, const ValueList *live, Mask *mask)
         const Value *value = live->items[i];
         if ((value->bound & INDEX_BIT(mask->axis)) &&
             (!op_is_reduction(value->op) ||
-             (value->bound != INDEX_BIT(mask->axis) && mask->bound->free) ||
+             (value->bound != INDEX_BIT(mask->axis) && mask->bound->free &&
+              !mask->leeway.is_priced) ||
              value_rewrite(program, value->operands[0], left_out, mask) !=
                  value_constant(program, value->type, reduction_identity(value))))
             return false;
@@ -187,21 +195,24 @@ static bool has_product_along(const Program *program, IndexSet axes) {
     return false;
 }
 
-/* The axes that are only reduced. */
-static IndexSet inner_axes(const Program *program) {
+IndexSet inner_axes(const Program *program) {
     IndexSet axes = ~program->tasks;
     for (size_t i = 0; i < program->stages.count; i++) {
         const Stage *stage = &program->stages.items[i];
-        if (stage->kind == STAGE_FOLD || stage->over >= 0)
-            return 0;
+        if (stage->over >= 0)
+            axes &= ~INDEX_BIT(stage->over);
+        if (stage->kind == STAGE_FOLD)
+            axes &= ~INDEX_BIT(program->indices.items[stage->over].axis);
         for (size_t j = 0; j < stage->body.count; j++)
             axes &= statement_writes(stage->body.items[j]) ? ~stage->body.items[j]->axes : axes;
     }
+    for (size_t i = 0; i < program->states.count; i++)
+        axes &= ~program->states.items[i].axes;
     return axes;
 }
 
 /* Returns the axis that it narrowed, or -1. */
-static int narrow_one(Program **place, IndexSet axes, int *tries) {
+static int narrow_one(Program **place, IndexSet axes, Leeway leeway, int *tries) {
     Program *program = *place;
     ValueList live = values_live(program);
     for (size_t i = 0; i < 2 * live.count && *tries < MOST_TRIED; i++) {
@@ -210,7 +221,7 @@ static int narrow_one(Program **place, IndexSet axes, int *tries) {
         if ((test->op != OP_LESS && test->op != OP_LESS_EQUAL) ||
             test->operands[0]->type != TYPE_I64 || __builtin_popcountll(own) != 1 || !(own & axes))
             continue;
-        Mask mask = {test, i % 2, .axis = innermost(own)};
+        Mask mask = {test, i % 2, .axis = innermost(own), .leeway = leeway};
         ++*tries;
         if (find_bound(program, &mask) && suits_products(program, &live, &mask) &&
             hides_all_terms(program, &live, &mask)) {
@@ -221,11 +232,26 @@ static int narrow_one(Program **place, IndexSet axes, int *tries) {
     return -1;
 }
 
+static IndexSet narrow_all(Program **program, Leeway leeway) {
+    IndexSet axes = inner_axes(*program), changed = 0;
+    for (int tries = 0, axis; (axis = narrow_one(program, axes, leeway, &tries)) >= 0;)
+        changed |= INDEX_BIT(axis);
+    return changed;
+}
+
+Program *masks_to_ranges(const Program *program, IndexSet *changed) {
+    Program *copy = program_copy(program);
+    *changed =
+        narrow_all(&copy, (Leeway){has_product_along(copy, inner_axes(copy)), .is_priced = true});
+    return copy;
+}
+
 void narrow_masked_axes(Sketch *sketch) {
     Program *program = sketch->program;
-    IndexSet axes = inner_axes(program), changed = 0;
-    for (int tries = 0, axis; (axis = narrow_one(&program, axes, &tries)) >= 0;)
-        changed |= INDEX_BIT(axis);
+    for (size_t i = 0; i < program->stages.count; i++)
+        if (program->stages.items[i].over >= 0)
+            return;
+    IndexSet changed = narrow_all(&program, (Leeway){.assumes_finite = true});
     if (!changed || !has_product_along(program, changed))
         return;
     sketch->program = program;

@@ -3,7 +3,6 @@
 #include "compiler/search/loops/loops.h"
 
 #include <math.h>
-#include <string.h>
 
 enum { SHORTEST_PROMOTED = 256 };
 
@@ -11,7 +10,7 @@ static IndexSet with_members(IndexSet set, IndexSet members, bool included) {
     return included ? set | members : set & ~members;
 }
 
-static void change_kind(Program *program, IndexSet indices, IndexKind kind) {
+void change_kind(Program *program, IndexSet indices, IndexKind kind) {
     bool to_tasks = kind == INDEX_TASK;
     FOR_EACH_INDEX (index, indices)
         program->indices.items[index].kind = kind;
@@ -39,7 +38,7 @@ void make_tasks(Sketch *sketch, IndexSet axes) {
 IndexSet demote_repeating_tasks(Sketch *sketch) {
     Program *program = sketch->program;
     int first = first_fold(program);
-    if (first < 0 || has_marks(program))
+    if (first < 0)
         return 0;
     IndexSet tasks = program->tasks;
     for (int index = 0; index < (int)program->indices.count; index++)
@@ -67,17 +66,23 @@ static bool can_be_task(const Sketch *sketch, int axis) {
     return range->kind == INDEX_AXIS;
 }
 
-/* A task may read what it overwrites, and two tasks may not. Without a guard, no two points of a
- * store have the same subscripts. */
-static bool reads_only_own(const Statement *store, const ValueList *loads) {
+/* A task may read what it overwrites, and two tasks may not. These are the store's axes along which
+ * no point reads what another stores. Without a guard, no two have the same subscripts. */
+static IndexSet axes_reading_own(const Statement *store, const ValueList *loads) {
+    IndexSet axes = store->axes;
     for (size_t i = 0; i < loads->count; i++) {
         const Value *load = loads->items[i];
-        if (load->ref == store->tensor &&
-            (store->guard || memcmp(load->operands, store->subscripts,
-                                    (size_t)load->operand_count * sizeof load) != 0))
-            return false;
+        IndexSet shared = 0;
+        bool is_same = !store->guard;
+        for (int d = 0; load->ref == store->tensor && d < load->operand_count; d++) {
+            const Value *subscript = load->operands[d];
+            is_same &= subscript == store->subscripts[d];
+            if (subscript == store->subscripts[d] && subscript->op == OP_INDEX)
+                shared |= subscript->free;
+        }
+        axes &= load->ref != store->tensor || is_same ? axes : shared;
     }
-    return true;
+    return axes;
 }
 
 IndexSet independent_axes(const Program *program) {
@@ -93,7 +98,7 @@ IndexSet independent_axes(const Program *program) {
         const StatementList *body = &program->stages.items[i].body;
         for (size_t j = 0; j < body->count && axes; j++)
             if (statement_writes(body->items[j]))
-                axes &= reads_only_own(body->items[j], &loads) ? body->items[j]->axes : 0;
+                axes &= axes_reading_own(body->items[j], &loads);
     }
     return axes;
 }
@@ -137,9 +142,6 @@ static IndexSet wanted_for_parallelism(const Sketch *sketch, const ValueList *li
 }
 
 void promote_axes(Sketch *sketch) {
-    /* A range of the program's is marked once for each of its own task tiles. */
-    if (has_marks(sketch->program))
-        return;
     ValueList live = values_live(sketch->program);
     IndexSet wanted = wanted_for_products(sketch, &live) | wanted_for_parallelism(sketch, &live);
     wanted &= wanted ? independent_axes(sketch->program) : 0;

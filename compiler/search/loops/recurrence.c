@@ -285,9 +285,6 @@ static bool is_worth_scanning(const Sketch *sketch, const Stage *fold) {
     for (int i = 0; i < fold->state_count; i++)
         elements =
             fmax(elements, points_along(sketch, program->states.items[fold->first_state + i].axes));
-    for (size_t i = 0; i < fold->body.count; i++)
-        if (statement_marks(fold->body.items[i]))
-            return false;
     if (pins_tiles(&sketch->options) || sketch->extents[fold->over] < FEWEST_STEPS)
         return false;
     return elements * points_along(sketch, program->tasks) <

@@ -36,7 +36,7 @@ static bool only_reduces_and_stores(const Program *program, const ValueList *liv
 
 IndexSet find_short_rows(const Sketch *sketch) {
     const Program *program = sketch->program;
-    if (first_fold(program) >= 0 || has_marks(program) || pins_tiles(&sketch->options) ||
+    if (first_fold(program) >= 0 || pins_tiles(&sketch->options) ||
         !schedule_is_round_robin(sketch))
         return 0;
     ValueList live = values_live(program);

@@ -33,7 +33,7 @@ Statement *edit_statement(const Draft *draft, const Statement **place) {
 
 bool loosen(Draft *draft) {
     Program *program = draft->program;
-    if (first_fold(program) >= 0 || has_marks(program))
+    if (first_fold(program) >= 0)
         return false;
     StatementList *loose = loose_statements(draft);
     for (Stage *stage = program->stages.items; &stage->body != loose; stage++)

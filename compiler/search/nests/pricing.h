@@ -7,6 +7,8 @@
 /* A rival must be this many times quicker to replace a plainer schedule: the model is no finer. */
 #define CLEAR_GAIN 1.3
 
+enum { MOST_CHAINS_PRICED = 2 }; /* with more to cut, even to price the whole would take long */
+
 typedef struct {
     const char *key;
     Quote price;

@@ -243,7 +243,7 @@ static void scan_state(Blocks *blocks, int number, Recurrence step) {
 void share_recurrence(Draft *draft) {
     Program *program = draft->program;
     int number = first_fold(program);
-    if (number < 0 || has_marks(program))
+    if (number < 0)
         return;
     const Stage fold = program->stages.items[number];
     IndexSet rows = program->tasks;

@@ -24,7 +24,7 @@ typedef struct {
 } Rival;
 
 typedef struct {
-    /* The program as written. Its tensors from `first_temporary` on are no arguments: they lie in
+    /* The whole program. Its tensors from `first_temporary` on are no arguments: they lie in
      * the workspace, and hold nothing from one call to the next. */
     const Program *program;
     int first_temporary;
@@ -42,7 +42,7 @@ static inline bool schedule_is_split(const Schedule *schedule) {
 }
 
 /* search.c. NULL after an error. Leaves the input's program as it was. */
-const Schedule *schedule_search(const LowerInput *whole, Diagnostics *diagnostics);
+const Schedule *schedule_search(const LowerInput *input, Diagnostics *diagnostics);
 
 /* What `lower` takes for one nest. It has no listings. */
 LowerInput nest_input(const LowerInput *whole, const Schedule *schedule, int nest);

@@ -5,6 +5,7 @@
 #include "compiler/search/nests/edges.h"
 #include "compiler/search/nests/pricing.h"
 #include "compiler/search/nests/rewrites.h"
+#include "compiler/search/nests/spelling.h"
 #include "compiler/search/options.h"
 #include "ir/support/hash.h"
 
@@ -12,12 +13,11 @@
 #include <string.h>
 
 enum {
-    MOST_PRICES = 24,       /* nests that are lowered only to improve on the baseline */
-    HOPELESS_RATIO = 3,     /* to the program as written: single edges do not make up for so much */
-    MOST_EDGES = 12,        /* that are tried one by one */
-    MOST_CHAINS_PRICED = 2, /* with more to cut, even to price the whole would take long */
-    SLOW_RATIO = 3,         /* to the roofline, beyond which the user is warned */
-    NOTICEABLE_US = 20,     /* below this, a call is mostly latencies, which no roofline counts */
+    MOST_PRICES = 24,   /* nests that are lowered only to improve on the baseline */
+    HOPELESS_RATIO = 3, /* to the program as written: single edges do not make up for so much */
+    MOST_EDGES = 12,    /* that are tried one by one */
+    SLOW_RATIO = 3,     /* to the roofline, beyond which the user is warned */
+    NOTICEABLE_US = 20, /* below this, a call is mostly latencies, which no roofline counts */
     ALWAYS_AFFORDED = 1 << 30, /* bytes of temporaries */
 };
 
@@ -225,26 +225,28 @@ static Schedule *cut_as_pinned(Draft *written, Schedule *plain, NestsPin pin) {
     return plain;
 }
 
-/* What a pin, a record or a trace says of the program's tiles and tasks holds for one nest. */
+/* What a pin or a record says of the program's tiles and tasks holds for one nest. */
 static const char *reason_to_stay_whole(const LowerInput *input, const Options *options) {
     if (options->nests.value == NESTS_WHOLE || pins_a_kernel(&input->schedule))
         return "the schedule is pinned";
     if (input->record.status == RECORD_HIT)
         return "a record has its schedule";
-    if (options->batch_invariant.value)
-        return "batch_invariant keeps it as it is written";
-    return input->trace ? "it is traced as it is written" : NULL;
+    return options->batch_invariant.value ? "batch_invariant keeps it as it is written" : NULL;
 }
 
-const Schedule *schedule_search(const LowerInput *whole, Diagnostics *diagnostics) {
+const Schedule *schedule_search(const LowerInput *input, Diagnostics *diagnostics) {
     Options options;
-    if (!options_parse(&options, &whole->schedule, whole->program, diagnostics))
+    if (!options_parse(&options, &input->schedule, input->program, diagnostics))
         return NULL;
+    /* A pin or a promise is for the indices as they are written. */
+    KnownPrices prices = {0};
+    bool is_pinned = pins_a_kernel(&input->schedule) || options.batch_invariant.value;
+    const LowerInput *whole = is_pinned ? input : choose_spelling(input, &prices);
     Draft *written = draft_create(whole);
     Draft *simplified = draft_copy(written);
     simplify_products(simplified);
     double roofline = draft_roofline_us(simplified);
-    Search search = {whole, diagnostics,
+    Search search = {whole, diagnostics, prices,
                      .most_bytes = fmax(ALWAYS_AFFORDED, 2 * bytes_of(written, false))};
     widen_additions(written);
     Schedule *schedule = draft_finish(draft_copy(written));

@@ -120,9 +120,6 @@ void plan_overlap(Sketch *sketch) {
         return;
     const Stage *fold = &sketch->program->stages.items[pipeline->fold];
     bool possible = pipeline->producer_warps && sketch->options.stages.value != 1;
-    /* A range of the program's must hold the work that its lines say. */
-    for (size_t i = 0; i < fold->body.count; i++)
-        possible &= !statement_marks(fold->body.items[i]);
     if (possible && sort_products(sketch))
         pipeline->overlap = can_stay_in_flight(sketch) ? OVERLAP_IN_FLIGHT
                             : defer(sketch)            ? OVERLAP_DEFERRED

@@ -2,8 +2,6 @@
 #include "compiler/search/loops/loops.h"
 #include "compiler/search/stages/graph.h"
 
-#include <string.h>
-
 typedef struct {
     const StageGraph *graph;
     int number, first_passed;
@@ -98,55 +96,23 @@ static void store_passed(const Writer *writer, Program *program, StatementList *
     }
 }
 
-/* The trace ranges that are open before stage `end`, as statements of this kind. */
-static StatementList open_ranges(const Program *program, int end, StatementKind kind) {
-    StatementList open = {0};
-    for (const Stage *stage = program->stages.items; stage < program->stages.items + end; stage++) {
-        for (size_t i = 0; i < stage->body.count; i++) {
-            const Statement *mark = stage->body.items[i];
-            size_t k = open.count;
-            while (mark->kind == STATEMENT_TRACE_END && k > 0 &&
-                   strcmp(open.items[k - 1]->name, mark->name) != 0)
-                k--;
-            if (mark->kind == STATEMENT_TRACE_END && k > 0)
-                memmove(open.items + k - 1, open.items + k, (open.count-- - k) * sizeof mark);
-            if (mark->kind != STATEMENT_TRACE_BEGIN)
-                continue;
-            Statement *copy = arena_copy(program->arena, mark, 1, sizeof *mark);
-            copy->kind = kind;
-            copy->value = NULL;
-            LIST_PUSH(program->arena, open, copy);
-        }
-    }
-    return open;
-}
-
-/* The nest's own stages, between two that take over and hand on what crosses its edges. */
+/* The nest's own stages, which load and store what crosses its edges. */
 static Program *cut_out(const Writer *writer, const Program *whole) {
     const NestSpan *span = &writer->graph->partition->spans.items[writer->number];
     Program *program = program_copy(whole);
     for (size_t i = 0; i < writer->edge_count; i++)
         LIST_PUSH(program->arena, program->tensors, tensor_for(writer, program, &writer->edges[i]));
-    Stage before = {STAGE_MAP, whole->stages.items[span->first].location,
-                    open_ranges(whole, span->first, STATEMENT_TRACE_BEGIN), .over = -1};
-    Stage after = {STAGE_MAP, before.location, .over = -1};
     const Stage *own = arena_copy(program->arena, program->stages.items + span->first,
                                   (size_t)(span->end - span->first), sizeof(Stage));
     program->stages.count = 0;
-    if (before.body.count)
-        LIST_PUSH(program->arena, program->stages, before);
     for (int i = 0; i < span->end - span->first; i++) {
         LIST_PUSH(program->arena, program->stages, own[i]);
         program->stages.items[program->stages.count - 1].reshared.count = 0;
     }
     if (program->stages.items[program->stages.count - 1].kind == STAGE_FOLD)
-        LIST_PUSH(program->arena, program->stages, after);
+        LIST_PUSH(program->arena, program->stages, (Stage){STAGE_MAP, own->location, .over = -1});
 
-    StatementList *last = &program->stages.items[program->stages.count - 1].body;
-    StatementList ends = open_ranges(whole, span->end, STATEMENT_TRACE_END);
-    store_passed(writer, program, last);
-    for (size_t i = ends.count; i-- > 0;)
-        LIST_PUSH(program->arena, *last, ends.items[i]);
+    store_passed(writer, program, &program->stages.items[program->stages.count - 1].body);
     program_rewrite(program, load_passed, (void *)writer);
     return program_clone(program);
 }

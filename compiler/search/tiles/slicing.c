@@ -88,11 +88,8 @@ bool shares_last_stores(const Sketch *sketch, const Tiling *tiling) {
         !program->stages.items[fold].mergeable || tiling->on_tensor_cores || sketch->graph)
         return false;
     IndexSet axes = 0;
-    for (size_t i = 0; i < last->body.count; i++) {
-        if (statement_marks(last->body.items[i]))
-            return false;
+    for (size_t i = 0; i < last->body.count; i++)
         axes |= statement_writes(last->body.items[i]) ? last->body.items[i]->axes : 0;
-    }
     return (axes & tiling->looped) && is_local(program, last, tiling->looped);
 }
 

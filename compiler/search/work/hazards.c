@@ -48,8 +48,7 @@ static bool reads_in_step(const Update *update, const Stage *stage, const ValueL
     return update->store_count == 1 && !(looped & ~subscripted);
 }
 
-/* Statements that loop over the same axes share their loops, and read before they store, unless a
- * trace range parts them. */
+/* Statements that loop over the same axes share their loops, and read before they store. */
 static bool is_ordered_within(const Update *update, const Stage *stage) {
     const Sketch *sketch = update->sketch;
     IndexSet looped = update->store->axes & sketch->tiling.looped;
@@ -59,8 +58,8 @@ static bool is_ordered_within(const Update *update, const Stage *stage) {
         ValueList roots = {0};
         statement_roots(sketch->program, statement, &roots);
         bool stores = statement->kind == STATEMENT_STORE && statement->tensor == update->tensor;
-        if (statement_marks(statement) || ((stores || reads(update, &roots)) &&
-                                           (statement->axes & sketch->tiling.looped) != looped))
+        if ((stores || reads(update, &roots)) &&
+            (statement->axes & sketch->tiling.looped) != looped)
             return false;
     }
     stage_roots(sketch->program, stage, &all);

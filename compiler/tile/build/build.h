@@ -42,6 +42,13 @@ typedef struct {
     bool open; /* while they are listed: a begin whose end is yet to come */
 } Mark;
 
+/* A stage's statements, with the program's marks among them if the kernel is traced. */
+typedef struct {
+    StatementList before; /* marks that come ahead of the stage, outside a fold's loop */
+    StatementList lines;
+    StatementList merge; /* the marks of a fold's `reduce` */
+} Body;
+
 typedef struct {
     TileBuilder builder;
     Arena *arena;
@@ -59,6 +66,8 @@ typedef struct {
     StateTiles *states;
     TileOp **buffers;
     TileOp *sharer, *sharers; /* of the CTAs that share the rounds of the stores; or NULL */
+    const Program *marked;    /* as written, with its marks; NULL unless it is traced */
+    Body *bodies;             /* by stage, and one more for the marks after the last */
     LIST(Mark) marks;
 } Build;
 
@@ -69,6 +78,11 @@ static inline const Traits *traits_of(const Build *build, const Value *value) {
 static inline const ValueSchedule *schedule_of(const Build *build, const Value *value) {
     static const ValueSchedule alone = {0};
     return build->in_rows ? &alone : &build->mapping->values[value->id];
+}
+
+/* The search keeps the locations of statements, stages and states, so these tell which is which. */
+static inline bool same_place(Location one, Location other) {
+    return one.line == other.line && one.column == other.column;
 }
 
 /* scopes.c */
@@ -145,6 +159,19 @@ void declare_states(Build *build, int nest);
 TileType state_type(const Build *build, int state);
 /* Over the chunks from `first` to `end`, or over all. Leaves the states' STATE_FINAL tiles. */
 void build_fold(Build *build, int stage, TileOp *first, TileOp *end);
+
+/* placement.c: fills in Build.bodies. */
+
+void place_marks(Build *build);
+
+/* payloads.c */
+
+/* Whether it needs no other thread, and no state. */
+bool is_plain(const Program *program, const Value *payload);
+/* A payload of the written program as a value of the nest's, for a mark in the body of `fold`, or
+ * outside any for NULL. NULL if the nest does not have what it takes. */
+const Value *translate_payload(Build *build, const Value *payload, const Stage *fold);
+TileOp *build_payload(Build *build, const Value *payload);
 
 /* marks.c: all of it builds nothing unless the kernel is traced. */
 

@@ -182,7 +182,7 @@ void build_fold(Build *build, int stage, TileOp *first, TileOp *end) {
     region_open(build, loop, loop->axes)->steps = true;
     read_states(&fold, STATE_CURRENT);
     build_leading_products(build, stage);
-    build_statements(build, &entry->body);
+    build_statements(build, &build->bodies[stage].lines);
     advance_states(&fold);
     build->builder.location = entry->location;
     region_close(build);

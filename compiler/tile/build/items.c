@@ -19,11 +19,12 @@ static void build_cut_item(Build *build) {
     const Stage *stage = split_stage(build);
     TileOp *first = build_argument(build, ARGUMENT_FIRST, 0, integer);
     TileOp *end = build_argument(build, ARGUMENT_END, 0, integer);
-    if (build->nest->split_stage > 0) {
+    bool has_earlier = build->nest->split_stage > 0;
+    if (has_earlier)
         if_open(build, tile_scalar(builder, OP_EQUAL, first, tile_integer(builder, 0)));
-        build_stages(build, 0, build->nest->split_stage);
+    build_stages(build, 0, build->nest->split_stage);
+    if (has_earlier)
         region_close(build);
-    }
     build_fold(build, build->nest->split_stage, first, end);
 
     TileOpList part = {0};
@@ -101,17 +102,19 @@ static void declare_buffers(Build *build, int nest) {
     build->builder.block = items;
 }
 
-static void build_nest(TileBuilder builder, const NestSchedule *nest, int number) {
+static void build_nest(TileBuilder builder, const NestSchedule *nest, int number,
+                       const Program *marked) {
     Arena *arena = builder.kernel->arena;
     Program *program = builder.kernel->nests.items[number].program;
     Build *build = ARENA_NEW(arena, Build);
-    *build = (Build){builder, arena, nest, program, .mapping = &nest->mapping};
+    *build = (Build){builder, arena, nest, program, .mapping = &nest->mapping, .marked = marked};
     analyze(&build->analysis, program);
     build->memos = ARENA_ARRAY(arena, Memo *, program->values.count);
     build->staged = ARENA_ARRAY(arena, StagedFactor, 2 * program->values.count);
     build->states = ARENA_ARRAY(arena, StateTiles, program->states.count);
     build->buffers = ARENA_ARRAY(arena, TileOp *, nest->buffers.count);
     classify_values(build);
+    place_marks(build);
     list_marks(build);
     declare_buffers(build, number);
 
@@ -126,7 +129,7 @@ static void build_nest(TileBuilder builder, const NestSchedule *nest, int number
         build_merge(build, &nest->slicings.items[i]);
 }
 
-void tile_build(TileKernel *kernel, const KernelSchedule *schedule) {
+void tile_build(TileKernel *kernel, const KernelSchedule *schedule, const Program *marked) {
     for (size_t i = 0; i < schedule->nests.count; i++) {
         NestTiles tiles = schedule->nests.items[i].tiles;
         tiles.program = program_copy(tiles.program);
@@ -136,6 +139,6 @@ void tile_build(TileKernel *kernel, const KernelSchedule *schedule) {
     TileOp *items = tile_create(&builder, &(TileOp){.opcode = TILE_ITEMS});
     tile_open(&builder, items);
     for (size_t i = 0; i < schedule->nests.count; i++)
-        build_nest(builder, &schedule->nests.items[i], (int)i);
+        build_nest(builder, &schedule->nests.items[i], (int)i, marked);
     tile_close(&builder, items);
 }

@@ -9,15 +9,6 @@ static int add_range(Build *build, TraceRange range) {
     return (int)kernel->ranges.count - 1;
 }
 
-/* Whether it needs no other thread, and no state. */
-static bool is_plain(const Program *program, const Value *payload) {
-    ValueList parts = values_under(program, &payload, 1);
-    for (size_t i = 0; i < parts.count; i++)
-        if (parts.items[i]->op == OP_STATE || parts.items[i]->bound)
-            return false;
-    return true;
-}
-
 /* The latest range of that name, or for NULL of any, that has not ended; or NULL. */
 static Mark *find_open(const Build *build, const char *name) {
     for (size_t i = build->marks.count; i-- > 0;) {
@@ -52,12 +43,12 @@ static void list_body(Build *build, const StatementList *body, bool merging) {
 }
 
 void list_marks(Build *build) {
-    for (int i = 0; i < (int)build->program->stages.count && build->builder.kernel->traced; i++) {
-        const Stage *stage = &build->program->stages.items[i];
-        list_body(build, &stage->body, false);
+    for (int i = 0; i <= (int)build->program->stages.count && build->marked; i++) {
+        list_body(build, &build->bodies[i].before, false);
+        list_body(build, &build->bodies[i].lines, false);
         if (i != build->nest->split_stage)
             continue;
-        list_body(build, &stage->merge, true);
+        list_body(build, &build->bodies[i].merge, true);
         for (size_t k = 0; k < build->marks.count; k++)
             build->marks.items[k].at_merge |= build->marks.items[k].open;
     }
@@ -67,7 +58,7 @@ static void build_mark(Build *build, const Mark *mark, bool at_merge) {
     bool ends = mark->statement->kind == STATEMENT_TRACE_END;
     const Value *payload = ends ? NULL : mark->statement->value;
     bool plain = payload && is_plain(build->program, payload);
-    TileOp *tile = payload && !plain && !at_merge ? build_value(build, payload) : NULL;
+    TileOp *tile = payload && !plain && !at_merge ? build_payload(build, payload) : NULL;
     tile_emit(&build->builder,
               &(TileOp){TILE_MARK, TILE_OPERANDS(tile),
                         .mark = {mark->range, ends, at_merge && !ends, plain ? payload : NULL}});
@@ -75,7 +66,8 @@ static void build_mark(Build *build, const Mark *mark, bool at_merge) {
 
 /* Whether it would be computed once, and no product that runs on across chunks is part of it. */
 static bool can_build_early(const Build *build, const Value *value) {
-    if (!schedule_of(build, value)->anchored || (value->free & build->nest->tiles.looped))
+    IndexSet repeated = build->nest->tiles.looped | build->nest->short_rows;
+    if (!value || !schedule_of(build, value)->anchored || (value->free & repeated))
         return false;
     const TileOp *loop = build->scope->owner;
     ValueList parts =
@@ -123,4 +115,40 @@ int phase_begin(Build *build, const char *name) {
 void phase_end(Build *build, int range) {
     if (range >= 0)
         tile_emit(&build->builder, &(TileOp){TILE_MARK, .mark = {range, .ends = true}});
+}
+
+static void warn_if_lost(const TileKernel *kernel, const Statement *begin, bool is_merge,
+                         Diagnostics *diagnostics) {
+    bool found = false, has_payload = false;
+    for (size_t i = 0; i < kernel->ranges.count; i++) {
+        const TraceRange *range = &kernel->ranges.items[i];
+        if (!(range->flags & TRACE_OF_COMPILER) && !strcmp(range->name, begin->name)) {
+            found = true;
+            has_payload |= range->flags & TRACE_HAS_PAYLOAD;
+        }
+    }
+    if (!found && !is_merge) {
+        diagnose(diagnostics, SEVERITY_WARNING, begin->location,
+                 "trace \"%s\" has no slices: its work is not in the nest that is traced",
+                 begin->name);
+        diagnose_hint(diagnostics, "pin nests=whole to trace the program as one kernel");
+    } else if (found && begin->value && !has_payload) {
+        diagnose(diagnostics, SEVERITY_WARNING, begin->location,
+                 "trace \"%s\" has no payload: the kernel does not have its value there",
+                 begin->name);
+        diagnose_hint(diagnostics, "make it of task indices, sizes, scalars and inputs");
+    }
+}
+
+void warn_of_lost_marks(const TileKernel *kernel, const Program *marked, Diagnostics *diagnostics) {
+    for (size_t i = 0; i < marked->stages.count; i++) {
+        const Stage *stage = &marked->stages.items[i];
+        for (size_t k = 0; k < stage->body.count + stage->merge.count; k++) {
+            bool is_merge = k >= stage->body.count;
+            const Statement *statement =
+                is_merge ? stage->merge.items[k - stage->body.count] : stage->body.items[k];
+            if (statement->kind == STATEMENT_TRACE_BEGIN)
+                warn_if_lost(kernel, statement, is_merge, diagnostics);
+        }
+    }
 }

@@ -57,7 +57,7 @@ static void build_run(Build *build, const StatementList *run) {
 
 /* A trace mark waits for the stores before it, unless those must wait for later reads. */
 void build_statements(Build *build, const StatementList *body) {
-    bool marks_part = build->builder.kernel->traced && !updates_in_place(build, body);
+    bool marks_part = !updates_in_place(build, body);
     StatementList run = {.items = body->items};
     for (size_t i = 0; i < body->count; i++) {
         run.count++;
@@ -107,6 +107,7 @@ static void load_before_fold(Build *build, const Stage *next) {
 void build_stages(Build *build, int first, int end) {
     const Stage *stages = build->program->stages.items;
     for (int i = first; i < end; i++) {
+        build_statements(build, &build->bodies[i].before);
         if (stages[i].kind == STAGE_FOLD) {
             if (pipelining_of(build, i, NULL).rings && i + 1 < end)
                 load_before_fold(build, &stages[i + 1]);
@@ -114,7 +115,8 @@ void build_stages(Build *build, int first, int end) {
             continue;
         }
         int phase = i > 0 && stages[i - 1].kind == STAGE_FOLD ? phase_begin(build, "finalize") : -1;
-        build_statements(build, &stages[i].body);
+        build_statements(build, &build->bodies[i].lines);
         phase_end(build, phase);
     }
+    build_statements(build, &build->bodies[end].before);
 }

@@ -1,0 +1,78 @@
+/* Turns ranges into masks: k in 0 .. min(K, n[b]) becomes k in 0 .. K, and terms where k < n[b].
+ * Tasks with different n[b] can then share a tile. */
+#include "compiler/search/loops/loops.h"
+
+typedef struct {
+    const Value *test; /* holds for the terms that count */
+    int axis;
+} Mask;
+
+/* The bound of a range around all tasks' own, if a clamp or a task's range tells it; or NULL. */
+static const Value *outer_bound(const Program *program, const Value *bound, bool is_upper) {
+    if (!bound->free)
+        return bound;
+    int64_t offset;
+    const Value *task = value_less_offset(bound, &offset);
+    if (task->op == OP_INDEX && (is_upper ? offset <= 1 : offset >= 0)) {
+        const Index *range = &program->indices.items[task->ref];
+        const Value *end = is_upper ? range->high : range->low;
+        return end->free ? NULL : end;
+    }
+    for (int side = 0; side < 2 && bound->op == (is_upper ? OP_MIN : OP_MAX); side++)
+        if (!bound->operands[side]->free)
+            return bound->operands[side];
+    return NULL;
+}
+
+static const Value *without_clamp(const Value *bound, const Value *outer) {
+    for (int side = 0; side < 2 && (bound->op == OP_MIN || bound->op == OP_MAX); side++)
+        if (bound->operands[side] == outer)
+            return bound->operands[!side];
+    return bound;
+}
+
+static const Value *add_mask(Program *program, const Value *value, const Value *original,
+                             void *context) {
+    (void)original;
+    const Mask *mask = context;
+    if (!(value->bound & INDEX_BIT(mask->axis)))
+        return value;
+    const Value *nothing = value_constant(program, value->type, reduction_identity(value));
+    return value_reduce(program, value->op, value->bound,
+                        value_select(program, mask->test, value->operands[0], nothing));
+}
+
+static bool widen(Program *program, int axis) {
+    Index *range = &program->indices.items[axis];
+    const Value *low = outer_bound(program, range->low, false);
+    const Value *high = outer_bound(program, range->high, true);
+    if (!low || !high)
+        return false;
+    const Value *index = value_index(program, axis), *test = NULL;
+    if (low != range->low)
+        test = value_binary(program, OP_LESS_EQUAL, without_clamp(range->low, low), index);
+    if (high != range->high) {
+        const Value *below =
+            value_binary(program, OP_LESS, index, without_clamp(range->high, high));
+        test = test ? value_binary(program, OP_AND, test, below) : below;
+    }
+    program_rewrite(program, add_mask, &(Mask){test, axis});
+    range->low = low;
+    range->high = high;
+    return true;
+}
+
+IndexSet ranges_to_masks(Program *program) {
+    ValueList live = values_live(program);
+    IndexSet reduced = 0, axes = inner_axes(program), changed = 0;
+    for (size_t i = 0; i < live.count; i++) {
+        Op op = live.items[i]->op;
+        reduced |= live.items[i]->bound;
+        if (op != OP_SUM && op != OP_REDUCE_MAX && op != OP_REDUCE_MIN)
+            axes &= ~live.items[i]->bound;
+    }
+    FOR_EACH_INDEX (axis, axes & reduced)
+        if (bounds_indices(program, INDEX_BIT(axis)) && widen(program, axis))
+            changed |= INDEX_BIT(axis);
+    return changed;
+}

@@ -1,0 +1,139 @@
+/* An independent index may be written as a task or as an axis, and a reduction's terms may be
+ * limited by a range or by a mask. A rule or the cost model chooses, and never looks at which of
+ * the two the program has. */
+#include "compiler/search/nests/spelling.h"
+
+#include "compiler/search/loops/loops.h"
+#include "compiler/search/nests/edges.h"
+#include "compiler/search/nests/rewrites.h"
+#include "compiler/workload/profile.h"
+
+#include <math.h>
+
+enum { MOST_PRICED_INDICES = 2 }; /* each doubles the forms to price */
+
+static LowerInput *with_program(const LowerInput *input, const Program *program) {
+    LowerInput *copy = arena_copy(program->arena, input, 1, sizeof *input);
+    copy->program = program;
+    return copy;
+}
+
+/* As one nest, which is how the search first prices it too. */
+static double price_form(const LowerInput *input, KnownPrices *prices) {
+    Draft *draft = draft_create(input);
+    widen_additions(draft);
+    fix_windows(draft);
+    bool is_long = cut_long_chains(draft_copy(draft)) > MOST_CHAINS_PRICED;
+    Schedule *schedule = is_long ? NULL : draft_finish(draft);
+    return schedule ? price_schedule(prices, draft, schedule, INFINITY) : INFINITY;
+}
+
+/* The indices that may be of either kind. */
+static IndexSet find_independent(const Program *program) {
+    IndexSet all = 0, walked = 0;
+    for (int i = 0; i < (int)program->indices.count; i++) {
+        const Index *index = &program->indices.items[i];
+        all |= INDEX_BIT(i);
+        walked |= index->kind == INDEX_CHUNK ? INDEX_BIT(i) | INDEX_BIT(index->axis) : 0;
+    }
+    IndexSet indices = all & ~walked & ~bounds_indices(program, all) &
+                       (program->tasks | independent_axes(program));
+    for (size_t i = 0; i < program->stages.count; i++) {
+        const Stage *stage = &program->stages.items[i];
+        indices &= stage->over < 0 ? all : ~INDEX_BIT(stage->over);
+        for (size_t k = 0; k < stage->body.count; k++) {
+            const Statement *store = stage->body.items[k];
+            if (!statement_writes(store))
+                continue;
+            IndexSet subscripted = 0;
+            for (int d = 0; d < program->tensors.items[store->tensor].rank; d++)
+                subscripted |= store->subscripts[d]->free;
+            indices &= subscripted;
+        }
+    }
+    return indices;
+}
+
+/* As tasks, these repeat no reduction and no fold, and share tiles with their neighbours. */
+static IndexSet find_plain(const Program *written, IndexSet indices) {
+    Program *program = program_copy(written);
+    simplify_values(program);
+    ValueList live = values_live(program);
+    for (size_t i = 0; i < live.count; i++)
+        if (live.items[i]->bound || live.items[i]->op == OP_STATE)
+            indices &= live.items[i]->free;
+    FOR_EACH_INDEX (index, indices)
+        if (bounds_indices(program, INDEX_BIT(index)))
+            indices &= ~INDEX_BIT(index);
+    return indices;
+}
+
+static const LowerInput *with_tasks(const LowerInput *input, IndexSet indices, IndexSet tasks) {
+    IndexSet written = input->program->tasks & indices;
+    if (written == tasks)
+        return input;
+    Program *program = program_copy(input->program);
+    change_kind(program, tasks & ~written, INDEX_TASK);
+    change_kind(program, written & ~tasks, INDEX_AXIS);
+    return with_program(input, program);
+}
+
+/* The others are axes, unless some are clearly quicker as tasks. */
+static const LowerInput *choose_kinds(const LowerInput *input, KnownPrices *prices) {
+    IndexSet independent = find_independent(input->program);
+    IndexSet open = independent & ~find_plain(input->program, independent);
+    if (!open || __builtin_popcountll(open) > MOST_PRICED_INDICES)
+        return input;
+    const LowerInput *best = with_tasks(input, open, 0);
+    double us = price_form(best, prices);
+    if (us <= CLEAR_GAIN * draft_roofline_us(draft_create(best)))
+        return best;
+    double limit = us / CLEAR_GAIN;
+    for (IndexSet tasks = open; tasks; tasks = (tasks - 1) & open) {
+        const LowerInput *form = with_tasks(input, open, tasks);
+        us = price_form(form, prices);
+        best = us < limit ? form : best;
+        limit = fmin(limit, us);
+    }
+    return isfinite(limit) ? best : input;
+}
+
+/* NULL if the workload does not give the lengths of the axes that changed. */
+static const LowerInput *with_ranges(const LowerInput *input, const Program *program,
+                                     IndexSet changed) {
+    Parsed parsed = *input->parsed;
+    parsed.program = program_clone(program);
+    LowerInput *form = with_program(input, parsed.program);
+    form->profile = workload_profile(&parsed, program->arena);
+    FOR_EACH_INDEX (axis, changed)
+        if (!form->profile[axis].known || !input->profile[axis].known)
+            return NULL;
+    return form;
+}
+
+/* A range does less work, but its tasks may share no tile. */
+static const LowerInput *choose_ranges(const LowerInput *input, KnownPrices *prices) {
+    IndexSet changed;
+    Program *program = masks_to_ranges(input->program, &changed);
+    bool has_masks = bounds_indices(program, changed);
+    if (!has_masks) {
+        program = program_copy(input->program);
+        changed = ranges_to_masks(program);
+    }
+    const LowerInput *other = changed ? with_ranges(input, program, changed) : NULL;
+    if (!other)
+        return input;
+    const LowerInput *ranged = has_masks ? other : input, *masked = has_masks ? input : other;
+    double ranged_us = price_form(ranged, prices), masked_us = price_form(masked, prices);
+    if (!isfinite(fmin(ranged_us, masked_us)))
+        return input;
+    return masked_us < ranged_us ? masked : ranged;
+}
+
+const LowerInput *choose_spelling(const LowerInput *input, KnownPrices *prices) {
+    /* The tasks of a stage graph are those whose pieces wait for each other. */
+    if (first_reshare(input->program))
+        return input;
+    IndexSet plain = find_plain(input->program, find_independent(input->program));
+    return choose_kinds(choose_ranges(with_tasks(input, plain, plain), prices), prices);
+}
