@@ -12,7 +12,8 @@ typedef struct {
     TileKernel *kernel;
     bool *anchored;     /* by id */
     Variant **variants; /* by id */
-    int count;          /* of the ids that those two have */
+    Layout **awaited;   /* by id: what the first user of an anchored value wants, if that is beside it */
+    int count;          /* of the ids that those have */
 } Layouts;
 
 static bool is_plain_convert(const TileOp *op) {
@@ -30,12 +31,15 @@ static void propagate(Layouts *layouts, const TileBlock *block) {
             op->has_layout = true;
         for (size_t k = 0; k < op->operands.count; k++) {
             TileOp *operand = op->operands.items[k];
-            if (!operand || layouts->anchored[operand->id])
+            Layout wanted = op->layout;
+            if (!operand || (!is_plain_convert(op) && !tile_operand_layout(op, k, &wanted)))
                 continue;
-            if (is_plain_convert(op))
-                operand->layout = op->layout;
+            if (!layouts->anchored[operand->id])
+                operand->layout = wanted;
+            else if (operand->block != block || layout_equal(&wanted, &operand->layout))
+                layouts->awaited[operand->id] = NULL;
             else
-                tile_operand_layout(op, k, &operand->layout);
+                layouts->awaited[operand->id] = arena_copy(layouts->kernel->arena, &wanted, 1, sizeof wanted);
         }
     }
 }
@@ -86,6 +90,11 @@ static void lay_out(TileBuilder *builder, TileOp *op, void *context) {
     match_operands(context, builder, op);
     tile_rewrite_regions(builder, op, lay_out, context);
     tile_append(builder, op);
+
+    /* A fresh result is converted at once, while the warps are still in step. */
+    const Layout *awaited = ((Layouts *)context)->awaited[op->id];
+    if (awaited && op->opcode != TILE_READ && op->opcode != TILE_ARGUMENT && !(op->opcode == TILE_CONTRACT && op->contract.part))
+        in_layout(context, builder, op, awaited);
 }
 
 static void note_anchor(TileOp *op, void *context) {
@@ -93,7 +102,7 @@ static void note_anchor(TileOp *op, void *context) {
 }
 
 void assign_layouts(TileKernel *kernel) {
-    Layouts layouts = {kernel, TILE_TABLE(kernel, bool), TILE_TABLE(kernel, Variant *),
+    Layouts layouts = {kernel, TILE_TABLE(kernel, bool), TILE_TABLE(kernel, Variant *), TILE_TABLE(kernel, Layout *),
                        kernel->op_count};
     tile_walk(kernel->body, note_anchor, &layouts);
     propagate(&layouts, kernel->body);
