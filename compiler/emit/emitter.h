@@ -300,6 +300,8 @@ Tile emit_map(Emitter *emitter, const TileOp *op);
 Tile emit_inside(Emitter *emitter, int index, const Layout *layout);
 /* Whether each element is within the ranges of `indices`. */
 Tile emit_mask(Emitter *emitter, IndexSet indices, const Layout *layout);
+/* Whether the whole tile in hand is, for every task. */
+Reg is_within_every_range(Emitter *emitter, IndexSet indices);
 Tile emit_mask_op(Emitter *emitter, const TileOp *op);
 
 /* values/exchange.c */
@@ -317,7 +319,6 @@ Tile emit_reduce(Emitter *emitter, const TileOp *op);
 /* Reduces by `op` across the threads whose numbers differ only in the bits of `threads`. */
 Tile reduce_across(Emitter *emitter, const TileOp *op, const TileOp *scratch, unsigned threads,
                    Tile tile);
-Tile multiply_by_ffma(Emitter *emitter, const TileOp *op);
 Tile emit_scan(Emitter *emitter, const TileOp *op);
 Tile emit_rows(Emitter *emitter, const TileOp *op);
 

@@ -140,13 +140,17 @@ static void emit_runs(Emitter *emitter, const TileOp *op, const Odometer *odomet
     emit_round(emitter, op, FOR_BODY, odometer, runs.counter);
 
     Reg next = int_offset(builder, runs.counter, 1);
-    Reg end = int_select(builder, int_less(builder, next, interior.first), next,
-                         int_max(builder, next, last));
+    bool drains = op->regions.count > FOR_DRAIN;
+    Reg end = int_select(builder, int_less(builder, drains ? runs.counter : next, interior.first),
+                         next, int_max(builder, next, last));
     Loop run = loop_open(emitter, next, end, one, 0);
     emit_round(emitter, op, FOR_INTERIOR, odometer, run.counter);
     loop_close(emitter, &run);
-    if (op->regions.count > FOR_DRAIN)
+    if (drains) {
+        chunk_open(emitter, chunks, int_offset(builder, end, -1));
         emit_block(emitter, op->regions.items[FOR_DRAIN]);
+        scope_close(emitter);
+    }
     runs.step = int_subtract(builder, end, runs.counter);
     loop_close(emitter, &runs);
 }

@@ -124,7 +124,7 @@ static TileOp *buffer_here(TileBuilder *builder, TileOp *buffer) {
 }
 
 /* The tails as the variables have them. */
-static TileOpList issue_deferred(const Loop *loop) {
+static TileOpList resume_tails(const Loop *loop) {
     TileBuilder *builder = loop->builder;
     TileOpList products = {0};
     for (const Tail *tail = loop->tails.items; tail < loop->tails.items + loop->tails.count;
@@ -137,8 +137,16 @@ static TileOpList issue_deferred(const Loop *loop) {
         operands[COLUMNS] = buffer_here(builder, operands[COLUMNS]);
         LIST_PUSH(builder->kernel->arena, products, tile_append(builder, product));
     }
-    on_rings(builder, loop->late, EVENT_FULL, NULL);
-    commit(builder, products);
+    return products;
+}
+
+/* Only the tails of a tile within every range are followed by another round. */
+static TileOpList issue_deferred(const Loop *loop) {
+    TileOpList products = resume_tails(loop);
+    for (size_t i = 0; i < products.count; i++)
+        products.items[i]->masked = 0;
+    on_rings(loop->builder, loop->late, EVENT_FULL, NULL);
+    commit(loop->builder, products);
     return products;
 }
 
@@ -284,10 +292,9 @@ static void defer(Loop *loop, TileOp *op) {
 
     defer_body(loop, op->regions.items[FOR_INTERIOR], true);
     tile_open(builder, op);
-    ping_pong_wait(builder);
-    TileOpList last = issue_deferred(loop);
-    ping_pong_signal(builder);
-    await_deferred(loop, last);
+    on_rings(builder, loop->late, EVENT_FULL, NULL);
+    TileOpList last = resume_tails(loop);
+    on_rings(builder, loop->late, EVENT_FREE, NULL);
     write_states(loop, &last);
     defer_body(loop, op->regions.items[FOR_BODY], false);
     tile_close(builder, op);

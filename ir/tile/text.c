@@ -230,6 +230,9 @@ static void describe_value_attributes(Syntax *syntax, TileOp *op) {
         op->contract.part = syntax_part(syntax, op->contract.part);
         SYNTAX_FLAG(syntax, &op->contract, asynchronous);
         syntax_fit(syntax, fit);
+        for (int side = 0; side < 2; side++)
+            op->contract.expressions[side] =
+                syntax_value(syntax, side == ROWS ? "a" : "b", op->contract.expressions[side]);
         op->contract.fit = fit;
         break;
     }

@@ -59,7 +59,8 @@ typedef enum {
 
     /* Control. */
     /* (first?, end?, step?) {body, interior?, drain?}: for each tile along `axes`, whose number is
-     * its value. Runs of tiles within every range take `interior`, and are followed by `drain`. */
+     * its value. Runs of tiles within every range take `interior`, and are followed by `drain`,
+     * with their last tile in hand. With a drain, any other tile is a run by itself. */
     TILE_FOR,
     TILE_AT, /* (number) {body}: with that tile along `axes` in hand */
     TILE_IF, /* (condition) {body, else?} */
@@ -226,6 +227,9 @@ struct TileOp {
             ProductPart part;
             bool asynchronous;
             const void *origins[2]; /* of the factors that it reads from buffers */
+            /* Of the factors that can be computed at any point, for the check that `masked` asks of
+             * the tensor cores. */
+            const Value *expressions[2];
         } contract;
         struct {
             Op op; /* OP_SUM, OP_REDUCE_MAX or OP_REDUCE_MIN */

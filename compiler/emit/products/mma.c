@@ -41,13 +41,13 @@ static void multiply_steps(Emitter *emitter, const Fit *fit, const Tile *operand
                            const Point *steps, size_t count, Tile *sums) {
     Builder *builder = emitter->builder;
     bool afresh = fit_is_float8(fit);
-    Reg zero = emit_constant(builder, reg_type(builder, sums->elements[0]), 0);
+    Reg zero = zero_sum(emitter, fit);
     Reg opaque = afresh ? opaque_zero(emitter) : 0;
     LIST(Accumulators) all = {0};
     for (int i = 0; i < sums->fragment.count; i++) {
         Accumulators accumulators = {fragment_point(&sums->fragment, i), {0}};
         if (point_has(&accumulators.corner, fit->pair) ||
-            point_has(&accumulators.corner, fit->upper))
+            point_has(&accumulators.corner, fit->upper) || !sums->elements[i])
             continue;
         for (int k = 0; k < 4; k++) {
             int number = accumulator_at(fit, &sums->fragment, &accumulators.corner, k);
@@ -67,9 +67,10 @@ static void multiply_steps(Emitter *emitter, const Fit *fit, const Tile *operand
     }
 }
 
-Tile multiply_by_mma(Emitter *emitter, const TileOp *op) {
-    Tile sums = addend_tile(emitter, op), operands[2];
-    sums = sums.elements ? sums : zero_accumulators(emitter, op);
+static Tile add_product(Emitter *emitter, const TileOp *op, Tile sums, bool fresh) {
+    Tile operands[2];
+    for (int i = 0; fresh && i < sums.fragment.count; i++)
+        sums.elements[i] = sums.elements[i] ? zero_sum(emitter, op->contract.fit) : 0;
     for (int side = 0; side < 2; side++)
         operands[side] = operand_tile(emitter, op, side);
     PointList steps = depth_steps(emitter, op);
@@ -80,4 +81,8 @@ Tile multiply_by_mma(Emitter *emitter, const TileOp *op) {
                        batch < steps.count - done ? batch : steps.count - done, &sums);
     ping_pong_signal(emitter);
     return sums;
+}
+
+Tile multiply_by_mma(Emitter *emitter, const TileOp *op) {
+    return multiply_within_ranges(emitter, op, add_product);
 }

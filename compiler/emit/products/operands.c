@@ -12,18 +12,18 @@ Tile operand_tile(Emitter *emitter, const TileOp *op, int side) {
                      fit->batch | fit->own[side] | op->axes);
 }
 
+Reg zero_sum(Emitter *emitter, const Fit *fit) {
+    return emit_constant(emitter->builder, type_is_float(fit->type) ? REG_F32 : REG_I32, 0);
+}
+
 Tile addend_tile(Emitter *emitter, const TileOp *op) {
     const TileOp *addend = op->operands.items[CONTRACT_ADDEND];
-    Tile tile = addend ? spread_of(emitter, addend, &op->layout, op->indices) : (Tile){0};
+    if (!addend)
+        return tile_filled(emitter, &op->layout, op->indices, zero_sum(emitter, op->contract.fit));
+    Tile tile = spread_of(emitter, addend, &op->layout, op->indices);
     for (int i = 0; i < tile.fragment.count && !type_is_float(op->type); i++)
         tile.elements[i] = int_as(emitter->builder, tile.elements[i], REG_I32);
     return tile;
-}
-
-Tile zero_accumulators(Emitter *emitter, const TileOp *op) {
-    return tile_filled(
-        emitter, &op->layout, op->indices,
-        emit_constant(emitter->builder, type_is_float(op->type) ? REG_F32 : REG_I32, 0));
 }
 
 bool point_has(const Point *point, Digit digit) {
@@ -63,14 +63,11 @@ static bool advance(Point *point, int which, Digit first, Digit second) {
     return (first.weight || !(which & 1)) && (second.weight || !(which >> 1));
 }
 
-static Reg operand_word(Emitter *emitter, const Fit *fit, const Tile *tile, Point point, int which,
-                        Digit first, Digit second) {
+Reg operand_word(Emitter *emitter, const Fit *fit, const Tile *tile, const Point *point) {
     int per_word = 4 / type_bytes(fit->type);
     Reg elements[4], word;
-    if (!advance(&point, which, first, second))
-        return emit_i32(emitter->builder, 0);
     for (int k = 0; k < per_word; k++) {
-        Point place = point;
+        Point place = *point;
         advance(&place, k, fit->in_word[0], fit->in_word[1]);
         elements[k] = tile_at(tile, &place);
     }
@@ -80,10 +77,13 @@ static Reg operand_word(Emitter *emitter, const Fit *fit, const Tile *tile, Poin
 
 void operand_words(Emitter *emitter, const Fit *fit, int side, const Tile *tile, const Point *point,
                    Reg *words) {
-    for (int k = 0; k < (side == ROWS ? 4 : 2); k++)
-        words[k] = side == ROWS
-                       ? operand_word(emitter, fit, tile, *point, k, fit->upper, fit->half)
-                       : operand_word(emitter, fit, tile, *point, k, fit->half, (Digit){0});
+    for (int k = 0; k < (side == ROWS ? 4 : 2); k++) {
+        Point place = *point;
+        bool exists = side == ROWS ? advance(&place, k, fit->upper, fit->half)
+                                   : advance(&place, k, fit->half, (Digit){0});
+        words[k] =
+            exists ? operand_word(emitter, fit, tile, &place) : emit_i32(emitter->builder, 0);
+    }
 }
 
 int accumulator_at(const Fit *fit, const Fragment *sums, const Point *corner, int k) {

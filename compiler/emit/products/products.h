@@ -8,9 +8,9 @@
 
 /* A factor that is in registers, over all the indices of its operand. */
 Tile operand_tile(Emitter *emitter, const TileOp *op, int side);
-/* The addend as accumulators; without elements if there is none. */
+Reg zero_sum(Emitter *emitter, const Fit *fit);
+/* The addend as accumulators; zeros if there is none. */
 Tile addend_tile(Emitter *emitter, const TileOp *op);
-Tile zero_accumulators(Emitter *emitter, const TileOp *op);
 
 typedef LIST(Point) PointList;
 
@@ -20,6 +20,8 @@ PointList depth_steps(Emitter *emitter, const TileOp *op);
 size_t steps_per_sum(const TileOp *op, size_t steps);
 bool point_has(const Point *point, Digit digit);
 Point point_sum(const Point *left, const Point *right);
+/* The word whose first element is at `point`. */
+Reg operand_word(Emitter *emitter, const Fit *fit, const Tile *tile, const Point *point);
 /* The words of a side's operand for the instruction at `point`: four of the rows, two of the
  * columns. */
 void operand_words(Emitter *emitter, const Fit *fit, int side, const Tile *tile, const Point *point,
@@ -35,8 +37,18 @@ void ping_pong_wait(Emitter *emitter);
 void ping_pong_signal(Emitter *emitter);
 void ping_pong_leave(Emitter *emitter);
 
-/* mma.c, wgmma.c */
+/* ragged.c */
 
+/* Adds a contraction to `sums`, and leaves out the instructions whose accumulators have no register
+ * there. If `fresh`, it ignores what they hold. */
+typedef Tile Multiplier(Emitter *emitter, const TileOp *op, Tile sums, bool fresh);
+
+/* The contraction and its addend, without any infinity or NaN from beyond the `masked` ranges. */
+Tile multiply_within_ranges(Emitter *emitter, const TileOp *op, Multiplier *multiplier);
+
+/* ffma.c, mma.c, wgmma.c */
+
+Tile multiply_by_ffma(Emitter *emitter, const TileOp *op);
 Tile multiply_by_mma(Emitter *emitter, const TileOp *op);
 /* For an asynchronous contraction this only prepares the operands; commit_products issues it. */
 Tile multiply_by_wgmma(Emitter *emitter, const TileOp *op);

@@ -11,7 +11,8 @@ enum { GROUP_BITS = LANE_BITS + 2, MOST_BLOCKS = 32, ADDRESS_BITS = 18 };
 typedef struct Wgmma {
     const TileOp *op;
     LIST(Reg) words; /* of operand A, unless it is in shared memory */
-    Tile sums;       /* no elements: start from zero */
+    Tile sums;       /* as a Multiplier takes them */
+    bool fresh;      /* the next step ignores them */
 } Wgmma;
 
 /* An operand that is read in place. */
@@ -40,10 +41,10 @@ static PointList row_corners(Emitter *emitter, const Fit *fit) {
 }
 
 /* Gathers the addend, and packs operand A if that comes from registers. */
-static Wgmma *prepare(Emitter *emitter, const TileOp *op) {
+static Wgmma *prepare(Emitter *emitter, const TileOp *op, Tile sums, bool fresh) {
     const Fit *fit = op->contract.fit;
     Wgmma *group = ARENA_NEW(emitter->arena, Wgmma);
-    *group = (Wgmma){op, .sums = addend_tile(emitter, op)};
+    *group = (Wgmma){op, .sums = sums, .fresh = fresh};
     if (fit->in_shared[ROWS])
         return group;
 
@@ -100,6 +101,10 @@ static Matrix matrix_of(Emitter *emitter, const Wgmma *group, int side) {
     matrix.start = int_as(builder, matrix.start, REG_I32);
     if (ring < 0 || emitter->frame->rings.items[ring].once)
         matrix.start = emit_binary(builder, T_ADD, matrix.start, unhoistable_zero(emitter));
+    /* Where ptxas doubts that all lanes agree, it builds each descriptor in two registers of every
+     * thread. Elsewhere it drops the shuffle. */
+    Reg start = shuffle(emitter, TYPE_I32, matrix.start, SHUFFLE_INDEX, int_constant(builder, 0));
+    matrix.start = int_as(builder, start, REG_I32);
     return matrix;
 }
 
@@ -125,12 +130,11 @@ typedef struct {
     int row_step;
     LIST(ColumnBlock) columns; /* in the order of shared memory */
     int *offsets;              /* theirs */
-    bool fresh;                /* the next step ignores the accumulators */
 } Issue;
 
 static Issue issue_create(Emitter *emitter, Wgmma *group) {
     const Fit *fit = group->op->contract.fit;
-    Issue issue = {group, fit, .fresh = !group->sums.elements};
+    Issue issue = {group, .fit = fit};
     for (int side = 0; side < 2; side++)
         if (fit->in_shared[side])
             issue.matrices[side] = matrix_of(emitter, group, side);
@@ -151,9 +155,13 @@ static Issue issue_create(Emitter *emitter, Wgmma *group) {
     issue.offsets = ARENA_ARRAY(emitter->arena, int, issue.columns.count);
     for (size_t i = 0; i < issue.columns.count; i++)
         issue.offsets[i] = issue.columns.items[i].offset;
-    if (issue.fresh)
-        group->sums = zero_accumulators(emitter, group->op);
     return issue;
+}
+
+static Reg *accumulator_of(const Issue *issue, const Point *rows, size_t block, int k) {
+    const Tile *sums = &issue->group->sums;
+    Point corner = point_sum(rows, &issue->columns.items[block].corner);
+    return &sums->elements[accumulator_at(issue->fit, &sums->fragment, &corner, k)];
 }
 
 /* Emits one instruction, for as many blocks from `first` as it can take, and returns their number.
@@ -163,21 +171,24 @@ static int multiply_blocks(Emitter *emitter, Issue *issue, const Point *rows, co
     Builder *builder = emitter->builder;
     const Fit *fit = issue->fit;
     const Matrix *matrices = issue->matrices;
-    Tile *sums = &issue->group->sums;
-    int step, blocks = matrix_run(&matrices[COLUMNS].form, issue->offsets + first,
-                                  least((int)(issue->columns.count - first), MOST_BLOCKS), &step);
+    int step, blocks = 0;
+    while (blocks < MOST_BLOCKS && first + (size_t)blocks < issue->columns.count &&
+           *accumulator_of(issue, rows, first + (size_t)blocks, 0))
+        blocks++;
+    if (!blocks)
+        return 1;
+    blocks = matrix_run(&matrices[COLUMNS].form, issue->offsets + first, blocks, &step);
     blocks -= !type_is_float(fit->type) && blocks > 4 ? blocks % 2 : 0;
 
     Reg operands[4 * MOST_BLOCKS + 6], *places[4 * MOST_BLOCKS];
     int count = 0;
     for (; count < 4 * blocks; count++) {
-        Point corner = point_sum(rows, &issue->columns.items[first + (size_t)count / 4].corner);
-        places[count] = &sums->elements[accumulator_at(fit, &sums->fragment, &corner, count % 4)];
+        places[count] = accumulator_of(issue, rows, first + (size_t)count / 4, count % 4);
         operands[count] = *places[count];
     }
     Point start = point_sum(rows, depth),
           columns = point_sum(&start, &issue->columns.items[first].corner);
-    operands[count++] = emit_bool(builder, !issue->fresh);
+    operands[count++] = emit_bool(builder, !issue->group->fresh);
     operands[count++] = descriptor(emitter, &matrices[COLUMNS], &columns, step);
     for (int k = 0; k < (words ? 4 : 1); k++)
         operands[count++] =
@@ -194,10 +205,10 @@ static int multiply_blocks(Emitter *emitter, Issue *issue, const Point *rows, co
 }
 
 static void issue_steps(Emitter *emitter, Issue *issue, size_t first, size_t count) {
-    const Wgmma *group = issue->group;
+    Wgmma *group = issue->group;
     PointList steps = depth_steps(emitter, group->op), corners = row_corners(emitter, issue->fit);
     for (size_t step = first; step < steps.count && step - first < count;
-         step++, issue->fresh = false) {
+         step++, group->fresh = false) {
         for (size_t row = 0; row < corners.count; row++) {
             const Reg *words =
                 group->words.count ? group->words.items + 4 * (step * corners.count + row) : NULL;
@@ -213,8 +224,9 @@ static void tie(Emitter *emitter, Opcode opcode, int pending, Wgmma **products, 
     LIST(Reg *) places = {0};
     for (size_t k = 0; k < count; k++) {
         Wgmma *group = products[k];
-        for (int i = 0; group->sums.elements && i < group->sums.fragment.count; i++)
-            LIST_PUSH(emitter->arena, places, &group->sums.elements[i]);
+        for (int i = 0; !group->fresh && i < group->sums.fragment.count; i++)
+            if (group->sums.elements[i])
+                LIST_PUSH(emitter->arena, places, &group->sums.elements[i]);
         for (size_t i = 0; i < group->words.count; i++)
             LIST_PUSH(emitter->arena, places, &group->words.items[i]);
     }
@@ -266,24 +278,33 @@ void await_products(Emitter *emitter, const TileOp *wait) {
         wait->operands.count);
 }
 
-Tile multiply_by_wgmma(Emitter *emitter, const TileOp *op) {
-    Wgmma *group = result_of(emitter, op)->product = prepare(emitter, op);
-    if (op->contract.asynchronous)
-        return (Tile){0};
-
-    Tile sums = group->sums;
+/* Sums of 8-bit floats start from zero, and are added to `sums` afterwards. */
+static Tile add_product(Emitter *emitter, const TileOp *op, Tile sums, bool fresh) {
+    Wgmma *group = prepare(emitter, op, sums, fresh);
     size_t steps = depth_steps(emitter, op).count, batch = steps_per_sum(op, steps);
     bool afresh = fit_is_float8(op->contract.fit);
     for (size_t done = 0; done < steps; done += batch) {
-        group->sums = afresh ? (Tile){0} : sums;
+        Tile before = group->fresh ? (Tile){0} : group->sums;
+        group->sums = tile_spread(emitter, &group->sums, &op->layout, op->indices);
+        for (int i = 0; afresh && i < before.fragment.count; i++)
+            group->sums.elements[i] = before.elements[i] ? emit_f32(emitter->builder, 0) : 0;
+        group->fresh |= afresh;
         ping_pong_wait(emitter);
         issue_group(emitter, &group, 1, done, batch);
         ping_pong_signal(emitter);
         tie(emitter, T_GROUP_WAIT, 0, &group, 1);
-        for (int i = 0; afresh && sums.elements && i < sums.fragment.count; i++)
-            group->sums.elements[i] =
-                emit_binary(emitter->builder, T_ADD, sums.elements[i], group->sums.elements[i]);
-        sums = group->sums;
+        for (int i = 0; afresh && i < before.fragment.count; i++)
+            if (before.elements[i])
+                group->sums.elements[i] = emit_binary(emitter->builder, T_ADD, before.elements[i],
+                                                      group->sums.elements[i]);
     }
-    return sums;
+    return group->sums;
+}
+
+Tile multiply_by_wgmma(Emitter *emitter, const TileOp *op) {
+    if (!op->contract.asynchronous)
+        return multiply_within_ranges(emitter, op, add_product);
+    result_of(emitter, op)->product =
+        prepare(emitter, op, addend_tile(emitter, op), !op->operands.items[CONTRACT_ADDEND]);
+    return (Tile){0};
 }

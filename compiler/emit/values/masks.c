@@ -66,18 +66,23 @@ static Reg is_covered(Emitter *emitter, IndexSet indices) {
     return covered;
 }
 
-static Reg is_storable(Emitter *emitter, const TileOp *op) {
+Reg is_within_every_range(Emitter *emitter, IndexSet indices) {
     Builder *builder = emitter->builder;
-    Reg storable = emit_bool(builder, true);
-    FOR_EACH_INDEX (index, op->masked & ~emitter->scope->inside) {
+    Reg within = emit_bool(builder, true);
+    FOR_EACH_INDEX (index, indices & ~emitter->scope->inside) {
         const Index *range = &emitter->program->indices.items[index];
         Reg first = emitter->scope->bases[index],
             end = int_offset(builder, first, emitter->scope->sizes[index]);
         Reg starts = int_less_equal(builder, emit_at_corner(emitter, range->low, true), first);
         Reg ends = int_less_equal(builder, end, emit_at_corner(emitter, range->high, false));
-        storable = emit_and(builder, storable, emit_and(builder, starts, ends));
+        within = emit_and(builder, within, emit_and(builder, starts, ends));
     }
-    return emit_and(builder, storable,
+    return within;
+}
+
+static Reg is_storable(Emitter *emitter, const TileOp *op) {
+    Reg within = is_within_every_range(emitter, op->masked);
+    return emit_and(emitter->builder, within,
                     boxes_start_within(emitter, op->operands.items[0]->buffer.mirror));
 }
 

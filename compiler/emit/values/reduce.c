@@ -18,33 +18,19 @@ static Tile at_full_range(Emitter *emitter, Type type, Tile tile) {
     return carried_read(emitter, &carried);
 }
 
-/* Without `factors` it is a reduction of the terms, and else the sum of their products. */
-static Tile reduce_registers(Emitter *emitter, const TileOp *op, const Tile *terms,
-                             const Tile *factors, const TileOp *start) {
-    Tile partial =
-        start ? spread_of(emitter, start, &op->layout, op->indices)
-              : tile_filled(emitter, &op->layout, op->indices, emit_f32(emitter->builder, 0));
-    partial = at_full_range(emitter, op->type, partial);
+static Tile reduce_registers(Emitter *emitter, const TileOp *op, const Tile *terms) {
+    Tile partial = at_full_range(
+        emitter, op->type,
+        spread_of(emitter, op->operands.items[REDUCE_START], &op->layout, op->indices));
     Tile mask = emit_mask(emitter, op->masked, &terms->fragment.layout);
     for (int i = 0; i < terms->fragment.count; i++) {
         Point point = fragment_point(&terms->fragment, i);
         Reg *sum = &partial.elements[fragment_register(&partial.fragment, &point)];
-        Reg more = factors
-                       ? emit_fma(emitter->builder, terms->elements[i], factors->elements[i], *sum)
-                       : combine(emitter, op, *sum, terms->elements[i]);
+        Reg more = combine(emitter, op, *sum, terms->elements[i]);
         *sum = scalar_apply(emitter->builder, OP_SELECT, op->type, op->type,
                             (Reg[]){tile_at(&mask, &point), more, *sum});
     }
     return at_full_range(emitter, op->type, partial);
-}
-
-Tile multiply_by_ffma(Emitter *emitter, const TileOp *op) {
-    Tile factors[2];
-    for (int side = 0; side < 2; side++)
-        factors[side] = spread_of(emitter, op->operands.items[side],
-                                  &op->contract.fit->operands[side], op->indices | op->axes);
-    return reduce_registers(emitter, op, &factors[ROWS], &factors[COLUMNS],
-                            op->operands.items[CONTRACT_ADDEND]);
 }
 
 Tile reduce_across(Emitter *emitter, const TileOp *op, const TileOp *scratch, unsigned threads,
@@ -74,5 +60,5 @@ Tile emit_reduce(Emitter *emitter, const TileOp *op) {
                              spread_of(emitter, operands[REDUCE_TERMS], &op->layout, op->indices));
     Tile terms =
         spread_of(emitter, operands[REDUCE_TERMS], &op->reduce.input, op->indices | op->axes);
-    return reduce_registers(emitter, op, &terms, NULL, operands[REDUCE_START]);
+    return reduce_registers(emitter, op, &terms);
 }

@@ -5,10 +5,14 @@ static bool is_copied(const Operand *operand) {
     return operand->in_place && operand->feed != FEED_STAGED;
 }
 
-/* One batch of instructions, whose sums are left alone until all are done. */
+/* One batch of instructions, whose sums are left alone until all are done. They are checked where a
+ * range differs between tasks, and only the fold's own edges leave time for that. */
 static bool is_one_batch(const Sketch *sketch, const Value *value) {
     const Product *product = sketch->tiling.products[value->id];
-    return !((value->free | value->bound) & sketch->tiling.looped) && !product_is_float8(product) &&
+    IndexSet chunks = fold_chunks(&sketch->program->stages.items[sketch->pipeline.fold]);
+    return tile_elements(bounds_indices(sketch->program, value->bound & ~chunks),
+                         sketch->tiling.sizes) == 1 &&
+           !((value->free | value->bound) & sketch->tiling.looped) && !product_is_float8(product) &&
            (value->type == TYPE_F32 || accumulator_of(sketch, &sketch->tiling, value) >= 0) &&
            is_copied(&product->operands[COLUMNS]) && product->operands[ROWS].feed != FEED_STAGED;
 }

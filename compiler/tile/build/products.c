@@ -53,6 +53,18 @@ static TileOp *build_factor(Build *build, const Value *value, int side) {
                : build_zeroed(build, factor, operand_indices(value, &product->fit, side));
 }
 
+/* The summed axes whose ranges differ between tasks that share a factor. Integers need no care,
+ * since zero times any of them is zero. */
+static IndexSet ragged_axes(const Build *build, const Value *value, const Fit *fit) {
+    IndexSet ragged = 0;
+    FOR_EACH_INDEX (axis, type_is_float(value->type) ? value->bound : 0)
+        if (tile_elements(bounds_indices(build->program, INDEX_BIT(axis)) &
+                              (fit->own[ROWS] | fit->own[COLUMNS]),
+                          build->nest->tiles.sizes) > 1)
+            ragged |= INDEX_BIT(axis);
+    return ragged;
+}
+
 /* What goes to shared memory comes first, so that no registers wait through its barriers. */
 static TileOp *multiply_tiles(Build *build, const Value *value, TileOp *addend) {
     const ProductSchedule *product = schedule_of(build, value)->product;
@@ -61,11 +73,17 @@ static TileOp *multiply_tiles(Build *build, const Value *value, TileOp *addend) 
         int side = product->fit.in_shared[COLUMNS] ? !i : i;
         operands[side] = build_factor(build, value, side);
     }
-    return tile_emit(&build->builder,
-                     &(TileOp){TILE_CONTRACT, .operands = {operands, COUNT_OF(operands), 0},
-                               .type = value->type, .indices = value->free, .has_layout = true,
-                               .layout = product->fit.result, .axes = value->bound,
-                               .contract = {product->atom, &product->fit, .part = product->part}});
+    TileOp *contract = tile_emit(
+        &build->builder,
+        &(TileOp){TILE_CONTRACT, .operands = {operands, COUNT_OF(operands), 0}, .type = value->type,
+                  .indices = value->free, .has_layout = true, .layout = product->fit.result,
+                  .axes = value->bound, .masked = ragged_axes(build, value, &product->fit),
+                  .contract = {product->atom, &product->fit, .part = product->part}});
+    for (int side = 0; side < 2 && contract->masked; side++)
+        if (!product->fit.in_shared[side] &&
+            !traits_of(build, product->factors[side].value)->collective)
+            contract->contract.expressions[side] = product->factors[side].value;
+    return contract;
 }
 
 TileOp *build_product(Build *build, const Value *value, const Value *addend) {
