@@ -116,7 +116,8 @@ Mapping freeze_mapping(const Sketch *sketch, const Tiling *tiling) {
             frozen->layout = layout_for(sketch, tiling,
                                         outlet == OUTLET_REARRANGED ? NULL : access->store->value,
                                         statement_indices(sketch->program, access->store));
-        frozen->staging = plan_staging(sketch, tiling, access, &frozen->layout);
+        if (frozen->buffer < 0)
+            frozen->staging = plan_staging(sketch, tiling, access, &frozen->layout);
         if (access->store && frozen->staging)
             frozen->layout = coalesced_layout(sketch, tiling, access, tiling->sizes);
     }

@@ -240,6 +240,28 @@ def test_a_product_on_fma_is_blocked(dfc, device, term, b, call):
     dfc.check(dfc.write(product(term, b, **call)), device=device)
 
 
+@pytest.mark.parametrize(
+    ("term", "b", "pins", "rows"),
+    [
+        ("a[i, k] * b[k, j]", "f32[K, N]", {}, 256),
+        ("a[i, k] * b[j, k]", "f32[N, K]", {}, 128),
+        ("a[i, k] * (b[k, j] - 1)", "bf16[K, N]", {}, 256),
+        *[
+            ("a[i, k] * b[k, j]", "f32[K, N]", {"pipeline": kind}, 256)
+            for kind in ["prefetch", "double", "async", "tma"]
+        ],
+    ],
+    ids=str,
+)
+def test_a_long_product_on_fma_is_pipelined(dfc, device, term, b, pins, rows):
+    text = product(term, b, M=4096, N=4096, K=512) + "assume: [K % 4 == 0, N % 8 == 0]\n"
+    text += f"schedule: {json.dumps(pins)}\n"
+    found = artifact(dfc, text)
+    assert found["pipeline"]["kind"] == pins.get("pipeline", "specialized")
+    assert found["schedule"]["tiles"]["i"]["size"] == rows
+    dfc.check(dfc.write(text), *settings("--arg", {"M": 131, "N": 72, "K": 260}), device=device)
+
+
 def test_a_blocked_product_may_be_split(dfc, device):
     text = product("a[i, k] * b[k, j]", M=64, N=64, K=2100)
     assert artifact(dfc, text)["schedule"]["tiles"]["k"] == {"kind": "chunk", "size": 16}

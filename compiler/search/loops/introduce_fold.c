@@ -163,13 +163,20 @@ static bool has_matrix_product(const Program *program, const ValueList *live) {
     return false;
 }
 
+static bool is_long_on_fma(const Choice *choice, const Value *value) {
+    const Sketch *sketch = choice->sketch;
+    return value == find_blocked_product(sketch, &choice->live) &&
+           (known_terms(sketch, value) >= SHORTEST_APART ||
+            sketch->options.pipeline.value > PIPELINE_BASIC);
+}
+
 /* The best has a result for each task, and needs no other over its axis. */
 static bool is_plain(const Choice *choice, const Value *value) {
     const Sketch *sketch = choice->sketch;
     const Program *program = sketch->program;
     return is_foldable(program, value, 1) && !(value->free & ~program->tasks) &&
            !reduces_along(program, value->operands[0], value->bound) &&
-           (product_terms(sketch, value) >= SHORTEST_PIPELINED ||
+           (product_terms(sketch, value) >= SHORTEST_PIPELINED || is_long_on_fma(choice, value) ||
             is_worth_splitting(choice, value) ||
             (choice->streams && saves_a_pass(sketch, &choice->live, value)));
 }

@@ -47,6 +47,20 @@ static void add_uses(const Sketch *sketch, const Value *value, int side, UseList
     }
 }
 
+/* What the threads of a product on FMA would otherwise bring to shared memory when they need it. */
+static void add_blocked_uses(const Sketch *sketch, UseList *uses) {
+    const Tiling *tiling = &sketch->tiling;
+    for (size_t i = 0; i < sketch->analysis.accesses.count; i++) {
+        const Access *access = &sketch->analysis.accesses.items[i];
+        if (!tiling->blocked || tiling->pipeline == PIPELINE_BASIC ||
+            !is_staged(tiling, access, tiling->sizes))
+            continue;
+        source_of(sketch, access->load)->reason = copy_obstacle(sketch, tiling, NULL, access->load);
+        if (!source_of(sketch, access->load)->reason)
+            LIST_PUSH(sketch->arena, *uses, (Use){.load = access->load});
+    }
+}
+
 /* Whether most of its elements are read only once. */
 static bool is_streamed(const Sketch *sketch, const Value *load) {
     IndexSet spanned = load->free | tasks_placing(sketch->program, load->free);
@@ -244,6 +258,7 @@ bool plan_buffers(Sketch *sketch) {
         add_uses(sketch, value, ROWS, &uses);
         add_uses(sketch, value, COLUMNS, &uses);
     }
+    add_blocked_uses(sketch, &uses);
     for (int contained = 0; contained < 2; contained++)
         for (size_t i = 0; i < uses.count; i++)
             if ((access_of_load(analysis, uses.items[i].load)->container != NULL) == contained)

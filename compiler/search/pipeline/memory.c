@@ -12,7 +12,8 @@ enum {
 const char *const ring_names[RING_COUNT] = {"main", "late", "deep", "item"};
 
 int shared_bytes_per_cta(const Sketch *sketch) {
-    int ctas = greatest(sketch->options.ctas_per_sm.value, 1);
+    int pinned = sketch->options.ctas_per_sm.value;
+    int ctas = pinned ? pinned : greatest(sketch->tiling.resident_ctas, 1);
     int slot_bytes =
         sketch->graph && sketch->graph->in_shared ? sketch->graph->slot_bytes + SWIZZLE_ALIGN : 0;
     return (sketch->target->shared_bytes - (ctas - 1) * DRIVER_BYTES) / ctas - slot_bytes;

@@ -7,6 +7,7 @@ enum {
     SHORTEST_DEPTH = 16,
     LONG_SIDE = 128, /* 8 x 8 sums for each thread of eight warps */
     DEPTH = 16,      /* of a tile */
+    MANY_WAVES = 6,  /* of tiles: with half as many, the last wave still costs little */
 };
 
 /* The longest of the indices, or -1. One that loads walk along counts for more. */
@@ -21,25 +22,82 @@ static int longest_of(const Sketch *sketch, IndexSet indices) {
     return best;
 }
 
-/* The program's one reduction, if that is a sum of products; else NULL. */
-static const Value *sole_product(const Sketch *sketch) {
+/* Whether some index that only this factor has is long enough for blocks. */
+static bool has_side(const Sketch *sketch, const Value *sum, int side) {
+    const Value *const *factors = sum->operands[0]->operands;
+    FOR_EACH_INDEX (index, factors[side]->free & ~factors[!side]->free & sum->free)
+        if (sketch->extents[index] >= SHORTEST_SIDE)
+            return true;
+    return false;
+}
+
+const Value *find_blocked_product(const Sketch *sketch, const ValueList *live) {
     const Value *sum = NULL;
-    for (size_t i = 0; i < sketch->analysis.live.count; i++) {
-        const Value *value = sketch->analysis.live.items[i];
-        if (value->bound && sum)
+    for (size_t i = 0; i < live->count; i++) {
+        if (live->items[i]->bound && sum)
             return NULL;
-        sum = value->bound ? value : sum;
+        sum = live->items[i]->bound ? live->items[i] : sum;
     }
-    return sum && sum->op == OP_SUM && sum->type == TYPE_F32 &&
-                   sum->operands[0]->op == OP_MULTIPLY &&
-                   sketch->analysis.traits[sum->operands[0]->id].uses == 1
+    return sum && sum->op == OP_SUM && sum->type == TYPE_F32 && !sketch->graph &&
+                   sum->operands[0]->op == OP_MULTIPLY && !(sum->free & ~sketch->program->tasks) &&
+                   has_side(sketch, sum, ROWS) && has_side(sketch, sum, COLUMNS)
                ? sum
                : NULL;
 }
 
-bool size_for_blocks(const Sketch *sketch, Tiling *tiling) {
-    const Value *sum = sole_product(sketch);
-    if (!sum || sketch->graph || sketch->analysis.bounding ||
+static bool tma_can_copy_factors(Sketch *sketch) {
+    const Tiling *tiling = &sketch->tiling;
+    int count = 0;
+    for (size_t i = 0; i < sketch->analysis.accesses.count; i++) {
+        const Access *access = &sketch->analysis.accesses.items[i];
+        if (!is_staged(tiling, access, tiling->sizes))
+            continue;
+        if (copy_obstacle(sketch, tiling, NULL, access->load) ||
+            find_boxes(sketch, access, (BoxWishes){.rows = -1, .copiers = 1}, &(Boxes){0}))
+            return false;
+        count++;
+    }
+    return count > 0;
+}
+
+/* With a producer warp to copy ahead, one CTA keeps an SM busy, and its threads have the registers
+ * for twice the sums. Copies by vectors would take more issue slots than they save. */
+static void pipeline_blocks(Sketch *sketch) {
+    const Options *options = &sketch->options;
+    Tiling *tiling = &sketch->tiling;
+    tiling->pipeline = options->pipeline.value ? (PipelineKind)options->pipeline.value
+                       : options->ctas_per_sm.value <= 1 && options->copy.value != COPY_ASYNC &&
+                               tma_can_copy_factors(sketch)
+                           ? PIPELINE_SPECIALIZED
+                           : PIPELINE_BASIC;
+    if (tiling->pipeline == PIPELINE_BASIC)
+        return;
+    tiling->resident_ctas = 1;
+
+    /* A copy cannot transpose. A thread reads a factor that lies along the depth in vectors along
+     * that, which take more registers, and its neighbours take the next rows, in other banks. */
+    IndexSet across = 0;
+    for (size_t i = 0; i < sketch->analysis.accesses.count; i++) {
+        const Access *access = &sketch->analysis.accesses.items[i];
+        if (is_staged(tiling, access, tiling->sizes) &&
+            (tiling->unrolled & INDEX_BIT(access->contiguous)))
+            across |= access->free & tiling->blocked;
+    }
+    FOR_EACH_INDEX (task, across)
+        tiling->runs[task] = 1;
+    int doubled = innermost(across ? across : tiling->blocked);
+    if (across != tiling->blocked && can_trade_registers(sketch, tiling) &&
+        sketch->extents[doubled] > LONG_SIDE &&
+        tiles_along(sketch, tiling, sketch->program->tasks) >=
+            MANY_WAVES * sketch->target->typical_sms)
+        tiling->sizes[doubled] *= 2;
+}
+
+bool size_for_blocks(Sketch *sketch) {
+    Tiling *tiling = &sketch->tiling;
+    const Value *sum = find_blocked_product(sketch, &sketch->analysis.live);
+    if (!sum || sketch->analysis.traits[sum->operands[0]->id].uses != 1 ||
+        sketch->analysis.bounding ||
         (sketch->analysis.used & ~sketch->program->tasks) != sum->bound)
         return false;
     const Value *const *factors = sum->operands[0]->operands;
@@ -63,5 +121,7 @@ bool size_for_blocks(const Sketch *sketch, Tiling *tiling) {
     FOR_EACH_INDEX (task, tiling->blocked)
         if (tiles_along(sketch, tiling, sketch->program->tasks) < sketch->target->typical_sms)
             tiling->sizes[task] = LONG_SIDE / 2;
+    if (sum->transient)
+        pipeline_blocks(sketch);
     return true;
 }

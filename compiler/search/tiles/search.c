@@ -26,8 +26,7 @@ static bool allows(const Pin *pin, int value) {
     return !pin->value || pin->value == value;
 }
 
-/* Why the target or the program cannot have this pipeline, or NULL. */
-static const char *pipeline_objection(const Sketch *sketch, const Tiling *tiling) {
+const char *pipeline_objection(const Sketch *sketch, const Tiling *tiling) {
     CopyMethod copy = (CopyMethod)sketch->options.copy.value;
     int stages = sketch->options.stages.value;
     if (tiling->pipeline == PIPELINE_TENSOR && !sketch->target->tensor_copies)

@@ -146,12 +146,18 @@ static bool refuse_pins(const Sketch *sketch, const Tiling *tiling, const Holdin
 static bool check_streaming_pins(const Sketch *sketch) {
     const Options *options = &sketch->options;
     bool shares_ring = sketch->graph && has_tensor_products(sketch->graph->whole);
-    const Pin *pin = options->pipeline.value > PIPELINE_BASIC     ? &options->pipeline
-                     : options->waves.value == WAVES_INTER        ? &options->waves
-                     : options->multicast.value > 1               ? &options->multicast
-                     : options->stages.value > 1 && !shares_ring  ? &options->stages
-                     : options->epilogue.value == EPILOGUE_SHARED ? &options->epilogue
-                                                                  : NULL;
+    bool has_ring = sketch->tiling.pipeline > PIPELINE_BASIC;
+    const Pin *pin = options->pipeline.value > PIPELINE_BASIC && !has_ring    ? &options->pipeline
+                     : options->waves.value == WAVES_INTER                    ? &options->waves
+                     : options->multicast.value > 1                           ? &options->multicast
+                     : options->stages.value > 1 && !shares_ring && !has_ring ? &options->stages
+                     : options->epilogue.value == EPILOGUE_SHARED             ? &options->epilogue
+                                                                              : NULL;
+    const char *objection = has_ring ? pipeline_objection(sketch, &sketch->tiling) : NULL;
+    if (!pin && objection)
+        return diagnose(sketch->diagnostics, SEVERITY_ERROR, options->pipeline.location,
+                        "pipeline=%s is not possible: %s", pipeline_names[sketch->tiling.pipeline],
+                        objection);
     return !pin || diagnose(sketch->diagnostics, SEVERITY_ERROR, pin->location,
                             "this schedule is not possible: no contraction runs on tensor cores");
 }
@@ -204,7 +210,7 @@ static bool choose_sizes(Sketch *sketch, int shared_budget) {
     settle_sizes(sketch, tiling);
     if (sketch->short_rows)
         size_for_short_rows(sketch);
-    else if (!size_for_blocks(sketch, tiling) && !size_for_windows(sketch, tiling))
+    else if (!size_for_blocks(sketch) && !size_for_windows(sketch, tiling))
         size_for_streaming(sketch, tiling);
     return check_streaming_pins(sketch);
 }
