@@ -6,7 +6,10 @@
 #include <float.h>
 #include <math.h>
 
-enum { MAX_OPERANDS = 2 };
+enum {
+    MAX_OPERANDS = 2,
+    DEEPEST_FACTOR = 12, /* a product may share its operands, and so have 2^depth of them */
+};
 
 /* A few units in the last place of an f32. */
 #define ROUNDING 0x1p-22F
@@ -269,17 +272,27 @@ Estimate product_in_parts(Estimate product, int64_t parts) {
     return product;
 }
 
-static bool is_float8(const Value *value) {
-    Type type = value->op == OP_CAST ? value->operands[0]->type : value->type;
-    return type == TYPE_F8E4M3 || type == TYPE_F8E5M2;
+/* How many factors are 8-bit floats. Masks and scales may move out of a sum. */
+static int float8_factors(const Value *term, int depth) {
+    if (term->type == TYPE_F8E4M3 || term->type == TYPE_F8E5M2)
+        return 1;
+    if (term->type != TYPE_F32 || depth == DEEPEST_FACTOR)
+        return 0;
+    if (term->op == OP_CAST || term->op == OP_DIVIDE)
+        return float8_factors(term->operands[0], depth + 1);
+    if (term->op != OP_MULTIPLY && term->op != OP_SELECT)
+        return 0;
+    int first = float8_factors(term->operands[term->operand_count - 2], depth + 1);
+    int second = float8_factors(term->operands[term->operand_count - 1], depth + 1);
+    return term->op == OP_MULTIPLY ? first + second : first > second ? first : second;
+}
+
+double tensor_core_rounding(const Value *term) {
+    return float8_factors(term, 0) >= 2 ? 0x1p-13 : 0;
 }
 
 double sum_rounding(const Value *value) {
-    const Value *term = value->operands[0];
-    /* Tensor cores add 8-bit products with fewer bits than an f32 has. */
-    if (term->op == OP_MULTIPLY && is_float8(term->operands[0]) && is_float8(term->operands[1]))
-        return 0x1p-13;
-    return 2 * ROUNDING;
+    return fmax(2 * ROUNDING, tensor_core_rounding(value->operands[0]));
 }
 
 Extremum extremum_start(const Value *value) {

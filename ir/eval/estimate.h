@@ -37,6 +37,8 @@ void sum_add(Sum *sum, Type type, const Estimate *terms, int count);
 Estimate sum_result(const Sum *sum, Type type, double rounding);
 /* That error for an OP_SUM or an OP_CUMSUM. */
 double sum_rounding(const Value *value);
+/* Tensor cores add 8-bit products with fewer bits than an f32 has. It is 0 for other terms. */
+double tensor_core_rounding(const Value *term);
 
 /* The reference takes a fold's range as one chunk, and a kernel rounds once for each of its own.
  * The first is for a sum of integers whose parts become floats; the second for a product that has a

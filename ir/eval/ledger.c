@@ -87,7 +87,7 @@ void ledger_close(Ledger *ledger) {
         const HostTensor *result = &ledger->results.tensors[i];
         if (!entry->sums)
             continue;
-        double rounding = type_is_float(result->type) ? type_spacing(TYPE_F32, 1) / 2 : 0;
+        double rounding = fmax(entry->rounding, type_spacing(TYPE_F32, 1) / 2);
         for (int64_t offset = host_tensor_span(result) - 1; offset >= 0; offset--) {
             if (!entry->elements[offset].added)
                 continue;

@@ -21,6 +21,7 @@ typedef struct {
     uint8_t *read;           /* a bit an element; inputs only, and only if asked for */
     ElementRecord *elements; /* outputs and inouts */
     Sum *sums;               /* from the first += on */
+    double rounding;         /* the relative error of one +=, if more than an f32's */
     bool places_in_doubt;    /* rounding could have sent a store to another element */
 } TensorLedger;
 

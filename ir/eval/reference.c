@@ -80,6 +80,10 @@ static void write_strip(Run *run, const Statement *statement, Strip strip, Estim
 
 static void run_statement(Run *run, const Statement *statement) {
     Evaluator *evaluator = run->evaluator;
+    if (statement->kind == STATEMENT_ADD) {
+        TensorLedger *tensor = &run->ledger->tensors[statement->tensor];
+        tensor->rounding = fmax(tensor->rounding, tensor_core_rounding(statement->value));
+    }
     for (StripWalk walk = strips_of(evaluator, statement->axes); strips_next(evaluator, &walk);) {
         if (!statement->guard) {
             write_strip(run, statement, walk.strip, (Estimate){.number.integer = 1});

@@ -104,3 +104,34 @@ def test_the_emulator_runs_with_several_seeds_and_sm_counts(dfc):
     assert [len(set(column)) for column in zip(*runs(), strict=True)] == [3, 3]
     assert {sms for _, sms in runs("--sms=2")} == {"2"}
     assert runs("--seed=7", "--sms=3") == [("7", "3")]
+
+
+FLOAT8_PRODUCT = """\
+dfc: 1
+name: product
+inputs: {{a: "f8e4m3[64, 256]", b: "f8e4m3[64, 256]", s: "f32[64]", n: "i32[1]"}}
+inouts: {{c: "f32[64, 64]"}}
+{indices}
+stages:
+  - map: |
+      {statement}
+workload:
+  n: 200
+"""
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "c[i, j] = sum(k: where(k < n[0], a[i, k] * b[j, k], 0))",
+        "c[i, j] = sum(k: a[i, k] * s[i] * b[j, k] / s[j])",
+        "c[i, j] += a[i, k] * b[j, k]",
+    ],
+    ids=["masked", "scaled", "added"],
+)
+def test_a_product_of_8_bit_floats_has_the_tensor_cores_tolerance(dfc, device, statement):
+    indices = "tasks: {i: 64, j: 64}\naxes: {k: 256}"
+    if "+=" in statement:
+        indices = "tasks: {i: 64, j: 64, k: 256}"
+    text = FLOAT8_PRODUCT.format(indices=indices, statement=statement)
+    dfc.check(dfc.write(text), device=device)
