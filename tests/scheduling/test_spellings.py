@@ -95,6 +95,28 @@ def test_a_masked_maximum_is_one_over_a_range(schedule_of, rows, longest):
     assert decisions(schedule_of(ranged)) == decisions(schedule_of(masked))
 
 
+CAPPED = """\
+dfc: 1
+name: capped
+inputs: {x: "f32[B, K]", n: "i32[B]", cap: i64, caps: "i64[1]"}
+outputs: {y: "f32[B]"}
+tasks: {b: B}
+axes: {k: "%s"}
+stages:
+  - map: |
+      y[b] = sum(k: x[b, k])
+workload: {B: 100000, K: 32, cap: 32, "caps[p]": 32, "n[b]": "K - b %% 3"}
+"""
+
+
+@pytest.mark.parametrize(
+    "bounds", ["min(n[b], cap)", "min(caps[0], n[b])", "max(K - cap, K - n[b]) .. K"]
+)
+def test_a_clamp_that_a_call_leaves_wide_open_does_not_become_the_range(dfc, device, bounds):
+    call = {"B": 9, "cap": 2**40, "caps[p]": 2**40}
+    dfc.check_call(dfc.write(CAPPED % bounds), call, device=device)
+
+
 def test_a_masked_factor_still_meets_the_nans_of_the_other(dfc, device):
     text = RAGGED % (
         "T",

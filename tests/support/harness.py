@@ -121,6 +121,14 @@ class Dfc:
         assert "to be judged" not in report, report
         return report
 
+    def check_call(self, program, call, *options, device):
+        """The same for another call, of the kernel that the program's own workload gets.
+
+        `--arg` would change the workload, and with it the schedule. A file of inputs does not."""
+        path = self.folder / "call.safetensors"
+        self("run", program, "--device=ref", "--save-inputs", path, *settings("--arg", call))
+        return self.check(program, "--inputs", path, *options, device=device)
+
 
 # Relative to an element, and to the root mean square of the nonzero ones.
 TOLERANCES = {"f32": 1e-4, "f16": 2e-3, "bf16": 1.2e-2, "f8e4m3": 0.07, "f8e5m2": 0.13}

@@ -7,6 +7,19 @@ typedef struct {
     int axis;
 } Mask;
 
+/* A scalar or a loaded number may be huge in a call that means "no limit" by it, so no loop may run
+ * up to one in place of the task's own bound. */
+static bool is_of_sizes(const Program *program, const Value *clamp) {
+    ValueList parts = values_under(program, &clamp, 1);
+    for (size_t i = 0; i < parts.count; i++) {
+        const Value *part = parts.items[i];
+        if (part->op == OP_LOAD ||
+            (part->op == OP_SYMBOL && !program->symbols.items[part->ref].is_size))
+            return false;
+    }
+    return !clamp->free;
+}
+
 /* The bound of a range around all tasks' own, if a clamp or a task's range tells it; or NULL. */
 static const Value *outer_bound(const Program *program, const Value *bound, bool is_upper) {
     if (!bound->free)
@@ -19,7 +32,7 @@ static const Value *outer_bound(const Program *program, const Value *bound, bool
         return end->free ? NULL : end;
     }
     for (int side = 0; side < 2 && bound->op == (is_upper ? OP_MIN : OP_MAX); side++)
-        if (!bound->operands[side]->free)
+        if (is_of_sizes(program, bound->operands[side]))
             return bound->operands[side];
     return NULL;
 }
