@@ -259,7 +259,7 @@ def test_a_long_product_on_fma_is_pipelined(dfc, device, term, b, pins, rows):
     found = artifact(dfc, text)
     assert found["pipeline"]["kind"] == pins.get("pipeline", "specialized")
     assert found["schedule"]["tiles"]["i"]["size"] == rows
-    dfc.check(dfc.write(text), *settings("--arg", {"M": 131, "N": 72, "K": 260}), device=device)
+    dfc.check_call(dfc.write(text), {"M": 261, "N": 136, "K": 100}, device=device)
 
 
 def test_a_blocked_product_may_be_split(dfc, device):

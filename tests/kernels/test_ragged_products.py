@@ -47,12 +47,12 @@ PINS = [{}, {"multiply": "mma.sync"}, {"orient": "swapped"}, {"pipeline": "async
 @pytest.mark.parametrize("bounds", ["i + 1", "j .. N", "j .. i + 1"])
 def test_a_triangular_product(dfc, device, bounds, pins):
     program = dfc.write(TRIANGLE.format(type="bf16", range=bounds, poison="inf"))
-    dfc.check(program, "--arg=N=144", *settings("--schedule", pins), device=device)
+    dfc.check_call(program, {"N": 144}, *settings("--schedule", pins), device=device)
 
 
 def test_a_triangular_product_of_8_bit_floats(dfc, device):
     program = dfc.write(TRIANGLE.format(type="f8e4m3", range="i + 1", poison="nan"))
-    dfc.check(program, "--arg=N=144", device=device)
+    dfc.check_call(program, {"N": 144}, device=device)
 
 
 def attend(dfc, device, sizes, pins, **parts):
@@ -63,8 +63,8 @@ def attend(dfc, device, sizes, pins, **parts):
         "queries": 4096,
         "width": 64,
     } | parts
-    options = [*settings("--arg", {"H": 1} | sizes), *settings("--schedule", pins)]
-    dfc.check(dfc.write(ATTENTION.format(**parts)), *options, device=device)
+    program = dfc.write(ATTENTION.format(**parts))
+    dfc.check_call(program, {"H": 1} | sizes, *settings("--schedule", pins), device=device)
 
 
 @pytest.mark.parametrize("pins", PINS, ids=str)
