@@ -89,8 +89,9 @@ static void write_slice(Emitter *emitter, TraceRange range, Reg began, SliceFact
 
 void trace_phase(Emitter *emitter, const char *name, Reg began, SliceFacts facts) {
     if (began)
-        write_slice(emitter, (TraceRange){name, role_lane(emitter->role), TRACE_OF_COMPILER}, began,
-                    facts, emit_bool(emitter->builder, true));
+        write_slice(emitter,
+                    (TraceRange){name, role_lane(emitter->arena, emitter->role), TRACE_OF_COMPILER},
+                    began, facts, emit_bool(emitter->builder, true));
 }
 
 void emit_mark(Emitter *emitter, const TileOp *op) {

@@ -7,17 +7,16 @@ enum {
 };
 
 static const AtomInfo atoms[ATOM_COUNT] = {
-    [ATOM_PLAIN] = {"plain", .threads = 1},
-    [ATOM_FFMA] = {"ffma", T_FMA, 1, false, {REGISTERS, REGISTERS}, 1, 1, 4},
-    [ATOM_MMA] = {"mma.sync", T_MMA, WARP_SIZE, false, {REGISTERS, REGISTERS}, 16, 8, 32},
-    [ATOM_WGMMA] =
-        {"wgmma", T_GROUP_MMA, GROUP_SIZE, true, {REGISTERS | SHARED, SHARED}, 64, 256, 32},
-    [ATOM_LOAD_STORE] = {"ld.st", T_LOAD_GLOBAL, 1, false, .spaces = {GLOBAL, SHARED}},
-    [ATOM_CP_ASYNC] = {"cp.async", T_COPY_ASYNC, 1, true, .spaces = {GLOBAL, SHARED}},
-    [ATOM_TMA] = {"tma", T_COPY_TENSOR, 1, true, .spaces = {GLOBAL | SHARED, GLOBAL | SHARED}},
-    [ATOM_LDMATRIX] = {"ldmatrix", T_LOAD_MATRIX, WARP_SIZE, .spaces = {SHARED, REGISTERS}},
-    [ATOM_STMATRIX] = {"stmatrix", T_STORE_MATRIX, WARP_SIZE, .spaces = {REGISTERS, SHARED}},
-    [ATOM_SHUFFLE] = {"shfl", T_SHUFFLE, WARP_SIZE, .spaces = {GLOBAL, REGISTERS}},
+    [ATOM_PLAIN] = {.name = "plain"},
+    [ATOM_FFMA] = {"ffma", {REGISTERS, REGISTERS}, .depth_bytes = 4},
+    [ATOM_MMA] = {"mma.sync", {REGISTERS, REGISTERS}, .depth_bytes = 32},
+    [ATOM_WGMMA] = {"wgmma", {REGISTERS | SHARED, SHARED}, .asynchronous = true, .depth_bytes = 32},
+    [ATOM_LOAD_STORE] = {"ld.st", .spaces = {GLOBAL, SHARED}},
+    [ATOM_CP_ASYNC] = {"cp.async", {GLOBAL, SHARED}, .asynchronous = true},
+    [ATOM_TMA] = {"tma", {GLOBAL | SHARED, GLOBAL | SHARED}, .asynchronous = true},
+    [ATOM_LDMATRIX] = {"ldmatrix", .spaces = {SHARED, REGISTERS}},
+    [ATOM_STMATRIX] = {"stmatrix", .spaces = {REGISTERS, SHARED}},
+    [ATOM_SHUFFLE] = {"shfl", .spaces = {GLOBAL, REGISTERS}},
 };
 
 const AtomInfo *atom_info(Atom atom) {

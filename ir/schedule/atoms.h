@@ -35,13 +35,10 @@ enum { ROWS, COLUMNS }; /* the sides of a product: operands A and B */
 
 typedef struct {
     const char *name;
-    Opcode opcode;
-    int threads; /* that issue one instruction together */
-    bool asynchronous;
     /* Where operands A and B may lie, or the source and the destination: sets of SPACE_BIT. */
     unsigned spaces[2];
-    /* The largest product of one instruction; all 0 if it multiplies nothing. */
-    int rows, columns, depth_bytes;
+    bool asynchronous;
+    int depth_bytes; /* of each factor that one instruction sums over; 0 if it multiplies nothing */
 } AtomInfo;
 
 const AtomInfo *atom_info(Atom atom);

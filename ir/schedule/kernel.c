@@ -17,6 +17,12 @@ IndexSet mirror_indices(const Mirror *mirror) {
     return indices;
 }
 
+const char *role_lane(Arena *arena, int role) {
+    return role == 0   ? "compute warps"
+           : role == 1 ? "copy warps"
+                       : arena_format(arena, "copy warps %d", role);
+}
+
 int part_state_bytes(Type type, IndexSet indices, const int *sizes) {
     return round_up((int)tile_elements(indices, sizes) * type_bytes(type), SWIZZLE_LINE);
 }
@@ -55,6 +61,9 @@ const char *pipelining_fault(const KernelFrame *frame, const Pipelining *pipelin
         if (ring->stages < 2 &&
             (pipelining->kind == PIPELINE_DOUBLE || pipelining->kind == PIPELINE_ASYNC))
             return "this pipeline needs two stages or more";
+        /* A round frees the stage before its own, which it could never get without a second. */
+        if (ring->stages < 2 && !ring->once && pipelining->overlap == OVERLAP_IN_FLIGHT)
+            return "products in flight need two stages or more";
     }
     return pipelining->overlap == OVERLAP_DEFERRED && !pipelining->peeled
                ? "only a peeled loop can defer products"

@@ -133,7 +133,7 @@ typedef struct {
      * workspace, or that a ragged task which is no task of the tile scheduler's does; else NULL. */
     const Value *longest[MAX_INDICES];
     const Value *slot_bytes; /* of all edges; or NULL */
-    /* Its copies wait for the nest before, and nothing else need. */
+    /* It reads edges only by way of its rings, so only the copies wait for the nest before. */
     bool copies_wait;
 } NestTiles;
 
@@ -153,8 +153,7 @@ typedef struct {
 
 /* The order in which whole task tiles go to CTAs. */
 typedef struct {
-    /* A CTA draws the number of its next tile from an atomic counter, since tiles differ in length.
-     */
+    /* Tiles differ in length, so a CTA draws its next tile's number from an atomic counter. */
     bool tickets;
     IndexSet reversed; /* tasks whose later tiles are longer, and so come first */
     /* The tiles that run at once form a block, which reads less than a strip: `band` tiles of
@@ -221,13 +220,10 @@ static inline int role_threads(const KernelFrame *frame, int role) {
     return frame->roles.items[role].warps * WARP_SIZE;
 }
 
-/* The lane of a trace that shows the compiler's own phases of a role. */
-static inline const char *role_lane(int role) {
-    return role ? "copy warps" : "compute warps";
-}
+/* The lane of a trace that shows the compiler's own phases of a role. Each has its own. */
+const char *role_lane(Arena *arena, int role);
 
-/* Whether the layout is valid for tiles of these sizes, and needs no more threads than role 0 has.
- */
+/* Whether the layout is valid for tiles of these sizes, and role 0 has the threads for it. */
 bool frame_holds_layout(const KernelFrame *frame, const Layout *layout, const int *sizes);
 /* The invariant of the frame that is broken, or NULL. */
 const char *frame_fault(const KernelFrame *frame);

@@ -87,13 +87,15 @@ static const char *argument_fault(const TileOp *op) {
 
 static const char *contraction_fault(const TileOp *op) {
     const AtomInfo *atom = atom_info(op->contract.atom);
-    if (!atom->rows || !operand(op, ROWS) || !operand(op, COLUMNS) || !op->axes)
+    if (!atom->depth_bytes || !operand(op, ROWS) || !operand(op, COLUMNS) || !op->axes)
         return "it lacks an atom, a factor or an axis";
     for (int side = 0; side < 2; side++)
         if (!(atom->spaces[side] &
               SPACE_BIT(op->contract.fit->in_shared[side] ? SPACE_SHARED : SPACE_REGISTERS)) ||
             (tile_buffer(operand(op, (size_t)side)) && !op->contract.fit->in_shared[side]))
             return "a factor is not where its atom reads it";
+    if (op->contract.asynchronous && op->masked)
+        return "a product with masks must be checked at once, and cannot run in the background";
     return op->contract.asynchronous && !atom->asynchronous
                ? "its atom cannot run in the background"
                : NULL;

@@ -107,6 +107,22 @@ def test_broken_tile_ir(tmp_path, old, new, wanted):
     assert message.startswith(place) and "invalid after parsing" in message and wanted in message
 
 
+@pytest.mark.parametrize(
+    ("edits", "wanted"),
+    [
+        ([("right stages=2", "right stages=1")], "products in flight need two stages"),
+        (
+            [("part=tail", "part=tail asynchronous"), ("j:1 axes=[k]", "j:1 axes=[k] masked=[k]")],
+            "a product with masks must be checked at once",
+        ),
+    ],
+)
+def test_products_in_flight_that_would_hang_or_lose_their_masks(tmp_path, edits, wanted):
+    path = tmp_path / "broken.tile"
+    path.write_text(edited(KERNEL, *edits))
+    assert wanted in tile_opt("passes", path, status=1).stderr
+
+
 def test_once_laid_out_every_value_has_the_layout_that_its_users_take(tmp_path):
     text = (CASES / "layouts" / "converted_once.tile").read_text()
     path = tmp_path / "broken.tile"

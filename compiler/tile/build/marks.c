@@ -107,7 +107,7 @@ void mark_merge(Build *build) {
 int phase_begin(Build *build, const char *name) {
     if (!build->builder.kernel->traced)
         return -1;
-    int range = add_range(build, (TraceRange){name, role_lane(0), TRACE_OF_COMPILER});
+    int range = add_range(build, (TraceRange){name, role_lane(build->arena, 0), TRACE_OF_COMPILER});
     tile_emit(&build->builder, &(TileOp){TILE_MARK, .mark.range = range});
     return range;
 }
