@@ -9,7 +9,8 @@
 
 enum { MOST_EARLY_WORDS = 8 }; /* that a thread loads before a pipelined fold, for after it */
 
-NestTiles freeze_tiles(const Sketch *sketch) {
+/* Without the tensors' hazards and places. */
+static NestTiles freeze_tiles(const Sketch *sketch) {
     int folded = folded_index(sketch);
     NestTiles tiles = {
         sketch->program,

@@ -6,10 +6,9 @@
 
 /* For a stage graph, `sketch` is its lead. */
 const KernelSchedule *freeze_schedule(const Sketch *sketch);
-/* Without its tensors' places. */
-NestTiles freeze_tiles(const Sketch *sketch);
 
-/* mapping.c. Only the sketch's own tiling has buffers, and products that overlap. */
+/* mapping.c. `tiling` is the sketch's own, or that of a slice of its merge, which has no buffers.
+ */
 Mapping freeze_mapping(const Sketch *sketch, const Tiling *tiling);
 Fit product_fit(const Product *product);
 

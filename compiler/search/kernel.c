@@ -1,4 +1,6 @@
-/* The passes of the lowering, in order. */
+/* The search for one kernel. It takes the decisions in order, on a Sketch, then freezes that and
+ * has compiler/tile and compiler/emit carry it out. If the result needs too much shared memory, it
+ * takes fewer stages, and then smaller tiles. */
 #include "compiler/search/freeze.h"
 #include "compiler/search/loops/loops.h"
 #include "compiler/search/scheduler/selection.h"
@@ -118,7 +120,7 @@ static bool has_room_for_maps(const Kernel *kernel, Diagnostics *quiet) {
                     METADATA_MAX_MAPS);
 }
 
-/* The same two loops as for one sketch. */
+/* What fit_kernel and realize do for one nest, for a stage graph. */
 static Lowered *fit_graph(const Sketch *whole, const Partition *partition, Diagnostics *quiet) {
     int room = whole->target->shared_bytes;
     for (int budget = room, bytes; budget;
@@ -165,7 +167,7 @@ static Lowered *lower_as_graph(Sketch *whole, const char **obstacle) {
     return lowered;
 }
 
-/* For a program without a reshare. */
+/* Prepares a program without a reshare to be cut into the nests of a stage graph. */
 static void take_apart(Sketch *sketch) {
     fold_long_products(sketch);
     lead_with_narrowest_fold(sketch);
@@ -274,6 +276,5 @@ bool lower(Lowered *result, const LowerInput *input, Arena *arena, Diagnostics *
             input->program->name, kernel->code.length, LONG_CODE);
         diagnose_hint(diagnostics, "pin smaller tiles, or split the program");
     }
-
     return true;
 }

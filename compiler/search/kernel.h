@@ -1,4 +1,4 @@
-/* The lowering: a program in the index IR becomes a kernel, with the reasons for each decision. */
+/* Compiles one nest: searches for its kernel's Schedule, and takes that down to thread IR. */
 #ifndef DFC_COMPILER_SEARCH_KERNEL_H
 #define DFC_COMPILER_SEARCH_KERNEL_H
 
@@ -29,8 +29,8 @@ typedef struct {
 
 /* A kernel at each level. */
 typedef struct {
-    const struct Sketch
-        *sketch; /* with the reasons for its decisions; of a stage graph, the lead */
+    /* With the reasons for its decisions. Of a stage graph, it is the lead nest's. */
+    const struct Sketch *sketch;
     const KernelSchedule *schedule;
     const TileKernel *tiles;
     Emitted emitted;
@@ -39,6 +39,7 @@ typedef struct {
 
 /* Leaves the input's program as it was. Remarks on speed are SEVERITY_PERFORMANCE diagnostics. */
 bool lower(Lowered *lowered, const LowerInput *input, Arena *arena, Diagnostics *diagnostics);
+
 /* The workload's time by the cost model, and what costs the most. */
 typedef struct {
     double us; /* infinite if `lower` would fail */

@@ -101,14 +101,14 @@ Mapping freeze_mapping(const Sketch *sketch, const Tiling *tiling) {
 
     /* The buffers of stores follow those of loads. */
     int buffers = (int)pipeline->buffers.count;
+    bool has_buffers = tiling == &sketch->tiling;
     for (size_t i = 0; i < analysis->accesses.count; i++) {
         const Access *access = &analysis->accesses.items[i];
-        bool is_own = tiling == &sketch->tiling;
-        OutletKind outlet = is_own ? pipeline->outlets[i].kind : OUTLET_DIRECT;
+        OutletKind outlet = has_buffers ? pipeline->outlets[i].kind : OUTLET_DIRECT;
         AccessSchedule *frozen = &mapping.accesses[i];
         *frozen = (AccessSchedule){access->tensor,
                                    .buffer = outlet == OUTLET_TENSOR ? buffers++
-                                             : is_own                ? pipeline->sources[i].buffer
+                                             : has_buffers           ? pipeline->sources[i].buffer
                                                                      : -1,
                                    .ahead = access->load && can_load_ahead(sketch, access->load),
                                    .tested_bytes = tested_bytes(sketch, access)};

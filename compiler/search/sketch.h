@@ -1,5 +1,6 @@
 /* A sketch is one kernel's schedule while the search is still filling it in, with the workload and
- * the pins that it is for. Nothing outside the search sees it. */
+ * the pins that it is for. Outside the search only compiler/report reads it, for the reasons behind
+ * each decision. Code is made from the frozen Schedule alone. */
 #ifndef DFC_COMPILER_SEARCH_SKETCH_H
 #define DFC_COMPILER_SEARCH_SKETCH_H
 
@@ -31,8 +32,8 @@ struct Sketch {
     Program *program;
     Analysis analysis;
     IndexProfile profile[MAX_INDICES];
-    double
-        extents[MAX_INDICES]; /* that tiles are chosen for: exact, or by the workload, or a guess */
+    /* That tiles are chosen for: exact, or by the workload, or a guess. */
+    double extents[MAX_INDICES];
 
     Tiling tiling;
     LIST(TileCandidate) tile_candidates; /* the chosen one first */

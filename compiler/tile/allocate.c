@@ -59,7 +59,7 @@ static int place_by_live_range(const Allocator *allocator, BufferKind kind, int 
             if (op->buffer.offset < other->offset + other->bytes &&
                 other->offset < op->buffer.offset + op->buffer.bytes) {
                 op->buffer.offset = round_up(other->offset + other->bytes, align);
-                k = SIZE_MAX;
+                k = SIZE_MAX; /* start again: the new place may meet an earlier buffer */
             }
         }
         LIST_PUSH(allocator->kernel->arena, live, op);

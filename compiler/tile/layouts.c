@@ -12,8 +12,9 @@ typedef struct {
     TileKernel *kernel;
     bool *anchored;     /* by id */
     Variant **variants; /* by id */
-    Layout **awaited;   /* by id: what the first user of an anchored value wants, if that is beside it */
-    int count;          /* of the ids that those have */
+    Layout *
+        *awaited; /* by id: what the first user of an anchored value wants, if that is beside it */
+    int count;    /* of the ids that those have */
 } Layouts;
 
 static bool is_plain_convert(const TileOp *op) {
@@ -39,7 +40,8 @@ static void propagate(Layouts *layouts, const TileBlock *block) {
             else if (operand->block != block || layout_equal(&wanted, &operand->layout))
                 layouts->awaited[operand->id] = NULL;
             else
-                layouts->awaited[operand->id] = arena_copy(layouts->kernel->arena, &wanted, 1, sizeof wanted);
+                layouts->awaited[operand->id] =
+                    arena_copy(layouts->kernel->arena, &wanted, 1, sizeof wanted);
         }
     }
 }
@@ -93,7 +95,8 @@ static void lay_out(TileBuilder *builder, TileOp *op, void *context) {
 
     /* A fresh result is converted at once, while the warps are still in step. */
     const Layout *awaited = ((Layouts *)context)->awaited[op->id];
-    if (awaited && op->opcode != TILE_READ && op->opcode != TILE_ARGUMENT && !(op->opcode == TILE_CONTRACT && op->contract.part))
+    if (awaited && op->opcode != TILE_READ && op->opcode != TILE_ARGUMENT &&
+        !(op->opcode == TILE_CONTRACT && op->contract.part))
         in_layout(context, builder, op, awaited);
 }
 
@@ -102,8 +105,8 @@ static void note_anchor(TileOp *op, void *context) {
 }
 
 void assign_layouts(TileKernel *kernel) {
-    Layouts layouts = {kernel, TILE_TABLE(kernel, bool), TILE_TABLE(kernel, Variant *), TILE_TABLE(kernel, Layout *),
-                       kernel->op_count};
+    Layouts layouts = {kernel, TILE_TABLE(kernel, bool), TILE_TABLE(kernel, Variant *),
+                       TILE_TABLE(kernel, Layout *), kernel->op_count};
     tile_walk(kernel->body, note_anchor, &layouts);
     propagate(&layouts, kernel->body);
     tile_rewrite(&(TileBuilder){.kernel = kernel}, kernel->body, lay_out, &layouts);

@@ -146,7 +146,8 @@ static void fill_once(const Loop *loop, int ring, TileOp *condition, TileOp *fre
     tile_close(loop->builder, branch);
 }
 
-static void mark_ends(const Loop *loop, RingSet rings, Event event) {
+/* Around the loop, for the rings whose stage serves all of it. An empty loop gets no stage. */
+static void wait_or_free_once(const Loop *loop, RingSet rings, Event event) {
     loop->builder->role = 0;
     if (!rings)
         return;
@@ -157,8 +158,9 @@ static void mark_ends(const Loop *loop, RingSet rings, Event event) {
     tile_close(loop->builder, branch);
 }
 
-/* What serves the whole loop is copied first, unless the last item may still hold its only stage:
- * then the first round's copies do not wait behind it. */
+/* A tile that serves the whole loop, as Q does in attention, is copied before it. If its ring has
+ * one stage, the item before may still hold that. So in all items but the first it is copied after
+ * the first round's tiles, which would otherwise wait behind it. */
 static void pipeline_with_producers(Loop *loop, const TileBlock *body) {
     TileBuilder *builder = loop->builder;
     TileOp *fresh[MOST_RINGS] = {0}, *early[MOST_RINGS] = {0};
@@ -174,7 +176,7 @@ static void pipeline_with_producers(Loop *loop, const TileBlock *body) {
         fill_once(loop, ring, early[ring] ? tile_scalar(builder, OP_AND, early[ring], any) : any,
                   fresh[ring]);
     }
-    mark_ends(loop, once, EVENT_FULL);
+    wait_or_free_once(loop, once, EVENT_FULL);
 
     builder->block = loop->loop->regions.items[FOR_BODY];
     FOR_EACH_RING (ring, loop->rings & ~once) {
@@ -196,7 +198,7 @@ static void pipeline_with_producers(Loop *loop, const TileBlock *body) {
     FOR_EACH_RING (ring, loop->rings & ~once)
         tile_signal(builder, EVENT_FREE, ring, NULL);
     tile_close(builder, loop->loop);
-    mark_ends(loop, once, EVENT_FREE);
+    wait_or_free_once(loop, once, EVENT_FREE);
 }
 
 /* An item that brings the start of one chunk into L2. */

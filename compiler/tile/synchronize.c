@@ -21,7 +21,8 @@ static void barrier(Synchronizer *state, TileBuilder *builder) {
     state->reading = state->written = state->for_async = false;
 }
 
-/* The pipeline has ordered the writes of vectors. */
+/* NULL for the writes that fill a ring through registers, to which `pipeline` has given barriers.
+ */
 static const TileOp *shared_buffer_written(const TileOp *op) {
     return op->opcode == TILE_WRITE && !op->move.vectors &&
                    tile_shared_layout(op->operands.items[WRITE_BUFFER])
@@ -30,13 +31,13 @@ static const TileOp *shared_buffer_written(const TileOp *op) {
 }
 
 static void before_write(Synchronizer *state, TileBuilder *builder, const TileOp *buffer) {
-    bool in_ring = tile_ring_of(buffer) >= 0, leaves = buffer->buffer.mirror && !in_ring;
-    if (leaves)
+    bool in_ring = tile_ring_of(buffer) >= 0, copied_out = buffer->buffer.mirror && !in_ring;
+    if (copied_out)
         tile_wait(builder, EVENT_COPIES_OUT, 0);
-    if (leaves || (state->reading && !in_ring))
+    if (copied_out || (state->reading && !in_ring))
         barrier(state, builder);
     state->written = true;
-    state->for_async |= leaves || state->feeds_wgmma[buffer->id] ||
+    state->for_async |= copied_out || state->feeds_wgmma[buffer->id] ||
                         (in_ring && builder->kernel->frame.target->tensor_copies);
 }
 
@@ -64,8 +65,7 @@ static void synchronize(TileBuilder *builder, TileOp *op, void *context) {
              (op->opcode == TILE_STORE && op->access.in_place && state->reading))
         barrier(state, builder);
 
-    /* The arrival can overtake loads that are still queued, and so can the copy that it lets start.
-     */
+    /* Freeing a stage lets TMA refill it, which could overtake reads that are still queued. */
     RingSet overtaken = state->uses.read_by_threads & state->filled_by_tma;
     if (is_ring_event(op, TILE_SIGNAL, EVENT_FREE, overtaken) ||
         is_ring_event(op, TILE_SIGNAL, EVENT_PREVIOUS_FREE, overtaken))

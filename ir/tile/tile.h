@@ -23,11 +23,12 @@ typedef enum {
     TILE_MASK,  /* (buffer?): a test against the ranges of the `masked` indices */
     TILE_COUNT, /* the number of tiles along `axes` */
     TILE_MAP,   /* (operands...): elementwise; an operand repeats along indices that it lacks */
-    /* (A, B, addend?): the sum over `axes` of A * B. Under ATOM_FFMA it is a TILE_REDUCE of the
-     * products. An `asynchronous` one starts at its commit, and has its value after a wait. */
+    /* (A, B, addend?): the sum over `axes` of A * B. By ATOM_FFMA each thread sums only its own
+     * terms, and a TILE_REDUCE combines the threads. An `asynchronous` one starts at its commit,
+     * and has its value after a wait. */
     TILE_CONTRACT,
     /* (terms, start): combines each thread's own terms along `axes` with its `start`.
-     * (partial, scratch): with `threads`, combines the threads instead. */
+     * (partial, scratch): with `across`, combines the threads instead. */
     TILE_REDUCE,
     /* (term?, decay?, reset?, carry, scratch): along `axes`, from the buffer `carry`, which it
      * brings up to the tile's end. */
@@ -289,7 +290,7 @@ struct TileOp {
 
     Location location;
     const void *origin;  /* the load or statement that the artifact reports it under; or NULL */
-    TileOp *original;    /* that it is in another layout */
+    TileOp *original;    /* of which it is a copy in another layout */
     TileOp *replacement; /* that a rewrite has put in its place */
 };
 

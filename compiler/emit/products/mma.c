@@ -40,9 +40,9 @@ static void multiply_once(Emitter *emitter, const Fit *fit, const Tile *operands
 static void multiply_steps(Emitter *emitter, const Fit *fit, const Tile *operands,
                            const Point *steps, size_t count, Tile *sums) {
     Builder *builder = emitter->builder;
-    bool afresh = fit_is_float8(fit);
+    bool sums_apart = fit_is_float8(fit);
     Reg zero = zero_sum(emitter, fit);
-    Reg opaque = afresh ? opaque_zero(emitter) : 0;
+    Reg opaque = sums_apart ? opaque_zero(emitter) : 0;
     LIST(Accumulators) all = {0};
     for (int i = 0; i < sums->fragment.count; i++) {
         Accumulators accumulators = {fragment_point(&sums->fragment, i), {0}};
@@ -51,7 +51,7 @@ static void multiply_steps(Emitter *emitter, const Fit *fit, const Tile *operand
             continue;
         for (int k = 0; k < 4; k++) {
             int number = accumulator_at(fit, &sums->fragment, &accumulators.corner, k);
-            accumulators.sums[k] = afresh || number < 0 ? zero : sums->elements[number];
+            accumulators.sums[k] = sums_apart || number < 0 ? zero : sums->elements[number];
         }
         LIST_PUSH(emitter->arena, all, accumulators);
     }
@@ -63,7 +63,7 @@ static void multiply_steps(Emitter *emitter, const Fit *fit, const Tile *operand
         Reg sum = all.items[i / 4].sums[i % 4];
         if (number >= 0)
             sums->elements[number] =
-                afresh ? emit_binary(builder, T_ADD, sums->elements[number], sum) : sum;
+                sums_apart ? emit_binary(builder, T_ADD, sums->elements[number], sum) : sum;
     }
 }
 

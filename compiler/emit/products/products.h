@@ -1,4 +1,4 @@
-/* Contractions on the tensor cores. */
+/* Contractions, by FFMA or on the tensor cores. */
 #ifndef DFC_COMPILER_EMIT_PRODUCTS_PRODUCTS_H
 #define DFC_COMPILER_EMIT_PRODUCTS_PRODUCTS_H
 

@@ -11,8 +11,8 @@ enum { GROUP_BITS = LANE_BITS + 2, MOST_BLOCKS = 32, ADDRESS_BITS = 18 };
 typedef struct Wgmma {
     const TileOp *op;
     LIST(Reg) words; /* of operand A, unless it is in shared memory */
-    Tile sums;       /* as a Multiplier takes them */
-    bool fresh;      /* the next step ignores them */
+    Tile sums;       /* the accumulators; an element that is 0 has no register, and is left out */
+    bool fresh;      /* the next step overwrites them, and does not add to them */
 } Wgmma;
 
 /* An operand that is read in place. */
@@ -43,10 +43,10 @@ static PointList row_corners(Emitter *emitter, const Fit *fit) {
 /* Gathers the addend, and packs operand A if that comes from registers. */
 static Wgmma *prepare(Emitter *emitter, const TileOp *op, Tile sums, bool fresh) {
     const Fit *fit = op->contract.fit;
-    Wgmma *group = ARENA_NEW(emitter->arena, Wgmma);
-    *group = (Wgmma){op, .sums = sums, .fresh = fresh};
+    Wgmma *wgmma = ARENA_NEW(emitter->arena, Wgmma);
+    *wgmma = (Wgmma){op, .sums = sums, .fresh = fresh};
     if (fit->in_shared[ROWS])
-        return group;
+        return wgmma;
 
     Tile rows = operand_tile(emitter, op, ROWS);
     PointList steps = depth_steps(emitter, op), corners = row_corners(emitter, fit);
@@ -55,9 +55,9 @@ static Wgmma *prepare(Emitter *emitter, const TileOp *op, Tile sums, bool fresh)
         Reg words[4];
         operand_words(emitter, fit, ROWS, &rows, &point, words);
         for (int k = 0; k < 4; k++)
-            LIST_PUSH(emitter->arena, group->words, words[k]);
+            LIST_PUSH(emitter->arena, wgmma->words, words[k]);
     }
-    return group;
+    return wgmma;
 }
 
 /* A zero that seems to change in every round of the innermost loop. ptxas would hoist the
@@ -75,13 +75,13 @@ static Reg unhoistable_zero(Emitter *emitter) {
     return emit_binary(builder, T_SHIFT_RIGHT, round, emit_i32(builder, 31));
 }
 
-static Matrix matrix_of(Emitter *emitter, const Wgmma *group, int side) {
+static Matrix matrix_of(Emitter *emitter, const Wgmma *wgmma, int side) {
     Builder *builder = emitter->builder;
-    const Fit *fit = group->op->contract.fit;
-    const TileOp *buffer = group->op->operands.items[side];
+    const Fit *fit = wgmma->op->contract.fit;
+    const TileOp *buffer = wgmma->op->operands.items[side];
     int ring = tile_ring_of(buffer);
     View view = view_of(emitter, buffer);
-    record_transfer(emitter, group->op->contract.origins[side],
+    record_transfer(emitter, wgmma->op->contract.origins[side],
                     (Transfer){VECTOR_BYTES, .by_descriptor = true}, &fit->operands[side]);
     Matrix matrix = {.layout = *view.layout};
     matrix_form(&matrix.form, fit, side, view.layout);
@@ -124,7 +124,7 @@ static int by_offset(const void *left, const void *right) {
 
 /* One product's instructions, while they are being emitted. */
 typedef struct {
-    Wgmma *group;
+    Wgmma *wgmma;
     const Fit *fit;
     Matrix matrices[2];
     int row_step;
@@ -132,12 +132,12 @@ typedef struct {
     int *offsets;              /* theirs */
 } Issue;
 
-static Issue issue_create(Emitter *emitter, Wgmma *group) {
-    const Fit *fit = group->op->contract.fit;
-    Issue issue = {group, .fit = fit};
+static Issue issue_create(Emitter *emitter, Wgmma *wgmma) {
+    const Fit *fit = wgmma->op->contract.fit;
+    Issue issue = {wgmma, .fit = fit};
     for (int side = 0; side < 2; side++)
         if (fit->in_shared[side])
-            issue.matrices[side] = matrix_of(emitter, group, side);
+            issue.matrices[side] = matrix_of(emitter, wgmma, side);
     if (fit->in_shared[ROWS]) {
         int offsets[ROW_BLOCKS];
         matrix_row_blocks(fit, &issue.matrices[ROWS].layout, offsets);
@@ -159,13 +159,13 @@ static Issue issue_create(Emitter *emitter, Wgmma *group) {
 }
 
 static Reg *accumulator_of(const Issue *issue, const Point *rows, size_t block, int k) {
-    const Tile *sums = &issue->group->sums;
+    const Tile *sums = &issue->wgmma->sums;
     Point corner = point_sum(rows, &issue->columns.items[block].corner);
     return &sums->elements[accumulator_at(issue->fit, &sums->fragment, &corner, k)];
 }
 
 /* Emits one instruction, for as many blocks from `first` as it can take, and returns their number.
- */
+ * A block whose accumulators have no registers is skipped. */
 static int multiply_blocks(Emitter *emitter, Issue *issue, const Point *rows, const Point *depth,
                            const Reg *words, size_t first) {
     Builder *builder = emitter->builder;
@@ -178,6 +178,7 @@ static int multiply_blocks(Emitter *emitter, Issue *issue, const Point *rows, co
     if (!blocks)
         return 1;
     blocks = matrix_run(&matrices[COLUMNS].form, issue->offsets + first, blocks, &step);
+    /* For integers, an instruction of more than 32 columns must have a multiple of 16. */
     blocks -= !type_is_float(fit->type) && blocks > 4 ? blocks % 2 : 0;
 
     Reg operands[4 * MOST_BLOCKS + 6], *places[4 * MOST_BLOCKS];
@@ -188,7 +189,7 @@ static int multiply_blocks(Emitter *emitter, Issue *issue, const Point *rows, co
     }
     Point start = point_sum(rows, depth),
           columns = point_sum(&start, &issue->columns.items[first].corner);
-    operands[count++] = emit_bool(builder, !issue->group->fresh);
+    operands[count++] = emit_bool(builder, !issue->wgmma->fresh);
     operands[count++] = descriptor(emitter, &matrices[COLUMNS], &columns, step);
     for (int k = 0; k < (words ? 4 : 1); k++)
         operands[count++] =
@@ -205,13 +206,13 @@ static int multiply_blocks(Emitter *emitter, Issue *issue, const Point *rows, co
 }
 
 static void issue_steps(Emitter *emitter, Issue *issue, size_t first, size_t count) {
-    Wgmma *group = issue->group;
-    PointList steps = depth_steps(emitter, group->op), corners = row_corners(emitter, issue->fit);
+    Wgmma *wgmma = issue->wgmma;
+    PointList steps = depth_steps(emitter, wgmma->op), corners = row_corners(emitter, issue->fit);
     for (size_t step = first; step < steps.count && step - first < count;
-         step++, group->fresh = false) {
+         step++, wgmma->fresh = false) {
         for (size_t row = 0; row < corners.count; row++) {
             const Reg *words =
-                group->words.count ? group->words.items + 4 * (step * corners.count + row) : NULL;
+                wgmma->words.count ? wgmma->words.items + 4 * (step * corners.count + row) : NULL;
             for (size_t block = 0; block < issue->columns.count;)
                 block += (size_t)multiply_blocks(emitter, issue, &corners.items[row],
                                                  &steps.items[step], words, block);
@@ -223,12 +224,12 @@ static void issue_steps(Emitter *emitter, Issue *issue, size_t first, size_t cou
 static void tie(Emitter *emitter, Opcode opcode, int pending, Wgmma **products, size_t count) {
     LIST(Reg *) places = {0};
     for (size_t k = 0; k < count; k++) {
-        Wgmma *group = products[k];
-        for (int i = 0; !group->fresh && i < group->sums.fragment.count; i++)
-            if (group->sums.elements[i])
-                LIST_PUSH(emitter->arena, places, &group->sums.elements[i]);
-        for (size_t i = 0; i < group->words.count; i++)
-            LIST_PUSH(emitter->arena, places, &group->words.items[i]);
+        Wgmma *wgmma = products[k];
+        for (int i = 0; !wgmma->fresh && i < wgmma->sums.fragment.count; i++)
+            if (wgmma->sums.elements[i])
+                LIST_PUSH(emitter->arena, places, &wgmma->sums.elements[i]);
+        for (size_t i = 0; i < wgmma->words.count; i++)
+            LIST_PUSH(emitter->arena, places, &wgmma->words.items[i]);
     }
     Reg *operands = ARENA_ARRAY(emitter->arena, Reg, places.count);
     for (size_t i = 0; i < places.count; i++)
@@ -280,25 +281,25 @@ void await_products(Emitter *emitter, const TileOp *wait) {
 
 /* Sums of 8-bit floats start from zero, and are added to `sums` afterwards. */
 static Tile add_product(Emitter *emitter, const TileOp *op, Tile sums, bool fresh) {
-    Wgmma *group = prepare(emitter, op, sums, fresh);
+    Wgmma *wgmma = prepare(emitter, op, sums, fresh);
     size_t steps = depth_steps(emitter, op).count, batch = steps_per_sum(op, steps);
-    bool afresh = fit_is_float8(op->contract.fit);
+    bool sums_apart = fit_is_float8(op->contract.fit);
     for (size_t done = 0; done < steps; done += batch) {
-        Tile before = group->fresh ? (Tile){0} : group->sums;
-        group->sums = tile_spread(emitter, &group->sums, &op->layout, op->indices);
-        for (int i = 0; afresh && i < before.fragment.count; i++)
-            group->sums.elements[i] = before.elements[i] ? emit_f32(emitter->builder, 0) : 0;
-        group->fresh |= afresh;
+        Tile before = wgmma->fresh ? (Tile){0} : wgmma->sums;
+        wgmma->sums = tile_spread(emitter, &wgmma->sums, &op->layout, op->indices);
+        for (int i = 0; sums_apart && i < before.fragment.count; i++)
+            wgmma->sums.elements[i] = before.elements[i] ? emit_f32(emitter->builder, 0) : 0;
+        wgmma->fresh |= sums_apart;
         ping_pong_wait(emitter);
-        issue_group(emitter, &group, 1, done, batch);
+        issue_group(emitter, &wgmma, 1, done, batch);
         ping_pong_signal(emitter);
-        tie(emitter, T_GROUP_WAIT, 0, &group, 1);
-        for (int i = 0; afresh && i < before.fragment.count; i++)
+        tie(emitter, T_GROUP_WAIT, 0, &wgmma, 1);
+        for (int i = 0; sums_apart && i < before.fragment.count; i++)
             if (before.elements[i])
-                group->sums.elements[i] = emit_binary(emitter->builder, T_ADD, before.elements[i],
-                                                      group->sums.elements[i]);
+                wgmma->sums.elements[i] = emit_binary(emitter->builder, T_ADD, before.elements[i],
+                                                      wgmma->sums.elements[i]);
     }
-    return group->sums;
+    return wgmma->sums;
 }
 
 Tile multiply_by_wgmma(Emitter *emitter, const TileOp *op) {

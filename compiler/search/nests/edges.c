@@ -90,7 +90,8 @@ static int innermost_of(const Draft *draft, const Strides *order, IndexSet left)
     return best;
 }
 
-const Value *materialise(Draft *draft, const Value *value, const char *name) {
+/* Adds the temporary and its store, and returns the load. */
+static const Value *materialise(Draft *draft, const Value *value, const char *name) {
     Program *program = draft->program;
     Strides order = order_of(draft, temporary_indices(program, value));
     const Value *shape[MAX_RANK], *subscripts[MAX_RANK];

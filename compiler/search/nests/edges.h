@@ -25,8 +25,6 @@ size_t cut_long_chains(Draft *draft);
 
 /* Whether a temporary could hold the value: no fold changes it, and a launch can size it. */
 bool can_materialise(const Draft *draft, const Value *value);
-/* Adds the temporary and its store, and returns the load. */
-const Value *materialise(Draft *draft, const Value *value, const char *name);
 
 /* repack.c */
 

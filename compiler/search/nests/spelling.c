@@ -54,7 +54,8 @@ static IndexSet find_independent(const Program *program) {
     return indices;
 }
 
-/* As tasks, these repeat no reduction and no fold, and share tiles with their neighbours. */
+/* The plain ones of `indices`: as tasks, they repeat no reduction and no fold, and share tiles with
+ * their neighbours. They always become tasks. */
 static IndexSet find_plain(const Program *written, IndexSet indices) {
     Program *program = program_copy(written);
     simplify_values(program);
@@ -68,6 +69,7 @@ static IndexSet find_plain(const Program *written, IndexSet indices) {
     return indices;
 }
 
+/* Of the `indices`, those in `tasks` become tasks, and the rest axes. */
 static const LowerInput *with_tasks(const LowerInput *input, IndexSet indices, IndexSet tasks) {
     IndexSet written = input->program->tasks & indices;
     if (written == tasks)
@@ -78,7 +80,8 @@ static const LowerInput *with_tasks(const LowerInput *input, IndexSet indices, I
     return with_program(input, program);
 }
 
-/* The others are axes, unless some are clearly quicker as tasks. */
+/* The independent indices that are not plain become axes, unless some are clearly quicker as tasks.
+ */
 static const LowerInput *choose_kinds(const LowerInput *input, KnownPrices *prices) {
     IndexSet independent = find_independent(input->program);
     IndexSet open = independent & ~find_plain(input->program, independent);

@@ -1,4 +1,4 @@
-/* The tiles of a matrix product that runs on FMA. Each thread keeps a square block of sums in
+/* The tiles of a matrix product that runs on FMA. Each thread keeps a block of sums in
  * registers, so that every element which it reads from shared memory serves several of them. */
 #include "compiler/search/sketch.h"
 

@@ -48,10 +48,10 @@ void size_for_streaming(const Sketch *sketch, Tiling *tiling);
 const Value *find_blocked_product(const Sketch *sketch, const ValueList *live);
 /* False, with nothing changed, unless the program is one matrix product of some size. */
 bool size_for_blocks(Sketch *sketch);
-/* Why the target or the program cannot have the tiling's pipeline, or NULL. */
-const char *pipeline_objection(const Sketch *sketch, const Tiling *tiling);
 /* The same, unless it reduces windows that overlap. */
 bool size_for_windows(const Sketch *sketch, Tiling *tiling);
+/* Why the target or the program cannot have the tiling's pipeline, or NULL. */
+const char *pipeline_objection(const Sketch *sketch, const Tiling *tiling);
 /* How far the value that is furthest over its budget of registers is, as a share of that; or 0. */
 double holding_excess(const Tiling *tiling);
 /* Gives the pinned sizes and warps their values, and finds the looped axes. */
