@@ -170,3 +170,32 @@ def test_more_products_than_a_graph_has_tensor_maps_for_stay_one_kernel(dfc):
     assert "stage_graph" not in plan_of(dfc, "", *LARGE, program=source)["scheduler"]["selected"]
     refusal = dfc("plan", source, *LARGE, *pins("policy=stage_graph"), status=1).stderr
     assert "more than 30 tensor maps" in refusal
+
+
+# so_far is 1 in every chunk, if `seen` is read before the next chunk advances it.
+STATE_IN_A_FACTOR = """\
+dfc: 1
+name: running
+inputs: {q: "bf16[M, 64]", k: "bf16[T, 64]", v: "bf16[T, 64]", x: "f32[W]"}
+outputs: {out: "f32[M, 64]"}
+tasks: {i: M}
+axes: {t: T, d: 64, w: W}
+stages:
+  - partial:
+      over: t
+      state: {"seen[w]": 0, "o[d]": 0}
+      body: |
+        s[t] = sum(d: q[i, d] * k[t, d])
+        so_far = max(w: seen[w]) - min(t: f32(t)) + 1
+        o[d] = o[d] + sum(t: bf16(s[t] * so_far) * v[t, d])
+        seen[w] = seen[w] + sum(t: 1.0)
+  - finalize: |
+      out[i, d] = o[d]
+workload: {M: 128, T: 256, W: 40}
+"""
+
+
+@pytest.mark.parametrize("waves", ["intrawave", "interwave"])
+def test_a_deferred_product_reads_a_state_in_the_workspace_in_time(dfc, device, waves):
+    options = pins(f"multiply=wgmma tile.i=128 tile.t=32 tile.w=32 waves={waves}")
+    dfc("check", dfc.write(STATE_IN_A_FACTOR), "--device", device, *options)

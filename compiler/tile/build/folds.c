@@ -141,10 +141,6 @@ static void advance_states(const Fold *fold) {
     for (int i = 0; i < count; i++)
         if (!has_part(build, gathered_term(build, first + i), PRODUCT_TAIL))
             advance_state(fold, i, bank);
-    if (bank) {
-        tile_write(&build->builder, fold->bank, bank);
-        tile_wait(&build->builder, EVENT_THREADS, 0);
-    }
     for (int i = 0; i < count; i++) {
         const Value *term = gathered_term(build, first + i);
         const Value *factor = has_part(build, term, PRODUCT_TAIL)
@@ -156,6 +152,12 @@ static void advance_states(const Fold *fold) {
     for (int i = 0; i < count; i++)
         if (has_part(build, gathered_term(build, first + i), PRODUCT_TAIL))
             advance_state(fold, i, bank);
+
+    /* The next chunk overwrites the bank that this one reads, as a tail's factor may have too. */
+    if (bank) {
+        tile_write(&build->builder, fold->bank, bank);
+        tile_wait(&build->builder, EVENT_THREADS, 0);
+    }
 }
 
 /* The heads, and the products with a pipeline of their own, come first. */
