@@ -163,6 +163,32 @@ def test_a_range_holds_the_work_of_its_lines_and_no_other(dfc):
     assert 10 * trace.named("none")[0]["dur"] < trace.named("max")[0]["dur"]
 
 
+ACCUMULATED = """\
+dfc: 1
+name: folded
+inputs: {a: "f32[64, 512]", b: "f32[512, 64]"}
+outputs: {c: "f32[64, 64]"}
+tasks: {i: 64, j: 64}
+axes: {k: 512}
+stages:
+  - partial:
+      over: k
+      state: {s: 0}
+      body: |
+        with trace("chunk"):
+          s += sum(k: a[i, k] * b[k, j])
+  - finalize: c[i, j] = s
+"""
+
+
+def test_a_range_holds_the_sum_that_its_line_adds_to_a_state(dfc, tmp_path):
+    program = dfc.write(ACCUMULATED)
+    dfc("compile", program, "--trace", "--emit", "tile", "-o", tmp_path)
+    listing = (tmp_path / "folded.tile").read_text()
+    assert re.findall(r"mark ends|= contract", listing)[:2] == ["= contract", "mark ends"]
+    dfc.check(program, "--trace", device="emu")
+
+
 def test_ranges_of_different_lanes_may_cross(dfc):
     marks = ['begin("a", lane="one", payload=1)', 'begin("b", payload=2)', 'end("a")', 'end("b")']
     trace = Trace(dfc, dfc.write(SINGLE + "".join(f"      trace_{mark}\n" for mark in marks)))

@@ -25,7 +25,8 @@ typedef struct Memo Memo;
 
 typedef struct {
     TileOp *tiles[STATE_FINAL + 1]; /* by StateVersion */
-    TileOp *workspace, *bank;       /* of a state that lies there; and the bank that is current */
+    TileOp *next;             /* if a trace mark has had it built before the end of the chunk */
+    TileOp *workspace, *bank; /* of a state that lies there; and the bank that is current */
 } StateTiles;
 
 /* A factor that was left in shared memory. */
@@ -157,6 +158,8 @@ void build_stages(Build *build, int first, int end);
 
 void declare_states(Build *build, int nest);
 TileType state_type(const Build *build, int state);
+/* Builds a line's value now, in the form in which a state that it updates will take it. */
+void build_definition(Build *build, const Value *value);
 /* Over the chunks from `first` to `end`, or over all. Leaves the states' STATE_FINAL tiles. */
 void build_fold(Build *build, int stage, TileOp *first, TileOp *end);
 

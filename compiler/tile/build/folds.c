@@ -67,6 +67,17 @@ static TileOp *next_tile(Build *build, int state) {
                                  build_value(build, accumulation->addend));
 }
 
+void build_definition(Build *build, const Value *value) {
+    for (int state = 0; state < (int)build->program->states.count; state++) {
+        if (build->program->states.items[state].next == value &&
+            unfinished_reduction(build, state)) {
+            build->states[state].next = next_tile(build, state);
+            return;
+        }
+    }
+    build_value(build, value);
+}
+
 static void write_to_workspace(Build *build, int state, const Value *value, TileOp *bank) {
     TileType type = state_type(build, state);
     int loops = loops_open(build, type.indices, NULL, false);
@@ -125,9 +136,11 @@ static void advance_state(const Fold *fold, int i, TileOp *bank) {
     Build *build = fold->build;
     int number = fold->stage->first_state + i;
     const State *state = &build->program->states.items[number];
+    TileOp *next = build->states[number].next;
+    build->states[number].next = NULL;
     build->builder.location = state->location;
     if (fold->variables[i])
-        tile_write(&build->builder, fold->variables[i], next_tile(build, number));
+        tile_write(&build->builder, fold->variables[i], next ? next : next_tile(build, number));
     else
         write_to_workspace(build, number, state->next, bank);
 }

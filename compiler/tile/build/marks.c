@@ -92,7 +92,7 @@ void build_marks(Build *build, const Statement *statement) {
         if (statement_marks(statement))
             build_mark(build, mark, false);
         else if (can_build_early(build, statement->value))
-            build_value(build, statement->value);
+            build_definition(build, statement->value);
     }
 }
 
