@@ -262,6 +262,30 @@ def test_a_long_product_on_fma_is_pipelined(dfc, device, term, b, pins, rows):
     dfc.check_call(dfc.write(text), {"M": 261, "N": 136, "K": 100}, device=device)
 
 
+@pytest.mark.parametrize("pin", ["pipeline=prefetch", "pipeline=double", "stages=3"])
+def test_a_pipeline_on_fma_takes_a_factor_with_odd_rows(dfc, device, pin):
+    text = product("a[i, k] * b[k, j]", M=70, N=72, K=301) + "assume: N % 4 == 0\n"
+    dfc.check(dfc.write(text), "--schedule", pin, device=device)
+
+
+@pytest.mark.parametrize(("term", "b"), [("b[k, j]", "f32[K, N]"), ("b[j, k]", "f32[N, K]")])
+@pytest.mark.parametrize("side", [1536, 4096], ids=["split", "whole"])
+def test_a_pipelined_product_on_fma_does_not_spill(dfc, term, b, side):
+    text = product(f"a[i, k] * {term}", b, M=side, N=side, K=8192)
+    found = artifact(dfc, text + "assume: [K % 4 == 0, N % 4 == 0]\n")
+    assert found["resources"]["spill_bytes"] == 0
+
+
+@pytest.mark.parametrize("bounds", ["i + 1", "j .. K", "j .. i + 1"])
+@pytest.mark.parametrize("pin", ["pipeline=basic", "pipeline=specialized"])
+def test_a_product_on_fma_with_a_moving_range_is_blocked(dfc, device, bounds, pin):
+    text = product("a[i, k] * b[k, j]", M=2048, N=2048, K=2048).replace("k: K", f"k: {bounds}")
+    text += "assume: [K % 4 == 0, N % 4 == 0]\n"
+    assert tiles(dfc, text) == {"i": 128, "j": 128, "k": 16}
+    call = {"M": 140, "N": 136, "K": 140, "b[k, j]": "where(k == 77, inf, (j * k) % 5 - 2)"}
+    dfc.check(dfc.write(text), *settings("--arg", call), "--schedule", pin, device=device)
+
+
 def test_a_blocked_product_may_be_split(dfc, device):
     text = product("a[i, k] * b[k, j]", M=64, N=64, K=2100)
     assert artifact(dfc, text)["schedule"]["tiles"]["k"] == {"kind": "chunk", "size": 16}

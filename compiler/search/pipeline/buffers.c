@@ -72,8 +72,9 @@ static bool is_streamed(const Sketch *sketch, const Value *load) {
 }
 
 static BoxWishes wishes_of(const Sketch *sketch, const Use *use) {
+    bool is_async = sketch->tiling.pipeline >= PIPELINE_ASYNC; /* registers take whole vectors */
     if (!use->value)
-        return (BoxWishes){.rows = -1, .short_vectors = true};
+        return (BoxWishes){.rows = -1, .short_vectors = is_async};
     const Product *product = product_of(sketch, use);
     const Operand *operand = &product->operands[use->side];
     int inner = access_of_load(&sketch->analysis, use->load)->contiguous;
@@ -81,7 +82,7 @@ static BoxWishes wishes_of(const Sketch *sketch, const Use *use) {
     return (BoxWishes){rows.weight ? rows.index : -1, operand->in_place,
                        .apart = operand->in_place ? product->contraction.batch : 0,
                        .short_vectors =
-                           sketch->tiling.pipeline >= PIPELINE_ASYNC &&
+                           is_async &&
                            use->load != factor_load(product->contraction.factors[use->side])};
 }
 

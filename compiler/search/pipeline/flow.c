@@ -31,7 +31,11 @@ static void assign_warps(Sketch *sketch) {
     if (tiling->pipeline != PIPELINE_SPECIALIZED)
         return;
     pipeline->copying_warps = count_copying_warps(sketch);
-    pipeline->trades_registers = can_trade_registers(sketch, tiling) && tiling->registers > 128;
+    /* Threads with 64 sums on FMA need more than the estimate to merge the parts of a split. */
+    bool has_large_blocks = tiling->blocked && tile_elements(tiling->blocked, tiling->sizes) >=
+                                                   64 * tiling_threads(tiling);
+    pipeline->trades_registers =
+        can_trade_registers(sketch, tiling) && (tiling->registers > 128 || has_large_blocks);
     pipeline->producer_warps =
         pipeline->trades_registers ? GROUP_SIZE / WARP_SIZE : pipeline->copying_warps;
 }

@@ -65,11 +65,12 @@ static bool tma_can_copy_factors(Sketch *sketch) {
 static void pipeline_blocks(Sketch *sketch) {
     const Options *options = &sketch->options;
     Tiling *tiling = &sketch->tiling;
-    tiling->pipeline = options->pipeline.value ? (PipelineKind)options->pipeline.value
-                       : options->ctas_per_sm.value <= 1 && options->copy.value != COPY_ASYNC &&
-                               tma_can_copy_factors(sketch)
-                           ? PIPELINE_SPECIALIZED
-                           : PIPELINE_BASIC;
+    bool by_tma = options->ctas_per_sm.value <= 1 && options->copy.value != COPY_ASYNC &&
+                  tma_can_copy_factors(sketch);
+    tiling->pipeline = options->pipeline.value     ? (PipelineKind)options->pipeline.value
+                       : by_tma                    ? PIPELINE_SPECIALIZED
+                       : options->stages.value > 1 ? PIPELINE_ASYNC
+                                                   : PIPELINE_BASIC;
     if (tiling->pipeline == PIPELINE_BASIC)
         return;
     tiling->resident_ctas = 1;
@@ -97,7 +98,6 @@ bool size_for_blocks(Sketch *sketch) {
     Tiling *tiling = &sketch->tiling;
     const Value *sum = find_blocked_product(sketch, &sketch->analysis.live);
     if (!sum || sketch->analysis.traits[sum->operands[0]->id].uses != 1 ||
-        sketch->analysis.bounding ||
         (sketch->analysis.used & ~sketch->program->tasks) != sum->bound)
         return false;
     const Value *const *factors = sum->operands[0]->operands;
