@@ -199,9 +199,9 @@ def test_producers_give_their_registers_to_large_tiles(dfc, program):
         ("gemm", "pipeline=async copy=tma", "sm_90a", "does not copy by tma"),
         ("gemm", "waves=interwave warps=4 multiply=wgmma", "sm_90a", "needs two groups of warps"),
         ("gemm", "pipeline=async stages=30", "sm_90a", "bytes of shared memory"),
-        ("gemm", "pipeline=async multiply=fma", "sm_90a", "no contraction runs on tensor cores"),
+        ("attention", "pipeline=async multiply=fma", "sm_90a", "no contraction runs on tensor"),
         ("gemm", "epilogue=shared multiply=fma", "sm_90a", "no contraction runs on tensor cores"),
-        ("gemm", "stages=3 multiply=fma", "sm_90a", "no contraction runs on tensor cores"),
+        ("attention", "stages=3 multiply=fma", "sm_90a", "no contraction runs on tensor"),
         ("gemm", "pipeline=prefetch copy=direct", "sm_90a", "it can copy no load"),
     ],
 )
