@@ -260,11 +260,11 @@ Tile multiply_within_ranges(Emitter *emitter, const TileOp *op, Multiplier *mult
     Tile tile = addend_tile(emitter, op);
     if (!op->masked)
         return multiplier(emitter, op, tile, !op->operands.items[CONTRACT_ADDEND]);
-    /* The operands of mma.sync would all have to wait in registers for a branch. */
-    if (op->contract.atom == ATOM_MMA)
+    if (op->contract.atom == ATOM_MMA || tile.fragment.count <= LARGEST_BATCH)
         return multiply_at_edge(emitter, op, multiplier, tile);
 
-    /* ptxas keeps accumulators in place only if a wgmma may be what wrote them last. */
+    /* There is no room for a second copy of so many accumulators, and ptxas keeps them in place
+     * only if a wgmma may be what wrote them last. So tiles within every range go unchecked. */
     Carried sums = carried_create(emitter, TYPE_F32, 0, &tile);
     Reg within = is_within_every_range(emitter, op->masked);
     Block *ways[2];
