@@ -142,10 +142,10 @@ static TileOpList resume_tails(const Loop *loop) {
 
 /* Only the tails of a tile within every range are followed by another round. */
 static TileOpList issue_deferred(const Loop *loop) {
+    on_rings(loop->builder, loop->late, EVENT_FULL, NULL);
     TileOpList products = resume_tails(loop);
     for (size_t i = 0; i < products.count; i++)
         products.items[i]->masked = 0;
-    on_rings(loop->builder, loop->late, EVENT_FULL, NULL);
     commit(loop->builder, products);
     return products;
 }

@@ -29,12 +29,14 @@ def test_bench_runs_every_floor_kernel(dfc):
     assert report["read_floor"]["ratio"] > 0 and report["copy_floor"]["ratio"] > 0
 
 
-@pytest.mark.parametrize("name", ["gqa_decode", "mla_decode", "rmsnorm", "gemm", "ring_copy"])
+@pytest.mark.parametrize("name", sorted(path.stem for path in EXAMPLES.glob("*.yaml")))
 def test_memcheck_is_clean(tmp_path, name):
     sanitizer = shutil.which("compute-sanitizer")
     if not sanitizer:
         pytest.skip("needs compute-sanitizer")
     check = [DFC, "check", EXAMPLES / f"{name}.yaml", "--device", "cuda", "--cache-dir", tmp_path]
+    if (small := EXAMPLES / "small" / f"{name}.yaml").exists():
+        check += ["--workload", small]
     command = [sanitizer, "--tool", "memcheck", "--error-exitcode", "9", *check]
     result = subprocess.run(command, capture_output=True, text=True, timeout=50)
     if "Device not supported" in result.stdout:

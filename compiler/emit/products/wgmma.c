@@ -7,20 +7,21 @@
 
 enum { GROUP_BITS = LANE_BITS + 2, MOST_BLOCKS = 32, ADDRESS_BITS = 18 };
 
-/* One contraction, from its operands to the wait for it. */
-typedef struct Wgmma {
-    const TileOp *op;
-    LIST(Reg) words; /* of operand A, unless it is in shared memory */
-    Tile sums;       /* the accumulators; an element that is 0 has no register, and is left out */
-    bool fresh;      /* the next step overwrites them, and does not add to them */
-} Wgmma;
-
 /* An operand that is read in place. */
 typedef struct {
     SharedLayout layout;
     MatrixForm form;
     Reg start; /* of this warpgroup's part, in a descriptor's units */
 } Matrix;
+
+/* One contraction, from its operands to the wait for it. */
+typedef struct Wgmma {
+    const TileOp *op;
+    Matrix matrices[2]; /* of the operands in shared memory */
+    LIST(Reg) words;    /* of operand A, unless it is in shared memory */
+    Tile sums;  /* the accumulators; an element that is 0 has no register, and is left out */
+    bool fresh; /* the next step overwrites them, and does not add to them */
+} Wgmma;
 
 /* Eight columns. */
 typedef struct {
@@ -38,26 +39,6 @@ static PointList row_corners(Emitter *emitter, const Fit *fit) {
             LIST_PUSH(emitter->arena, corners, point);
     }
     return corners;
-}
-
-/* Gathers the addend, and packs operand A if that comes from registers. */
-static Wgmma *prepare(Emitter *emitter, const TileOp *op, Tile sums, bool fresh) {
-    const Fit *fit = op->contract.fit;
-    Wgmma *wgmma = ARENA_NEW(emitter->arena, Wgmma);
-    *wgmma = (Wgmma){op, .sums = sums, .fresh = fresh};
-    if (fit->in_shared[ROWS])
-        return wgmma;
-
-    Tile rows = operand_tile(emitter, op, ROWS);
-    PointList steps = depth_steps(emitter, op), corners = row_corners(emitter, fit);
-    for (size_t i = 0; i < steps.count * corners.count; i++) {
-        Point point = point_sum(&steps.items[i / corners.count], &corners.items[i % corners.count]);
-        Reg words[4];
-        operand_words(emitter, fit, ROWS, &rows, &point, words);
-        for (int k = 0; k < 4; k++)
-            LIST_PUSH(emitter->arena, wgmma->words, words[k]);
-    }
-    return wgmma;
 }
 
 /* A zero that seems to change in every round of the innermost loop. ptxas would hoist the
@@ -111,6 +92,30 @@ static Matrix matrix_of(Emitter *emitter, const Wgmma *wgmma, int side) {
     return matrix;
 }
 
+/* Locates the operands in shared memory and packs one in registers, before any wait at the
+ * ping-pong barrier. */
+static Wgmma *prepare(Emitter *emitter, const TileOp *op, Tile sums, bool fresh) {
+    const Fit *fit = op->contract.fit;
+    Wgmma *wgmma = ARENA_NEW(emitter->arena, Wgmma);
+    *wgmma = (Wgmma){op, .sums = sums, .fresh = fresh};
+    for (int side = 0; side < 2; side++)
+        if (fit->in_shared[side])
+            wgmma->matrices[side] = matrix_of(emitter, wgmma, side);
+    if (fit->in_shared[ROWS])
+        return wgmma;
+
+    Tile rows = operand_tile(emitter, op, ROWS);
+    PointList steps = depth_steps(emitter, op), corners = row_corners(emitter, fit);
+    for (size_t i = 0; i < steps.count * corners.count; i++) {
+        Point point = point_sum(&steps.items[i / corners.count], &corners.items[i % corners.count]);
+        Reg words[4];
+        operand_words(emitter, fit, ROWS, &rows, &point, words);
+        for (int k = 0; k < 4; k++)
+            LIST_PUSH(emitter->arena, wgmma->words, words[k]);
+    }
+    return wgmma;
+}
+
 static Reg descriptor(Emitter *emitter, const Matrix *matrix, const Point *point, int step) {
     Builder *builder = emitter->builder;
     uint64_t rest = matrix_descriptor(&matrix->form, step) +
@@ -129,7 +134,6 @@ static int by_offset(const void *left, const void *right) {
 typedef struct {
     Wgmma *wgmma;
     const Fit *fit;
-    Matrix matrices[2];
     int row_step;
     LIST(ColumnBlock) columns; /* in the order of shared memory */
     int *offsets;              /* theirs */
@@ -138,20 +142,18 @@ typedef struct {
 static Issue issue_create(Emitter *emitter, Wgmma *wgmma) {
     const Fit *fit = wgmma->op->contract.fit;
     Issue issue = {wgmma, .fit = fit};
-    for (int side = 0; side < 2; side++)
-        if (fit->in_shared[side])
-            issue.matrices[side] = matrix_of(emitter, wgmma, side);
     if (fit->in_shared[ROWS]) {
         int offsets[ROW_BLOCKS];
-        matrix_row_blocks(fit, &issue.matrices[ROWS].layout, offsets);
-        matrix_run(&issue.matrices[ROWS].form, offsets, ROW_BLOCKS, &issue.row_step);
+        matrix_row_blocks(fit, &wgmma->matrices[ROWS].layout, offsets);
+        matrix_run(&wgmma->matrices[ROWS].form, offsets, ROW_BLOCKS, &issue.row_step);
     }
     Fragment columns = fragment_make(&fit->result, fit->own[COLUMNS], emitter->scope->sizes);
     for (int i = 0; i < columns.count; i++) {
         Point point = fragment_point(&columns, i);
         if (!point_has(&point, fit->pair))
-            LIST_PUSH(emitter->arena, issue.columns,
-                      (ColumnBlock){point, shared_offset(&issue.matrices[COLUMNS].layout, &point)});
+            LIST_PUSH(
+                emitter->arena, issue.columns,
+                (ColumnBlock){point, shared_offset(&wgmma->matrices[COLUMNS].layout, &point)});
     }
     if (issue.columns.count)
         qsort(issue.columns.items, issue.columns.count, sizeof(ColumnBlock), by_offset);
@@ -173,7 +175,7 @@ static int multiply_blocks(Emitter *emitter, Issue *issue, const Point *rows, co
                            const Reg *words, size_t first) {
     Builder *builder = emitter->builder;
     const Fit *fit = issue->fit;
-    const Matrix *matrices = issue->matrices;
+    const Matrix *matrices = issue->wgmma->matrices;
     int step, blocks = 0;
     while (blocks < MOST_BLOCKS && first + (size_t)blocks < issue->columns.count &&
            *accumulator_of(issue, rows, first + (size_t)blocks, 0))
