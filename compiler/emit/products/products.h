@@ -46,6 +46,23 @@ typedef Tile Multiplier(Emitter *emitter, const TileOp *op, Tile sums, bool fres
 /* The contraction and its addend, without any infinity or NaN from beyond the `masked` ranges. */
 Tile multiply_within_ranges(Emitter *emitter, const TileOp *op, Multiplier *multiplier);
 
+enum { LARGEST_BATCH = 64 };
+
+/* Some of the registers of a result, which are checked together. */
+typedef struct {
+    int count;
+    int numbers[LARGEST_BATCH]; /* an instruction's after another's; padding is -1 */
+    Reg is_finite;              /* this thread's part of the product was, and has been added */
+} Batch;
+
+typedef LIST(Batch) BatchList;
+
+/* terms.c */
+
+/* Adds the contraction to those of `sums` whose batch was not finite. All lanes must take part. */
+void add_term_by_term(Emitter *emitter, const TileOp *op, const BatchList *batches,
+                      const Carried *sums);
+
 /* ffma.c, mma.c, wgmma.c */
 
 Tile multiply_by_ffma(Emitter *emitter, const TileOp *op);

@@ -158,8 +158,11 @@ static bool check_streaming_pins(const Sketch *sketch) {
         return diagnose(sketch->diagnostics, SEVERITY_ERROR, options->pipeline.location,
                         "pipeline=%s is not possible: %s", pipeline_names[sketch->tiling.pipeline],
                         objection);
-    return !pin || diagnose(sketch->diagnostics, SEVERITY_ERROR, pin->location,
-                            "this schedule is not possible: no contraction runs on tensor cores");
+    bool wants_ring = pin == &options->pipeline || pin == &options->stages;
+    return !pin ||
+           diagnose(sketch->diagnostics, SEVERITY_ERROR, pin->location,
+                    "this schedule is not possible: no contraction runs on tensor cores%s",
+                    wants_ring ? ", and the program is not one large matrix product on FMA" : "");
 }
 
 static bool check_pinned_multiplier(const Sketch *sketch) {
