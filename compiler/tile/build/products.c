@@ -1,6 +1,10 @@
 /* Contractions on the tensor cores, over all the tiles of their summed axes. */
 #include "compiler/tile/build/build.h"
 
+static const ProductSchedule *product_of(const Build *build, const Value *value) {
+    return build->mapping->values[value->id].product;
+}
+
 static IndexSet operand_indices(const Value *value, const Fit *fit, int side) {
     return fit->batch | fit->own[side] | value->bound;
 }
@@ -22,7 +26,7 @@ static TileOp *build_zeroed(Build *build, const FactorSchedule *factor, IndexSet
 /* It is written ahead of the loops that it does not vary with. It fills the operand's whole tile,
  * also along an index that the factor lacks. */
 static TileOp *build_staged(Build *build, const Value *value, int side) {
-    const ProductSchedule *product = schedule_of(build, value)->product;
+    const ProductSchedule *product = product_of(build, value);
     const FactorSchedule *factor = &product->factors[side];
     IndexSet indices = operand_indices(value, &product->fit, side);
     Value zeroed = *factor->value;
@@ -45,7 +49,7 @@ static TileOp *build_staged(Build *build, const Value *value, int side) {
 }
 
 static TileOp *build_factor(Build *build, const Value *value, int side) {
-    const ProductSchedule *product = schedule_of(build, value)->product;
+    const ProductSchedule *product = product_of(build, value);
     const FactorSchedule *factor = &product->factors[side];
     return factor->copied ? build_copied_factor(build, factor->value, &product->fit.operands[side])
            : factor->staging
@@ -67,7 +71,7 @@ static IndexSet ragged_axes(const Build *build, const Value *value, const Fit *f
 
 /* What goes to shared memory comes first, so that no registers wait through its barriers. */
 static TileOp *multiply_tiles(Build *build, const Value *value, TileOp *addend) {
-    const ProductSchedule *product = schedule_of(build, value)->product;
+    const ProductSchedule *product = product_of(build, value);
     TileOp *operands[] = {[CONTRACT_ADDEND] = addend};
     for (int i = 0; i < 2; i++) {
         int side = product->fit.in_shared[COLUMNS] ? !i : i;
@@ -95,7 +99,7 @@ TileOp *build_product(Build *build, const Value *value, const Value *addend) {
     /* One tile's integer sums fit the tensor cores' 32 bits, though their total may not. */
     bool is_wide = !addend && !type_is_float(value->type) && !traits_of(build, value)->fits_i32;
     TileType type = {type_is_float(value->type) || is_wide ? value->type : TYPE_I32, value->free,
-                     schedule_of(build, value)->product->fit.result};
+                     product_of(build, value)->fit.result};
     TileOp *sums = tile_variable(builder, type, start);
     int loops = loops_open(build, value->bound, value, false);
     TileOp *before = tile_read(builder, sums);

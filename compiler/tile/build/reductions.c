@@ -114,7 +114,7 @@ TileOp *build_scan(Build *build, const Value *value) {
     while (loop && !(loop->binds & value->bound))
         loop = loop->parent;
 
-    move_to(build, loop == here ? here->parent : here);
+    move_to(build, loop && loop == here ? loop->parent : here);
     TileType rows = {value->type, value->free & ~value->bound, schedule_of(build, value)->input};
     TileOp *start = value->op == OP_SCAN ? build_value(build, value->operands[SCAN_CARRY]) : NULL;
     TileOp *carry = tile_variable(&build->builder, rows, start);

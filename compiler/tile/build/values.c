@@ -80,7 +80,7 @@ static bool is_fma(const Build *build, const Value *sum, const Value *term, cons
 
 static TileOp *build_elementwise(Build *build, const Value *value) {
     const ValueSchedule *schedule = schedule_of(build, value);
-    const Value *operands[3];
+    const Value *const *operands = value->operands, *fused[3];
     TileOp *tiles[3];
     TileOp model = {TILE_MAP,
                     .operands = {tiles, (size_t)value->operand_count, 0},
@@ -89,8 +89,6 @@ static TileOp *build_elementwise(Build *build, const Value *value) {
                     .has_layout = schedule->anchored,
                     .layout = schedule->layout,
                     .map = {value->op, value->ref, .rough = value->rough}};
-    for (int k = 0; k < value->operand_count; k++)
-        operands[k] = value->operands[k];
 
     for (int side = 1; side >= 0 && value->op == OP_ADD; side--)
         if (starts_accumulators(build, value, value->operands[side]))
@@ -98,10 +96,13 @@ static TileOp *build_elementwise(Build *build, const Value *value) {
     for (int side = 0; side < 2 && value->op == OP_ADD && !model.map.fused; side++) {
         const Value *term = value->operands[side];
         model.map.fused = is_fma(build, value, term, value->operands[!side]);
-        for (int k = 0; k < 3 && model.map.fused; k++)
-            operands[k] = k < 2 ? term->operands[k] : value->operands[!side];
+        if (!model.map.fused)
+            continue;
+        for (int k = 0; k < 3; k++)
+            fused[k] = k < 2 ? term->operands[k] : value->operands[!side];
+        operands = fused;
+        model.operands.count = 3;
     }
-    model.operands.count += model.map.fused;
     for (size_t k = 0; k < model.operands.count; k++)
         tiles[k] = build_value(build, operands[k]);
     return tile_emit(&build->builder, &model);
