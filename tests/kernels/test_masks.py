@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import edited, settings
+from harness import edited
 
 PRODUCT = """\
 dfc: 1
@@ -37,7 +37,7 @@ def test_each_factor_carries_its_own_bound(dfc, device):
     program = dfc.write(PRODUCT.format(range="j .. i + 1", term="a[i, k] * b[k, j]"))
     (instruction,), _ = design(dfc, program)
     assert "mma" in instruction
-    dfc.check(program, "--arg=N=328", device=device)
+    dfc.check_call(program, {"N": 328}, device=device)
 
 
 @pytest.mark.parametrize("name", TRIANGLES)
@@ -45,7 +45,7 @@ def test_masks_become_ranges(dfc, device, name):
     wanted = design(dfc, dfc.write(PRODUCT.format(range="j .. i + 1", term="a[i, k] * b[k, j]")))
     program = dfc.write(PRODUCT.format(range="N", term=TRIANGLES[name]))
     assert design(dfc, program) == wanted
-    dfc.check(program, "--arg=N=200", device=device)
+    dfc.check_call(program, {"N": 200}, device=device)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_masks_become_ranges(dfc, device, name):
     ],
 )
 def test_other_masks_are_right(dfc, device, term):
-    dfc.check(dfc.write(PRODUCT.format(range="N", term=term)), "--arg=N=200", device=device)
+    dfc.check_call(dfc.write(PRODUCT.format(range="N", term=term)), {"N": 200}, device=device)
 
 
 ATTENTION = """\
@@ -92,13 +92,13 @@ def test_plain_attention_takes_one_pass(dfc, device, score, weight, longest_mean
     instructions, features = design(dfc, program)
     assert len(instructions) == 2
     assert features["length_mean"] <= longest_mean
-    dfc.check(program, *settings("--arg", {"H": 1, "T": 300}), device=device)
+    dfc.check_call(program, {"H": 1, "T": 300}, device=device)
 
 
 def test_a_padding_mask_becomes_a_length(dfc, device):
     text = ATTENTION.format(score="where(j < length[h], s[j], -inf)", weight="e[j] / sum(j: e[j])")
     program = dfc.write(edited(text, ("inputs: {", 'inputs: {length: "i32[H]", ')))
-    dfc.check(program, *settings("--arg", {"length": [300, 1, 140], "T": 200}), device=device)
+    dfc.check_call(program, {"length": [300, 1, 140], "T": 200}, device=device)
 
 
 @pytest.mark.parametrize("test", ["k <= limit", "k - i < limit", "k < -limit - 1"])

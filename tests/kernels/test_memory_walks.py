@@ -151,7 +151,7 @@ def test_a_widening_copy_stores_whole_sectors(dfc, device, element, load, column
     operations = artifact(dfc, text)["operations"]
     assert {x["instruction"] for x in operations if "tensor" in x} == {load, "st.global.b128"}
     assert all(x["layout"].startswith("lanes [j:4 j:8") for x in operations if "tensor" in x)
-    dfc.check(dfc.write(text), f"--arg=N={columns}", device=device)
+    dfc.check_call(dfc.write(text), {"N": columns}, device=device)
 
 
 def test_three_channels_go_last_and_are_padded(dfc, device):
@@ -283,7 +283,7 @@ def test_a_product_on_fma_with_a_moving_range_is_blocked(dfc, device, bounds, pi
     text += "assume: [K % 4 == 0, N % 4 == 0]\n"
     assert tiles(dfc, text) == {"i": 128, "j": 128, "k": 16}
     call = {"M": 140, "N": 136, "K": 140, "b[k, j]": "where(k == 77, inf, (j * k) % 5 - 2)"}
-    dfc.check(dfc.write(text), *settings("--arg", call), "--schedule", pin, device=device)
+    dfc.check_call(dfc.write(text), call, "--schedule", pin, device=device)
 
 
 def test_a_blocked_product_may_be_split(dfc, device):

@@ -195,7 +195,7 @@ def test_one_long_segment_among_many_is_split(dfc, extra, is_split):
 @pytest.mark.parametrize("body", WHOLE_TENSOR.values(), ids=WHOLE_TENSOR)
 def test_the_last_pass_over_a_matrix_is_shared(dfc, device, body, policy):
     program = dfc.write(rows(body, MATRIX))
-    dfc.check(program, "--schedule", f"policy={policy}", "--arg=M=301", device=device)
+    dfc.check_call(program, {"M": 301}, "--schedule", f"policy={policy}", device=device)
 
 
 @pytest.mark.parametrize("body", WHOLE_TENSOR.values(), ids=WHOLE_TENSOR)
@@ -215,7 +215,7 @@ def test_a_sum_down_columns_is_split(dfc, device):
         ("R: 8", "R: 1000"),
     )
     assert artifact(dfc, dfc.write(text))["scheduler"]["reduce"] != "none"
-    dfc.check(dfc.write(text), "--arg=R=300", "--arg=N=700", device=device)
+    dfc.check_call(dfc.write(text), {"R": 300, "N": 700}, device=device)
 
 
 @pytest.mark.parametrize("element", ["f32", "bf16", "u8", "bool", "i64"])
