@@ -62,7 +62,7 @@ bool check_header_name(const char *name, Diagnostics *diagnostics) {
 static const struct {
     const char *inside, *starts[4];
 } marks[OUTPUT_COUNT] = {
-    [OUTPUT_SCHEDULE] = {.starts = {"nests of "}},
+    [OUTPUT_SCHEDULE] = {.starts = {"nests \""}},
     [OUTPUT_INDEX] = {.starts = {"program "}},
     [OUTPUT_TILE] = {.starts = {"; after build", "schedule:"}},
     [OUTPUT_THREAD] = {.starts = {"kernel "}},

@@ -1,7 +1,7 @@
 #include "compiler/driver/lowering.h"
 
 #include "compiler/driver/choices.h"
-#include "compiler/driver/nests_report.h"
+#include "compiler/driver/nests.h"
 #include "compiler/workload/workload.h"
 
 static bool lower_under(Compilation *compilation, SettingList schedule, Diagnostics *diagnostics) {
@@ -26,7 +26,7 @@ static bool lower_under(Compilation *compilation, SettingList schedule, Diagnost
     if (input.listings[LEVEL_SCHEDULE]) {
         Text kernels = *input.listings[LEVEL_SCHEDULE];
         Text *listing = compilation_begin_output(compilation, OUTPUT_SCHEDULE);
-        nests_print(compilation, listing);
+        schedule_print(compilation->nesting->schedule, listing);
         text_append(listing, kernels.bytes, kernels.length);
     }
     return true;

@@ -86,24 +86,6 @@ static bool lower_nest(Compilation *compilation, const LowerInput *whole, int nu
     return true;
 }
 
-ValueList nest_values(const Program *program) {
-    ValueList roots = {0};
-    for (size_t i = 0; i < program->indices.count; i++) {
-        LIST_PUSH(program->arena, roots, program->indices.items[i].low);
-        LIST_PUSH(program->arena, roots, program->indices.items[i].high);
-    }
-    for (size_t i = 0; i < program->stages.count; i++)
-        stage_roots(program, &program->stages.items[i], &roots);
-    return values_under(program, roots.items, roots.count);
-}
-
-bool nest_reads(ValueList values, int tensor) {
-    for (size_t i = 0; i < values.count; i++)
-        if (values.items[i]->op == OP_LOAD && values.items[i]->ref == tensor)
-            return true;
-    return false;
-}
-
 /* Each takes the first buffer that holds nothing in any nest of its lifetime. */
 static void share_buffers(Split *split, Arena *arena) {
     uint64_t *busy = ARENA_ARRAY(arena, uint64_t, split->temporaries.count);
@@ -141,11 +123,13 @@ static Split describe_split(const Schedule *schedule, const Program *written, Ar
     for (size_t nest = 0; nest < schedule->nests.count; nest++) {
         LIST_PUSH(arena, split.conditions,
                   only_with_tasks(interface, written, schedule->nests.items[nest].condition));
-        const Program *program = schedule->nests.items[nest].program;
-        ValueList values = nest_values(program);
-        for (size_t i = first; i < program->tensors.count; i++)
-            if (program->tensors.items[i].role != ROLE_INPUT || nest_reads(values, (int)i))
-                split.temporaries.items[i - first].nests |= (uint64_t)1 << nest;
+        NestContents contents = nest_contents(schedule->nests.items[nest].program);
+        NumberList uses[] = {contents.reads, contents.writes};
+        for (const NumberList *used = uses; used < uses + COUNT_OF(uses); used++)
+            for (size_t i = 0; i < used->count; i++)
+                if ((size_t)used->items[i] >= first)
+                    split.temporaries.items[(size_t)used->items[i] - first].nests |= (uint64_t)1
+                                                                                     << nest;
     }
     share_buffers(&split, arena);
     return split;

@@ -25,10 +25,6 @@ typedef struct Nesting {
  * lead nest's. */
 bool nests_lower(Compilation *compilation, const LowerInput *whole, Diagnostics *diagnostics);
 
-/* The values that a nest's program computes, and whether one of those loads from a tensor. */
-ValueList nest_values(const Program *program);
-bool nest_reads(ValueList values, int tensor);
-
 /* Names a lowered compilation's kernel, and its nests after it. */
 void nests_rename(Compilation *compilation, const char *name);
 

@@ -1,4 +1,4 @@
-/* The Schedule of a lowered compilation, for the artifact and for `--emit schedule`. */
+/* The Schedule of a lowered compilation, for the artifact. */
 #ifndef DFC_COMPILER_DRIVER_NESTS_REPORT_H
 #define DFC_COMPILER_DRIVER_NESTS_REPORT_H
 
@@ -6,7 +6,5 @@
 
 /* The artifact's `nests`, less each nest's decisions. */
 json_t *nests_describe(const Compilation *compilation);
-
-void nests_print(const Compilation *compilation, Text *out);
 
 #endif

@@ -196,6 +196,18 @@ static void describe_strides(Syntax *syntax, Tensor *tensor) {
     tensor->strided = !syntax_word(syntax, "row_major", !tensor->strided);
 }
 
+void syntax_new_tensor(Syntax *syntax, Tensor *tensor) {
+    tensor->name = declare(syntax, tensor->name);
+    tensor->type = syntax_type(syntax, tensor->type);
+    int rank = 0;
+    for (; syntax_list(syntax, rank, tensor->rank, MAX_RANK); rank++)
+        tensor->shape[rank] = describe_integer(syntax, tensor->shape[rank]);
+    tensor->rank = rank;
+    describe_strides(syntax, tensor);
+    SYNTAX_INT_OR(syntax, tensor, align, USUAL_ALIGN);
+    tensor->outside = syntax_value(syntax, "outside", tensor->outside);
+}
+
 static void describe_tensors(Syntax *syntax, Program *program) {
     static const char *const roles[] = {"input", "output", "inout"};
     for (size_t i = 0;; i++) {
@@ -205,15 +217,7 @@ static void describe_tensors(Syntax *syntax, Program *program) {
             return;
         Tensor *tensor = SYNTAX_ITEM(syntax, program->tensors, i);
         tensor->role = role;
-        tensor->name = declare(syntax, tensor->name);
-        tensor->type = syntax_type(syntax, tensor->type);
-        int rank = 0;
-        for (; syntax_list(syntax, rank, tensor->rank, MAX_RANK); rank++)
-            tensor->shape[rank] = describe_integer(syntax, tensor->shape[rank]);
-        tensor->rank = rank;
-        describe_strides(syntax, tensor);
-        SYNTAX_INT_OR(syntax, tensor, align, USUAL_ALIGN);
-        tensor->outside = syntax_value(syntax, "outside", tensor->outside);
+        syntax_new_tensor(syntax, tensor);
         syntax_end_line(syntax);
     }
 }

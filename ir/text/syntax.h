@@ -117,6 +117,8 @@ bool syntax_list(Syntax *syntax, int i, int count, int most);
 void syntax_use(Syntax *syntax, Program *program);
 /* Its symbols, tensors, assumptions and indices, a line each. Returns the program, now in hand. */
 Program *syntax_declarations(Syntax *syntax, Program *program);
+/* Declares the last of its tensors, without the role. It must have named no index yet. */
+void syntax_new_tensor(Syntax *syntax, Tensor *tensor);
 int syntax_symbol(Syntax *syntax, int symbol);
 int syntax_tensor(Syntax *syntax, int tensor);
 int syntax_index(Syntax *syntax, int index);

@@ -174,15 +174,15 @@ def test_every_listing_holds_every_nest_and_comes_from_the_cache(compiler):
     for extension in ("schedule", "index", "thread", "ll", "ptx"):
         assert all(name.encode() in files[f"program.{extension}"] for name in names), extension
     listing = files["program.schedule"].decode()
-    assert re.search(r"(?m)^temporary \w+: f32\[ROWS\]$", listing)
-    assert re.search(r"(?m)^  parallel r \(tile \d+\)\n  reduces d$", listing)
+    assert re.search(r"(?m)^temporary \w+ f32\[ROWS\] ", listing)
+    assert re.search(r"(?m)^  parallel \[r\]\n  reduces \[d\]$", listing)
     assert "cached" in compiler.compile("program.yaml", "-o", "out", *options).stdout
     assert compiler.files("out") == files
 
 
 def test_one_nest_has_a_schedule_too(compiler, scale):
     compiler.compile(scale, "-o", "out", "--emit=schedule")
-    assert b"nest 0: scale" in compiler.files("out")["scale.schedule"]
+    assert b"\nnest 0 lead" in compiler.files("out")["scale.schedule"]
     assert names_of(compiler.artifact("out/scale.json")) == ["scale"]
 
 

@@ -14,7 +14,7 @@ PROGRAMS = 4  # of each family, for each respelling
 LONGEST = 1300  # characters: a longer program may take seconds to compile
 CLEAR_GAIN = 1.3
 SMALL_GAIN = 1.03
-ROUNDING = 0.1  # microseconds
+ROUNDING = 0.01  # microseconds
 # As an axis, the index gives a state an element for each of its points, though all are equal.
 KNOWN_TO_DIFFER = {("task_as_axis", "general", 6)}
 
@@ -64,7 +64,7 @@ def test_no_choice_models_slower_than_the_baseline(schedule_of, family):
     compared = 0
     for text, _ in islice(pairs("with_marks", family), 2 * PROGRAMS):
         listing = schedule_of(text)
-        times = {name: float(us) for name, us in re.findall(r"(?m)^  (.*): (\S+) us$", listing)}
+        times = {name: float(us) for name, us in re.findall(r'(?m)^rival "(.*)" us=(.*)', listing)}
         if "every edge cut" in times and "reshare" not in text:
             compared += 1
             baseline = times["every edge cut"] + ROUNDING

@@ -2,6 +2,9 @@
  */
 #include "tests/tile/tile_opt.h"
 
+#include "compiler/driver/nests_report.h"
+#include "compiler/support/json.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -104,9 +107,32 @@ static bool check_kernel(const LoweredNest *nest, const Parsed *written, Diagnos
            check_tiles(text_string(&listing), &nest->kernel, diagnostics);
 }
 
+/* The artifact tells of the nests apart from their text, so the parsed ones must give it too. */
+static bool check_nests(const Compilation *compilation) {
+    Arena *arena = compilation->arena;
+    Text first = {.arena = arena}, second = first, wanted = first, got = first;
+    schedule_print(compilation->nesting->schedule, &first);
+    const SourceFile *text = as_file(arena, "nests", text_string(&first));
+    Nesting nesting = *compilation->nesting;
+    Compilation reread = *compilation;
+    reread.nesting = &nesting;
+    nesting.schedule = read_nests(text, compilation);
+    if (!nesting.schedule)
+        return false;
+    schedule_print(nesting.schedule, &second);
+    json_write(nests_describe(compilation), JSON_INDENT(1), &wanted);
+    json_write(nests_describe(&reread), JSON_INDENT(1), &got);
+    return is_same(text, &second, "printing it again", compilation->diagnostics) &&
+           is_same(as_file(arena, "artifact", text_string(&wanted)), &got, "the parsed text",
+                   compilation->diagnostics);
+}
+
 void command_round_trip(Invocation *invocation) {
     const Compilation *compilation = lower_operand(invocation, NULL, 0);
-    for (size_t i = 0; compilation && i < compilation->nesting->schedule->nests.count; i++) {
+    if (!compilation)
+        return;
+    printf("nests: %s\n", check_nests(compilation) ? "same" : "differs");
+    for (size_t i = 0; i < compilation->nesting->schedule->nests.count; i++) {
         const LoweredNest *nest = &compilation->nesting->nests[i];
         printf("%s: %s\n", nest->kernel.program->name,
                check_kernel(nest, &compilation->parsed, invocation->diagnostics) ? "same"

@@ -82,6 +82,42 @@ BAD_SCHEDULES = [
     ("accesses=3", "accesses=3 split_stage=0", "a fold is cut but not merged"),
 ]
 
+# Its nests: two versions of the product, the maxima, the sum of those, and the store to x.
+NESTS = """\
+dfc: 1
+name: nests
+inputs: {w: "bf16[N, K]"}
+outputs: {y: "f32[M, N]"}
+inouts: {x: "bf16[M, K]"}
+tasks: {}
+axes: {i: M, j: N, k: K}
+stages:
+  - map: |
+      y[i, j] = sum(k: x[i, k] * w[j, k])
+      x[i, k] = x[i, k] / sum(i: max(k: abs(x[i, k])))
+workload: {M: 4096, N: 4096, K: 4096}
+"""
+
+BAD_NESTS = [
+    ("nest 1", "nest ^9", "expected a number from 0 to 4"),
+    (" lead us=", " lead us=^x", "expected a time"),
+    ("reads [w, x]", "reads [w, ^y]", "expected what the nest's program has here"),
+    ("parallel [i, j]", "parallel [i^]", "expected ', '"),
+    ("temporary ", "temporary ^x ", "expected a name that is new"),
+    (" lead", "", "or no lead"),
+    (" f32[M]", " f32[N]", "a nest has other tensors than the whole program"),
+    ("only_if=not(", "only_if=(", "no other version runs where a nest's condition fails"),
+]
+
+# The nests in other orders.
+BAD_ORDERS = [
+    ([0, 1, 3, 2, 4], "a nest reads a temporary that no nest before it writes"),
+    ([0, 1, 2, 3, 2, 4], "a nest writes a temporary that has been read"),
+    ([2, 3, 4, 0, 1], "a nest reads an inout that a nest before it has stored to"),
+    ([0, 2, 3, 4], "no other version runs"),
+    ([0, 1, 2, 3], "no nest writes one of the program's results"),
+]
+
 
 def write_marked(path, text, old, new):
     """Replaces the first `old`. Returns how an error at the "^" starts, or "" if there is none."""
@@ -153,6 +189,25 @@ def test_bad_schedules(tmp_path, schedule):
         place = write_marked(path, schedule, old, new)
         message = tile_opt("build", PROGRAM, "--from", path, status=1).stderr.splitlines()[0]
         assert message.startswith(place) and wanted in message
+
+
+def test_bad_nests(tmp_path):
+    program, path = tmp_path / "nests.yaml", tmp_path / "bad.schedule"
+    program.write_text(NESTS)
+    text = tile_opt("nests", program).stdout
+
+    def refusal():
+        return tile_opt("nests", program, "--from", path, status=1).stderr.splitlines()[0]
+
+    for old, new, wanted in BAD_NESTS:
+        place = write_marked(path, text, old, new)
+        assert (message := refusal()).startswith(place) and wanted in message
+    head, *nests = re.split(r"(?m)^(?=nest \d)", text)
+    for order, wanted in BAD_ORDERS:
+        path.write_text(head + "".join(nests[number] for number in order))
+        assert wanted in refusal()
+    path.write_text(text.replace("(K % 8)", "(cast:i64(x[0, 0]) % 8)"))
+    assert "a launch cannot test a nest's condition" in refusal()
 
 
 def mutate(text, draws):

@@ -1,12 +1,18 @@
-"""The texts of the Schedule and the Tile IR hold all of both, as round_trip.c judges it."""
+"""The texts of the Schedules and the Tile IR hold all of them, as round_trip.c judges it."""
 
 import pytest
 from harness import PIPELINES, SHIPPED_EXAMPLES, settings
 from tile_opt import tile_opt
 
+from benchmarks import catalog
+from benchmarks.toolchain import write_program
 from scripts.random_programs.check import without_refused
-from scripts.random_programs.generate import generate
+from scripts.random_programs.draws import Draws
+from scripts.random_programs.generate import FAMILIES, generate
+from scripts.random_programs.respell import Spelling
 
+# The models are graphs of programs.
+SUITE = [case for case in catalog.select(["suite"]) if "model" not in case.groups]
 PINNED = [
     *(("gemm", {"pipeline": pipeline}) for pipeline in PIPELINES),
     ("gemm", {"multicast": 2}),
@@ -33,6 +39,18 @@ def test_an_example(path, options):
 def test_a_pinned_schedule(name, pins):
     path = SHIPPED_EXAMPLES / f"{name}.yaml"
     assert_all_same(tile_opt("round-trip", path, *settings("--schedule", pins)))
+
+
+@pytest.mark.parametrize("case", SUITE, ids=lambda case: case.name)
+def test_a_case_of_the_suite(tmp_path, case):
+    assert_all_same(tile_opt("round-trip", *write_program(case.program(), tmp_path)))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_random_chain_with_random_edges(tmp_path, seed):
+    path = tmp_path / "sample.yaml"
+    path.write_text(str(Spelling.of(FAMILIES["chains"](Draws(seed, "chains")))))
+    assert_all_same(tile_opt("round-trip", path, "--schedule=nests=random"))
 
 
 @pytest.mark.parametrize("seed", range(36))

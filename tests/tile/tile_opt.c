@@ -30,6 +30,15 @@ const KernelSchedule *read_schedule(const SourceFile *source, const KernelSchedu
     return schedule && kernel_schedule_verify(schedule, diagnostics) ? schedule : NULL;
 }
 
+const Schedule *read_nests(const SourceFile *source, const Compilation *compilation) {
+    const Schedule *model = compilation->nesting->schedule;
+    const Schedule *schedule =
+        source ? schedule_parse(source, compilation->parsed.program, model->nests.items,
+                                model->nests.count, compilation->diagnostics)
+               : NULL;
+    return schedule && schedule_verify(schedule, compilation->diagnostics) ? schedule : NULL;
+}
+
 const Compilation *lower_operand(Invocation *invocation, const Option *options, size_t count) {
     if (!command_parse(invocation, options, count))
         return NULL;
@@ -42,6 +51,21 @@ const Compilation *lower_operand(Invocation *invocation, const Option *options, 
 static void print_tiles(const TileKernel *kernel) {
     Text text = {.arena = kernel->arena};
     tile_print(kernel, &text);
+    fputs(text_string(&text), stdout);
+}
+
+static void command_nests(Invocation *invocation) {
+    const char *path = NULL;
+    const Option option = {"from", 0, "FILE", "take the Schedule from here", .text = &path};
+    const Compilation *compilation = lower_operand(invocation, &option, 1);
+    if (!compilation)
+        return;
+    const Schedule *schedule =
+        path ? read_nests(document_read(path, invocation->diagnostics), compilation)
+             : compilation->nesting->schedule;
+    Text text = {.arena = invocation->arena};
+    if (schedule)
+        schedule_print(schedule, &text);
     fputs(text_string(&text), stdout);
 }
 
@@ -134,6 +158,7 @@ static void command_emulate(Invocation *invocation) {
 }
 
 const Command commands[] = {
+    {"nests", "PROGRAM", "Print the Schedule of a program's nests", "gemm.yaml", command_nests},
     {"build", "PROGRAM", "Print a program's Tile IR before any pass", "gemm.yaml", command_build},
     {"passes", "TILES", "Verify Tile IR, run passes on it, and print it", "gemm.tile -p hoist",
      command_passes},

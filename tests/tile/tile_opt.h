@@ -14,6 +14,8 @@ bool run_pass(TileKernel *kernel, const TilePass *pass, Diagnostics *diagnostics
 /* Parses the text as another Schedule for the programs of `model`. NULL after an error. */
 const KernelSchedule *read_schedule(const SourceFile *source, const KernelSchedule *model,
                                     Diagnostics *diagnostics);
+/* The same for the Schedule of a lowered compilation's nests. */
+const Schedule *read_nests(const SourceFile *source, const Compilation *compilation);
 /* Parses the command line, and lowers the program that it names. NULL after an error. */
 const Compilation *lower_operand(Invocation *invocation, const Option *options, size_t count);
 

@@ -26,9 +26,9 @@ def plain_lines(text):
 def test_the_lines_shown_occur_in_order_in_the_listings(dfc):
     real = listings(dfc)
     blocks = re.findall(r"(?ms)^```([\w ]*)\n(.*?)^```$", PAGE)
-    shown = {level: text for level, text in blocks if level not in ("", "sh")}
-    assert {level.split()[0] for level in shown} == {"yaml", *LEVELS}
-    for level, text in shown.items():
+    shown = [(level, text) for level, text in blocks if level not in ("", "sh")]
+    assert {level.split()[0] for level, _ in shown} == {"yaml", *LEVELS}
+    for level, text in shown:
         remaining = iter(plain_lines(real[level]))
         for line in plain_lines(text):
             pattern = ".*".join(re.escape(part.strip()) for part in line.split("..."))

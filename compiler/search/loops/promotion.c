@@ -10,6 +10,14 @@ static IndexSet with_members(IndexSet set, IndexSet members, bool included) {
     return included ? set | members : set & ~members;
 }
 
+static void change_axes(Program *program, StatementList list, IndexSet indices, bool included) {
+    for (size_t i = 0; i < list.count; i++) {
+        Statement *statement = arena_copy(program->arena, list.items[i], 1, sizeof *statement);
+        statement->axes = with_members(statement->axes, indices, included);
+        list.items[i] = statement;
+    }
+}
+
 void change_kind(Program *program, IndexSet indices, IndexKind kind) {
     bool to_tasks = kind == INDEX_TASK;
     FOR_EACH_INDEX (index, indices)
@@ -22,12 +30,8 @@ void change_kind(Program *program, IndexSet indices, IndexKind kind) {
         state->axes = with_members(state->axes, own, !to_tasks);
     }
     for (size_t i = 0; i < program->stages.count; i++) {
-        StatementList *body = &program->stages.items[i].body;
-        for (size_t j = 0; j < body->count; j++) {
-            Statement *statement = arena_copy(program->arena, body->items[j], 1, sizeof *statement);
-            statement->axes = with_members(statement->axes, indices, !to_tasks);
-            body->items[j] = statement;
-        }
+        change_axes(program, program->stages.items[i].body, indices, !to_tasks);
+        change_axes(program, program->stages.items[i].merge, indices, !to_tasks);
     }
 }
 

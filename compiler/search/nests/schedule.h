@@ -47,4 +47,29 @@ const Schedule *schedule_search(const LowerInput *input, Diagnostics *diagnostic
 /* What `lower` takes for one nest. It has no listings. */
 LowerInput nest_input(const LowerInput *whole, const Schedule *schedule, int nest);
 
+/* contents.c */
+
+typedef LIST(int) NumberList;
+typedef LIST(const char *) StringList;
+
+typedef struct {
+    NumberList parallel, reduces; /* its tasks; the axes that it reduces, scans or folds */
+    NumberList reads, writes;     /* tensors */
+} NestContents;
+
+NestContents nest_contents(const Program *program);
+/* What a nest's program computes, in the words of the language. */
+StringList nest_statements(const Schedule *schedule, const Program *program);
+
+/* verify.c: reports a broken invariant as an internal error. */
+bool schedule_verify(const Schedule *schedule, Diagnostics *diagnostics);
+
+/* text.c */
+
+void schedule_print(const Schedule *schedule, Text *out);
+/* The text refers to each nest's program by number, so it takes those and their profiles from
+ * `nests`. NULL after an error. */
+const Schedule *schedule_parse(const SourceFile *source, const Program *written, const Nest *nests,
+                               size_t count, Diagnostics *diagnostics);
+
 #endif

@@ -263,7 +263,7 @@ const Schedule *schedule_search(const LowerInput *input, Diagnostics *diagnostic
         schedule = choose(&search, written, schedule, roofline);
     schedule->reason = schedule->reason ? schedule->reason : "it has no edge to cut";
     schedule->roofline_us = roofline;
-    return schedule;
+    return schedule_verify(schedule, diagnostics) ? schedule : NULL;
 }
 
 LowerInput nest_input(const LowerInput *whole, const Schedule *schedule, int nest) {
