@@ -12,7 +12,7 @@ bool state_in_memory(const Tiling *tiling, const State *state) {
 
 Product *tensor_product(const Tiling *tiling, const Value *value) {
     Product *product = tiling->products[value->id];
-    return product && product->multiplier != MULTIPLY_FMA ? product : NULL;
+    return product && product->atom >= FIRST_TENSOR_ATOM ? product : NULL;
 }
 
 IndexSet product_operand_indices(const Product *product, const Value *value, int side) {

@@ -9,7 +9,6 @@
 #include "compiler/analysis/analysis.h"
 #include "ir/schedule/kernel.h"
 
-typedef enum { MULTIPLY_AUTO, MULTIPLY_FMA, MULTIPLY_WARP, MULTIPLY_GROUP } Multiplier;
 typedef enum { WAVES_AUTO, WAVES_INTRA, WAVES_INTER } Waves;
 
 /* Where a product finds a factor. */
@@ -33,7 +32,7 @@ typedef struct {
 /* How a contraction is computed. */
 typedef struct {
     Contraction contraction; /* factors[ROWS] is operand A */
-    Multiplier multiplier;
+    Atom atom;               /* ATOM_FFMA stands for any arithmetic off the tensor cores */
     const char *reason;
     const char *remedy; /* if the program could be changed to reach the tensor cores */
 
@@ -86,8 +85,8 @@ typedef struct {
     IndexSet unrolled; /* reduced axes whose tile each thread walks through whole */
 
     /* On tensor cores only. */
-    Multiplier multiplier; /* the best that a product may use */
-    bool swapped;          /* tasks go on the columns of products, not on their rows */
+    Atom atom;    /* the best that a product may use */
+    bool swapped; /* tasks go on the columns of products, not on their rows */
     PipelineKind pipeline;
     Waves waves;
     IndexSet kept_together; /* tasks whose shared loads are worth more than sparing an exchange */

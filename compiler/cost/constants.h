@@ -4,6 +4,7 @@
 #define DFC_COMPILER_COST_CONSTANTS_H
 
 #include "compiler/cost/model.h"
+#include "ir/schedule/atoms.h"
 
 struct CostModel {
     const char *name;
@@ -56,6 +57,9 @@ struct CostModel {
     double store_slowdown; /* against sm_gb_per_s, of an SM that stores */
     double cached_instructions; /* that the instruction cache holds */
 };
+
+/* The products of this type that one SM makes in a cycle by the atom. */
+double atom_rate(const CostModel *model, Atom atom, Type type);
 
 static inline double transfer_us(double bytes, double gb_per_s) {
     return bytes / gb_per_s / 1e3;

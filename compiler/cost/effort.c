@@ -7,7 +7,6 @@
 
 enum {
     SCHEDULERS = 4,         /* of an SM; each has its own tensor core */
-    WIDEST_GROUP = 256,     /* columns of one warpgroup instruction */
     BASIC_REGISTERS = 36,   /* for addresses, bounds and the like */
     LOOP_INSTRUCTIONS = 64, /* for a chunk's barriers, cursors and descriptors */
     PASSING_WORDS = 12,     /* of an operand that is read as it is used */
@@ -163,17 +162,18 @@ static void count_operand(Counter *counter, const Value *value, const Product *p
     double tile_bytes = tile_elements(indices, counter->tiling->sizes) * bytes;
     bool renewed = is_renewed(counter->tiling, value, factor);
     bool kept = operand->feed == FEED_REGISTERS && value->transient && !renewed;
-    bool by_group = product->multiplier == MULTIPLY_GROUP;
+    const AtomInfo *atom = atom_info(product->atom);
 
     Effort making = {0}, reading = {0};
     if (operand->in_place) {
         double columns =
             4 * elements_of(counter, &product->result, product->contraction.own[COLUMNS]);
         reading.shared = shared_cycles(
-            counter, products * bytes / (side == COLUMNS ? 64 : fmin(columns, WIDEST_GROUP)));
+            counter, products * bytes /
+                         (side == COLUMNS ? atom->shape[ROWS] : fmin(columns, atom->most_columns)));
     } else if (operand->feed != FEED_REGISTERS || (!kept && !traits->collective)) {
         /* A narrower load cannot be read in vectors in the order that a warpgroup needs. */
-        double reads = by_group && factor->op != OP_LOAD ? 2 : 1;
+        double reads = atom->in_memory_order && factor->op != OP_LOAD ? 2 : 1;
         reading.shared =
             shared_cycles(counter, reads * words * 4 * tiling_threads(counter->tiling));
         reading.issue =
@@ -204,26 +204,26 @@ static void count_operand(Counter *counter, const Value *value, const Product *p
         counter->efforts.registers += (int)fmin(words, COUNTLESS);
     else if (!operand->in_place)
         hold_for(counter, value,
-                 by_group || (operand->feed == FEED_REGISTERS && traits->collective)
+                 atom->asynchronous || (operand->feed == FEED_REGISTERS && traits->collective)
                      ? words
                      : fmin(words, PASSING_WORDS));
     /* A widening of several steps is done ahead for the whole tile, beside some of its bytes. */
-    if (!kept && !operand->in_place && !by_group && widens_by_steps(factor))
+    if (!kept && !operand->in_place && !atom->asynchronous && widens_by_steps(factor))
         hold_for(counter, value, 1.25 * words);
 }
 
 static void count_product(Counter *counter, const Value *value, const Product *product) {
-    bool by_group = product->multiplier == MULTIPLY_GROUP;
+    const AtomInfo *atom = atom_info(product->atom);
     double sums = elements_of(counter, &product->result, value->free) *
                   (product->upper.weight ? 1 : 2) * (product->pair.weight ? 1 : 2);
     double products = sums * tiling_threads(counter->tiling) *
                       tile_elements(value->bound, counter->tiling->sizes);
-    double rate = (by_group ? counter->model->group_products : counter->model->warp_products) * 2 /
-                  type_bytes(product->contraction.type) * fmin(counter->warps / SCHEDULERS, 1);
+    double rate = atom_rate(counter->model, product->atom, product->contraction.type) *
+                  fmin(counter->warps / SCHEDULERS, 1);
     bool in_state = accumulates(counter, value);
     Effort effort = {.tensor = products / rate,
                      .latency = in_state ? 0 : counter->model->product_cycles};
-    if (!by_group)
+    if (!atom->asynchronous)
         effort.issue = effort.tensor / 8;
     add_effort(counter, value, value->free | value->bound, effort);
     for (int side = 0; side < 2; side++)

@@ -4,6 +4,7 @@
 #include "compiler/support/json.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { SCHEMA_VERSION = 1 };
 
@@ -102,6 +103,14 @@ const CostModel *cost_model_load(const SourceFile *source, Diagnostics *diagnost
     const CostModel *model = json ? cost_model_read(json, &file) : NULL;
     json_decref(json);
     return model;
+}
+
+double atom_rate(const CostModel *model, Atom atom, Type type) {
+    const Field *field = constant_fields;
+    while (strcmp(field->name, atom_info(atom)->rate) != 0)
+        field++;
+    double rate = *(const double *)((const char *)model + field->offset);
+    return atom >= FIRST_TENSOR_ATOM ? rate * 2 / type_bytes(type) : rate;
 }
 
 int cost_model_cluster_sms(const CostModel *model, int sms, int cluster) {

@@ -45,8 +45,8 @@ static double arithmetic_cycles(const CostModel *model, CallSize call, const Val
         const Value *value = live->items[i];
         Contraction contraction;
         double rate = contraction_match(&contraction, call.program, value)
-                          ? model->group_products * 2 / type_bytes(contraction.type)
-                          : model->fma_lanes;
+                          ? atom_rate(model, LAST_TENSOR_ATOM, contraction.type)
+                          : atom_rate(model, ATOM_FFMA, TYPE_F32);
         if (op_is_reduction(value->op))
             cycles += call_points(call, value->free | value->bound) / rate;
     }

@@ -43,7 +43,7 @@ static double compute_us(const TiledKernel *kernel, Waves waves, const Effort *e
         fmax(fmax(pipes, effort->issue), (pipes + effort->issue) / sharing + effort->latency);
     if (waves == WAVES_INTER)
         cycles += kernel->model->barrier_cycles;
-    else if (sharing > 1 && tiling->multiplier == MULTIPLY_GROUP)
+    else if (sharing > 1 && atom_info(tiling->atom)->asynchronous)
         cycles += fmin(pipes, effort->issue) / 4;
     return cycles_us(kernel->model, cycles) +
            effort->round_trips * busy_round_trip_us(kernel->model);

@@ -39,12 +39,12 @@ static Tile emit_argument(Emitter *emitter, const TileOp *op) {
 }
 
 static Tile emit_contract(Emitter *emitter, const TileOp *op) {
-    static Tile (*const multipliers[ATOM_COUNT])(Emitter *, const TileOp *) = {
-        [ATOM_FFMA] = multiply_by_ffma,
-        [ATOM_MMA] = multiply_by_mma,
-        [ATOM_WGMMA] = multiply_by_wgmma,
+    static Tile (*const multipliers[T_OPCODE_COUNT])(Emitter *, const TileOp *) = {
+        [T_FMA] = multiply_by_ffma,
+        [T_MMA] = multiply_by_mma,
+        [T_GROUP_MMA] = multiply_by_wgmma,
     };
-    return multipliers[op->contract.atom](emitter, op);
+    return multipliers[atom_info(op->contract.atom)->operation](emitter, op);
 }
 
 /* A copy's value is a list of raw words, so it is not spread along the indices. */

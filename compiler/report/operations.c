@@ -69,11 +69,6 @@ static void explain_direct(const Sketch *sketch, const Access *access, const Tra
         operation->remedy = NULL;
 }
 
-const char *copy_name(const Sketch *sketch, const Buffer *buffer) {
-    return sketch->tiling.pipeline < PIPELINE_ASYNC ? "ld.global, st.shared"
-                                                    : copy_names[buffer->method];
-}
-
 /* Of all the places that an access is emitted in, the artifact tells of the first. */
 static const Transfer *transfer_of(const Lowered *lowered, const Access *access) {
     static const Transfer none = {0};
@@ -100,7 +95,7 @@ static json_t *report_access(const Lowered *lowered, const Sketch *sketch, size_
                                ? "ldmatrix"
                                : arena_format(sketch->arena, "ld.shared.b%d", 8 * transfer->bytes);
         operation.instruction =
-            arena_format(sketch->arena, "%s, %s", copy_name(sketch, buffer), read);
+            arena_format(sketch->arena, "%s, %s", atom_info(buffer->atom)->public_name, read);
         operation.reason = source->shares ? "it lies within another load's buffer" : buffer->reason;
     } else if (transfer->by_shuffle) {
         operation.instruction = "shfl.sync";
@@ -155,16 +150,19 @@ static json_t *report_value(const Sketch *sketch, const Value *value) {
         return report(sketch, &operation);
     }
     operation.kind = "contraction";
-    operation.instruction = "fma";
+    const AtomInfo *atom = atom_info(product->atom);
+    operation.instruction = atom->public_name;
     operation.reason = product->reason;
     operation.remedy = product->remedy;
-    if (product->multiplier == MULTIPLY_FMA)
+    if (!tensor_product(&sketch->tiling, value))
         return report(sketch, &operation);
     Type type = product->contraction.type;
+    const char *columns = atom->most_columns > atom->shape[COLUMNS]
+                              ? ""
+                              : arena_format(sketch->arena, "n%d", atom->most_columns);
     operation.instruction =
-        arena_format(sketch->arena, "%sk%d.%s",
-                     product->multiplier == MULTIPLY_GROUP ? "wgmma.m64" : "mma.sync.m16n8",
-                     product_depth(type), type_name(type));
+        arena_format(sketch->arena, "%s.m%d%sk%d.%s", atom->public_name, atom->shape[ROWS], columns,
+                     atom_depth(product->atom, type), type_name(type));
     operation.layout = &product->result;
     if (lacks_pipeline(sketch, value)) {
         operation.reason = "it is long, and outside the one fold whose loads are copied ahead";

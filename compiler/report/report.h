@@ -11,7 +11,6 @@ json_t *report_operations(const Lowered *lowered, const Sketch *sketch);
 json_t *report_scheduler(const Sketch *sketch);
 json_t *report_plan(const Sketch *sketch);
 
-const char *copy_name(const Sketch *sketch, const Buffer *buffer);
 json_t *report_layout(const Sketch *sketch, const Layout *layout);
 
 #endif

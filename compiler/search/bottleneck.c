@@ -45,7 +45,7 @@ static bool blame_stores(Quote *price, const Sketch *sketch, const PlannedNest *
 static bool blame_product(Quote *price, const Sketch *sketch, const PlannedNest *nest,
                           const Value *value) {
     const Product *product = sketch->tiling.products[value->id];
-    if (product && product->multiplier == MULTIPLY_FMA && product->remedy)
+    if (product && product->atom == ATOM_FFMA && product->remedy)
         return blame(
             price, value->location,
             arena_format(sketch->arena, "it is off the tensor cores, since %s", product->reason),

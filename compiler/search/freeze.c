@@ -62,11 +62,11 @@ static Mirror freeze_buffer(const Sketch *sketch, const Buffer *buffer) {
     mirror.streamed = buffer->streamed;
     mirror.multicast = buffer->multicast;
     mirror.zero_filled = buffer->zero_filled;
-    if (buffer->method == COPY_TENSOR)
+    if (buffer->atom == ATOM_TMA)
         return mirror;
 
     int vectors[MAX_INDICES], runs[MAX_INDICES] = {0};
-    mirror.atom = sketch->tiling.pipeline < PIPELINE_ASYNC ? ATOM_LOAD_STORE : ATOM_CP_ASYNC;
+    mirror.atom = buffer->atom;
     mirror.boxes = (Boxes){.layout = buffer->boxes.layout};
     mirror.vector_bytes = buffer->vector_bytes;
     for (int index = 0; index < MAX_INDICES; index++) {

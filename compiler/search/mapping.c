@@ -31,8 +31,7 @@ static ProductPart part_of(const Pipeline *pipeline, const Value *value) {
 static const ProductSchedule *freeze_product(const Sketch *sketch, const Value *value,
                                              const Product *product) {
     ProductSchedule *frozen = ARENA_NEW(sketch->arena, ProductSchedule);
-    *frozen = (ProductSchedule){product->multiplier == MULTIPLY_GROUP ? ATOM_WGMMA : ATOM_MMA,
-                                product_fit(product), .part = part_of(&sketch->pipeline, value)};
+    *frozen = (ProductSchedule){product_fit(product), .part = part_of(&sketch->pipeline, value)};
     for (int side = 0; side < 2; side++) {
         const Operand *operand = &product->operands[side];
         Staging staging = {operand->staging, .written = operand->staged_as};
@@ -51,6 +50,7 @@ static ValueSchedule freeze_value(const Sketch *sketch, const Tiling *tiling, co
     ValueSchedule frozen = {.anchored = tiling->anchored[value->id],
                             .accumulates =
                                 value->bound && accumulator_of(sketch, tiling, value) >= 0,
+                            .atom = product ? product->atom : atom_within_threads(sketch, value),
                             .product = product ? freeze_product(sketch, value, product) : NULL};
     if (frozen.anchored)
         frozen.layout = tiling->natural[value->id];

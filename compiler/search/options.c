@@ -4,7 +4,6 @@
 #include <string.h>
 
 const char *const copy_names[] = {"auto", "direct", "cp.async", "tma", NULL};
-const char *const multiplier_names[] = {"auto", "fma", "mma.sync", "wgmma", NULL};
 const char *const waves_names[] = {"auto", "intrawave", "interwave", NULL};
 const char *const orientation_names[] = {"auto", "plain", "swapped", NULL};
 static const char *const epilogue_names[] = {"auto", "direct", "shared", NULL};
@@ -24,6 +23,7 @@ typedef struct {
     const char *const *choices; /* or NULL for a number from 1 to `most`; any word, if that is 0 */
     int most;
     bool power_of_two;
+    bool names_atom; /* the choices are the atoms up to `most` */
 } Key;
 
 static const Key keys[] = {
@@ -44,7 +44,7 @@ static const Key keys[] = {
     {"epilogue", offsetof(Options, epilogue), .choices = epilogue_names},
     {"exact_workload", offsetof(Options, exact_workload), .choices = truth_names},
     {"multicast", offsetof(Options, multicast), .most = 2},
-    {"multiply", offsetof(Options, multiplier), .choices = multiplier_names},
+    {"multiply", offsetof(Options, multiplier), .most = LAST_TENSOR_ATOM, .names_atom = true},
     {"nests", offsetof(Options, nests), .choices = nests_names},
     {"orient", offsetof(Options, orientation), .choices = orientation_names},
     {"pipeline", offsetof(Options, pipeline), .choices = pipeline_names},
@@ -57,13 +57,20 @@ static const Key keys[] = {
 
 static const Key tile_key = {"tile.", .most = 1 << 16};
 
+/* NULL after the last. */
+static const char *choice_name(const Key *key, int number) {
+    return !key->names_atom      ? key->choices[number]
+           : number <= key->most ? atom_info((Atom)number)->public_name
+                                 : NULL;
+}
+
 static bool parse_choice(Pin *pin, const Key *key, const Setting *setting,
                          Diagnostics *diagnostics) {
     Text choices = {.arena = diagnostics->arena};
-    for (pin->value = 0; key->choices[pin->value]; pin->value++) {
-        if (strcasecmp(key->choices[pin->value], setting->value) == 0)
+    for (pin->value = 0; choice_name(key, pin->value); pin->value++) {
+        if (strcasecmp(choice_name(key, pin->value), setting->value) == 0)
             return true;
-        text_format(&choices, "%s%s", pin->value ? ", " : "", key->choices[pin->value]);
+        text_format(&choices, "%s%s", pin->value ? ", " : "", choice_name(key, pin->value));
     }
     diagnose(diagnostics, SEVERITY_ERROR, setting->location, "'%s' cannot be '%s'", setting->key,
              setting->value);
@@ -73,7 +80,7 @@ static bool parse_choice(Pin *pin, const Key *key, const Setting *setting,
 static bool parse_pin(Pin *pin, const Key *key, const Setting *setting, Diagnostics *diagnostics) {
     pin->location = setting->location;
     pin->setting = setting;
-    if (key->choices)
+    if (key->choices || key->names_atom)
         return parse_choice(pin, key, setting, diagnostics);
     if (strcmp(setting->value, "auto") == 0)
         return true;

@@ -10,7 +10,7 @@ typedef enum { COPY_AUTO, COPY_DIRECT, COPY_ASYNC, COPY_TENSOR } CopyMethod;
 typedef enum { EPILOGUE_AUTO, EPILOGUE_DIRECT, EPILOGUE_SHARED } Epilogue;
 typedef enum { ORIENT_AUTO, ORIENT_PLAIN, ORIENT_SWAPPED } Orientation;
 
-extern const char *const copy_names[], *const multiplier_names[];
+extern const char *const copy_names[];
 extern const char *const waves_names[], *const orientation_names[];
 
 typedef enum { PLAN_AUTO, PLAN_DEVICE, PLAN_HOST } PlanSite;
@@ -31,9 +31,10 @@ typedef struct {
 } Pin;
 
 typedef struct {
-    Pin policy; /* a Policy */
-    Pin copy;   /* the best CopyMethod allowed */
-    Pin multiplier, pipeline, waves, epilogue, orientation;
+    Pin policy;     /* a Policy */
+    Pin copy;       /* the best CopyMethod allowed */
+    Pin multiplier; /* an Atom */
+    Pin pipeline, waves, epilogue, orientation;
     Pin multicast;
     Pin warps, stages, ctas_per_sm;
     Pin pdl, batch_invariant;

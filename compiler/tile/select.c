@@ -50,7 +50,7 @@ static bool can_shuffle(const Selector *selector, const TileOp *load) {
 
 static void select_atom(TileOp *op, void *context) {
     Selector *selector = context;
-    if (op->opcode == TILE_CONTRACT && op->contract.atom != ATOM_FFMA) {
+    if (op->opcode == TILE_CONTRACT && op->contract.atom >= FIRST_TENSOR_ATOM) {
         const Fit *fit = op->contract.fit;
         order_reads(selector, op->operands.items[ROWS], fit->upper, fit->half);
         order_reads(selector, op->operands.items[COLUMNS], fit->half, (Digit){0});
@@ -60,8 +60,8 @@ static void select_atom(TileOp *op, void *context) {
     if (op->opcode == TILE_READ && moves_as_matrices(selector, op))
         op->move.atom = ATOM_LDMATRIX;
     if (op->opcode == TILE_WRITE && op->operands.items[WRITE_VALUE] &&
-        selector->kernel->frame.target->store_matrix && is_held_once(selector, op) &&
-        moves_as_matrices(selector, op))
+        target_has_atom(selector->kernel->frame.target, ATOM_STMATRIX) &&
+        is_held_once(selector, op) && moves_as_matrices(selector, op))
         op->move.atom = ATOM_STMATRIX;
 }
 

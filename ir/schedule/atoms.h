@@ -11,7 +11,7 @@
 typedef enum {
     ATOM_PLAIN, /* ordinary loads and stores, as wide as alignment allows */
 
-    /* Contractions. */
+    /* Contractions. A product that a later one does not fit may fall back to an earlier one. */
     ATOM_FFMA,
     ATOM_MMA,
     ATOM_WGMMA,
@@ -28,20 +28,47 @@ typedef enum {
     ATOM_COUNT
 } Atom;
 
+#define FIRST_TENSOR_ATOM ATOM_MMA /* the contractions from this one on use the tensor cores */
+#define LAST_TENSOR_ATOM (ATOM_LOAD_STORE - 1)
+
 typedef enum { SPACE_REGISTERS, SPACE_SHARED, SPACE_GLOBAL } Space;
 #define SPACE_BIT(space) (1U << (space))
 
 enum { ROWS, COLUMNS }; /* the sides of a product: operands A and B */
 
+enum { MOST_ATOM_DIGITS = 8, IN_REGISTERS = -1 };
+
 typedef struct {
-    const char *name;
+    const char *name;        /* in the Schedule and the Tile IR */
+    const char *public_name; /* in pins and artifacts */
+    Opcode operation;        /* of the thread IR */
+    int threads;             /* that issue it together */
     /* Where operands A and B may lie, or the source and the destination: sets of SPACE_BIT. */
     unsigned spaces[2];
     bool asynchronous;
-    int depth_bytes; /* of each factor that one instruction sums over; 0 if it multiplies nothing */
+    size_t needs; /* the offset of a capability in Target; 0 if all targets have it */
+
+    /* Contractions only. */
+    unsigned types;   /* of the factors: a bit for each Type */
+    int depth_bytes;  /* of each factor that one instruction sums over */
+    int shape[2];     /* the rows and columns of the smallest instruction */
+    int most_columns; /* of the largest */
+    /* The operands' layouts: the bit of a thread's number that takes each binary digit of the rows
+     * and of the columns, from the lowest. Bits 0 and 1 go along the depth. */
+    int digits[2][MOST_ATOM_DIGITS];
+    /* Those digits must exist, and follow each other as in shared memory. Otherwise any digits of
+     * the tile will do, and missing ones are padding. */
+    bool in_memory_order;
+    const char *rate;   /* the constant of a card that gives its products in a cycle */
+    const char *reason; /* that an artifact gives for choosing it */
 } AtomInfo;
 
 const AtomInfo *atom_info(Atom atom);
+bool target_has_atom(const Target *target, Atom atom);
+/* Whether the target has it, for factors of this type. */
+bool atom_multiplies(const Target *target, Atom atom, Type type);
+/* The terms that one instruction sums. */
+int atom_depth(Atom atom, Type type);
 
 /* How the indices of a contraction map onto an atom. The atom fixes which thread bits and registers
  * stand for rows, columns and depth; any binary digits of the right indices may play those parts.

@@ -93,10 +93,13 @@ static const char *mapping_fault(const KernelFrame *frame, const NestSchedule *n
         if (!frame_holds_layout(frame, &value->layout, mapping->sizes) ||
             !frame_holds_layout(frame, &value->input, mapping->sizes))
             return "a value's layout does not fit its tile";
+        if (value->product ? !atom_multiplies(frame->target, value->atom, value->product->fit.type)
+                           : value->atom >= FIRST_TENSOR_ATOM)
+            return "a value's atom cannot multiply its factors on this target";
         for (int side = 0; side < 2 && value->product; side++) {
             const FactorSchedule *factor = &value->product->factors[side];
             bool in_shared = value->product->fit.in_shared[side];
-            if (!(atom_info(value->product->atom)->spaces[side] &
+            if (!(atom_info(value->atom)->spaces[side] &
                   SPACE_BIT(in_shared ? SPACE_SHARED : SPACE_REGISTERS)) ||
                 (in_shared && !factor->copied && !factor->staging))
                 return "a factor is not where its atom reads it";

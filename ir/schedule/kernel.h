@@ -59,7 +59,6 @@ typedef struct {
 } FactorSchedule;
 
 typedef struct {
-    Atom atom;
     Fit fit;
     FactorSchedule factors[2];
     ProductPart part;
@@ -72,6 +71,7 @@ typedef struct {
     Layout layout;
     Layout input;                   /* in which a reduction, scan or reindexing takes its operand */
     bool accumulates;               /* a state's registers gather it as they are */
+    Atom atom;                      /* of a sum of products; else ATOM_PLAIN */
     const ProductSchedule *product; /* on tensor cores; or NULL */
 } ValueSchedule;
 

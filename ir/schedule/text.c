@@ -16,7 +16,6 @@ static const Value *describe_reference(Syntax *syntax, const Value *value) {
 }
 
 static void describe_product(Syntax *syntax, ProductSchedule *product) {
-    product->atom = syntax_atom(syntax, product->atom);
     product->part = syntax_part(syntax, product->part);
     syntax_fit(syntax, &product->fit);
     for (FactorSchedule *factor = product->factors; factor < product->factors + 2; factor++) {
@@ -32,6 +31,7 @@ static void describe_value(Syntax *syntax, ValueSchedule *value) {
     value->anchored = syntax_bare_layout(syntax, &value->layout, value->anchored);
     syntax_layout(syntax, "input", &value->input);
     SYNTAX_FLAG(syntax, value, accumulates);
+    value->atom = syntax_atom(syntax, value->atom);
     ProductSchedule *product = SYNTAX_OPTIONAL(syntax, "product", value->product);
     if (product)
         describe_product(syntax, product);
@@ -47,7 +47,7 @@ static void describe_access(Syntax *syntax, AccessSchedule *access) {
 }
 
 static bool is_decided(const ValueSchedule *value) {
-    return value->anchored || !layout_equal(&value->input, &(Layout){0});
+    return value->anchored || value->atom || !layout_equal(&value->input, &(Layout){0});
 }
 
 static void describe_mapping(Syntax *syntax, const NestSchedule *nest, Mapping *mapping) {

@@ -11,9 +11,9 @@
  * batch of wgmma, which favours large ones. The operands of mma.sync leave room for few. */
 static int batch_size(const TileOp *op, int accumulators) {
     enum { BY_MMA = 16, BESIDE_MANY = 32 };
-    return op->contract.atom == ATOM_MMA  ? BY_MMA
-           : accumulators > LARGEST_BATCH ? BESIDE_MANY
-                                          : LARGEST_BATCH;
+    return !atom_info(op->contract.atom)->asynchronous ? BY_MMA
+           : accumulators > LARGEST_BATCH              ? BESIDE_MANY
+                                                       : LARGEST_BATCH;
 }
 
 static BatchList list_batches(Emitter *emitter, const TileOp *op, const Fragment *fragment) {
@@ -118,7 +118,7 @@ Tile multiply_within_ranges(Emitter *emitter, const TileOp *op, Multiplier *mult
     Tile tile = addend_tile(emitter, op);
     if (!op->masked)
         return multiplier(emitter, op, tile, !op->operands.items[CONTRACT_ADDEND]);
-    if (op->contract.atom == ATOM_MMA || tile.fragment.count <= LARGEST_BATCH)
+    if (!atom_info(op->contract.atom)->asynchronous || tile.fragment.count <= LARGEST_BATCH)
         return multiply_at_edge(emitter, op, multiplier, tile);
 
     /* There is no room for a second copy of so many accumulators, and ptxas keeps them in place

@@ -143,7 +143,7 @@ void add_term_by_term(Emitter *emitter, const TileOp *op, const BatchList *batch
     emitter->thread = unhoistable_thread(emitter);
     for (size_t i = 0; i < batches->count; i++)
         add_terms(emitter, op, &batches->items[i], sums);
-    if (op->contract.atom == ATOM_WGMMA) /* TMA may overwrite what the threads have read */
+    if (op->contract.fit->in_shared[COLUMNS]) /* TMA may overwrite what the threads have read */
         EMIT_EFFECT(emitter, T_PROXY_FENCE);
     emitter->thread = thread;
 }

@@ -102,12 +102,12 @@ static bool choose_copy(Sketch *sketch, const Use *use, Buffer *buffer) {
                          : find_boxes(sketch, access, wishes, &buffer->boxes);
     if (!buffer->reason) {
         const SharedLayout *layout = &buffer->boxes.layout;
-        buffer->method = COPY_TENSOR;
+        buffer->atom = ATOM_TMA;
         buffer->reason = "each subscript is a base plus one coordinate of a box";
         buffer->multicast = shared && layout->bytes / shared_box_bytes(layout) % 2 == 0;
         return true;
     }
-    buffer->method = COPY_ASYNC;
+    buffer->atom = tiling->pipeline < PIPELINE_ASYNC ? ATOM_LOAD_STORE : ATOM_CP_ASYNC;
     buffer->vector_bytes = find_vectors(sketch, access, wishes, &buffer->boxes.layout);
     return buffer->vector_bytes;
 }
@@ -204,7 +204,7 @@ static void zero_fill_instead_of_masking(Sketch *sketch, const Value *value, Pro
     Buffer *buffer = &sketch->pipeline.buffers.items[source_of(sketch, load)->buffer];
     IndexSet axes = zero_fillable_axes(sketch, &sketch->tiling, value, product, side);
     product->operands[side].masked &= ~axes;
-    if (buffer->method == COPY_ASYNC)
+    if (buffer->atom != ATOM_TMA)
         axes &= INDEX_BIT(access_of_load(&sketch->analysis, buffer->load)->contiguous);
     buffer->zero_filled |= axes;
 }
@@ -214,7 +214,7 @@ static bool check_pinned_pipeline(const Sketch *sketch) {
     const Pipeline *pipeline = &sketch->pipeline;
     bool by_tma = false;
     for (size_t i = 0; i < pipeline->buffers.count; i++)
-        by_tma |= pipeline->buffers.items[i].method == COPY_TENSOR;
+        by_tma |= pipeline->buffers.items[i].atom == ATOM_TMA;
     if (pin->value <= PIPELINE_BASIC ||
         (pin->value == PIPELINE_TENSOR ? by_tma : pipeline->buffers.count > 0))
         return true;

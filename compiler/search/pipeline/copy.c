@@ -235,7 +235,7 @@ static void widen(Probe *probe, int *box, BoxWishes wishes, SharedLayout *layout
 }
 
 const char *find_boxes(Sketch *sketch, const Access *access, BoxWishes wishes, Boxes *boxes) {
-    if (!sketch->target->tensor_copies)
+    if (!target_has_atom(sketch->target, ATOM_TMA))
         return "the target has no TMA";
     int box[MAX_INDICES], inner = access->contiguous;
     Probe probe = probe_row(sketch, access, box);

@@ -10,7 +10,7 @@ static int count_copying_warps(const Sketch *sketch) {
     double boxes = 0;
     for (size_t i = 0; i < sketch->pipeline.buffers.count; i++) {
         const Buffer *buffer = &sketch->pipeline.buffers.items[i];
-        if (buffer->method == COPY_ASYNC)
+        if (buffer->atom != ATOM_TMA)
             return MOST_COPYING_WARPS;
         int own = buffer->boxes.layout.bytes / shared_box_bytes(&buffer->boxes.layout) /
                   (buffer->multicast ? 2 : 1);
@@ -45,7 +45,7 @@ static void fill_stages(Pipeline *pipeline) {
         Buffer *buffer = &pipeline->buffers.items[i];
         Ring *ring = &pipeline->rings[buffer->ring];
         ring->stage_bytes += round_up(buffer->boxes.layout.bytes, SWIZZLE_ALIGN);
-        ring->has_vectors |= buffer->method == COPY_ASYNC;
+        ring->has_vectors |= buffer->atom != ATOM_TMA;
         ring->is_multicast |= buffer->multicast;
     }
 }

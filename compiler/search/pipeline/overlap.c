@@ -26,7 +26,7 @@ static bool sort_products(Sketch *sketch) {
 
         if (!product || sketch->analysis.traits[value->id].fold != pipeline->fold)
             continue;
-        if (product->multiplier != MULTIPLY_GROUP || !is_one_batch(sketch, value))
+        if (!atom_info(product->atom)->asynchronous || !is_one_batch(sketch, value))
             return false;
         int state = accumulator_of(sketch, &sketch->tiling, value);
         if (state >= 0)

@@ -38,9 +38,9 @@ typedef struct {
 
 typedef struct {
     const Value *load;
-    CopyMethod method; /* COPY_ASYNC stands for any copy by vectors */
+    Atom atom;
     const char *reason;
-    Boxes boxes; /* only its layout, unless the method is COPY_TENSOR */
+    Boxes boxes; /* only its layout, unless the atom is TMA */
     RingKind ring;
     bool streamed;        /* no other task tile reads the same elements */
     bool multicast;       /* each CTA of a pair copies half of it to both */

@@ -156,7 +156,7 @@ static void narrow_pins(Sketch *sketch, int own_axis) {
     options->waves.value = greatest(options->waves.value, WAVES_INTRA);
     if (!has_tensor_products(sketch))
         options->waves = options->multiplier = options->epilogue = (Pin){.value = 0};
-    if (sketch->graph->whole->options.multiplier.value == MULTIPLY_FMA)
+    if (sketch->graph->whole->options.multiplier.value == ATOM_FFMA)
         options->multiplier = sketch->graph->whole->options.multiplier;
 }
 

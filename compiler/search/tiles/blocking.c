@@ -97,7 +97,7 @@ static void pipeline_blocks(Sketch *sketch) {
 bool size_for_blocks(Sketch *sketch) {
     Tiling *tiling = &sketch->tiling;
     const Value *sum = find_blocked_product(sketch, &sketch->analysis.live);
-    if (!sum || sketch->analysis.traits[sum->operands[0]->id].uses != 1 ||
+    if (!sum || !atom_within_threads(sketch, sum) ||
         (sketch->analysis.used & ~sketch->program->tasks) != sum->bound)
         return false;
     const Value *const *factors = sum->operands[0]->operands;

@@ -139,12 +139,12 @@ void choose_feed(const Sketch *sketch, const Tiling *tiling, const Value *value,
     Operand *operand = &product->operands[side];
     operand->masked = axes_to_mask(sketch, tiling, value, factor);
     bool copied = with_pipeline && is_plain_copy(sketch, tiling, value, product, side);
-    bool by_group = product->multiplier == MULTIPLY_GROUP;
+    unsigned spaces = atom_info(product->atom)->spaces[side];
     /* Only 16-bit operands can be transposed on their way from shared memory. */
-    bool readable = copied && by_group &&
+    bool readable = copied && (spaces & SPACE_BIT(SPACE_SHARED)) &&
                     (type_bytes(factor->type) == 2 ||
                      factor_contiguous(sketch, factor) == product->in_word[0].index);
-    bool must_be_shared = by_group && side == COLUMNS;
+    bool must_be_shared = !(spaces & SPACE_BIT(SPACE_REGISTERS));
     bool large = tiling == &sketch->tiling && is_too_large_to_keep(tiling, value, product, side);
     bool renewed = is_renewed(tiling, value, factor);
     bool can_reside =

@@ -3,10 +3,11 @@
 #include "compiler/search/sketch.h"
 #include "compiler/search/work/demand.h"
 
-enum { GROUP_BITS = LANE_BITS + 2 };
-
-int product_depth(Type type) {
-    return 32 / type_bytes(type);
+Atom atom_within_threads(const Sketch *sketch, const Value *value) {
+    bool fuses = value->op == OP_SUM && value->operands[0]->op == OP_MULTIPLY &&
+                 sketch->analysis.traits[value->operands[0]->id].uses == 1;
+    return fuses && atom_multiplies(sketch->target, ATOM_FFMA, value->type) ? ATOM_FFMA
+                                                                            : ATOM_PLAIN;
 }
 
 bool product_is_float8(const Product *product) {
@@ -26,16 +27,16 @@ int factor_contiguous(const Sketch *sketch, const Value *factor) {
 /* The one that a factor is contiguous along, if that fills half an instruction; else one that lies
  * within each chunk and fills whole ones; else the longest. */
 int product_depth_axis(const Sketch *sketch, const Value *value, const Contraction *contraction) {
+    int depth = atom_depth(FIRST_TENSOR_ATOM, contraction->type);
     for (int side = 0; side < 2; side++) {
         int axis = factor_contiguous(sketch, contraction->factors[side]);
-        if (axis >= 0 && (value->bound & INDEX_BIT(axis)) &&
-            2 * sketch->extents[axis] >= product_depth(contraction->type))
+        if (axis >= 0 && (value->bound & INDEX_BIT(axis)) && 2 * sketch->extents[axis] >= depth)
             return axis;
     }
     FOR_EACH_INDEX (axis, value->bound) {
         int64_t fixed = index_fixed_extent(sketch->program, axis);
         if (sketch->program->indices.items[axis].kind == INDEX_AXIS && value->transient &&
-            fixed > 0 && fixed % product_depth(contraction->type) == 0)
+            fixed > 0 && fixed % depth == 0)
             return axis;
     }
     int best = -1;
@@ -80,12 +81,11 @@ static bool runs_along(const Sketch *sketch, const Value *factor, IndexSet indic
 /* Why a contraction stays off the tensor cores whatever its tiles, or NULL. */
 static const char *objection(const Sketch *sketch, const Value *value,
                              const Contraction *contraction) {
-    if (sketch->options.multiplier.value == MULTIPLY_FMA)
+    if (sketch->options.multiplier.value == ATOM_FFMA)
         return "the schedule asks for fma";
     if (sketch->short_rows)
         return "its rows are short and ragged";
-    if (type_bytes(contraction->type) == 1 && type_is_float(contraction->type) &&
-        !sketch->target->float8)
+    if (!atom_multiplies(sketch->target, FIRST_TENSOR_ATOM, contraction->type))
         return "the target has no 8-bit float tensor cores";
     if (extent_of(sketch, contraction->own[0] | contraction->own[1]) < 4)
         return "no element of a factor is used more than a few times";
@@ -184,19 +184,37 @@ static int weight_above(const int *sizes, int index, int run, int lanes, int low
     return weight;
 }
 
-static void take_side_lanes(const Sketch *sketch, Pool *pool, const Value *value, Product *product,
-                            int side) {
+/* Gives a side's lanes the digits above a run, so that each thread reads whole vectors. */
+static void take_vector_lanes(const Sketch *sketch, Pool *pool, const Value *value,
+                              Product *product, int side) {
     Digit *lanes = &product->operands[side].layout.bits[2];
-    IndexSet own = product->contraction.own[side];
-    FOR_EACH_INDEX (index, own) {
+    FOR_EACH_INDEX (index, product->contraction.own[side]) {
         int run = wanted_run(sketch, value, product->contraction.factors[side], index);
         int weight = weight_above(pool->sizes, index, run, 8, 1);
         for (int bit = 0; bit < 3 && weight > 1 && !lanes[bit].weight; bit++)
             lanes[bit] = take_digit(pool, index, weight << bit);
     }
-    for (int bit = 0; bit < 3; bit++)
-        if (!lanes[bit].weight)
-            lanes[bit] = take_from(pool, own, false);
+}
+
+/* The digits of one instruction's rows or columns. False if it cannot do without a missing one. */
+static bool take_side(const Sketch *sketch, Pool *pool, const Value *value, Product *product,
+                      int side) {
+    const AtomInfo *atom = atom_info(product->atom);
+    int lead = -1;
+    if (atom->in_memory_order)
+        lead = factor_contiguous(sketch, product->contraction.factors[side]);
+    else
+        take_vector_lanes(sketch, pool, value, product, side);
+    for (int i = 0; 1 << i < atom->shape[side]; i++) {
+        int bit = atom->digits[side][i];
+        Digit *digit =
+            bit == IN_REGISTERS ? &product->upper : &product->operands[side].layout.bits[bit];
+        if (!digit->weight)
+            *digit = take_after(pool, lead, product->contraction.own[side]);
+        if (!digit->weight && atom->in_memory_order)
+            return false;
+    }
+    return true;
 }
 
 /* How many neighbours along the depth a thread should hold. */
@@ -253,13 +271,18 @@ static Digit take_warp(Pool *pool, const Contraction *contraction, IndexSet task
     return (Digit){0};
 }
 
-/* The rows, and the thread bits from `first_bit` on, which take the same digits in all three. */
-static void finish_layouts(const Sketch *sketch, const Tiling *tiling, Pool *pool, Product *product,
-                           int first_bit) {
+/* The rows, and the thread bits beyond one instruction's, which take the same digits in all three.
+ */
+static void finish_layouts(const Sketch *sketch, const Tiling *tiling, Pool *pool,
+                           Product *product) {
+    const AtomInfo *atom = atom_info(product->atom);
     Layout *rows = &product->operands[ROWS].layout, *columns = &product->operands[COLUMNS].layout;
-    /* A warpgroup reads all its columns for each 64 rows, and its rows only once. */
-    int column_weight = first_bit == GROUP_BITS ? 64 : 2;
-    for (int bit = first_bit; bit < LANE_BITS + tiling->warp_bits; bit++)
+    /* Columns in shared memory are all read again for each instruction's rows. */
+    int column_weight = atom->spaces[COLUMNS] & SPACE_BIT(SPACE_REGISTERS)
+                            ? atom->shape[ROWS] / atom->shape[COLUMNS]
+                            : atom->shape[ROWS];
+    for (int bit = __builtin_ctz((unsigned)atom->threads); bit < LANE_BITS + tiling->warp_bits;
+         bit++)
         rows->bits[bit] = columns->bits[bit] =
             take_warp(pool, &product->contraction, sketch->program->tasks, column_weight);
     product->result = *rows;
@@ -268,43 +291,20 @@ static void finish_layouts(const Sketch *sketch, const Tiling *tiling, Pool *poo
     product->result.bits[1] = columns->bits[4];
 }
 
-static bool fit_warp_instruction(const Sketch *sketch, const Tiling *tiling, const Value *value,
-                                 Product *product, int axis) {
+/* Leaves the product as it is unless the atom fits. */
+static bool fit_atom(const Sketch *sketch, const Tiling *tiling, const Value *value,
+                     Product *product, Atom atom, int axis) {
+    const AtomInfo *info = atom_info(atom);
     Pool pool = {.sizes = tiling->sizes};
-    if (!take_depth(&pool, value, product, axis, depth_run(sketch, value, product, axis)))
+    Product fitted = {product->contraction, atom, .reason = info->reason};
+    if (!atom_multiplies(sketch->target, atom, product->contraction.type) ||
+        tiling_threads(tiling) < info->threads ||
+        !take_depth(&pool, value, &fitted, axis,
+                    info->in_memory_order ? 1 : depth_run(sketch, value, product, axis)) ||
+        !take_side(sketch, &pool, value, &fitted, ROWS) ||
+        !take_side(sketch, &pool, value, &fitted, COLUMNS))
         return false;
-    take_side_lanes(sketch, &pool, value, product, ROWS);
-    take_side_lanes(sketch, &pool, value, product, COLUMNS);
-    product->upper = take_from(&pool, product->contraction.own[ROWS], false);
-    finish_layouts(sketch, tiling, &pool, product, LANE_BITS);
-    product->multiplier = MULTIPLY_WARP;
-    product->reason = "both factors are narrow, and one is shared by several results";
-    return true;
-}
-
-/* Its digits come in the order of shared memory, and none may be padding. */
-static bool fit_group_instruction(const Sketch *sketch, const Tiling *tiling, const Value *value,
-                                  Product *product, int axis) {
-    Pool pool = {.sizes = tiling->sizes};
-    Product fitted = *product;
-    Digit *rows = fitted.operands[ROWS].layout.bits,
-          *columns = fitted.operands[COLUMNS].layout.bits;
-    Digit *const wanted[2][6] = {{&rows[2], &rows[3], &rows[4], &fitted.upper, &rows[5], &rows[6]},
-                                 {&columns[2], &columns[3], &columns[4]}};
-    if (tiling->multiplier != MULTIPLY_GROUP || LANE_BITS + tiling->warp_bits < GROUP_BITS ||
-        !take_depth(&pool, value, &fitted, axis, 1))
-        return false;
-    for (int side = 0; side < 2; side++) {
-        int lead = factor_contiguous(sketch, fitted.contraction.factors[side]);
-        for (int i = 0; i < 6 && wanted[side][i]; i++) {
-            *wanted[side][i] = take_after(&pool, lead, fitted.contraction.own[side]);
-            if (!wanted[side][i]->weight)
-                return false;
-        }
-    }
-    finish_layouts(sketch, tiling, &pool, &fitted, GROUP_BITS);
-    fitted.multiplier = MULTIPLY_GROUP;
-    fitted.reason = "both factors are narrow, and the tile has 64 rows for a warpgroup";
+    finish_layouts(sketch, tiling, &pool, &fitted);
     *product = fitted;
     return true;
 }
@@ -319,7 +319,7 @@ static Product *plan_near_miss(const Sketch *sketch, const Value *value) {
         extent_of(sketch, factors[1]->free & ~factors[0]->free) < 4)
         return NULL;
     Product *product = ARENA_NEW(sketch->arena, Product);
-    product->multiplier = MULTIPLY_FMA;
+    product->atom = ATOM_FFMA;
     product->reason = "its two factors do not have one 8- or 16-bit type";
     product->remedy = "cast both factors to one narrow type, as in sum(k: bf16(a) * bf16(b)), and "
                       "apply any scale to the sum";
@@ -333,14 +333,17 @@ Product *plan_product(const Sketch *sketch, const Tiling *tiling, const Value *v
     Product *product = ARENA_NEW(sketch->arena, Product);
     orient(sketch, tiling, &contraction);
     product->contraction = contraction;
-    product->multiplier = MULTIPLY_FMA;
+    product->atom = ATOM_FFMA;
     product->reason = objection(sketch, value, &contraction);
     if (product->reason)
         return product;
     int axis = product_depth_axis(sketch, value, &contraction),
-        depth = product_depth(contraction.type);
-    if (fit_group_instruction(sketch, tiling, value, product, axis) ||
-        fit_warp_instruction(sketch, tiling, value, product, axis)) {
+        depth = atom_depth(FIRST_TENSOR_ATOM, contraction.type);
+    /* A tiling that names no atom, as a merge's does, has the first. */
+    for (int atom = greatest((int)tiling->atom, FIRST_TENSOR_ATOM); atom >= FIRST_TENSOR_ATOM;
+         atom--) {
+        if (!fit_atom(sketch, tiling, value, product, (Atom)atom, axis))
+            continue;
         for (int side = 0; side < 2; side++)
             choose_feed(sketch, tiling, value, product, side, true);
         return product;

@@ -29,7 +29,7 @@ static bool allows(const Pin *pin, int value) {
 const char *pipeline_objection(const Sketch *sketch, const Tiling *tiling) {
     CopyMethod copy = (CopyMethod)sketch->options.copy.value;
     int stages = sketch->options.stages.value;
-    if (tiling->pipeline == PIPELINE_TENSOR && !sketch->target->tensor_copies)
+    if (tiling->pipeline == PIPELINE_TENSOR && !target_has_atom(sketch->target, ATOM_TMA))
         return arena_format(sketch->arena, "%s has no TMA", sketch->target->name);
     if ((tiling->pipeline == PIPELINE_TENSOR && copy == COPY_ASYNC) ||
         (tiling->pipeline < PIPELINE_TENSOR && copy == COPY_TENSOR) ||
@@ -43,7 +43,7 @@ const char *pipeline_objection(const Sketch *sketch, const Tiling *tiling) {
     if (sketch->graph && tiling->pipeline != PIPELINE_SPECIALIZED)
         return "the stages of a stage graph share one ring, which producer warps fill";
     if (tiling->waves == WAVES_INTER &&
-        tiling->warp_bits < (tiling->multiplier == MULTIPLY_GROUP ? 3 : 1))
+        tiling_threads(tiling) < 2 * atom_info(tiling->atom)->threads)
         return "ping-pong needs two groups of warps";
     return NULL;
 }
@@ -137,9 +137,9 @@ static void keep(Search *search, const Trial *trial) {
 static bool uses_its_instruction(const Search *search) {
     const Tiling *tiling = &search->sketch->tiling;
     for (size_t i = 0; i < search->products.count; i++)
-        if (tiling->products[search->products.items[i]->id]->multiplier == tiling->multiplier)
+        if (tiling->products[search->products.items[i]->id]->atom == tiling->atom)
             return true;
-    return tiling->multiplier != MULTIPLY_GROUP;
+    return tiling->atom == FIRST_TENSOR_ATOM;
 }
 
 static void try_sizes(Search *search) {
@@ -190,13 +190,13 @@ static void try_shapes(Search *search) {
 static void try_instructions(Search *search, PipelineKind pipeline) {
     const Sketch *sketch = search->sketch;
     Tiling *tiling = &search->sketch->tiling;
-    Multiplier best = sketch->target->group_products ? MULTIPLY_GROUP : MULTIPLY_WARP;
     tiling->pipeline = pipeline;
-    for (Multiplier multiplier = MULTIPLY_WARP; multiplier <= best; multiplier++) {
+    for (Atom atom = FIRST_TENSOR_ATOM; atom <= LAST_TENSOR_ATOM; atom++) {
         for (Orientation orientation = ORIENT_PLAIN; orientation <= ORIENT_SWAPPED; orientation++) {
-            tiling->multiplier = multiplier;
+            tiling->atom = atom;
             tiling->swapped = orientation == ORIENT_SWAPPED;
-            if (allows(&sketch->options.multiplier, (int)multiplier) &&
+            if (target_has_atom(sketch->target, atom) &&
+                allows(&sketch->options.multiplier, (int)atom) &&
                 allows(&sketch->options.orientation, (int)orientation))
                 try_shapes(search);
         }
@@ -207,7 +207,7 @@ static void list_candidate(Sketch *sketch, const Trial *trial) {
     const Tiling *tiling = &trial->tiling;
     Text id = {.arena = sketch->arena};
     text_format(&id, "multiply=%s orient=%s warps=%d pipeline=%s waves=%s multicast=%d",
-                multiplier_names[tiling->multiplier],
+                atom_info(tiling->atom)->public_name,
                 orientation_names[ORIENT_PLAIN + tiling->swapped], 1 << tiling->warp_bits,
                 pipeline_names[tiling->pipeline], waves_names[tiling->waves],
                 tiling->paired_task < 0 ? 1 : 2);
@@ -253,6 +253,24 @@ static Trial choose_pipeline(Search *search) {
     return trials.items[best];
 }
 
+static bool refuse_atom(const Sketch *sketch) {
+    const Pin *pin = &sketch->options.multiplier;
+    Atom atom = pin->value ? (Atom)pin->value : FIRST_TENSOR_ATOM;
+    const AtomInfo *info = atom_info(atom);
+    if (target_has_atom(sketch->target, atom))
+        return diagnose(
+            sketch->diagnostics, SEVERITY_ERROR, pin->location,
+            "multiply=%s is not possible: no product has %d rows, %d columns and %d warps for it",
+            info->public_name, info->shape[ROWS], info->shape[COLUMNS], info->threads / WARP_SIZE);
+    Text owners = {.arena = sketch->arena};
+    for (size_t i = 0; i < target_count; i++)
+        if (target_has_atom(&targets[i], atom))
+            text_format(&owners, "%s%s", owners.length ? " or " : "", targets[i].name);
+    return diagnose(sketch->diagnostics, SEVERITY_ERROR, pin->location,
+                    "multiply=%s is not possible: only %s has it", info->public_name,
+                    text_string(&owners));
+}
+
 bool size_for_products(Sketch *sketch, int shared_budget) {
     const Options *options = &sketch->options;
     Search search = {.sketch = sketch,
@@ -268,11 +286,7 @@ bool size_for_products(Sketch *sketch, int shared_budget) {
     if (!options->pipeline.value && !sketch->target->group_products && !sketch->graph)
         try_instructions(&search, PIPELINE_ASYNC);
     if (!search.count)
-        return diagnose(sketch->diagnostics, SEVERITY_ERROR, options->multiplier.location,
-                        "multiply=wgmma is not possible: %s",
-                        sketch->target->group_products
-                            ? "no product has 64 rows, 8 columns and four warps for it"
-                            : "only sm_90a has it");
+        return refuse_atom(sketch);
     Trial chosen = choose_pipeline(&search);
     sketch->tiling = chosen.tiling;
     if (isfinite(chosen.excess))

@@ -8,7 +8,6 @@ enum {
     LOOPED_SIZE = 64,
     SHORTEST_OTHER = 128,  /* of a long axis that no product has */
     OTHER_ELEMENTS = 8192, /* of a tile with such an axis */
-    GROUP_ROWS = 64,
     NARROWEST_SIDE = 8,
 };
 
@@ -60,10 +59,10 @@ static void size_axis(const Sketch *sketch, Tiling *tiling, int axis, int granul
 }
 
 static int binary_part(const Tiling *tiling, IndexSet indices) {
+    enum { MOST = 1 << MOST_ATOM_DIGITS };
     int part = 1;
     FOR_EACH_INDEX (index, indices)
-        part = least(part * least(tiling->sizes[index] & -tiling->sizes[index], GROUP_ROWS),
-                     GROUP_ROWS);
+        part = least(part * least(tiling->sizes[index] & -tiling->sizes[index], MOST), MOST);
     return part;
 }
 
@@ -94,17 +93,20 @@ static void size_own_axes(const Sketch *sketch, Tiling *tiling, IndexSet own, in
                   greatest(granule / binary_part(tiling, axes & ~INDEX_BIT(last)), 1));
 }
 
+/* That the instruction cannot pad by itself. */
+static int shortest_side(const Tiling *tiling, int side) {
+    const AtomInfo *atom = atom_info(tiling->atom);
+    return atom->in_memory_order ? atom->shape[side] : 1;
+}
+
 static void size_side(const Sketch *sketch, Tiling *tiling, const Contraction *contraction,
                       int side, int room) {
     IndexSet own = contraction->own[side] & ~sketch->analysis.single;
     IndexSet tasks = own & sketch->program->tasks;
-    int needed = tiling->multiplier != MULTIPLY_GROUP ? 1
-                 : side == ROWS                       ? GROUP_ROWS
-                                                      : NARROWEST_SIDE;
+    int needed = shortest_side(tiling, side);
     size_own_axes(sketch, tiling, own, tasks ? 16 : greatest(needed, 16));
     spread(sketch, tiling, tasks, factor_contiguous(sketch, contraction->factors[side]),
            room / (int)tile_elements(axes_beside_tasks(sketch, own), tiling->sizes));
-    /* A warpgroup's instruction has no padding of its own. */
     for (int size = 1; own && binary_part(tiling, own) < needed; size *= 2)
         tiling->sizes[innermost(own)] = round_up(tiling->sizes[innermost(own)], size);
 }
@@ -123,7 +125,7 @@ static bool is_summed_once(const Sketch *sketch, const Value *product, int axis)
 static void size_depth(const Sketch *sketch, Tiling *tiling, const Value *value,
                        const Contraction *contraction) {
     int axis = product_depth_axis(sketch, value, contraction),
-        depth = product_depth(contraction->type);
+        depth = atom_depth(tiling->atom, contraction->type);
     if (sketch->analysis.single & INDEX_BIT(axis))
         return;
     if (!value->transient && sketch->extents[axis] > 2 * LOOPED_SIZE &&
@@ -193,9 +195,11 @@ bool apply_shape(const Sketch *sketch, Tiling *tiling, const ValueList *products
     }
     FOR_EACH_INDEX (axis, sketch->analysis.used & ~program->tasks & ~sized)
         tiling->sizes[axis] = size_of_other(sketch, tiling, axis);
-    bool group = tiling->multiplier == MULTIPLY_GROUP;
-    return chunks_fill && fills(tiling, batch, shape.batch, 1) &&
-           fills(tiling, sides[COLUMNS], shape.sides[COLUMNS], NARROWEST_SIDE) &&
-           (!group || shape.sides[ROWS] >= GROUP_ROWS) &&
-           fills(tiling, sides[ROWS], shape.sides[ROWS], group ? GROUP_ROWS : NARROWEST_SIDE);
+    for (int side = 0; side < 2; side++) {
+        int smallest = greatest(shortest_side(tiling, side), NARROWEST_SIDE);
+        if (shape.sides[side] < smallest ||
+            !fills(tiling, sides[side], shape.sides[side], smallest))
+            return false;
+    }
+    return chunks_fill && fills(tiling, batch, shape.batch, 1);
 }

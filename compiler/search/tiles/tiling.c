@@ -170,15 +170,15 @@ static bool check_pinned_multiplier(const Sketch *sketch) {
     const char *reason = "the program has no contraction";
     for (size_t i = 0; i < sketch->analysis.live.count; i++) {
         const Product *product = sketch->tiling.products[sketch->analysis.live.items[i]->id];
-        if (product && (int)product->multiplier == pin->value)
+        if (product && (int)product->atom == pin->value)
             return true;
         if (product)
-            reason = product->multiplier == MULTIPLY_FMA ? product->reason
-                                                         : "the tile that fits has too few rows";
+            reason = product->atom == ATOM_FFMA ? product->reason
+                                                : "the tile that fits has too few rows";
     }
-    return pin->value <= MULTIPLY_FMA ||
-           diagnose(sketch->diagnostics, SEVERITY_ERROR, pin->location,
-                    "multiply=%s is not possible: %s", multiplier_names[pin->value], reason);
+    return pin->value <= ATOM_FFMA || diagnose(sketch->diagnostics, SEVERITY_ERROR, pin->location,
+                                               "multiply=%s is not possible: %s",
+                                               atom_info((Atom)pin->value)->public_name, reason);
 }
 
 bool has_tensor_products(const Sketch *sketch) {

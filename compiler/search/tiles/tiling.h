@@ -89,8 +89,9 @@ bool apply_shape(const Sketch *sketch, Tiling *tiling, const ValueList *products
 /* Whether `value` is a contraction that belongs on tensor cores; if so, oriented. */
 bool product_is_eligible(const Sketch *sketch, const Tiling *tiling, const Value *value,
                          Contraction *contraction);
-/* The length of the summed axes in one instruction. */
-int product_depth(Type type);
+/* For a value off the tensor cores: the atom that both multiplies and adds its terms; or
+ * ATOM_PLAIN. */
+Atom atom_within_threads(const Sketch *sketch, const Value *value);
 /* The summed axis that instructions take their depth from. */
 int product_depth_axis(const Sketch *sketch, const Value *value, const Contraction *contraction);
 /* The index along which a factor that is a plain load walks through memory, or -1. */

@@ -79,10 +79,11 @@ static TileOp *multiply_tiles(Build *build, const Value *value, TileOp *addend) 
     }
     TileOp *contract = tile_emit(
         &build->builder,
-        &(TileOp){TILE_CONTRACT, .operands = {operands, COUNT_OF(operands), 0}, .type = value->type,
-                  .indices = value->free, .has_layout = true, .layout = product->fit.result,
-                  .axes = value->bound, .masked = ragged_axes(build, value, &product->fit),
-                  .contract = {product->atom, &product->fit, .part = product->part}});
+        &(TileOp){
+            TILE_CONTRACT, .operands = {operands, COUNT_OF(operands), 0}, .type = value->type,
+            .indices = value->free, .has_layout = true, .layout = product->fit.result,
+            .axes = value->bound, .masked = ragged_axes(build, value, &product->fit),
+            .contract = {schedule_of(build, value)->atom, &product->fit, .part = product->part}});
     for (int side = 0; side < 2 && contract->masked; side++)
         if (!product->fit.in_shared[side] &&
             !traits_of(build, product->factors[side].value)->collective)

@@ -9,10 +9,10 @@ static TileOp *identity(Build *build, const Value *value) {
     return tile_constant(&build->builder, value->type, reduction_identity(value));
 }
 
-static const Fit *fit_to_ffma(const Build *build, const Value *sum) {
+static const Fit *fit_within_threads(const Build *build, const Value *sum) {
     const Value *const *factors = sum->operands[0]->operands;
     const Layout *input = &schedule_of(build, sum)->input;
-    Fit fit = {TYPE_F32, .batch = factors[0]->free & factors[1]->free & sum->free,
+    Fit fit = {sum->type, .batch = factors[0]->free & factors[1]->free & sum->free,
                .operands = {*input, *input}, .result = layout_restrict(input, sum->free)};
     for (int side = 0; side < 2; side++)
         fit.own[side] = factors[side]->free & ~factors[!side]->free & sum->free;
@@ -23,20 +23,20 @@ static const Fit *fit_to_ffma(const Build *build, const Value *sum) {
 static TileOp *reduce_tile(Build *build, const Value *value, TileOp *start) {
     const Value *term = value->operands[0];
     const Layout *input = &schedule_of(build, value)->input;
+    Atom atom = build->mapping->values[value->id].atom;
     TileOp *operands[3] = {0};
     TileOp model = {TILE_REDUCE,          .operands = {operands, 2, 0},
                     .type = value->type,  .indices = value->free,
                     .has_layout = true,   .layout = *input,
                     .axes = value->bound, .masked = value->bound};
     build_staged_loads(build, term);
-    if (value->op == OP_SUM && term->op == OP_MULTIPLY && value->type == TYPE_F32 &&
-        traits_of(build, term)->uses == 1) {
+    if (atom) {
         for (int side = 0; side < 2; side++)
             operands[side] = build_value(build, term->operands[side]);
         model.opcode = TILE_CONTRACT;
         model.operands.count = 3;
-        model.contract.atom = ATOM_FFMA;
-        model.contract.fit = fit_to_ffma(build, value);
+        model.contract.atom = atom;
+        model.contract.fit = fit_within_threads(build, value);
     } else {
         operands[REDUCE_TERMS] = build_value(build, term);
         model.reduce.op = value->op;
