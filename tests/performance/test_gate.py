@@ -6,7 +6,7 @@ import sys
 import pytest
 from harness import DFC, ROOT, SANITIZED
 
-from benchmarks import catalog
+from benchmarks import catalog, toolchain
 from benchmarks.gate import loops, record, sass, subjects
 from benchmarks.gate.compare import CHANGED, SAME_CODE, SAME_COUNTS, Comparison, compare
 from benchmarks.gate.record import Kernel, Record
@@ -125,3 +125,12 @@ def test_a_rare_path_that_jumps_back_is_no_loop():
         "depth=1 copies=1 BRA=3 LDG.128=1 SYNCS=1",
         "depth=2 copies=1 BRA=1 SYNCS=1",
     ]
+
+
+def test_ragged_stream_k_leaves_warps_convergent(tmp_path):
+    """Where ptxas doubts that, each wgmma waits for its descriptors to reach uniform registers."""
+    program = catalog.CASES["mixed-16"].program()
+    cubin = toolchain.compile_program(DFC, program, tmp_path).cubin
+    (code,) = sass.disassemble(cubin).values()
+    loop = min((one for one in loops.count_opcodes(code) if "HGMMA" in one), key=len)
+    assert "R2UR" not in loop and "WARPSYNC" not in loop

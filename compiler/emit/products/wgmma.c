@@ -82,13 +82,6 @@ static Matrix matrix_of(Emitter *emitter, const Wgmma *wgmma, int side) {
     matrix.start = int_as(builder, matrix.start, REG_I32);
     if (ring < 0 || emitter->frame->rings.items[ring].once)
         matrix.start = emit_binary(builder, T_ADD, matrix.start, unhoistable_zero(emitter));
-    /* ptxas cannot see that all lanes agree on the chunks of a part, and would build each
-     * descriptor in two registers of every thread. */
-    if (emitter->keep_part)
-        matrix.start = int_as(
-            builder,
-            shuffle(emitter, TYPE_I32, matrix.start, SHUFFLE_INDEX, int_constant(builder, 0)),
-            REG_I32);
     return matrix;
 }
 

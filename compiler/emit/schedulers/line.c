@@ -22,12 +22,18 @@ Reg line_uniform(Emitter *emitter, Reg position) {
                       int_facts(builder, position));
 }
 
-Reg run_length(Emitter *emitter, const TileSpace *space, Measure *measure, Reg first, Reg end) {
+/* All lanes go round equally often:
+ * after a loop that they leave apart, ptxas would not trust them to agree on anything, and would
+ * keep wgmma's descriptors out of uniform registers. */
+Reg run_length(Emitter *emitter, const TileSpace *space, Measure *measure, Reg first, Reg count) {
     Builder *builder = emitter->builder;
-    Reg sum = line_variable(emitter, int_constant(builder, 0));
-    Loop loop = loop_open(emitter, first, end, int_constant(builder, 1), 0);
-    task_tile_open(emitter, space, loop.counter);
-    Reg longer = int_add(builder, emit_read(builder, sum), measure(emitter));
+    Reg zero = int_constant(builder, 0), sum = line_variable(emitter, zero);
+    Loop loop = loop_open(emitter, zero, count, int_constant(builder, 1), 0);
+    Reg tile = int_add(builder, first, loop.counter);
+    Reg exists = int_less(builder, tile, space->count);
+    int64_t most = int_facts(builder, space->count).high;
+    task_tile_open(emitter, space, int_assume(builder, int_select(builder, exists, tile, zero), (Facts){0, most > 0 ? most - 1 : 0, 1}));
+    Reg longer = int_add(builder, emit_read(builder, sum), int_select(builder, exists, measure(emitter), zero));
     emit_write(builder, sum, int_as(builder, longer, REG_I64));
     scope_close(emitter);
     loop_close(emitter, &loop);
@@ -39,8 +45,7 @@ Line line_measure(Emitter *emitter, const TileSpace *space, Measure *measure) {
     Reg zero = int_constant(builder, 0), lane = thread_bits(emitter, 0, LANE_BITS);
     Line line = {.run = int_divide_up(builder, space->count, int_constant(builder, WARP_SIZE))};
     Reg first = int_multiply(builder, lane, line.run);
-    Reg end = int_min(builder, int_add(builder, first, line.run), space->count);
-    line.own = line.through = run_length(emitter, space, measure, first, end);
+    line.own = line.through = run_length(emitter, space, measure, first, line.run);
     for (int distance = 1; distance < WARP_SIZE; distance *= 2) {
         Reg step = int_constant(builder, distance);
         Reg below = from_lane(emitter, line.through, SHUFFLE_UP, step);

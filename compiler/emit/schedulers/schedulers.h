@@ -88,8 +88,9 @@ typedef struct {
     Reg tile, position;
 } Landmark;
 
-/* The length of the tiles from `first` to `end`, which this lane adds up by itself. */
-Reg run_length(Emitter *emitter, const TileSpace *space, Measure *measure, Reg first, Reg end);
+/* The length of `count` tiles from `first`, as far as the space has them, which this lane adds up by
+ * itself. All lanes give the same `count`. */
+Reg run_length(Emitter *emitter, const TileSpace *space, Measure *measure, Reg first, Reg count);
 Line line_measure(Emitter *emitter, const TileSpace *space, Measure *measure);
 /* The first tile of the run that holds `position`, and where it starts. */
 Landmark line_near(Emitter *emitter, const Line *line, Reg position);

@@ -56,7 +56,9 @@ static void cut_in_step(Emitter *emitter, Share *share, Reg total, Reg tiles) {
     Reg zero = int_constant(builder, 0), one = int_constant(builder, 1), ctas = emitter->cta_count;
     tiles = int_max(builder, tiles, one);
     Reg idle = int_modulo(builder, ctas, tiles);
-    Reg in_step = divides_grid(emitter, tiles);
+    /* Four CTAs to a tile leave under a fifth idle, and tiles out of step would lose more. */
+    Reg in_step = emit_or(builder, divides_grid(emitter, tiles),
+                          int_less_equal(builder, int_scale(builder, tiles, 4), ctas));
     Reg parts =
         int_select(builder, in_step, int_max(builder, int_divide(builder, ctas, tiles), one), one);
     Reg own = int_max(builder, int_divide(builder, total, tiles), one);
