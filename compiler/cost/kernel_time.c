@@ -30,11 +30,16 @@ double unbuffered_us(const PlannedNest *nest, const Value *product) {
 }
 
 /* The L2 cache takes the atomic additions to one line in turn, and only so many lines at once. */
-double contention_us(const TiledKernel *kernel, const Access *access) {
+double contention_us(const PlannedNest *nest, const Access *access) {
+    const TiledKernel *kernel = &nest->tiled;
     const Program *program = kernel->call.program;
     const CostModel *model = kernel->model;
     const Tensor *tensor = &program->tensors.items[access->tensor];
     double additions = call_points(kernel->call, statement_indices(program, access->store));
+    /* Shared memory takes a warp's additions at once, or in several tries for other types. */
+    if (nest->bins_bytes && nest->bins_bytes[access->tensor])
+        return cycles_us(model, additions / WARP_SIZE / kernel->sms * model->atomic_cycles *
+                                    (tensor->type == TYPE_I32 ? 1 : model->atomic_cycles * 2));
     double requests = access->contiguous < 0 ? additions : additions / ADDITIONS_PER_SECTOR;
     double lines = ceil(tensor_bytes(tensor, kernel->call.sizes) / SWIZZLE_LINE);
     /* The tiles that run together are neighbours, so they seldom differ in the outermost task. */
@@ -103,7 +108,7 @@ static double nest_us(const PlannedNest *nest) {
     for (size_t i = 0; i < analysis->accesses.count; i++) {
         const Access *access = &analysis->accesses.items[i];
         if (access->store && access->store->kind == STATEMENT_ADD)
-            us = fmax(us, contention_us(kernel, access));
+            us = fmax(us, contention_us(nest, access));
         else if (access->store)
             us += narrow_stores_us(kernel, access);
     }

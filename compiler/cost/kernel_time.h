@@ -7,10 +7,11 @@
 /* One loop nest, with what is decided after its tiles. */
 typedef struct {
     TiledKernel tiled;
-    const bool *buffered; /* by access: whether the pipeline does copy it */
-    bool lacks_pipeline;  /* some product loops over many tiles outside the main loop */
-    int split_fold;       /* the program's stage whose chunks are split among CTAs, or -1 */
-    double plan_us;       /* under the tile scheduler's plan; not used in a stage graph */
+    const bool *buffered;  /* by access: whether the pipeline does copy it */
+    bool lacks_pipeline;   /* some product loops over many tiles outside the main loop */
+    int split_fold;        /* the program's stage whose chunks are split among CTAs, or -1 */
+    const int *bins_bytes; /* by tensor, as in TensorSchedule; or NULL */
+    double plan_us;        /* under the tile scheduler's plan; not used in a stage graph */
 } PlannedNest;
 
 typedef struct {
@@ -23,6 +24,6 @@ double kernel_time_us(const PlannedKernel *kernel);
 
 /* The parts of the time for a product's factors that no pipeline copies, and for one `+=`. */
 double unbuffered_us(const PlannedNest *nest, const Value *product);
-double contention_us(const TiledKernel *kernel, const Access *access);
+double contention_us(const PlannedNest *nest, const Access *access);
 
 #endif

@@ -104,8 +104,11 @@ double merge_in_chunks(const Prices *prices) {
     return ceil(us / fmax(side_by_side(prices->chunk, prices->ctas), 1e-9));
 }
 
-int item_in_chunks(const CostModel *model, double item_bytes, double chunk_bytes) {
-    return (int)fmin(round((model->latency_bytes + item_bytes) / chunk_bytes), 4);
+/* A loop with deferred products starts and ends with nothing to overlap, and its last chunk, which
+ * has masks, does both again. A CTA that got many short items for too little would finish last. */
+int item_in_chunks(const CostModel *model, double item_bytes, double chunk_bytes, Overlap overlap) {
+    return (int)fmin(round((model->latency_bytes + item_bytes) / chunk_bytes), 4) +
+           (overlap == OVERLAP_DEFERRED ? 2 : 0);
 }
 
 int shortest_split(double chunk_bytes) {

@@ -60,7 +60,7 @@ double merge_in_chunks(const Prices *prices);
 
 /* Two of a plan's rules, in chunks of so many bytes: what starting an item costs, and the shortest
  * split that is worth making. */
-int item_in_chunks(const CostModel *model, double item_bytes, double chunk_bytes);
+int item_in_chunks(const CostModel *model, double item_bytes, double chunk_bytes, Overlap overlap);
 int shortest_split(double chunk_bytes);
 
 /* What comes before the first fold. */

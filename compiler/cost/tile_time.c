@@ -259,6 +259,20 @@ static double workload_us(const Tile *tile, const Estimate *estimate) {
     return kernel->splits_ragged_folds ? split : fmin(split, launch_us + whole);
 }
 
+/* Whether tiles with equal ranges share a load that the L2 cache cannot keep. Each then waits for
+ * what another has asked for, and needs its whole ring to stay in step. */
+static bool shares_a_stream(const TiledKernel *kernel) {
+    const Analysis *analysis = kernel->analysis;
+    for (size_t i = 0; i < analysis->accesses.count && !analysis->bounding; i++) {
+        const Access *access = &analysis->accesses.items[i];
+        if (access->load && access->load->transient && !kernel->in_stage_graph &&
+            kernel_tiles(kernel, kernel->call.program->tasks & ~access->free) > 1 &&
+            call_footprint(kernel->call, access) > kernel->model->l2_megabytes * 1e6)
+            return true;
+    }
+    return false;
+}
+
 /* Loads beyond those that keep the memory busy only queue up. That delays every other access, and
  * serves some SMs at the cost of others, which then finish late. */
 static double chunks_in_flight(const Tile *tile) {
@@ -266,7 +280,7 @@ static double chunks_in_flight(const Tile *tile) {
     double sms = kernel->sms;
     double memory_us =
         transfer_us(tile->efforts->chunk.memory_bytes * sms, kernel->model->memory_gb_per_s);
-    if (memory_us < 0.8 * contended_chunk_us(tile, sms, NULL))
+    if (memory_us < 0.8 * contended_chunk_us(tile, sms, NULL) || shares_a_stream(kernel))
         return 0;
     return QUEUED_ROUND_TRIPS * busy_round_trip_us(kernel->model) / memory_us / kernel->ctas_per_sm;
 }

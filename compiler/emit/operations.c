@@ -79,14 +79,20 @@ static void emit_write_op(Emitter *emitter, const TileOp *op) {
         carried_write(emitter, &result_of(emitter, buffer)->carried, &tile);
     } else if (buffer->buffer.kind == BUFFER_WORKSPACE) {
         write_workspace(emitter, op);
+    } else if (buffer->buffer.kind == BUFFER_BINS) {
+        zero_bins(emitter, buffer);
     } else {
         (op->move.vectors ? store_vectors : write_shared)(emitter, op);
     }
 }
 
 static Tile emit_copy(Emitter *emitter, const TileOp *op) {
-    bool waits = atom_info(op->operands.items[COPY_BUFFER]->buffer.mirror->atom)->asynchronous;
-    return waits ? (Tile){0} : load_vectors(emitter, op);
+    const TileOp *buffer = op->operands.items[COPY_BUFFER];
+    if (buffer->buffer.kind == BUFFER_BINS)
+        flush_bins(emitter, buffer);
+    else if (!atom_info(buffer->buffer.mirror->atom)->asynchronous)
+        return load_vectors(emitter, op);
+    return (Tile){0};
 }
 
 static void emit_commit(Emitter *emitter, const TileOp *op) {

@@ -32,13 +32,18 @@ static void explain_direct(const Sketch *sketch, const Access *access, const Tra
                            Operation *operation) {
     const Tensor *tensor = &sketch->program->tensors.items[access->tensor];
     bool adds = access->store && access->store->kind == STATEMENT_ADD;
-    operation->instruction = arena_format(
-        sketch->arena, "%s.%s.b%d",
-        access->load ? "ld"
-        : adds       ? "red"
-                     : "st",
-        is_passed_in_shared(sketch, access->tensor) ? "shared" : "global", 8 * transfer->bytes);
-    if (adds) {
+    bool has_bins = adds && sketch->work.bins_bytes && sketch->work.bins_bytes[access->tensor];
+    operation->instruction =
+        arena_format(sketch->arena, "%s.%s.b%d",
+                     access->load ? "ld"
+                     : adds       ? "red"
+                                  : "st",
+                     has_bins || is_passed_in_shared(sketch, access->tensor) ? "shared" : "global",
+                     8 * transfer->bytes);
+    if (has_bins) {
+        operation->reason =
+            "each CTA adds to private bins, and at its end adds those to the tensor";
+    } else if (adds) {
         operation->reason = "each element is added atomically";
     } else if (transfer->bytes == VECTOR_BYTES) {
         operation->reason =

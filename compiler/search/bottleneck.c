@@ -30,7 +30,7 @@ static bool blame_stores(Quote *price, const Sketch *sketch, const PlannedNest *
         if (!access->store)
             continue;
         if (access->store->kind == STATEMENT_ADD &&
-            contention_us(&nest->tiled, access) > MAJOR_SHARE * price->us)
+            contention_us(nest, access) > MAJOR_SHARE * price->us)
             return blame(price, access->store->location, "each term is an atomic addition",
                          "sum the terms that go to one element, and add that sum");
         if (sketch->work.hazards && sketch->work.hazards[access->tensor] == HAZARD_SNAPSHOT)

@@ -91,6 +91,7 @@ PlannedNest describe_nest(const Sketch *sketch) {
     const WorkCandidate *selected = sketch->work.selection->selected;
     bool *buffered = ARENA_ARRAY(sketch->arena, bool, analysis->accesses.count);
     PlannedNest nest = {describe_tiles(sketch), buffered, .split_fold = sketch->work.split_stage,
+                        .bins_bytes = sketch->work.bins_bytes,
                         .plan_us = selected->cost_us - selected->imbalance_us};
     for (size_t i = 0; i < analysis->accesses.count; i++)
         buffered[i] = sketch->pipeline.sources[i].buffer >= 0;

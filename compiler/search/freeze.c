@@ -185,8 +185,10 @@ static NestSchedule freeze_nest(const Sketch *sketch) {
                          sketch->analysis.accesses.count,
                          .split_stage = sketch->work.split_stage,
                          .short_rows = sketch->short_rows};
-    for (size_t i = 0; i < program->tensors.count; i++)
+    for (size_t i = 0; i < program->tensors.count; i++) {
         nest.tiles.tensors[i].hazard = sketch->work.hazards[i];
+        nest.tiles.tensors[i].bins_bytes = sketch->work.bins_bytes ? sketch->work.bins_bytes[i] : 0;
+    }
     for (size_t i = 0; i < program->states.count; i++)
         FOR_EACH_INDEX (axis, state_in_memory(tiling, &program->states.items[i])
                                   ? program->states.items[i].axes
@@ -250,15 +252,6 @@ static TileScheduler freeze_scheduler(const Sketch *sketch) {
     return scheduler;
 }
 
-/* Producers that also find their share of a split fold need more registers. Each consumer gives up
- * some, if it has plenty to spare. */
-static int registers_lent(const Sketch *sketch) {
-    enum { LENT = 8, PLENTY = 40 };
-    return sketch->work.split_stage >= 0 && sketch->tiling.registers + PLENTY <= CONSUMER_REGISTERS
-               ? LENT
-               : 0;
-}
-
 static KernelFrame freeze_frame(const Sketch *sketch) {
     const Pipeline *pipeline = &sketch->pipeline;
     int pinned = sketch->options.ctas_per_sm.value;
@@ -269,15 +262,14 @@ static KernelFrame freeze_frame(const Sketch *sketch) {
                          .ping_pong = sketch->tiling.waves == WAVES_INTER,
                          .dependent_launch =
                              sketch->options.pdl.value && sketch->target->dependent_launch};
-    int lent = registers_lent(sketch);
     LIST_PUSH(sketch->arena, frame.roles,
               (Role){1 << sketch->tiling.warp_bits,
-                     .registers = pipeline->trades_registers ? CONSUMER_REGISTERS - lent : 0});
+                     .registers = pipeline->trades_registers ? CONSUMER_REGISTERS : 0});
     if (pipeline->producer_warps)
         LIST_PUSH(sketch->arena, frame.roles,
                   (Role){pipeline->copying_warps,
                          pipeline->producer_warps - pipeline->copying_warps,
-                         pipeline->trades_registers ? PRODUCER_REGISTERS + 2 * lent : 0});
+                         pipeline->trades_registers ? PRODUCER_REGISTERS : 0});
     for (RingKind kind = RING_MAIN; kind < RING_COUNT; kind++)
         if (pipeline->rings[kind].stages)
             LIST_PUSH(sketch->arena, frame.rings,

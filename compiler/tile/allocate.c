@@ -2,8 +2,9 @@
  *
  *     | rings | operands | copies out | scratch | mailbox | barriers | edges |
  *
- * The nests of a kernel run one at a time, and share all of it. Operands and scratch are live from
- * their alloc to their last use, and take the lowest place that is free so long. */
+ * The nests of a kernel run one at a time, and share all of it. Operands and scratch, bins among
+ * that, are live from their alloc to their last use, and take the lowest place that is free so
+ * long. */
 #include "compiler/tile/passes.h"
 
 #include "ir/support/numbers.h"
@@ -45,7 +46,7 @@ static int place_by_live_range(const Allocator *allocator, BufferKind kind, int 
     int end = start;
     for (size_t i = 0; i < allocator->buffers.count; i++) {
         TileOp *op = allocator->buffers.items[i];
-        if (op->buffer.kind != kind)
+        if ((op->buffer.kind == BUFFER_BINS ? BUFFER_SCRATCH : op->buffer.kind) != kind)
             continue;
         size_t kept = 0;
         for (size_t k = 0; k < live.count; k++)

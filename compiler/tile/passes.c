@@ -7,6 +7,7 @@ const TilePass tile_passes[] = {
     {"ahead", load_ahead},
     {"join", join_accesses},
     {"promote", promote_to_shared},
+    {"privatize", privatize_additions},
     {"select", select_atoms},
     {"pipeline", pipeline_loops},
     {"specialize", specialize_warps},

@@ -30,6 +30,7 @@ void hoist_invariants(TileKernel *kernel);
 void load_ahead(TileKernel *kernel);
 void join_accesses(TileKernel *kernel);
 void promote_to_shared(TileKernel *kernel);
+void privatize_additions(TileKernel *kernel);
 void select_atoms(TileKernel *kernel);
 void pipeline_loops(TileKernel *kernel);
 void specialize_warps(TileKernel *kernel);

@@ -116,6 +116,7 @@ typedef struct {
      * offset in the slot of a task tile, and its first `task_rank` dimensions span that tile. */
     const Value *edge_offset; /* NULL for an argument */
     int task_rank;
+    int bins_bytes; /* of shared memory, where a CTA gathers its additions to the tensor; or 0 */
 } TensorSchedule;
 
 /* How a nest's indices are cut into tiles. */

@@ -151,7 +151,8 @@ void syntax_tiles(Syntax *syntax, NestTiles *tiles) {
         tiles->tensors = ARENA_ARRAY(syntax->arena, TensorSchedule, program->tensors.count);
     for (int i = 0;; i++) {
         while (!syntax_parses(syntax) && i < (int)program->tensors.count &&
-               !tiles->tensors[i].hazard && !tiles->tensors[i].edge_offset)
+               !tiles->tensors[i].hazard && !tiles->tensors[i].edge_offset &&
+               !tiles->tensors[i].bins_bytes)
             i++;
         if (!syntax_word(syntax, "place", i < (int)program->tensors.count))
             break;
@@ -160,6 +161,7 @@ void syntax_tiles(Syntax *syntax, NestTiles *tiles) {
         tensor->hazard = syntax_enum(syntax, "hazard", hazards, tensor->hazard);
         tensor->edge_offset = syntax_value(syntax, "edge_offset", tensor->edge_offset);
         SYNTAX_INT(syntax, tensor, task_rank);
+        SYNTAX_INT(syntax, tensor, bins_bytes);
         syntax_end_line(syntax);
     }
     for (int index = -1;;) {

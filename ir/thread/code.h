@@ -96,7 +96,8 @@ typedef enum {
      * Target.vector_reductions there may be 2 or 4 f32 values, for neighbours that are aligned as a
      * whole. */
     T_REDUCE_ADD,
-    T_PREFETCH, /* (if, global address): brings its line into L2; any address will do */
+    T_REDUCE_SHARED, /* the same for one value in shared memory; it keeps subnormals */
+    T_PREFETCH,      /* (if, global address): brings its line into L2; any address will do */
     /* (if, global address of a line of 128 bytes): its contents are undefined from now on, so the
        L2 cache need not write them back */
     T_DISCARD,

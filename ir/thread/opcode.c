@@ -81,6 +81,7 @@ static const OpcodeInfo opcodes[T_OPCODE_COUNT] = {
     [T_LOAD_SHARED] = LOADS("load_shared", "w"),
     [T_STORE_SHARED] = ACTS_IF("store_shared", "ww+", "", ""),
     [T_REDUCE_ADD] = ACTS_IF("reduce_add", "lt+", "", "wlf"),
+    [T_REDUCE_SHARED] = ACTS_IF("reduce_shared", "wt", "", "wlf"),
     [T_PREFETCH] = ACTS_IF("prefetch", "l", "", ""),
     [T_DISCARD] = ACTS_IF("discard", "l", "", ""),
     [T_ATOMIC] = ACTS_IF("atomic", "lw+", "w", ""),

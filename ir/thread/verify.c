@@ -201,6 +201,7 @@ static bool details_hold(const Kernel *kernel, const Instruction *instruction) {
     case T_STORE_CLUSTER:
         return is_access(immediate, operands - 2);
     case T_REDUCE_ADD:
+    case T_REDUCE_SHARED:
         return type_bytes(element) >= 4 && last == addend_type(element) &&
                (operands == 3 || (element == TYPE_F32 && (operands == 4 || operands == 6)));
     case T_ATOMIC:

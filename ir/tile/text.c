@@ -103,8 +103,8 @@ static void use_nest(Listing *listing, int nest) {
 }
 
 static void describe_alloc(Listing *listing, TileOp *op) {
-    static const char *const kinds[] = {"registers", "mirror",    "operand",
-                                        "scratch",   "workspace", NULL};
+    static const char *const kinds[] = {"registers", "mirror", "operand", "scratch",
+                                        "workspace", "bins",   NULL};
     Syntax *syntax = listing->syntax;
     TileBuffer *buffer = &op->buffer;
     buffer->kind = syntax_choice(syntax, kinds, buffer->kind);
@@ -120,6 +120,8 @@ static void describe_alloc(Listing *listing, TileOp *op) {
     }
     if (buffer->kind == BUFFER_WORKSPACE)
         buffer->name = syntax_string(syntax, buffer->name);
+    if (buffer->kind == BUFFER_BINS)
+        buffer->tensor = syntax_tensor(syntax, buffer->tensor);
     describe_optional_layout(syntax, "layout", &buffer->layout);
     buffer->bytes = syntax_int(syntax, "size", buffer->bytes);
     SYNTAX_INT(syntax, buffer, offset);

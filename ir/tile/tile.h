@@ -45,7 +45,8 @@ typedef enum {
     TILE_ALLOC, /* (initial?): a buffer */
     TILE_VIEW,  /* (buffer): its shared memory, under another layout */
     TILE_READ,  /* (buffer, bank?) */
-    TILE_WRITE, /* (buffer, value?, bank?): without a value, zeros beyond the `masked` ranges */
+    TILE_WRITE, /* (buffer, value?, bank?): without a value, zeros: all bins, or beyond the `masked`
+                   ranges */
     /* (buffer, number?, wanted?): between it and the tensor that it mirrors, for the tile in hand
      * or that of this number along `axes`. An asynchronous atom starts at the commit. Any other
      * gives vectors, for a write to the buffer. */
@@ -125,6 +126,7 @@ typedef enum {
     BUFFER_OPERAND,   /* shared memory that a contraction reads, up to its last use */
     BUFFER_SCRATCH,   /* shared memory in which threads exchange elements, likewise */
     BUFFER_WORKSPACE, /* global memory: two banks for each CTA, over the whole of each axis */
+    BUFFER_BINS, /* shared memory that gathers a CTA's additions to a tensor, until it is copied */
 } BufferKind;
 
 typedef enum {
@@ -174,6 +176,7 @@ typedef struct {
     int bytes;
     int offset;       /* from the start of shared memory, or of a stage of its ring */
     const char *name; /* in the workspace */
+    int tensor;       /* of bins */
 } TileBuffer;
 
 typedef struct {

@@ -27,6 +27,10 @@ static bool is_mirror(const TileOp *value) {
     return tile_buffer(value) && tile_buffer(value)->buffer.mirror;
 }
 
+static bool is_bins(const TileOp *value) {
+    return value && value->opcode == TILE_ALLOC && value->buffer.kind == BUFFER_BINS;
+}
+
 static bool is_owned_by(const TileOp *op, TileOpcode opcode) {
     return op->block->owner && op->block->owner->opcode == opcode;
 }
@@ -46,7 +50,13 @@ static bool is_filled_around(const TileOp *op, int ring) {
     return op;
 }
 
-/* Outside the items no tile is in hand, so there are only buffers and their first values. */
+static bool serves_bins(const TileOp *op) {
+    return op->opcode == TILE_WAIT
+               ? op->sync.event == EVENT_THREADS
+               : (op->opcode == TILE_WRITE || op->opcode == TILE_COPY) && is_bins(operand(op, 0));
+}
+
+/* Outside the items no tile is in hand, so there are only buffers, their first values, and bins. */
 static const char *place_fault(const TileOp *op) {
     switch (op->opcode) {
     case TILE_ROLE:
@@ -66,7 +76,7 @@ static const char *place_fault(const TileOp *op) {
     case TILE_ALLOC:
         return NULL;
     default:
-        return find_owner(op, TILE_ITEM) || find_owner(op, TILE_MERGE)
+        return find_owner(op, TILE_ITEM) || find_owner(op, TILE_MERGE) || serves_bins(op)
                    ? NULL
                    : "it is outside every item and merge";
     }
@@ -110,6 +120,11 @@ static const char *access_fault(const Verifier *verifier, const TileOp *op) {
     for (int d = 0; d < tensor->rank; d++)
         if (!operand(op, first + (size_t)d) == !op->access.subscripts[d])
             return "a subscript is not either an operand or an expression";
+    if (is_bins(operand(op, LOAD_BUFFER)))
+        return op->access.adds && operand(op, STORE_VALUE) &&
+                       op->access.tensor == operand(op, STORE_BUFFER)->buffer.tensor
+                   ? NULL
+                   : "it goes by way of bins, and is no addition to their tensor";
     if (operand(op, LOAD_BUFFER) && !is_mirror(operand(op, LOAD_BUFFER)))
         return "it goes by way of a buffer that mirrors no tensor";
     int ring = tile_ring_of(operand(op, LOAD_BUFFER));
@@ -172,7 +187,9 @@ static const char *opcode_fault(const Verifier *verifier, const TileOp *op) {
     case TILE_WRITE:
         return tile_buffer(operand(op, 0)) ? NULL : "its first operand is no buffer";
     case TILE_COPY:
-        return is_mirror(operand(op, COPY_BUFFER)) ? NULL : "its buffer mirrors no tensor";
+        return is_mirror(operand(op, COPY_BUFFER)) || is_bins(operand(op, COPY_BUFFER))
+                   ? NULL
+                   : "its buffer mirrors no tensor";
     case TILE_COMMIT:
         return commit_fault(op);
     case TILE_SIGNAL:

@@ -23,7 +23,8 @@ EmuOperation emu_atomic_add, emu_atomic_increment, emu_atomic_compare_swap, emu_
 EmuOperation emu_swap_byte;
 
 /* shared.c */
-EmuOperation emu_load_shared, emu_store_shared, emu_load_cluster, emu_store_cluster;
+EmuOperation emu_load_shared, emu_store_shared, emu_reduce_shared, emu_load_cluster,
+    emu_store_cluster;
 EmuOperation emu_proxy_fence;
 
 /* warp.c */

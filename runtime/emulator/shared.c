@@ -1,6 +1,7 @@
 /* Shared memory, with the history that finds races: each access must be ordered after the last
  * write to its bytes, and each write after the reads since. A store that changes nothing races
- * with nothing, and serves later reads as well as the first store of that value. */
+ * with nothing, and serves later reads as well as the first store of that value. Atomic
+ * additions race with all but each other. */
 #include "runtime/emulator/machine.h"
 #include "runtime/emulator/words.h"
 
@@ -8,17 +9,22 @@
 
 enum { LINE_SHIFT = 4 };
 
+typedef enum { DEED_READ, DEED_REWROTE /* what was there already */, DEED_ADDED } Deed;
+
+static const char *const deed_verbs[] = {"read", "wrote", "added to"};
+
 /* What some lanes of one warp did, each at that time of its own. Another agent counts as lane 0. */
 struct Access {
     Access *next; /* an earlier one */
     const EmuSite *site;
     uint32_t lanes, time;
     uint32_t first_agent;
-    bool rewrote; /* they stored what was there already; else they read */
+    Deed deed;
 };
 
 struct Cell {
     Stamp written; /* its time is 0 if it never was */
+    bool added_to; /* since then */
     const EmuSite *site;
     Access *since;
 };
@@ -123,7 +129,7 @@ static void forget_superseded(Cluster *cluster, Access *latest) {
     uint32_t seen = latest->lanes;
     for (Access **link = &latest->next; *link;) {
         Access *access = *link;
-        if (access->first_agent == latest->first_agent && access->rewrote == latest->rewrote) {
+        if (access->first_agent == latest->first_agent && access->deed == latest->deed) {
             access->lanes &= ~seen;
             seen |= access->lanes;
         }
@@ -137,7 +143,7 @@ static void forget_superseded(Cluster *cluster, Access *latest) {
 static inline void remember(Cluster *cluster, Cell *cell, Access access) {
     Access *latest = cell->since;
     if (latest && latest->first_agent == access.first_agent && latest->time == access.time &&
-        latest->rewrote == access.rewrote) {
+        latest->deed == access.deed) {
         latest->lanes |= access.lanes;
         return;
     }
@@ -146,11 +152,11 @@ static inline void remember(Cluster *cluster, Cell *cell, Access access) {
     forget_superseded(cluster, cell->since);
 }
 
-static inline void remember_thread(const Attempt *attempt, Cell *cell, bool rewrote) {
+static inline void remember_thread(const Attempt *attempt, Cell *cell, Deed deed) {
     const EmuThread *thread = attempt->thread;
     remember(thread->cta->cluster, cell,
              (Access){NULL, attempt->site, thread->lane_bit, thread->now.time,
-                      thread->now.agent / LANES * LANES, rewrote});
+                      thread->now.agent / LANES * LANES, deed});
 }
 
 /* The lanes whose part in `access` is not known to have happened. */
@@ -177,23 +183,27 @@ static inline bool sees_write(const EmuThread *thread, const Cell *cell) {
 
 static void check_follows_rewrite(const Attempt *attempt, const Cell *cell) {
     for (const Access *access = cell->since; access; access = access->next)
-        if (access->rewrote && unknown_lanes(attempt->thread, access) != access->lanes)
+        if (access->deed == DEED_REWROTE && unknown_lanes(attempt->thread, access) != access->lanes)
             return;
     fail_race(attempt, cell->written.agent, cell->site, "wrote");
+}
+
+static void check_follows(const Attempt *attempt, const Access *access) {
+    uint32_t unknown = unknown_lanes(attempt->thread, access);
+    if (unknown)
+        fail_race(attempt, access->first_agent + (uint32_t)__builtin_ctz(unknown), access->site,
+                  deed_verbs[access->deed]);
 }
 
 static void overwrite(const Attempt *attempt, Cell *cell, Stamp stamp) {
     if (!follows_write(attempt->thread, cell))
         fail_race(attempt, cell->written.agent, cell->site, "wrote");
     while (cell->since) {
-        const Access *access = cell->since;
-        uint32_t unknown = unknown_lanes(attempt->thread, access);
-        if (unknown)
-            fail_race(attempt, access->first_agent + (uint32_t)__builtin_ctz(unknown), access->site,
-                      access->rewrote ? "wrote" : "read");
+        check_follows(attempt, cell->since);
         drop_access(attempt->owner->cluster, &cell->since);
     }
     cell->written = stamp;
+    cell->added_to = false;
     cell->site = attempt->site;
 }
 
@@ -204,7 +214,10 @@ const uint8_t *emu_shared_read(EmuThread *thread, const EmuSite *site, Cta *owne
     for (Cell *cell = cells.first; cell < cells.end; cell++) {
         if (!sees_write(thread, cell))
             check_follows_rewrite(&read, cell);
-        remember_thread(&read, cell, false);
+        for (const Access *access = cell->since; cell->added_to && access; access = access->next)
+            if (access->deed == DEED_ADDED)
+                check_follows(&read, access);
+        remember_thread(&read, cell, DEED_READ);
     }
     return owner->shared + read.offset;
 }
@@ -222,8 +235,8 @@ void emu_shared_write(EmuThread *thread, const EmuSite *site, Cta *owner, uint32
     uint8_t *memory = owner->shared + write.offset;
     bool unchanged = memcmp(memory, data, bytes) == 0;
     for (Cell *cell = cells.first; cell < cells.end; cell++)
-        if (unchanged && is_settled(thread, cell))
-            remember_thread(&write, cell, true);
+        if (unchanged && !cell->added_to && is_settled(thread, cell))
+            remember_thread(&write, cell, DEED_REWROTE);
         else
             overwrite(&write, cell, thread->now);
     owner->machine->progress += !unchanged;
@@ -240,7 +253,8 @@ static bool knows_fenced(const EmuThread *thread, Stamp stamp) {
 /* A barrier alone does not keep a tensor copy from overtaking the loads before it. */
 static void check_loads_fenced(const Attempt *copy, const Cell *cell) {
     for (const Access *access = cell->since; access; access = access->next) {
-        if (access->rewrote || agent_of(copy->thread, access->first_agent)->kind != AGENT_THREAD ||
+        if (access->deed == DEED_REWROTE ||
+            agent_of(copy->thread, access->first_agent)->kind != AGENT_THREAD ||
             unknown_lanes(copy->thread, access))
             continue;
         for (uint32_t rest = access->lanes; rest; rest &= rest - 1)
@@ -302,7 +316,7 @@ const uint8_t *emu_shared_lend(ProxyRead *read, uint32_t address, uint32_t bytes
     Cta *cta = read->thread->cta;
     Attempt loan = attempt(read->thread, read->site, cta, address, bytes, align, "reads");
     const uint8_t *memory = cta->shared + loan.offset;
-    Access access = {NULL, read->site, 1, read->stamp.time, read->stamp.agent, false};
+    Access access = {NULL, read->site, 1, read->stamp.time, read->stamp.agent, DEED_READ};
     for (uint32_t end = loan.offset + bytes; loan.offset < end; loan.offset += SHARED_LINE) {
         Cells cells = cells_at(cta, loan.offset, SHARED_LINE);
         for (Cell *cell = cells.first; cell < cells.end; cell++) {
@@ -352,6 +366,32 @@ void emu_store_shared(EmuThread *thread, const EmuSite *site, const EmuValue *op
                       EmuValue *results) {
     (void)results;
     store(thread, site, operands, false);
+}
+
+void emu_reduce_shared(EmuThread *thread, const EmuSite *site, const EmuValue *operands,
+                       EmuValue *results) {
+    (void)results;
+    if (!operands[0].word)
+        return;
+    uint32_t bytes = (uint32_t)site->element->bytes;
+    Attempt add = attempt(thread, site, thread->cta, operands[1].word, bytes, bytes, "adds to");
+    Cells cells = cells_at(thread->cta, add.offset, bytes);
+    for (Cell *cell = cells.first; cell < cells.end; cell++) {
+        if (!sees_write(thread, cell))
+            check_follows_rewrite(&add, cell);
+        for (const Access *access = cell->since; access; access = access->next)
+            if (access->deed != DEED_ADDED)
+                check_follows(&add, access);
+        remember_thread(&add, cell, DEED_ADDED);
+        cell->added_to = true;
+    }
+    EmuValue sum = {0};
+    memcpy(&sum, thread->cta->shared + add.offset, bytes);
+    if (site->element->is_float)
+        sum.real += operands[2].real;
+    else
+        sum.wide += bytes == sizeof sum.wide ? operands[2].wide : operands[2].word;
+    memcpy(thread->cta->shared + add.offset, &sum, bytes);
 }
 
 void emu_store_cluster(EmuThread *thread, const EmuSite *site, const EmuValue *operands,

@@ -88,7 +88,7 @@ def test_a_target_beyond_the_workloads_gets_one_copy(compiler, mock_driver):
 dfc: 1
 name: counts
 inputs: {x: "f32[ROWS, D]"}
-inouts: {y: "f32[ROWS, D]"}
+inouts: {y: "f32[ROWS, D]"}  # too few for private bins
 tasks: {i: 1000000}
 stages: [map: "y[0, i32(x[0, i % D])] += 1"]
 workload: {ROWS: 1, D: 16}

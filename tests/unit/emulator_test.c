@@ -132,6 +132,25 @@ RIG_TEST(races_are_by_the_byte) {
     rig_expect_fault(rig, EMU_FAULT_RACE, 1, 2, "in a race");
 }
 
+static void add_to_one_word(Rig *rig) {
+    rig_store_shared(rig, THREAD_IS(0), SHARED_AT(0), I32(0));
+    rig_barrier(rig);
+    rig_line(rig, 1);
+    DO(T_REDUCE_SHARED, TYPE_I32, OPERANDS(ALWAYS, SHARED_AT(0), I32(1)));
+    rig_line(rig, 2);
+}
+
+RIG_TEST(shared_additions_race_with_all_but_each_other) {
+    add_to_one_word(rig);
+    rig_expect_no_fault(rig);
+    add_to_one_word(rig);
+    rig_load_shared(rig, THREAD_IS(0), SHARED_AT(0));
+    rig_expect_fault(rig, EMU_FAULT_RACE, 1, 2, "in a race");
+    add_to_one_word(rig);
+    rig_store_shared(rig, THREAD_IS(0), SHARED_AT(0), I32(0));
+    rig_expect_fault(rig, EMU_FAULT_RACE, 1, 2, "in a race");
+}
+
 RIG_TEST(equal_stores_are_harmless) {
     rig->kernel.threads = 96;
     rig_store_shared(rig, BINARY(T_EQUAL, BINARY(T_AND, rig->thread, I32(31)), I32(0)),
@@ -278,6 +297,7 @@ int main(void) {
         RIG_CASE(deadlocks),
         RIG_CASE(races_between_threads),
         RIG_CASE(races_are_by_the_byte),
+        RIG_CASE(shared_additions_race_with_all_but_each_other),
         RIG_CASE(equal_stores_are_harmless),
         RIG_CASE(every_reader_is_remembered),
         RIG_CASE(tensor_copies),

@@ -305,6 +305,29 @@ RIG_TEST(adds_atomically) {
     assert_memory_equal(rig->words[OUTPUT], expected, sizeof expected);
 }
 
+RIG_TEST(adds_atomically_in_shared_memory) {
+    const struct {
+        Type type;
+        Reg term;
+        int offset;
+    } cases[] = {{TYPE_I64, emit_constant(rig->builder, REG_I64, 1 << 30), 0},
+                 {TYPE_I32, I32(-1), 8},
+                 {TYPE_F32, emit_f32(rig->builder, 0x1p-140F), 12}};
+    Reg own = rig_shared(rig, rig->thread, 4, 0);
+    rig_store_shared(rig, THREAD_BELOW(4), own, I32(0));
+    rig_barrier(rig);
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        DO(T_REDUCE_SHARED, cases[i].type,
+           OPERANDS(THREAD_BELOW(16), rig_shared(rig, I32(0), 0, cases[i].offset), cases[i].term));
+    rig_barrier(rig);
+    Reg word = EMIT(REG_I32, 1, T_LOAD_SHARED, .immediate = 4, OPERANDS(THREAD_BELOW(4), own));
+    DO(T_STORE_GLOBAL, .immediate = 4,
+       OPERANDS(THREAD_BELOW(4), rig_global(rig, OUTPUT, rig->thread, 4, 0), word));
+    rig_run(rig);
+    uint32_t expected[] = {0, 4, (uint32_t)-16, word_of(0x1p-136F)};
+    assert_memory_equal(rig->words[OUTPUT], expected, sizeof expected);
+}
+
 /* An sm_90a GPU runs these too, so the kernel keeps that name and claims an older capability. */
 RIG_TEST(forms_for_older_targets_and_overlapping_launches) {
     static Target older;
@@ -576,6 +599,7 @@ int main(void) {
         RIG_CASE(loads_and_stores),
         RIG_CASE(fresh_memory_is_nan),
         RIG_CASE(adds_atomically),
+        RIG_CASE(adds_atomically_in_shared_memory),
         RIG_CASE(forms_for_older_targets_and_overlapping_launches),
         RIG_CASE(atomics_and_global_waits),
         RIG_CASE(shuffles_and_ballots),

@@ -74,6 +74,13 @@ void declare_workspace_buffer(Emitter *emitter, const TileOp *alloc);
 Tile read_workspace(Emitter *emitter, const TileOp *read);
 void write_workspace(Emitter *emitter, const TileOp *write);
 
+/* bins.c */
+
+void zero_bins(Emitter *emitter, const TileOp *bins);
+/* Leaves in `transfers` only the terms whose elements have no bin. */
+void add_to_bins(Emitter *emitter, const TileOp *bins, Transfers *transfers, const Reg *terms);
+void flush_bins(Emitter *emitter, const TileOp *bins);
+
 /* copies.c */
 
 void commit_copies_in(Emitter *emitter, const TileOp *commit);

@@ -72,6 +72,8 @@ void emit_stores(Emitter *emitter, TileOp *const *ops, int count) {
                              ops[k]->indices);
         parts[k] = locate_store(emitter, ops[k], &tiles[k].fragment);
     }
+    if (ops[0]->operands.items[STORE_BUFFER])
+        add_to_bins(emitter, ops[0]->operands.items[STORE_BUFFER], parts, tiles->elements);
     Transfer transfer = ops[0]->access.adds
                             ? add_atomically(emitter, ops[0]->access.tensor, parts, tiles->elements)
                         : parts->opcode == T_STORE_SHARED && emitter->kernel->cluster > 1

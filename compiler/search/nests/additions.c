@@ -1,6 +1,8 @@
 /* What becomes of `+=`, other than one atomic addition for each term. */
 #include "compiler/search/nests/additions.h"
 
+#include "compiler/search/work/bins.h"
+
 #include <math.h>
 
 enum {
@@ -137,7 +139,8 @@ void spread_additions(Draft *draft) {
         const Statement *addition = loose_statements(draft)->items[i];
         const Tensor *target = &program->tensors.items[addition->tensor];
         if (addition->kind != STATEMENT_ADD || target->rank == MAX_RANK ||
-            writers_of(program, addition->tensor) > 1)
+            writers_of(program, addition->tensor) > 1 ||
+            bins_bytes(draft_call_size(draft), draft->input->target->typical_sms, addition->tensor))
             continue;
         double bytes = fmax(tensor_bytes(target, draft->input->sizes), type_bytes(target->type));
         double terms = workload_points(draft, addition->axes) * type_bytes(target->type) / bytes;

@@ -92,6 +92,23 @@ static const Value *rounded_up(Program *program, const Value *value, int64_t mul
                         value_integer(program, multiple));
 }
 
+CallSize draft_call_size(const Draft *draft) {
+    double *extents = ARENA_ARRAY(draft->program->arena, double, MAX_INDICES);
+    for (int index = 0; index < (int)draft->program->indices.count; index++)
+        extents[index] = workload_points(draft, INDEX_BIT(index));
+    return (CallSize){draft->program, extents, draft->profile, .sizes = draft->input->sizes};
+}
+
+/* A tile's rows that straddle cache lines take TMA half as long again. So a long row that needs
+ * padding anyway gets it to a whole line. */
+const Value *padded_row(const Draft *draft, Type type, const Value *length) {
+    enum { LONG_ROW_BYTES = 8 * SWIZZLE_LINE };
+    double bytes = workload_value(draft, length) * type_bytes(type);
+    int multiple =
+        bytes >= LONG_ROW_BYTES && fmod(bytes, VECTOR_BYTES) != 0 ? SWIZZLE_LINE : VECTOR_BYTES;
+    return rounded_up(draft->program, length, multiple / type_bytes(type));
+}
+
 int add_temporary(Draft *draft, const char *name, Type type, int rank, const Value *const *shape) {
     Program *program = draft->program;
     Tensor tensor = {name, program->location, ROLE_OUTPUT, type, rank, .align = TEMPORARY_ALIGN};
@@ -102,9 +119,7 @@ int add_temporary(Draft *draft, const char *name, Type type, int rank, const Val
     for (int d = rank - 1; d >= 0; d--) {
         tensor.shape[d] = shape[d];
         tensor.strides[d] = stride;
-        const Value *room = d > 0 && d == rank - 1
-                                ? rounded_up(program, shape[d], VECTOR_BYTES / type_bytes(type))
-                                : shape[d];
+        const Value *room = d > 0 && d == rank - 1 ? padded_row(draft, type, shape[d]) : shape[d];
         tensor.strided |= room != shape[d];
         stride = value_binary(program, OP_MULTIPLY, stride, room);
     }

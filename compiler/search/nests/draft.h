@@ -7,6 +7,7 @@
 #define DFC_COMPILER_SEARCH_NESTS_DRAFT_H
 
 #include "compiler/analysis/analysis.h"
+#include "compiler/cost/volume.h"
 #include "compiler/search/nests/schedule.h"
 
 typedef struct {
@@ -34,8 +35,11 @@ Statement *edit_statement(const Draft *draft, const Statement **place);
 void rewrite_draft(Draft *draft, RewriteRule *rule, void *context);
 
 bool is_temporary(const Draft *draft, int tensor);
-/* Its rows start at multiples of a vector, and reads outside it give 0. The name is made unique. */
+/* Its rows start at multiples of a vector, or long ones of a cache line, and reads outside it give
+ * 0. The name is made unique. */
 int add_temporary(Draft *draft, const char *name, Type type, int rank, const Value *const *shape);
+/* The elements that such a row takes. */
+const Value *padded_row(const Draft *draft, Type type, const Value *length);
 /* An axis from 0 to `extent`, which a launch knows; -1 if the program has no room for one. */
 int add_axis(Draft *draft, const char *name, const Value *extent);
 /* One for each dimension of the tensor; false if there is no room. */
@@ -44,6 +48,7 @@ bool add_axes_of(Draft *draft, int tensor, const Value **subscripts, IndexSet *a
 /* In the workload: a value that a launch knows, and the points of some indices. */
 double workload_value(const Draft *draft, const Value *value);
 double workload_points(const Draft *draft, IndexSet indices);
+CallSize draft_call_size(const Draft *draft);
 
 /* values.c */
 
@@ -54,6 +59,9 @@ bool is_plain_reduction(const Value *value);
 /* The quotient, rounded up. */
 const Value *divided_up(Program *program, const Value *value, int64_t divisor);
 bool starts_at_zero(const Program *program, int index);
+bool has_range_at_launch(const Program *program, IndexSet indices);
+/* The length of its range, which is never negative. */
+const Value *extent_of(Program *program, int index);
 /* The extent of a temporary's dimension for the index, or NULL if a launch cannot size one. */
 const Value *room_for(Program *program, int index);
 /* The index's subscript in that dimension. */

@@ -90,8 +90,7 @@ static int innermost_of(const Draft *draft, const Strides *order, IndexSet left)
     return best;
 }
 
-/* Adds the temporary and its store, and returns the load. */
-static const Value *materialise(Draft *draft, const Value *value, const char *name) {
+const Value *materialise(Draft *draft, const Value *value, const char *name) {
     Program *program = draft->program;
     Strides order = order_of(draft, temporary_indices(program, value));
     const Value *shape[MAX_RANK], *subscripts[MAX_RANK];
@@ -103,6 +102,10 @@ static const Value *materialise(Draft *draft, const Value *value, const char *na
         shape[d] = room_for(program, index);
         subscripts[d] = place_in_range(program, index);
     }
+    /* TMA can store only to a tensor whose rows end at whole vectors. */
+    if (rank > 1 &&
+        fmod(workload_value(draft, shape[rank - 1]) * type_bytes(value->type), VECTOR_BYTES) != 0)
+        shape[rank - 1] = padded_row(draft, value->type, shape[rank - 1]);
     int temporary = add_temporary(draft, name, value->type, rank, shape);
     add_store(draft, temporary, subscripts, order.indices, value);
     return value_load(program, temporary, subscripts);

@@ -26,6 +26,9 @@ size_t cut_long_chains(Draft *draft);
 /* Whether a temporary could hold the value: no fold changes it, and a launch can size it. */
 bool can_materialise(const Draft *draft, const Value *value);
 
+/* Adds a temporary for it and the store to that, and returns the load. */
+const Value *materialise(Draft *draft, const Value *value, const char *name);
+
 /* repack.c */
 
 /* Whether the store could leave a product's tile in aligned sectors. */

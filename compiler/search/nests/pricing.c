@@ -67,9 +67,6 @@ double price_schedule(KnownPrices *prices, const Draft *draft, Schedule *schedul
 }
 
 double draft_roofline_us(const Draft *draft) {
-    double extents[MAX_INDICES];
-    for (int index = 0; index < (int)draft->program->indices.count; index++)
-        extents[index] = workload_points(draft, INDEX_BIT(index));
-    CallSize call = {draft->program, extents, draft->profile, .sizes = draft->input->sizes};
-    return roofline_us(draft->input->model, draft->input->target->typical_sms, call);
+    return roofline_us(draft->input->model, draft->input->target->typical_sms,
+                       draft_call_size(draft));
 }

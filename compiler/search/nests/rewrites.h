@@ -31,6 +31,9 @@ Program *aligned_version(const Draft *draft, const Program *program);
 /* That assumption, as a value of `interface`. */
 const Value *alignment_condition(const Draft *draft, const Program *program, Program *interface);
 
+/* moments.c: a long sum of squared deviations from a mean is taken in the same pass as the mean. */
+void merge_moments(Draft *draft);
+
 /* scans.c: both cut a long scan of few rows into blocks, for different SMs. */
 
 void share_cumulative_sums(Draft *draft);

@@ -21,21 +21,6 @@ typedef struct {
     LIST(Replacement) done;
 } Blocks;
 
-static bool has_range_at_launch(const Program *program, IndexSet indices) {
-    FOR_EACH_INDEX (index, indices)
-        if (!is_known_at_launch(program, program->indices.items[index].low) ||
-            !is_known_at_launch(program, program->indices.items[index].high))
-            return false;
-    return true;
-}
-
-static const Value *extent_of(Program *program, int index) {
-    const Index *range = &program->indices.items[index];
-    return value_binary(program, OP_MAX,
-                        value_binary(program, OP_SUBTRACT, range->high, range->low),
-                        value_integer(program, 0));
-}
-
 /* False if the rows keep the SMs busy as they are. `roots` are what is computed along the index. */
 static bool plan_blocks(Blocks *blocks, Draft *draft, int index, IndexSet rows, ValueList roots) {
     Program *program = draft->program;

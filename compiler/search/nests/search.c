@@ -69,6 +69,7 @@ static Draft *with_cuts(const Draft *base, EdgeList edges) {
     Draft *draft = draft_copy(base);
     cut_edges(draft, edges);
     share_cumulative_sums(draft);
+    merge_moments(draft);
     return draft;
 }
 

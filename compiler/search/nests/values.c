@@ -56,3 +56,18 @@ const Value *place_in_range(Program *program, int index) {
     return value_binary(program, OP_SUBTRACT, value_index(program, index),
                         program->indices.items[index].low);
 }
+
+bool has_range_at_launch(const Program *program, IndexSet indices) {
+    FOR_EACH_INDEX (index, indices)
+        if (!is_known_at_launch(program, program->indices.items[index].low) ||
+            !is_known_at_launch(program, program->indices.items[index].high))
+            return false;
+    return true;
+}
+
+const Value *extent_of(Program *program, int index) {
+    const Index *range = &program->indices.items[index];
+    return value_binary(program, OP_MAX,
+                        value_binary(program, OP_SUBTRACT, range->high, range->low),
+                        value_integer(program, 0));
+}

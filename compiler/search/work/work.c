@@ -1,4 +1,5 @@
 #include "compiler/search/sketch.h"
+#include "compiler/search/work/bins.h"
 
 #include "compiler/search/scheduler/selection.h"
 #include "compiler/search/stages/graph.h"
@@ -175,7 +176,8 @@ static void describe_kernel(Problem *problem, const Sketch *sketch) {
     problem->unplannable = obstacle_to_planning(sketch);
     problem->tile = tile_cost(&sketch->tiling, problem->uncuttable ? 0 : part_bytes(sketch, fold));
     problem->tile.shares_last_pass = shares_last_stores(sketch, &sketch->tiling);
-    problem->item_cost = item_in_chunks(sketch->model, sketch->tiling.estimate.item_bytes, bytes);
+    problem->item_cost = item_in_chunks(sketch->model, sketch->tiling.estimate.item_bytes, bytes,
+                                        sketch->pipeline.overlap);
     problem->least_share = shortest_split(bytes);
     problem->ctas_per_sm = count_ctas_per_sm(sketch, &sketch->tiling);
     problem->ring_bytes = sketch->pipeline.chunk_ring_bytes;
@@ -269,6 +271,18 @@ static IndexSet choose_team_tasks(const Sketch *sketch) {
     return tasks;
 }
 
+static void plan_bins(Sketch *sketch) {
+    size_t count = sketch->program->tensors.count;
+    int *bytes = ARENA_ARRAY(sketch->arena, int, count), room = sketch->target->shared_bytes / 2;
+    for (size_t i = 0; i < count; i++) {
+        int wanted = bins_bytes(call_size(sketch), sketch->target->typical_sms, (int)i);
+        if (!wanted || wanted > room)
+            continue;
+        room -= bytes[i] = wanted;
+        sketch->work.bins_bytes = bytes;
+    }
+}
+
 bool plan_work(Sketch *sketch) {
     Problem *problem = pose_topology(sketch);
     describe_kernel(problem, sketch);
@@ -297,9 +311,11 @@ bool plan_work(Sketch *sketch) {
         work->tiles_in_step = !sketch->analysis.bounding && tiles_share_loads(sketch);
         work->team_tasks = sketch->analysis.bounding ? choose_team_tasks(sketch) : 0;
     }
-    work->persistent = work->on_host || work->split_stage >= 0 || sketch->pipeline.buffers.count ||
-                       memory_states || !task_tile_bound(sketch) ||
-                       sketch->options.ctas_per_sm.value || sketch->options.sms.value;
+    plan_bins(sketch);
+    work->persistent = work->bins_bytes || work->on_host || work->split_stage >= 0 ||
+                       sketch->pipeline.buffers.count || memory_states ||
+                       !task_tile_bound(sketch) || sketch->options.ctas_per_sm.value ||
+                       sketch->options.sms.value;
     find_hazards(sketch);
     return true;
 }

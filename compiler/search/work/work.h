@@ -25,7 +25,9 @@ typedef struct {
     bool tiles_in_step;  /* they have equal ranges and share loads, so are best cut alike */
     IndexSet team_tasks; /* where ranges differ: the tasks whose tiles share the largest load */
 
-    Hazard *hazards; /* by tensor */
+    /* By tensor. */
+    Hazard *hazards;
+    int *bins_bytes; /* as in TensorSchedule; NULL if no tensor has bins */
 } Work;
 
 bool plan_work(Sketch *sketch);

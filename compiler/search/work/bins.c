@@ -1,0 +1,39 @@
+/* Decides which additions go to private bins in shared memory first. */
+#include "compiler/search/work/bins.h"
+
+#include "ir/support/numbers.h"
+#include "ir/thread/target.h"
+
+#include <math.h>
+
+enum {
+    FEWEST_BYTES = 4096, /* a call's tensor may be larger than the workload's */
+    MOST_BYTES = 32768,
+    /* For each SM and element. Fewer do not repay the additions of each CTA's bins to the tensor.
+     */
+    FEWEST_TERMS = 16,
+};
+
+int bins_bytes(CallSize call, int sms, int number) {
+    const Program *program = call.program;
+    const Tensor *tensor = &program->tensors.items[number];
+    double terms = 0, bytes = tensor_bytes(tensor, call.sizes);
+    double elements = bytes / type_bytes(tensor->type);
+    for (size_t i = 0; i < program->stages.count; i++) {
+        for (size_t k = 0; k < program->stages.items[i].body.count; k++) {
+            const Statement *statement = program->stages.items[i].body.items[k];
+            if (!statement_writes(statement) || statement->tensor != number)
+                continue;
+            if (statement->kind != STATEMENT_ADD)
+                return 0;
+            terms += call_points(call, statement_indices(program, statement));
+        }
+    }
+    /* Shared memory adds only an i32 by itself. Other types retry a compare-and-swap, which is slow
+     * where the lanes of a warp must collide. */
+    bool is_quick =
+        tensor->type == TYPE_I32 || (type_bytes(tensor->type) >= 4 && elements >= WARP_SIZE);
+    return is_quick && bytes <= MOST_BYTES && terms >= FEWEST_TERMS * fmax(elements, 1) * sms
+               ? greatest(power_of_two_above(bytes), FEWEST_BYTES)
+               : 0;
+}

@@ -1,0 +1,9 @@
+#ifndef DFC_COMPILER_SEARCH_WORK_BINS_H
+#define DFC_COMPILER_SEARCH_WORK_BINS_H
+
+#include "compiler/cost/volume.h"
+
+/* The shared memory in which each CTA should gather its additions to a tensor; or 0. */
+int bins_bytes(CallSize call, int sms, int tensor);
+
+#endif
