@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from harness import EXAMPLES, assert_close, edited, settings
+from harness import EXAMPLES, assert_close, edited
 from tensors import Tensor
 
 RECURRENCE = """\
@@ -68,9 +68,9 @@ def is_scanned(dfc, program):
     )
 
 
-def agrees(dfc, program, device, *options, inputs=None):
-    wanted = dfc.run(program, *options, inputs=inputs)
-    got = dfc.run(program, *options, device=device, inputs=inputs)
+def agrees(dfc, program, device, inputs=None):
+    wanted = dfc.run(program, inputs=inputs)
+    got = dfc.run(program, device=device, inputs=inputs)
     for name, tensor in wanted.items():
         assert_close(got[name], tensor.values)
     return got
@@ -80,7 +80,7 @@ def agrees(dfc, program, device, *options, inputs=None):
 def test_affine_steps_are_scanned(dfc, device, name):
     program = recurrence(dfc, SCANNED[name])
     assert is_scanned(dfc, program)
-    agrees(dfc, program, device, "--arg", "T=2500")
+    dfc.check_call(program, {"T": 2500}, device=device)
 
 
 @pytest.mark.parametrize("steps", ["T", "r * 40", "3 .. T - r"])
@@ -124,7 +124,7 @@ def test_a_reset_ends_a_nan(dfc, device, length):
 def test_long_recurrences_are_shared(dfc, device, name):
     program = recurrence(dfc, SCANNED[name], rows=2, length=LONG)
     assert "block_starts" in artifact(dfc, program)
-    agrees(dfc, program, device, "--arg", "T=9001")
+    dfc.check_call(program, {"T": 9001}, device=device)
 
 
 CUMSUM = """\
@@ -146,7 +146,7 @@ workload: {R: 3, T: 2000000}
 def test_long_cumulative_sums_are_shared(dfc, device, length):
     program = dfc.write(CUMSUM)
     assert "block_starts" in artifact(dfc, program)
-    agrees(dfc, program, device, *settings("--arg", {"T": length}))
+    dfc.check_call(program, {"T": length}, device=device)
 
 
 IN_PLACE = """\
@@ -173,7 +173,8 @@ workload: {R: 2, N: 3, T: LENGTH}
 @pytest.mark.parametrize("length", [700, LONG])
 def test_a_recurrence_in_place(dfc, device, length):
     program = dfc.write(edited(IN_PLACE, ("LENGTH", str(length))))
-    agrees(dfc, program, device, "--arg=T=5000")
+    assert ("block_starts" in artifact(dfc, program)) == (length == LONG)
+    dfc.check_call(program, {"T": 5000}, device=device)
 
 
 def test_packed_sequences_are_scanned(dfc, device):

@@ -78,8 +78,8 @@ def test_the_results_are_right(dfc, device):
 
 @pytest.mark.parametrize("sizes", [(0, 5), (5, 0), (1, 1), (67, 1031)])
 def test_other_sizes_than_the_workloads(dfc, device, sizes):
-    arguments = [f"--arg={name}={size}" for name, size in zip(("ROWS", "D"), sizes, strict=True)]
-    dfc.check(dfc.write(RELAY), SPLIT, *arguments, device=device)
+    call = dict(zip(("ROWS", "D"), sizes, strict=True))
+    dfc.check_call(dfc.write(RELAY), call, SPLIT, device=device)
 
 
 @pytest.mark.usefixtures("mock_gpu")

@@ -49,10 +49,8 @@ def test_any_program(dfc, device, name, transport):
 @pytest.mark.parametrize("name", ["sums", "products"])
 @pytest.mark.parametrize("sizes", [(0, 9, 9), (5, 0, 9), (5, 9, 0), (1, 1, 1), (67, 229, 131)])
 def test_extents_that_only_the_launch_knows(dfc, device, name, sizes):
-    arguments = settings("--arg", dict(zip("NFD", sizes, strict=True)))
-    dfc.check(
-        dfc.write(OPEN_PROGRAMS[name]), *arguments, *pins("policy=stage_graph"), device=device
-    )
+    source, call = dfc.write(OPEN_PROGRAMS[name]), dict(zip("NFD", sizes, strict=True))
+    dfc.check_call(source, call, *pins("policy=stage_graph"), device=device)
 
 
 @either_transport
@@ -93,7 +91,8 @@ ROUTINGS = {
 @either_transport
 @pytest.mark.parametrize("first", ROUTINGS.values(), ids=ROUTINGS)
 def test_any_routing(dfc, device, first, transport):
-    dfc.check(MOE, *SMALL, *routed(first), *pins(transport), device=device)
+    call = {"first": first, "ROWS": first[-1]}
+    dfc.check_call(MOE, call, *SMALL, *pins(transport), device=device)
 
 
 @either_transport

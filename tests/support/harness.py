@@ -126,7 +126,16 @@ class Dfc:
 
         `--arg` would change the workload, and with it the schedule. A file of inputs does not."""
         path = self.folder / "call.safetensors"
-        self("run", program, "--device=ref", "--save-inputs", path, *settings("--arg", call))
+        defines = [option for option in options if str(option).startswith("-D")]
+        self(
+            "run",
+            program,
+            "--device=ref",
+            "--save-inputs",
+            path,
+            *defines,
+            *settings("--arg", call),
+        )
         return self.check(program, "--inputs", path, *options, device=device)
 
 
