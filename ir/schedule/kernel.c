@@ -1,6 +1,7 @@
 /* What follows from a kernel's Schedule, and its invariants. */
 #include "ir/schedule/kernel.h"
 
+#include "ir/index/rewrite.h"
 #include "ir/support/numbers.h"
 
 const char *const policy_names[] = {"auto",    "cyclic",   "capacity",    "cluster_local",
@@ -86,6 +87,77 @@ bool frame_holds_layout(const KernelFrame *frame, const Layout *layout, const in
            layout_thread_mask(layout, ~(IndexSet)0) < (unsigned)role_threads(frame, 0);
 }
 
+/* Whether the factor is one side of the product, or is cast to that. */
+static bool is_factor(const Value *side, const Value *factor) {
+    return side == factor || (side->op == OP_CAST && side->operands[0] == factor);
+}
+
+static const char *product_fault(const Value *sum, const ProductSchedule *product) {
+    if (sum->op != OP_SUM || sum->operands[0]->op != OP_MULTIPLY)
+        return "a value with an atom is no sum of products";
+    const Value *const *sides = sum->operands[0]->operands;
+    const Value *rows = product->factors[ROWS].value, *columns = product->factors[COLUMNS].value;
+    if (!(is_factor(sides[0], rows) && is_factor(sides[1], columns)) &&
+        !(is_factor(sides[1], rows) && is_factor(sides[0], columns)))
+        return "a product has other factors than its value";
+    const Fit *fit = &product->fit;
+    return (fit->own[ROWS] | fit->own[COLUMNS] | fit->batch) != sum->free
+               ? "a product's rows, columns and batch are not its value's indices"
+               : NULL;
+}
+
+/* `value` is NULL if the program does not need the one with that id. */
+static const char *value_fault(const Value *value, const ValueSchedule *schedule) {
+    if (!value)
+        return schedule->anchored || schedule->product
+                   ? "a value with a layout is none that the program computes"
+                   : NULL;
+    if (schedule->product && product_fault(value, schedule->product))
+        return product_fault(value, schedule->product);
+    return !value->bound && (schedule->accumulates || !layout_equal(&schedule->input, &(Layout){0}))
+               ? "a value that combines no elements accumulates, or has an input layout"
+               : NULL;
+}
+
+static const char *access_fault(const NestSchedule *nest, const Mapping *mapping, size_t number,
+                                int tensor, bool is_store) {
+    if (number >= nest->access_count || mapping->accesses[number].tensor != tensor)
+        return "its accesses are not the program's";
+    int buffer = mapping->accesses[number].buffer;
+    const Mirror *mirror = buffer < 0 ? NULL : &nest->buffers.items[buffer];
+    return mirror && (mirror->tensor != tensor || (mirror->ring < 0) != is_store)
+               ? "an access's buffer is of another tensor, or is copied the other way"
+               : NULL;
+}
+
+/* The accesses are the program's loads in the order of their ids, and then its stores. */
+static const char *program_fault(const NestSchedule *nest, const Mapping *mapping) {
+    const Program *program = nest->tiles.program;
+    ValueList live = values_live(program);
+    if (live.count && live.items[live.count - 1]->id >= nest->value_count)
+        return "the program has more values";
+    const char *fault = NULL;
+    size_t accesses = 0;
+    for (size_t id = 0, next = 0; id < nest->value_count && !fault; id++) {
+        const Value *value =
+            next < live.count && live.items[next]->id == id ? live.items[next++] : NULL;
+        fault = value_fault(value, &mapping->values[id]);
+        if (!fault && value && value->op == OP_LOAD)
+            fault = access_fault(nest, mapping, accesses++, value->ref, false);
+    }
+    for (size_t i = 0; i < program->stages.count; i++) {
+        const StatementList *body = &program->stages.items[i].body;
+        for (size_t k = 0; k < body->count && !fault; k++)
+            if (statement_writes(body->items[k]))
+                fault = access_fault(nest, mapping, accesses++, body->items[k]->tensor, true);
+    }
+    return fault || accesses == nest->access_count ? fault : "its accesses are not the program's";
+}
+
+static bool is_fold(const Program *program, int stage) {
+    return (size_t)stage < program->stages.count && program->stages.items[stage].kind == STAGE_FOLD;
+}
+
 static const char *mapping_fault(const KernelFrame *frame, const NestSchedule *nest,
                                  const Mapping *mapping) {
     for (const ValueSchedule *value = mapping->values; value < mapping->values + nest->value_count;
@@ -112,12 +184,17 @@ static const char *mapping_fault(const KernelFrame *frame, const NestSchedule *n
         if (mapping->accesses[i].buffer >= (int)nest->buffers.count ||
             !frame_holds_layout(frame, &mapping->accesses[i].layout, mapping->sizes))
             return "an access has no such buffer, or a layout that does not fit its tile";
-    return NULL;
+    return program_fault(nest, mapping);
 }
 
 static const char *nest_fault(const KernelFrame *frame, const NestSchedule *nest) {
+    const Program *program = nest->tiles.program;
     RingSet filled = 0;
     for (size_t i = 0; i < nest->loops.count; i++) {
+        const Value *reduction = nest->loops.items[i].reduction;
+        if (reduction ? !op_is_reduction(reduction->op)
+                      : !is_fold(program, nest->loops.items[i].stage))
+            return "a loop is neither a fold's nor a reduction's";
         RingSet rings = nest->loops.items[i].pipelining.rings;
         if ((rings & filled) || rings >> frame->rings.count)
             return "a loop has a ring that does not exist, or that another loop has";
@@ -134,6 +211,9 @@ static const char *nest_fault(const KernelFrame *frame, const NestSchedule *nest
     }
     if ((nest->split_stage >= 0) != (nest->slicings.count > 0))
         return "a fold is cut but not merged, or merged but not cut";
+    if (nest->split_stage >= 0 && !(is_fold(program, nest->split_stage) &&
+                                    program->stages.items[nest->split_stage].mergeable))
+        return "the stage that is cut is no fold with a merge";
 
     const char *fault = mapping_fault(frame, nest, &nest->mapping);
     for (size_t i = 0; i < nest->slicings.count && !fault; i++)

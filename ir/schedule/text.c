@@ -76,7 +76,7 @@ static void describe_mapping(Syntax *syntax, const NestSchedule *nest, Mapping *
         if (!syntax_word(syntax, "value", id < nest->value_count))
             break;
         id = (size_t)syntax_bounded(syntax, (int)id, 0, (int)nest->value_count - 1);
-        syntax_op(syntax, program->values.items[id]->op);
+        syntax_require(syntax, op_name(program->values.items[id]->op));
         describe_value(syntax, &mapping->values[id]);
         syntax_end_line(syntax);
     }

@@ -1,5 +1,6 @@
 /* The invariants of the Tile IR. */
 #include "ir/tile/builder.h"
+#include "ir/tile/types.h"
 
 typedef struct {
     const TileKernel *kernel;
@@ -258,6 +259,7 @@ static const char *op_fault(const Verifier *verifier, const TileOp *op, const Ti
             return "an operand is not visible";
     const char *fault = place_fault(op);
     fault = fault ? fault : opcode_fault(verifier, op);
+    fault = fault ? fault : tile_type_fault(verifier->kernel, op);
     return fault ? fault : layout_fault(verifier, op);
 }
 

@@ -51,6 +51,25 @@ BROKEN_IR = [
     (READ, "^%8 = argument left : f32", "no operation around it passes that"),
     (READ, "^%8 = read %2 : f32[i, j] #9=[i:64]", "its layout does not fit its tile"),
     (READ, "^%8 = load a[i, k] via=%0 : bf16[i, k]", "no loop around it fills its buffer"),
+    (READ, f"{READ}\n^%9 = map and %8, %8 : f32[i, j]", "its operation takes other types"),
+    (READ, f"{READ}\n^%9 = map less %8, %8 : f32[i, j]", "its operation takes other types"),
+    (READ, f"{READ}\n^%9 = convert %8 : f16[i, j]", "an operand has another type than it takes"),
+    (READ, f"{READ}\n^%9 = convert %8 : f32[i]", "an operand has an index that it does not take"),
+    (READ, f"{READ}\n^%9 = alloc registers %8 : f32[j]", "an index that it does not take"),
+    (READ, f"{READ}\n^%9 = reduce sum %8, %8 axes=[j] : f32[i]", "an index that it does not take"),
+    (READ, f"{READ}\n^%9 = gather %8 axes=[j] : f32[i, j]", "not one position for each axis"),
+    (READ, f"{READ}\n^%9 = gather %8, _, %8 axes=[j] : f32[i, j]", "an operand has another type"),
+    (READ, f"{READ}\n^%9 = scan sum %8, _, %8, %2 axes=[j] : f32[i, j]", "has another type"),
+    (READ, f"{READ}\n^signal passed left %8", "an operand has another type"),
+    (READ, "^%8 = read %2 : f16[i, j]", "its result has another type than it gives"),
+    (READ, "^%8 = read %2 : f32[i]", "its result lacks an index that it has"),
+    (READ, "^%8 = load a[i, j] : f32[i, j]", "its result has another type"),
+    (READ, "^%8 = load a[i, j] : bf16[i]", "its result lacks an index"),
+    (READ, "^%8 = load a[i, 1.5] : bf16[i]", "a subscript is no i64"),
+    ("write %2, %7", "^write %2, %4", "an operand has another type"),
+    ("%7 = contract %4, %5, %6", "^%7 = contract %4, %6, %6", "an operand has another type"),
+    ("%7 = contract %4, %5, %6", "^%7 = contract %4, %5, %4", "an operand has another type"),
+    (STORE, "%9 = map cast %8 : f16[i, j]\n^store c[i, j], %9", "an operand has another type"),
     (STORE, "^store a[i, j], %8", "to an input"),
     (STORE, "^store c[i], %8", "a subscript is not either an operand or an expression"),
     ("items {", "^wait threads\nitems {", "it is outside every item and merge"),
@@ -80,6 +99,25 @@ BAD_SCHEDULES = [
     ("buffer=1", "buffer=2", "an access has no such buffer"),
     ("atom=wgmma", "atom=mma.sync", "a factor is not where its atom reads it"),
     ("accesses=3", "accesses=3 split_stage=0", "a fold is cut but not merged"),
+    ("loop pipeline", "loop stage=1 pipeline", "a loop is neither a fold's nor a reduction's"),
+    ("access c", "access a", "its accesses are not the program's"),
+    ("a buffer=0", "a buffer=1", "an access's buffer is of another tensor"),
+    (" add #0", " add #0 accumulates", "a value that combines no elements accumulates"),
+    (" add #0", " ^multiply #0", "expected 'add'"),
+    ("rows=[i]", "rows=[j]", "a product's rows, columns and batch are not its value's indices"),
+]
+
+# These replace a pattern, since they depend on the numbers of the values.
+UNFIT_SCHEDULES = [
+    (r"accesses=3(.*)  access c.*?\n", r"accesses=2\1", "its accesses are not the program's"),
+    (r"values=\d+(.*?)  value .*\}", r"values=3\1}", "the program has more values"),
+    (
+        r"accesses=3(.*)\}",
+        r"accesses=3 split_stage=1\1slicing {\nstate #-\naccess a\naccess b\naccess c\n}\n}",
+        "the stage that is cut is no fold with a merge",
+    ),
+    (r"(factor \d+) copied factor \d+", r"\1 copied \1", "a product has other factors"),
+    (r"(sum #0) accumulates(.*?)(\n.*? add #0)", r"\1\3\2", "is no sum of products"),
 ]
 
 # Its nests: two versions of the product, the maxima, the sum of those, and the store to x.
@@ -189,6 +227,22 @@ def test_bad_schedules(tmp_path, schedule):
         place = write_marked(path, schedule, old, new)
         message = tile_opt("build", PROGRAM, "--from", path, status=1).stderr.splitlines()[0]
         assert message.startswith(place) and wanted in message
+
+
+def test_schedules_that_do_not_fit_their_program(tmp_path, schedule):
+    path = tmp_path / "unfit.schedule"
+    for pattern, new, wanted in UNFIT_SCHEDULES:
+        path.write_text(re.sub(pattern, new, schedule, count=1, flags=re.DOTALL))
+        assert wanted in tile_opt("build", PROGRAM, "--from", path, status=1).stderr
+
+
+def test_a_schedule_for_a_value_that_is_not_computed(tmp_path, schedule):
+    """The sum as it was written lies before the one that the fold has in its place."""
+    path, found = tmp_path / "unfit.schedule", []
+    for number in range(int(re.search(r"value (\d+) sum", schedule)[1])):
+        path.write_text(schedule.replace("  value ", f"  value {number} sum #0\n  value ", 1))
+        found += [tile_opt("build", PROGRAM, "--from", path, status=1).stderr]
+    assert any("is none that the program computes" in message for message in found)
 
 
 def test_bad_nests(tmp_path):
