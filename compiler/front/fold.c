@@ -183,29 +183,6 @@ static void check_reduce(Checker *checker, Fold *fold, const Node *reduce) {
     }
 }
 
-static IndexSet free_in(const Value *value) {
-    return value ? value->free : 0;
-}
-
-/* A state varies with the task indices of whatever flows into it, other states included. The
- * values were built as if it varied with none, so the sets grow until they hold. */
-static void settle_tasks(Checker *checker, const Fold *fold, size_t first_value) {
-    Program *program = checker->program;
-    const Index *chunk = &program->indices.items[fold->stage.over];
-    for (bool changed = true; changed;) {
-        changed = false;
-        for (size_t i = 0; i < fold->states.count; i++) {
-            State *state = state_of(checker, fold->states.items[i]);
-            IndexSet tasks =
-                program->tasks & (chunk->low->free | chunk->high->free | free_in(state->initial) |
-                                  free_in(state->next) | free_in(state->merged));
-            changed |= tasks != state->tasks;
-            state->tasks = tasks;
-        }
-        program_rederive(program, first_value);
-    }
-}
-
 static bool begin_fold(Checker *checker, Fold *fold, const Node *partial, const Node **fields) {
     static const char *const keys[FIELD_COUNT] = {"over", "step", "state", "body"};
     Location location = fold->stage.location;
@@ -245,7 +222,7 @@ void check_fold(Checker *checker, Location location, const Node *partial, const 
     if (reduce)
         check_reduce(checker, &fold, reduce);
     checker->fold = NULL;
-    settle_tasks(checker, &fold, first_value);
+    settle_states(program, &fold.stage, first_value);
     show_states_as(checker, &fold, STATE_FINAL);
     LIST_PUSH(checker->arena, program->stages, fold.stage);
 }

@@ -1,5 +1,6 @@
 /* The rules of types: which casts an operation implies, and what literals fold to. */
 #include "compiler/front/checker.h"
+#include "ir/index/rewrite.h"
 
 #include <float.h>
 #include <math.h>
@@ -186,10 +187,6 @@ static const Value *count_points(Checker *checker, IndexSet axes) {
     return count;
 }
 
-static const Value *scale_by(Program *program, const Value *value, const Value *count) {
-    return value_binary(program, OP_MULTIPLY, value, value_cast(program, value->type, count));
-}
-
 /* A reduction over axes along which `value` is the same, in closed form: so every reduction of the
  * IR binds only axes that its operand has. */
 static const Value *reduce_uniform(Checker *checker, Op op, IndexSet axes, const Value *value) {
@@ -198,17 +195,13 @@ static const Value *reduce_uniform(Checker *checker, Op op, IndexSet axes, const
     if (op == OP_CUMSUM) {
         const Value *begin = chunk_bound(checker, OP_CHUNK_BEGIN, axis);
         const Value *before = value_binary(program, OP_SUBTRACT, value_index(program, axis), begin);
-        return scale_by(program, value,
-                        value_binary(program, OP_ADD, before, value_integer(program, 1)));
+        const Value *count = value_binary(program, OP_ADD, before, value_integer(program, 1));
+        return value_binary(program, OP_MULTIPLY, value, value_cast(program, value->type, count));
     }
     const Value *count = count_points(checker, axes);
-    const Value *any = value_binary(program, OP_LESS, value_integer(program, 0), count);
-    if (op == OP_SUM)
-        value = scale_by(program, value, count);
-    else if (op == OP_ARGMAX || op == OP_ARGMIN)
+    if (op == OP_ARGMAX || op == OP_ARGMIN)
         value = chunk_bound(checker, OP_CHUNK_BEGIN, axis);
-    const Value *otherwise = value_constant(program, value->type, op_identity(op, value->type));
-    return value_select(program, any, value, otherwise);
+    return value_reduce_equal(program, op, count, value);
 }
 
 Operand operand_reduce(Checker *checker, Op op, IndexSet axes, Operand operand) {
@@ -224,6 +217,14 @@ Operand operand_reduce(Checker *checker, Op op, IndexSet axes, Operand operand) 
     IndexSet uniform = axes & ~step & ~value->free;
     if (varying)
         value = value_reduce(program, op, varying, value);
+    /* A range that moves with the tasks comes first, as a mask in its place would. */
+    FOR_EACH_INDEX (axis, uniform) {
+        const Index *range = &program->indices.items[axis];
+        if (range->low->free | range->high->free) {
+            value = reduce_uniform(checker, op, INDEX_BIT(axis), value);
+            uniform &= ~INDEX_BIT(axis);
+        }
+    }
     if (uniform)
         value = reduce_uniform(checker, op, uniform, value);
 

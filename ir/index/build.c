@@ -119,9 +119,28 @@ static void derive(const Program *program, Value *value) {
     }
 }
 
-void program_rederive(Program *program, size_t first) {
-    for (size_t i = first; i < program->values.count; i++)
-        derive(program, (Value *)program->values.items[i]);
+static IndexSet free_in(const Value *value) {
+    return value ? value->free : 0;
+}
+
+/* The sets grow from none until they hold. */
+void settle_states(Program *program, const Stage *fold, size_t first) {
+    const Index *chunk = &program->indices.items[fold->over];
+    State *states = program->states.items + fold->first_state;
+    for (int i = 0; i < fold->state_count; i++)
+        states[i].tasks = 0;
+    for (bool changed = true; changed;) {
+        changed = false;
+        for (size_t i = first; i < program->values.count; i++)
+            derive(program, (Value *)program->values.items[i]);
+        for (State *state = states; state < states + fold->state_count; state++) {
+            IndexSet tasks =
+                program->tasks & (chunk->low->free | chunk->high->free | free_in(state->initial) |
+                                  free_in(state->next) | free_in(state->merged));
+            changed |= tasks != state->tasks;
+            state->tasks = tasks;
+        }
+    }
 }
 
 /* Only the content of `model`, with nothing left over in the unused bytes of a float constant. */

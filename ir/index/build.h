@@ -29,9 +29,10 @@ const Value *value_select(Program *program, const Value *condition, const Value 
                           const Value *if_false);
 const Value *value_reduce(Program *program, Op op, IndexSet axes, const Value *operand);
 
-/* Derives `free` afresh for the values from id `first` on, after a State.tasks has changed. Copies
- * share their values, so this is only for those built since the program was created or copied. */
-void program_rederive(Program *program, size_t first);
+/* Gives a fold's states the task indices of whatever flows into them, other states included, and
+ * derives `free` afresh for the values from id `first` on. Copies share their values, so this is
+ * only for those built since the program was created or copied. */
+void settle_states(Program *program, const Stage *fold, size_t first);
 
 /* Whether `value` is an integer or bool constant, and which. */
 bool value_is_integer(const Value *value, int64_t *integer);

@@ -129,12 +129,17 @@ bool value_is_under(const Program *program, const Value *part, const Value *cons
     return false;
 }
 
-ValueList values_live(const Program *program) {
+static ValueList bounds_of(const Program *program) {
     ValueList roots = {0};
     for (size_t i = 0; i < program->indices.count; i++) {
         add_root(program, program->indices.items[i].low, &roots);
         add_root(program, program->indices.items[i].high, &roots);
     }
+    return roots;
+}
+
+ValueList values_live(const Program *program) {
+    ValueList roots = bounds_of(program);
     for (size_t i = 0; i < program->stages.count; i++)
         stage_roots(program, &program->stages.items[i], &roots);
 
@@ -275,7 +280,17 @@ static void drop_empty_definitions(StatementList *list) {
     list->count = kept;
 }
 
-Program *program_clone(const Program *program) {
+static void clone_under(Program *clone, const Mapping *mapping, const int *states,
+                        const Value *value) {
+    if (mapping->to[value->id])
+        return;
+    for (int i = 0; i < value->operand_count; i++)
+        clone_under(clone, mapping, states, value->operands[i]);
+    mapping->to[value->id] = clone_value(clone, mapping, states, value);
+}
+
+/* The `first` values come first, each behind its operands. */
+static Program *clone_from(const Program *program, ValueList first) {
     Program *clone = program_copy(program);
     ValueList all = {.items = program->values.items, .count = program->values.count};
     Mapping mapping = mapping_create(program, all);
@@ -283,6 +298,8 @@ Program *program_clone(const Program *program) {
     const int *states = keep_folded_states(clone, program);
     clone->values = empty->values;
     clone->unique = empty->unique;
+    for (size_t i = 0; i < first.count; i++)
+        clone_under(clone, &mapping, states, first.items[i]);
     for (size_t i = 0; i < all.count; i++)
         mapping.to[i] = clone_value(clone, &mapping, states, all.items[i]);
     for (size_t i = 0; i < clone->tensors.count; i++) {
@@ -306,6 +323,23 @@ Program *program_clone(const Program *program) {
         drop_empty_definitions(&clone->stages.items[i].merge);
     }
     return clone;
+}
+
+Program *program_clone(const Program *program) {
+    return clone_from(program, (ValueList){0});
+}
+
+Program *program_renumber(const Program *program) {
+    ValueList roots = bounds_of(program);
+    for (size_t i = 0; i < program->stages.count; i++) {
+        const Stage *stage = &program->stages.items[i];
+        for (size_t k = 0; k < stage->body.count; k++) {
+            add_root(program, stage->body.items[k]->value, &roots);
+            statement_roots(program, stage->body.items[k], &roots);
+        }
+        stage_roots(program, stage, &roots);
+    }
+    return clone_from(program, roots);
 }
 
 const Value *value_substitute(Program *program, const Value *value, IndexSet indices,
@@ -351,4 +385,12 @@ const Value *value_inside(Program *program, int index, const Value *position) {
     const Value *from = value_binary(program, OP_LESS_EQUAL, range->low, position);
     return value_binary(program, OP_AND, from,
                         value_binary(program, OP_LESS, position, range->high));
+}
+
+const Value *value_reduce_equal(Program *program, Op op, const Value *count, const Value *value) {
+    const Value *any = value_binary(program, OP_LESS, value_integer(program, 0), count);
+    if (op == OP_SUM)
+        value = value_binary(program, OP_MULTIPLY, value, value_cast(program, value->type, count));
+    const Value *otherwise = value_constant(program, value->type, op_identity(op, value->type));
+    return value_select(program, any, value, otherwise);
 }

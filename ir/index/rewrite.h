@@ -41,6 +41,8 @@ const Value *value_rewrite(Program *program, const Value *value, RewriteRule *ru
 /* A copy with values of its own, derived afresh: for a program whose indices or states have been
  * changed under its values. States that no stage folds are left out, and so is what uses them. */
 Program *program_clone(const Program *program);
+/* A clone whose values are numbered in the order of their first use, however they came to be. */
+Program *program_renumber(const Program *program);
 
 /* `value` with each free index in `indices` replaced by `replacements[index]`. NULL if that cannot
  * be written: a state, scan or reindexing varies with one, or a reduction would capture one. */
@@ -55,6 +57,9 @@ const Value *value_replace_index(Program *program, const Value *value, int index
  * there the same expression means something else. */
 const Value *value_replace(Program *program, const Value *value, const Value *part,
                            const Value *replacement);
+
+/* A reduction of `count` terms that all are `value`, in closed form. */
+const Value *value_reduce_equal(Program *program, Op op, const Value *count, const Value *value);
 
 /* Whether `position` is within the range of `index`. */
 const Value *value_inside(Program *program, int index, const Value *position);

@@ -142,13 +142,11 @@ def axis_as_task(program: Program) -> Pair:
 
 def is_only_summed(stages: str, axis: Index) -> bool:
     """A store, a state, a scan or a fold along the wider range would do more than along the axis's
-    own. The identity of a maximum has a type, which the text does not tell. A sum of a term that
-    lacks the axis is a product with the range's length, which no mask has."""
+    own. The identity of a maximum has a type, which the text does not tell."""
     found = binders(stages, axis)
     return (
         bool(found)
         and all(match[1] == "sum" for match in found)
-        and all(mentions(split_arguments(stages, match.end())[0][0], axis) for match in found)
         and not any(mentions(state, axis) for state in re.findall(r"\bs\d+\[.*?\]: ", stages))
         and not any(mentions(target, axis) for target in targets(stages))
         and not is_walked(stages, axis)

@@ -10,13 +10,11 @@ from respellings import decisions, respelled
 from scripts.random_programs.generate import FAMILIES
 from scripts.random_programs.respell import RESPELLINGS
 
-PROGRAMS = 4  # of each family, for each respelling
+PROGRAMS = 6  # of each family, for each respelling
 LONGEST = 1300  # characters: a longer program may take seconds to compile
 CLEAR_GAIN = 1.3
 SMALL_GAIN = 1.03
 ROUNDING = 0.01  # microseconds
-# As an axis, the index gives a state an element for each of its points, though all are equal.
-KNOWN_TO_DIFFER = {("task_as_axis", "general", 6)}
 
 
 @pytest.fixture
@@ -35,8 +33,7 @@ def schedule_of(compiler):
 
 
 def pairs(kind, family):
-    seeds = (seed for seed in count() if (kind, family, seed) not in KNOWN_TO_DIFFER)
-    found = (respelled(kind, family, seed) for seed in seeds)
+    found = (respelled(kind, family, seed) for seed in count())
     return (pair for pair in found if pair and len(pair[0]) < LONGEST)
 
 
@@ -93,6 +90,69 @@ def test_a_masked_maximum_is_one_over_a_range(schedule_of, rows, longest):
     ranged = RAGGED % ("min(T, length[b])", "max(t: x[b, t, d])", rows, longest)
     masked = RAGGED % ("T", "max(t: where(t < length[b], x[b, t, d], -inf))", rows, longest)
     assert decisions(schedule_of(ranged)) == decisions(schedule_of(masked))
+
+
+# A term, with V for a temporary along the axis. N is the length.
+TERMS = {
+    "lacks_the_axis": "x[b, 0, d]",
+    "guarded_neighbours": "where(t + 1 < N, V[t + 1], 0) - where(t > 1, V[t - 2], 0)",
+    "reversed": "V[t] * V[N - 1 - t]",
+    "rotated": "V[t] * V[(t + 5) % N]",
+    "clamped": "V[min(t + 3, N - 1)] - V[max(t - 1, 0)]",
+}
+
+
+def summed(bounds, term, rows=300):
+    body = f"v[t, d] = exp(x[b, t, d])\n      y[b, d] = sum(t: {term})"
+    body = re.sub(r"V\[(.*?)\]", r"v[\1, d]", body).replace("N", "length[b]")
+    return (RAGGED % (bounds, "", rows, 40)).replace("y[b, d] = \n", f"{body}\n")
+
+
+@pytest.mark.parametrize("term", TERMS.values(), ids=TERMS)
+@pytest.mark.parametrize("bounds", ["min(T, length[b])", "min(length[b], T)"])
+def test_a_masked_sum_is_one_over_a_range(schedule_of, bounds, term):
+    masked = summed("T", f"where(t < N, {term}, 0)")
+    assert decisions(schedule_of(summed(bounds, term))) == decisions(schedule_of(masked))
+
+
+# Under a mask, a temporary has elements beyond the length, which these read.
+BEYOND = {
+    "next": "V[min(t + 1, T - 1)]",
+    "guard_off_by_one": "where(t + 1 <= N, V[t + 1], 0)",
+    "once_without_its_guard": "where(t + 1 < N, V[t + 1], 1) * V[t + 1]",
+    "guard_of_the_other_side": "where(t + 1 < N, 1, V[t + 1])",
+    "guard_of_another_sum": "where(t + 1 < N, sum(t: where(t < N, V[t + 1], 0)), 0)",
+    "reversed_off_by_one": "V[N - t]",
+    "rotated_off_by_one": "V[(t + 5) % (N + 1)]",
+}
+
+
+@pytest.mark.parametrize("term", (TERMS | BEYOND).values(), ids=TERMS | BEYOND)
+def test_a_masked_sum_is_right(dfc, device, term):
+    dfc.check(dfc.write(summed("T", f"where(t < N, {term}, 0)", rows=6)), device=device)
+
+
+STATE = """\
+dfc: 1
+name: sample
+inputs: {x: "f32[R, T]", g: "f32[C]"}
+inouts: {z: "f32[R, C + 1]"}
+tasks: {r: R%s}
+axes: {%st: T}
+stages:
+  - partial:
+      over: t
+      state: {"%s": 0}
+      body: "%s += sum(t: x[r, t])"
+  - finalize: "z[r, c + 1] = z[r, c + 1] * g[c] + %s if g[c] > 0"
+workload: {R: 64, C: 48, T: 500}
+"""
+
+
+def test_a_state_has_only_the_axes_that_it_varies_along(dfc, device, schedule_of):
+    as_task, as_axis = STATE % (", c: C", "", *["s"] * 3), STATE % ("", "c: C, ", *["s[c]"] * 3)
+    assert decisions(schedule_of(as_task)) == decisions(schedule_of(as_axis))
+    dfc.check(dfc.write(as_axis), device=device)
 
 
 CAPPED = """\

@@ -25,10 +25,18 @@ IndexSet demote_repeating_tasks(Sketch *sketch);
 
 /* The axes that are only reduced. */
 IndexSet inner_axes(const Program *program);
-/* A copy in which each axis is shortened to the terms that its masks leave in, and those axes. */
-Program *masks_to_ranges(const Program *program, IndexSet *changed);
+/* A copy in which each axis is shortened to the terms that its masks leave in, and those axes. With
+ * `assumes_finite`, beside a matrix product, a factor of 0 leaves a term out too. */
+Program *masks_to_ranges(const Program *program, bool assumes_finite, IndexSet *changed);
 /* The reverse, in place, for ranges that move with the tasks within one that does not. */
 IndexSet ranges_to_masks(Program *program);
+/* Puts one more bound on an axis. A clamp to sizes stays outermost, and goes if it does nothing. */
+void narrow_range(Program *program, int axis, const Value *bound, bool is_upper);
+/* Writes so the ranges of the inner axes that move with the tasks, and returns those. One that
+ * nothing uses becomes empty. */
+IndexSet tidy_ranges(Program *program);
+/* Those of the axes along which a temporary may be read beyond a task's own range. */
+IndexSet axes_read_beyond(const Program *program, IndexSet axes);
 /* Shortens the axes of matrix products, once a nest has its tasks. */
 void narrow_masked_axes(Sketch *sketch);
 

@@ -19,6 +19,7 @@ typedef struct {
     int axis;
     const Value *bound;
     bool is_upper;
+    bool is_solved; /* the bound is no side of the test as that stands */
     Leeway leeway;
 } Mask;
 
@@ -46,15 +47,22 @@ static bool solve(Program *program, Mask *mask, const Value *left, const Value *
         return false;
     mask->bound =
         value_binary(program, OP_ADD, rest, value_integer(program, offset + mask->is_upper));
-    return !(rest->free & ~program->tasks);
+    return true;
 }
 
 static bool find_bound(Program *program, Mask *mask) {
     const Value *left = mask->test->operands[!mask->keeps];
     const Value *right = mask->test->operands[mask->keeps];
-    if ((mask->test->op == OP_LESS) == mask->keeps)
-        right = value_binary(program, OP_SUBTRACT, right, value_integer(program, 1));
-    if (!solve(program, mask, left, right))
+    bool is_strict = (mask->test->op == OP_LESS) == mask->keeps;
+    mask->is_upper = is_strict;
+    mask->bound = is_strict ? right : left;
+    mask->is_solved = (is_strict ? left : right) != value_index(program, mask->axis);
+    if (mask->is_solved &&
+        !solve(program, mask, left,
+               value_binary(program, OP_SUBTRACT, right, value_integer(program, is_strict))))
+        return false;
+    if ((mask->bound->free & ~program->tasks) ||
+        !(mask->bound->free || mask->leeway.assumes_finite))
         return false;
     ValueList parts = values_under(program, &mask->bound, 1);
     for (size_t i = 0; i < parts.count; i++) {
@@ -99,11 +107,25 @@ static const Value *left_out(Program *program, const Value *value, const Value *
     return value;
 }
 
+/* No reduction binds an axis that its terms lack. */
+static const Value *without_axis(Program *program, const Value *reduction, int axis) {
+    const Index *range = &program->indices.items[axis];
+    const Value *end = value_binary(program, OP_MAX, range->low, range->high);
+    IndexSet others = reduction->bound & ~INDEX_BIT(axis);
+    const Value *term = reduction->operands[0];
+    return value_reduce_equal(program, reduction->op,
+                              value_binary(program, OP_SUBTRACT, end, range->low),
+                              others ? value_reduce(program, reduction->op, others, term) : term);
+}
+
 static const Value *left_in(Program *program, const Value *value, const Value *original,
                             void *context) {
     const Mask *mask = context;
     if (original == mask->test)
         return with_test_as(program, mask, mask->keeps, original);
+    if (op_is_reduction(value->op) && (value->bound & INDEX_BIT(mask->axis)) &&
+        !(value->operands[0]->free & INDEX_BIT(mask->axis)))
+        return without_axis(program, value, mask->axis);
     for (int side = 0; side < 2 && (value->op == OP_MULTIPLY || value->op == OP_ADD); side++)
         if (value->operands[side] != original->operands[side] &&
             is_real(value->operands[side], value->op == OP_MULTIPLY))
@@ -114,7 +136,8 @@ static const Value *left_in(Program *program, const Value *value, const Value *o
 static bool hides_all_terms(Program *program, const ValueList *live, Mask *mask) {
     for (size_t i = 0; i < live->count; i++) {
         const Value *value = live->items[i];
-        if ((value->bound & INDEX_BIT(mask->axis)) &&
+        bool is_checked_later = value->op == OP_REINDEX && mask->bound->free;
+        if ((value->bound & INDEX_BIT(mask->axis)) && !is_checked_later &&
             (!op_is_reduction(value->op) ||
              (value->bound != INDEX_BIT(mask->axis) && mask->bound->free &&
               !mask->leeway.is_priced) ||
@@ -145,18 +168,6 @@ static bool suits_products(const Program *program, const ValueList *live, const 
     return true;
 }
 
-/* Whether a task's own range keeps `bound` within the axis's, so that it needs no clamp. */
-static bool stays_within(const Program *program, const Mask *mask) {
-    int64_t offset;
-    const Value *task = value_less_offset(mask->bound, &offset);
-    const Index *axis = &program->indices.items[mask->axis];
-    if (task->op != OP_INDEX)
-        return false;
-    const Index *range = &program->indices.items[task->ref];
-    return mask->is_upper ? range->high == axis->high && offset <= 1
-                          : range->low == axis->low && offset >= 0;
-}
-
 /* A call may pass an end of i64 to mean no limit, and the bound must not wrap when that is solved
  * for the axis. */
 static const Value *away_from_ends(Program *program, const Value *value, const Value *original,
@@ -173,12 +184,9 @@ static const Value *away_from_ends(Program *program, const Value *value, const V
 
 static Program *narrowed(const Program *original, Mask *mask) {
     Program *program = program_copy(original);
-    mask->bound = value_rewrite(program, mask->bound, away_from_ends, NULL);
-    Index *axis = &program->indices.items[mask->axis];
-    const Value **bound = mask->is_upper ? &axis->high : &axis->low;
-    *bound = stays_within(program, mask)
-                 ? mask->bound
-                 : value_binary(program, mask->is_upper ? OP_MIN : OP_MAX, *bound, mask->bound);
+    if (mask->is_solved)
+        mask->bound = value_rewrite(program, mask->bound, away_from_ends, NULL);
+    narrow_range(program, mask->axis, mask->bound, mask->is_upper);
     program_rewrite(program, left_in, mask);
     return program_clone(program);
 }
@@ -222,8 +230,10 @@ static int narrow_one(Program **place, IndexSet axes, Leeway leeway, int *tries)
             test->operands[0]->type != TYPE_I64 || __builtin_popcountll(own) != 1 || !(own & axes))
             continue;
         Mask mask = {test, i % 2, .axis = innermost(own), .leeway = leeway};
+        if (!find_bound(program, &mask))
+            continue;
         ++*tries;
-        if (find_bound(program, &mask) && suits_products(program, &live, &mask) &&
+        if ((!leeway.assumes_finite || suits_products(program, &live, &mask)) &&
             hides_all_terms(program, &live, &mask)) {
             *place = narrowed(program, &mask);
             return mask.axis;
@@ -232,17 +242,27 @@ static int narrow_one(Program **place, IndexSet axes, Leeway leeway, int *tries)
     return -1;
 }
 
-static IndexSet narrow_all(Program **program, Leeway leeway) {
-    IndexSet axes = inner_axes(*program), changed = 0;
-    for (int tries = 0, axis; (axis = narrow_one(program, axes, leeway, &tries)) >= 0;)
-        changed |= INDEX_BIT(axis);
-    return changed;
+/* Whether reads stay within a range shows only once it has both ends. */
+static IndexSet narrow_all(Program **place, Leeway leeway) {
+    for (IndexSet axes = inner_axes(*place);;) {
+        Program *program = *place;
+        IndexSet changed = 0;
+        for (int tries = 0, axis; (axis = narrow_one(&program, axes, leeway, &tries)) >= 0;)
+            changed |= INDEX_BIT(axis);
+        IndexSet beyond = axes_read_beyond(program, changed);
+        if (!beyond) {
+            *place = program;
+            return changed;
+        }
+        axes &= ~beyond;
+    }
 }
 
-Program *masks_to_ranges(const Program *program, IndexSet *changed) {
+Program *masks_to_ranges(const Program *program, bool assumes_finite, IndexSet *changed) {
     Program *copy = program_copy(program);
-    *changed =
-        narrow_all(&copy, (Leeway){has_product_along(copy, inner_axes(copy)), .is_priced = true});
+    *changed = assumes_finite && !has_product_along(copy, inner_axes(copy))
+                   ? 0
+                   : narrow_all(&copy, (Leeway){assumes_finite, .is_priced = true});
     return copy;
 }
 

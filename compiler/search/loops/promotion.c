@@ -81,7 +81,9 @@ static IndexSet axes_reading_own(const Statement *store, const ValueList *loads)
         for (int d = 0; load->ref == store->tensor && d < load->operand_count; d++) {
             const Value *subscript = load->operands[d];
             is_same &= subscript == store->subscripts[d];
-            if (subscript == store->subscripts[d] && subscript->op == OP_INDEX)
+            int64_t offset;
+            if (subscript == store->subscripts[d] &&
+                value_less_offset(subscript, &offset)->op == OP_INDEX)
                 shared |= subscript->free;
         }
         axes &= load->ref != store->tensor || is_same ? axes : shared;

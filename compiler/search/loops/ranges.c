@@ -44,11 +44,45 @@ static const Value *without_clamp(const Value *bound, const Value *outer) {
     return bound;
 }
 
+void narrow_range(Program *program, int axis, const Value *bound, bool is_upper) {
+    Op op = is_upper ? OP_MIN : OP_MAX;
+    Index *range = &program->indices.items[axis];
+    const Value **end = is_upper ? &range->high : &range->low;
+    const Value *outer = outer_bound(program, *end, is_upper);
+    if (outer && outer != *end)
+        bound = value_binary(program, op, without_clamp(*end, outer), bound);
+    outer = outer ? outer : *end;
+    bool stays_within = bound->free && outer_bound(program, bound, is_upper) == outer;
+    *end = stays_within ? bound : value_binary(program, op, outer, bound);
+}
+
+IndexSet tidy_ranges(Program *program) {
+    ValueList live = values_live(program);
+    IndexSet used = 0, moving = 0, inner = inner_axes(program);
+    for (size_t i = 0; i < live.count; i++)
+        used |= live.items[i]->free | live.items[i]->bound;
+    for (int axis = 0; axis < (int)program->indices.count; axis++) {
+        Index *range = &program->indices.items[axis];
+        if (!(inner & INDEX_BIT(axis)) || !bounds_indices(program, INDEX_BIT(axis)))
+            continue;
+        moving |= INDEX_BIT(axis);
+        if (!(used & INDEX_BIT(axis)))
+            range->low = range->high = value_integer(program, 0);
+        for (int is_upper = 0; is_upper < 2; is_upper++) {
+            const Value *end = is_upper ? range->high : range->low;
+            const Value *outer = outer_bound(program, end, is_upper);
+            if (outer && outer != end)
+                narrow_range(program, axis, without_clamp(end, outer), is_upper);
+        }
+    }
+    return moving;
+}
+
 static const Value *add_mask(Program *program, const Value *value, const Value *original,
                              void *context) {
     (void)original;
     const Mask *mask = context;
-    if (!(value->bound & INDEX_BIT(mask->axis)))
+    if (!(value->bound & INDEX_BIT(mask->axis)) || value->op == OP_REINDEX)
         return value;
     const Value *nothing = value_constant(program, value->type, reduction_identity(value));
     return value_reduce(program, value->op, value->bound,
@@ -81,10 +115,11 @@ IndexSet ranges_to_masks(Program *program) {
     for (size_t i = 0; i < live.count; i++) {
         Op op = live.items[i]->op;
         reduced |= live.items[i]->bound;
-        if (op != OP_SUM && op != OP_REDUCE_MAX && op != OP_REDUCE_MIN)
+        if (op != OP_SUM && op != OP_REDUCE_MAX && op != OP_REDUCE_MIN && op != OP_REINDEX)
             axes &= ~live.items[i]->bound;
     }
-    FOR_EACH_INDEX (axis, axes & reduced)
+    axes &= reduced & ~axes_read_beyond(program, axes);
+    FOR_EACH_INDEX (axis, axes)
         if (bounds_indices(program, INDEX_BIT(axis)) && widen(program, axis))
             changed |= INDEX_BIT(axis);
     return changed;

@@ -1,6 +1,6 @@
 /* An independent index may be written as a task or as an axis, and a reduction's terms may be
- * limited by a range or by a mask. A rule or the cost model chooses, and never looks at which of
- * the two the program has. */
+ * limited by a range or by a mask. Every spelling first becomes the same normal form, with all the
+ * tasks and ranges that it can have. The cost model then chooses among forms made from that one. */
 #include "compiler/search/nests/spelling.h"
 
 #include "compiler/search/loops/loops.h"
@@ -10,7 +10,7 @@
 
 #include <math.h>
 
-enum { MOST_PRICED_INDICES = 2 }; /* each doubles the forms to price */
+enum { MOST_COMBINED = 2 }; /* indices of which every set is priced */
 
 static LowerInput *with_program(const LowerInput *input, const Program *program) {
     LowerInput *copy = arena_copy(program->arena, input, 1, sizeof *input);
@@ -81,18 +81,20 @@ static const LowerInput *with_tasks(const LowerInput *input, IndexSet indices, I
 }
 
 /* The independent indices that are not plain become axes, unless some are clearly quicker as tasks.
- */
+ * Of many, only the outermost are tried. They come as tasks, and stay so if no form has a price. */
 static const LowerInput *choose_kinds(const LowerInput *input, KnownPrices *prices) {
     IndexSet independent = find_independent(input->program);
     IndexSet open = independent & ~find_plain(input->program, independent);
-    if (!open || __builtin_popcountll(open) > MOST_PRICED_INDICES)
+    if (!open)
         return input;
     const LowerInput *best = with_tasks(input, open, 0);
     double us = price_form(best, prices);
     if (us <= CLEAR_GAIN * draft_roofline_us(draft_create(best)))
         return best;
     double limit = us / CLEAR_GAIN;
-    for (IndexSet tasks = open; tasks; tasks = (tasks - 1) & open) {
+    bool are_few = __builtin_popcountll(open) <= MOST_COMBINED;
+    for (IndexSet tasks = open; tasks;
+         tasks = are_few ? (tasks - 1) & open : tasks & ~INDEX_BIT(innermost(tasks))) {
         const LowerInput *form = with_tasks(input, open, tasks);
         us = price_form(form, prices);
         best = us < limit ? form : best;
@@ -101,11 +103,25 @@ static const LowerInput *choose_kinds(const LowerInput *input, KnownPrices *pric
     return isfinite(limit) ? best : input;
 }
 
+/* All independent indices become tasks. A state that was written with one as an axis keeps it only
+ * if it varies along it. */
+static const LowerInput *with_all_tasks(const LowerInput *input) {
+    IndexSet independent = find_independent(input->program);
+    const LowerInput *form = with_tasks(input, independent, independent);
+    if (form == input || !input->program->states.count)
+        return form;
+    Program *program = program_clone(form->program);
+    for (size_t i = 0; i < program->stages.count; i++)
+        if (program->stages.items[i].kind == STAGE_FOLD)
+            settle_states(program, &program->stages.items[i], 0);
+    return with_program(input, program);
+}
+
 /* NULL if the workload does not give the lengths of the axes that changed. */
 static const LowerInput *with_ranges(const LowerInput *input, const Program *program,
                                      IndexSet changed) {
     Parsed parsed = *input->parsed;
-    parsed.program = program_clone(program);
+    parsed.program = program_renumber(program);
     LowerInput *form = with_program(input, parsed.program);
     form->profile = workload_profile(&parsed, program->arena);
     FOR_EACH_INDEX (axis, changed)
@@ -114,29 +130,36 @@ static const LowerInput *with_ranges(const LowerInput *input, const Program *pro
     return form;
 }
 
-/* A range does less work, but its tasks may share no tile. */
-static const LowerInput *choose_ranges(const LowerInput *input, KnownPrices *prices) {
+/* Each mask that says the same as a range becomes one. */
+static const LowerInput *with_all_ranges(const LowerInput *input) {
     IndexSet changed;
-    Program *program = masks_to_ranges(input->program, &changed);
-    bool has_masks = bounds_indices(program, changed);
-    if (!has_masks) {
-        program = program_copy(input->program);
-        changed = ranges_to_masks(program);
-    }
-    const LowerInput *other = changed ? with_ranges(input, program, changed) : NULL;
-    if (!other)
-        return input;
-    const LowerInput *ranged = has_masks ? other : input, *masked = has_masks ? input : other;
-    double ranged_us = price_form(ranged, prices), masked_us = price_form(masked, prices);
-    if (!isfinite(fmin(ranged_us, masked_us)))
-        return input;
-    return masked_us < ranged_us ? masked : ranged;
+    Program *program = masks_to_ranges(input->program, false, &changed);
+    const LowerInput *form = tidy_ranges(program) ? with_ranges(input, program, changed) : NULL;
+    return form ? form : input;
 }
 
-const LowerInput *choose_spelling(const LowerInput *input, KnownPrices *prices) {
+/* Takes the program in its place, if that has other ranges and is quicker. */
+static void try_ranges(const LowerInput **best, const LowerInput *input, const Program *program,
+                       IndexSet changed, KnownPrices *prices) {
+    const LowerInput *form = changed ? with_ranges(input, program, changed) : NULL;
+    form = form ? choose_kinds(form, prices) : NULL;
+    if (form && price_form(form, prices) < price_form(*best, prices))
+        *best = form;
+}
+
+const LowerInput *choose_spelling(const LowerInput *written, KnownPrices *prices) {
     /* The tasks of a stage graph are those whose pieces wait for each other. */
-    if (first_reshare(input->program))
-        return input;
-    IndexSet plain = find_plain(input->program, find_independent(input->program));
-    return choose_kinds(choose_ranges(with_tasks(input, plain, plain), prices), prices);
+    if (first_reshare(written->program))
+        return written;
+    const LowerInput *input = with_all_ranges(with_all_tasks(written));
+    const LowerInput *best = choose_kinds(input, prices);
+
+    /* A range does less work, but its tasks may share no tile. */
+    IndexSet changed;
+    Program *program = masks_to_ranges(input->program, true, &changed);
+    try_ranges(&best, input, program, bounds_indices(program, changed) ? changed : 0, prices);
+    program = program_copy(input->program);
+    changed = ranges_to_masks(program);
+    try_ranges(&best, input, program, changed, prices);
+    return best;
 }
