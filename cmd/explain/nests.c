@@ -95,6 +95,8 @@ static void tabulate_choice(Document *document, const json_t *nests) {
     const json_t *candidates = json_object_get(nests, "candidates");
     Table *table = document_table(document);
     TABLE_ROW(document, table, ROW_PLAIN, "reason", member_string(nests, "reason"));
+    if (*time_words(nests, "cost_us", arena))
+        TABLE_ROW(document, table, ROW_PLAIN, "the choice", time_words(nests, "cost_us", arena));
     if (*time_words(nests, "roofline_cost_us", arena))
         TABLE_ROW(document, table, ROW_PLAIN, "the roofline",
                   time_words(nests, "roofline_cost_us", arena));
@@ -141,5 +143,5 @@ void explain_nests(Document *document, const json_t *artifact) {
     Table *table = document_table(document);
     for (size_t i = 0; i < json_array_size(kernels); i++)
         tabulate_nest(document, table, nests, i);
-    members_tabulate(document, nests, "candidates kernels lead reason roofline_cost_us");
+    members_tabulate(document, nests, "candidates cost_us kernels lead reason roofline_cost_us");
 }

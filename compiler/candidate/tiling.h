@@ -65,6 +65,7 @@ typedef struct {
      * without tensor cores, whose CTAs share an SM: its bytes then say what it claims of the GPU.
      */
     double chunk_claim_us, item_claim_us;
+    double item_cached_share; /* of an item's bytes, the part that L2 already holds */
 } Estimate;
 
 typedef struct {

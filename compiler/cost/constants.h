@@ -35,8 +35,9 @@ struct CostModel {
     /* The rest are optional in a file, and `dfc tune --calibrate` does not measure them. */
 
     /* Latencies, in cycles. */
-    double barrier_cycles; /* of a barrier in a pipeline's loop */
-    double shuffle_cycles;
+    double barrier_cycles;    /* of a barrier in a pipeline's loop */
+    double arithmetic_cycles; /* that an instruction waits for the result of the one before */
+    double shuffle_cycles;    /* also of a read of shared memory, and of a special function */
     double product_cycles;    /* from a tensor-core instruction to the use of its result */
     double exchange_cycles;   /* of a round through shared memory, with its barriers */
     double tma_issue_cycles;  /* that a warp takes to issue one TMA copy */
@@ -45,7 +46,8 @@ struct CostModel {
 
     /* For one SM, in a cycle, without tensor cores. */
     double fma_lanes;           /* its peak */
-    double reduced_terms;       /* that it reduces, beside fetching them */
+    double logic_lanes;         /* comparisons, selections, shifts and bitwise operations */
+    double special_lanes;       /* of the special function unit */
     double unbuffered_elements; /* that it loads one by one and puts where a product needs them */
 
     /* The memory system. */

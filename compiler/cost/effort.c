@@ -33,11 +33,10 @@ static bool accumulates(const Counter *counter, const Value *value) {
     return counter->kernel->values[value->id].accumulates;
 }
 
-/* Adds an effort to the chunk's if `value` is in the main loop, and otherwise to the item's: once
- * for each tile of the looped axes among `indices`. */
-static void add_effort(Counter *counter, const Value *value, IndexSet indices, Effort effort) {
+/* Adds an effort to the chunk's if `fold` is the main loop, and otherwise to the item's: once for
+ * each tile of the looped axes among `indices`. */
+static void add_effort_in(Counter *counter, int fold, IndexSet indices, Effort effort) {
     const Program *program = counter->program;
-    int fold = value ? counter->analysis->traits[value->id].fold : -1;
     bool in_chunk = fold >= 0 && fold == first_fold(program);
     Effort *total = in_chunk ? &counter->efforts.chunk : &counter->efforts.item;
     IndexSet loops = indices & counter->tiling->looped;
@@ -54,6 +53,24 @@ static void add_effort(Counter *counter, const Value *value, IndexSet indices, E
     total->memory_bytes += times * effort.memory_bytes;
     total->buffered_bytes += times * effort.buffered_bytes;
     total->round_trips = fmax(total->round_trips, times * effort.round_trips);
+}
+
+static int fold_of(const Counter *counter, const Value *value) {
+    return value ? counter->analysis->traits[value->id].fold : -1;
+}
+
+static void add_effort(Counter *counter, const Value *value, IndexSet indices, Effort effort) {
+    add_effort_in(counter, fold_of(counter, value), indices, effort);
+}
+
+static int fold_of_store(const Program *program, const Statement *store) {
+    for (size_t i = 0; i < program->stages.count; i++) {
+        const Stage *stage = &program->stages.items[i];
+        for (size_t k = 0; k < stage->body.count && stage->kind == STAGE_FOLD; k++)
+            if (stage->body.items[k] == store)
+                return (int)i;
+    }
+    return -1;
 }
 
 static double issue_cycles(const Counter *counter, double instructions) {
@@ -97,10 +114,12 @@ static void count_access(Counter *counter, const Access *access, const Value *us
     double elements = access->window && tiling->unrolled && !tiling->blocked
                           ? window_elements(access, tiling->sizes)
                           : access_elements(access, tiling->sizes);
-    Effort effort = {.bytes = elements * tile_elements(indices & ~access->free, tiling->sizes) *
-                              element_bytes};
-    double tiles =
-        kernel_tiles(counter->kernel, indices | counter->program->tasks | (user ? user->free : 0));
+    IndexSet repeats = (indices | tasks_placing(counter->program, indices)) & ~access->free;
+    Effort effort = {.bytes = elements * tile_elements(repeats, tiling->sizes) * element_bytes};
+    int fold = user ? fold_of(counter, user) : fold_of_store(counter->program, access->store);
+    IndexSet chunks = fold < 0 ? 0 : fold_chunks(&counter->program->stages.items[fold]);
+    double tiles = kernel_tiles(counter->kernel,
+                                indices | counter->program->tasks | (user ? user->free : chunks));
     effort.memory_bytes =
         fmin(call_footprint(counter->kernel->call, access) / tiles, effort.bytes) *
         (1 + counter->model->run_overhead_bytes /
@@ -116,7 +135,7 @@ static void count_access(Counter *counter, const Access *access, const Value *us
         effort.round_trips = access->load && access->major;
         effort.issue = issue_cycles(counter, effort.bytes / tiling_threads(tiling) / 4);
     }
-    add_effort(counter, user, indices, effort);
+    add_effort_in(counter, fold, indices, effort);
 }
 
 /* A scattered store holds an address for each subscript that it loads. */

@@ -93,26 +93,65 @@ static double planned_us(const PlannedNest *nest) {
     return !tiling->on_tensor_cores && stalls_split_fold(nest) ? 2 * us : us;
 }
 
-static double nest_us(const PlannedNest *nest) {
+/* Where data picks the place of each element, each is a request for a line of its own. */
+double gather_us(const TiledKernel *kernel, const Access *access) {
+    const Program *program = kernel->call.program;
+    int rank = program->tensors.items[access->tensor].rank;
+    if (!rank || access->contiguous >= 0 || access->entries ||
+        !kernel->analysis->traits[access->subscripts[rank - 1]->id].loads)
+        return 0;
+    IndexSet picking = access->subscripts[rank - 1]->free;
+    FOR_EACH_INDEX (index, picking)
+        if (isfinite(value_slope(program, access->subscripts[rank - 1], index, true).most))
+            return 0;
+    double requests =
+        call_points(kernel->call, access->free | tasks_placing(program, access->free));
+    return transfer_us(requests * SWIZZLE_LINE / kernel->sms, kernel->model->sm_gb_per_s);
+}
+
+/* The CTAs of an SM hide one another's waits, and a task tile
+ * that is not split takes at least its own time, be it the longest. */
+double execution_us(const PlannedKernel *whole, int number) {
+    const PlannedNest *nest = &whole->nests.items[number];
+    TiledKernel kernel = nest->tiled;
+    const Program *program = kernel.call.program;
+    Execution mean = trace_execution(&kernel, whole->emitted, number);
+    double cycles =
+        kernel_tiles(&kernel, program->tasks) / kernel.sms *
+        fmax(mean.busy_cycles, (mean.busy_cycles + mean.wait_cycles) / whole->resident_ctas);
+    if (nest->split_fold < 0) {
+        double extents[MAX_INDICES];
+        for (size_t i = 0; i < program->indices.count; i++)
+            extents[i] = bounds_indices(program, INDEX_BIT(i))
+                             ? fmax(kernel.call.extents[i], (double)kernel.call.profile[i].longest)
+                             : kernel.call.extents[i];
+        kernel.call.extents = extents;
+        Execution longest = trace_execution(&kernel, whole->emitted, number);
+        cycles = fmax(cycles, longest.busy_cycles + longest.wait_cycles);
+    }
+    return (kernel.in_stage_graph ? 0 : kernel.model->launch_us) + cycles_us(kernel.model, cycles);
+}
+
+static double nest_us(const PlannedKernel *whole, int number) {
+    const PlannedNest *nest = &whole->nests.items[number];
     const TiledKernel *kernel = &nest->tiled;
     const Analysis *analysis = kernel->analysis;
-    double us = planned_us(nest), terms = 0;
+    double us = planned_us(nest);
     for (size_t i = 0; i < analysis->live.count; i++) {
         const Value *value = analysis->live.items[i];
         if (tensor_product(kernel->tiling, value))
             us += unbuffered_us(nest, value);
-        else if (op_is_reduction(value->op))
-            terms += call_points(kernel->call, value->free | value->bound);
     }
-    us = fmax(us, cycles_us(kernel->model, terms / kernel->model->reduced_terms / kernel->sms));
     for (size_t i = 0; i < analysis->accesses.count; i++) {
         const Access *access = &analysis->accesses.items[i];
         if (access->store && access->store->kind == STATEMENT_ADD)
             us = fmax(us, contention_us(nest, access));
         else if (access->store)
             us += narrow_stores_us(kernel, access);
+        else if (!nest->buffered[i])
+            us += gather_us(kernel, access);
     }
-    return us;
+    return fmax(us, execution_us(whole, number));
 }
 
 double kernel_time_us(const PlannedKernel *kernel) {
@@ -120,10 +159,10 @@ double kernel_time_us(const PlannedKernel *kernel) {
     const CostModel *model = first->model;
     double us = first->in_stage_graph ? model->launch_us : 0;
     for (size_t i = 0; i < kernel->nests.count; i++)
-        us += nest_us(&kernel->nests.items[i]);
+        us += nest_us(kernel, (int)i);
     /* Long code without tensor cores waits for its instructions. */
     if (!first->in_stage_graph && !first->tiling->on_tensor_cores)
-        us *= fmax((double)kernel->instructions / model->cached_instructions, 1);
+        us *= fmax((double)kernel->emitted->kernel.code.length / model->cached_instructions, 1);
     /* A copy of a whole tensor is charged the kernel's own time again, however small the workload
      * has the tensor: a pool of states grows without the call's work. */
     if (kernel->snapshot_bytes > 0)

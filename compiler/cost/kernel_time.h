@@ -2,7 +2,7 @@
 #ifndef DFC_COMPILER_COST_KERNEL_TIME_H
 #define DFC_COMPILER_COST_KERNEL_TIME_H
 
-#include "compiler/cost/tiled_kernel.h"
+#include "compiler/cost/execution.h"
 
 /* One loop nest, with what is decided after its tiles. */
 typedef struct {
@@ -16,14 +16,20 @@ typedef struct {
 
 typedef struct {
     LIST(PlannedNest) nests; /* one, unless it is a stage graph */
-    size_t instructions;
+    const Emitted *emitted;
+    int resident_ctas;     /* that an SM holds at once */
     double snapshot_bytes; /* of the inouts that each call copies before it starts */
 } PlannedKernel;
 
 double kernel_time_us(const PlannedKernel *kernel);
 
-/* The parts of the time for a product's factors that no pipeline copies, and for one `+=`. */
+/* The least that the instructions of one nest take. */
+double execution_us(const PlannedKernel *whole, int number);
+
+/* The parts of the time for a product's factors that no pipeline copies, for one `+=`, and for one
+ * load. */
 double unbuffered_us(const PlannedNest *nest, const Value *product);
 double contention_us(const PlannedNest *nest, const Access *access);
+double gather_us(const TiledKernel *kernel, const Access *access);
 
 #endif

@@ -39,9 +39,10 @@ Prices prices_for(const CostModel *model, const TileCost *tile, int sms, int cta
     Prices prices = {model, *tile, sms, ctas, cluster, .shared_slots = true};
     prices.chunk = price_of(&prices, estimate->chunk_us, estimate->chunk_claim_us,
                             estimate->chunk_bytes, estimate->chunk_bytes * estimate->memory_share);
-    prices.item =
-        price_of(&prices, estimate->item_us, estimate->item_claim_us, estimate->item_bytes,
-                 estimate->item_claim_us == 0 ? estimate->item_bytes : 0);
+    prices.item = price_of(
+        &prices, estimate->item_us, estimate->item_claim_us, estimate->item_bytes,
+        estimate->item_claim_us == 0 ? estimate->item_bytes * (1 - estimate->item_cached_share)
+                                     : 0);
     return prices;
 }
 

@@ -169,6 +169,9 @@ static Estimate estimate_of(const Tile *tile) {
         estimate.item_us = factor * contended_item_us(tile, 1);
         estimate.chunk_claim_us = factor * contended_chunk_us(tile, sms, NULL) / sms;
         estimate.item_claim_us = factor * contended_item_us(tile, sms) / sms;
+    } else if (estimate.item_bytes > 0) {
+        estimate.item_cached_share =
+            fmax(1 - tile->efforts->item.memory_bytes / estimate.item_bytes, 0);
     }
     return estimate;
 }

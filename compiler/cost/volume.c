@@ -70,17 +70,25 @@ double call_terms(CallSize call, const Value *const *roots, size_t count, IndexS
     return terms;
 }
 
+/* The different values that a subscript takes. */
+static double count_values(CallSize call, const Value *subscript) {
+    double reach = 1, divisor = 1;
+    if (subscript->op == OP_FLOOR_DIVIDE && subscript->operands[1]->op == OP_CONSTANT) {
+        divisor = fmax((double)subscript->operands[1]->constant.integer, 1);
+        subscript = subscript->operands[0];
+    }
+    FOR_EACH_INDEX (index, subscript->free) {
+        Slope slope = value_slope(call.program, subscript, index, true);
+        reach += fmax(fabs(slope.least), fabs(slope.most)) * fmax(call.extents[index] - 1, 0.5);
+    }
+    return fmin(fmax(reach / divisor, 1), call_points(call, subscript->free));
+}
+
 double call_footprint(CallSize call, const Access *access) {
     const Tensor *tensor = &call.program->tensors.items[access->tensor];
     double elements = 1;
-    for (int d = 0; d < tensor->rank; d++) {
-        double reach = 1;
-        FOR_EACH_INDEX (index, access->subscripts[d]->free) {
-            Slope slope = value_slope(call.program, access->subscripts[d], index, true);
-            reach += fmax(fabs(slope.least), fabs(slope.most)) * fmax(call.extents[index] - 1, 0.5);
-        }
-        elements *= fmin(reach, call_points(call, access->subscripts[d]->free));
-    }
+    for (int d = 0; d < tensor->rank; d++)
+        elements *= count_values(call, access->subscripts[d]);
     IndexSet behind = tasks_placing(call.program, access->free);
     return fmin(elements, call_points(call, access->free)) *
            call_points(call, behind & ~access->free) * type_bytes(tensor->type);

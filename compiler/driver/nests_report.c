@@ -87,8 +87,8 @@ json_t *nests_describe(const Compilation *compilation) {
         json_array_append_new(candidates,
                               json_pack("{s:s, s:o}", "id", schedule->rivals.items[i].name,
                                         "cost_us", describe_time(schedule->rivals.items[i].us)));
-    return json_pack("{s:s, s:i, s:o, s:o, s:o, s:o}", "reason", schedule->reason, "lead",
-                     schedule->lead, "roofline_cost_us", describe_time(schedule->roofline_us),
-                     "candidates", candidates, "temporaries", describe_temporaries(&nesting->split),
-                     "kernels", kernels);
+    return json_pack("{s:s, s:i, s:o, s:o, s:o, s:o, s:o}", "reason", schedule->reason, "lead",
+                     schedule->lead, "cost_us", describe_time(schedule->us), "roofline_cost_us",
+                     describe_time(schedule->roofline_us), "candidates", candidates, "temporaries",
+                     describe_temporaries(&nesting->split), "kernels", kernels);
 }

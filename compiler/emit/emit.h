@@ -18,8 +18,15 @@ typedef struct {
     const void *origin; /* as in TileOp */
 } Transfer;
 
+/* The block of thread IR that holds an item of the computing warps, or one round of their loops. */
+typedef struct {
+    const Block *code;
+    const TileBlock *source;
+} EmittedBody;
+
 typedef struct {
     Kernel kernel;
+    LIST(EmittedBody) bodies; /* for the cost model */
     LIST(Transfer) transfers; /* in the order of the code */
 } Emitted;
 

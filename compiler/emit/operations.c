@@ -192,6 +192,10 @@ static int count_joined(TileOp *const *ops, size_t left) {
 
 void emit_block(Emitter *emitter, const TileBlock *block) {
     Location location = emitter->builder->location;
+    TileOpcode owner = block->owner ? block->owner->opcode : TILE_OPCODE_COUNT;
+    if (!is_producer(emitter) && (owner == TILE_ITEM || owner == TILE_FOR || owner == TILE_ROWS))
+        LIST_PUSH(emitter->arena, emitter->emitted->bodies,
+                  (EmittedBody){emitter->builder->block, block});
     for (size_t i = 0; i < block->ops.count; i++) {
         const TileOp *op = block->ops.items[i];
         builder_spend(emitter->builder); /* all that it makes may turn out to be there already */

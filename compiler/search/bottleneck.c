@@ -72,18 +72,40 @@ static bool blame_tasks(Quote *price, const Sketch *sketch, Location location) {
                  "give the program more tasks, or its fold a reduce");
 }
 
-void find_bottleneck(Quote *price, const Sketch *sketch) {
-    const Sketch *whole = sketch;
+static bool blame_gathers(Quote *price, const Sketch *sketch, const PlannedNest *nest) {
+    for (size_t i = 0; i < sketch->analysis.accesses.count; i++) {
+        const Access *access = &sketch->analysis.accesses.items[i];
+        if (access->load && access->load->location.file &&
+            gather_us(&nest->tiled, access) > MAJOR_SHARE * price->us)
+            return blame(price, access->load->location,
+                         "each element of this load is a request of its own",
+                         "gather whole rows, with a last subscript that is a plain index");
+    }
+    return false;
+}
+
+void find_bottleneck(Quote *price, const Lowered *lowered) {
+    const Sketch *whole = lowered->sketch, *sketch = whole;
+    int number = 0;
     for (size_t i = 0; whole->graph && i < whole->graph->nests.count; i++)
-        if (whole->graph->nests.items[i].sketch->tiling.workload_us > sketch->tiling.workload_us)
+        if (!i ||
+            whole->graph->nests.items[i].sketch->tiling.workload_us > sketch->tiling.workload_us) {
             sketch = whole->graph->nests.items[i].sketch;
+            number = (int)i;
+        }
     const Value *largest = largest_value(sketch);
     Location location = largest ? largest->location : NOWHERE;
-    PlannedNest nest = describe_nest(sketch);
-    if (blame_stores(price, sketch, &nest) ||
-        (largest && blame_product(price, sketch, &nest, largest)) ||
+    PlannedKernel kernel = describe_lowered(lowered);
+    const PlannedNest *nest = &kernel.nests.items[number];
+    if (blame_stores(price, sketch, nest) || blame_gathers(price, sketch, nest) ||
+        (largest && blame_product(price, sketch, nest, largest)) ||
         blame_tasks(price, sketch, location))
         return;
+    if (execution_us(&kernel, number) >= price->us) {
+        blame(price, location, "its instructions take longer than its loads and stores",
+              "do less for each term: compute what several terms share at their common indices");
+        return;
+    }
     blame(
         price, location,
         arena_format(sketch->arena, "its tiles are bound by %s", sketch->tiling.bound),

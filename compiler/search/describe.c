@@ -86,7 +86,7 @@ double time_tiling(Tiling *tiling, const TiledKernel *kernel, const Efforts *eff
     return tiling->workload_us = time.workload_us;
 }
 
-PlannedNest describe_nest(const Sketch *sketch) {
+static PlannedNest describe_nest(const Sketch *sketch) {
     const Analysis *analysis = &sketch->analysis;
     const WorkCandidate *selected = sketch->work.selection->selected;
     bool *buffered = ARENA_ARRAY(sketch->arena, bool, analysis->accesses.count);
@@ -100,9 +100,11 @@ PlannedNest describe_nest(const Sketch *sketch) {
     return nest;
 }
 
-static double time_kernel(const Sketch *sketch, size_t instructions) {
+PlannedKernel describe_lowered(const Lowered *lowered) {
+    const Sketch *sketch = lowered->sketch;
     const StageGraph *graph = sketch->graph;
-    PlannedKernel kernel = {.instructions = instructions};
+    PlannedKernel kernel = {.emitted = &lowered->emitted,
+                            .resident_ctas = lowered->selection->problem->ctas_per_sm};
     for (size_t i = 0; i < (graph ? graph->nests.count : 1); i++)
         LIST_PUSH(sketch->arena, kernel.nests,
                   describe_nest(graph ? graph->nests.items[i].sketch : sketch));
@@ -110,13 +112,10 @@ static double time_kernel(const Sketch *sketch, size_t instructions) {
         if (sketch->work.hazards[i] == HAZARD_SNAPSHOT)
             kernel.snapshot_bytes +=
                 tensor_bytes(&sketch->program->tensors.items[i], sketch->input->sizes);
+    return kernel;
+}
+
+double kernel_us(const Lowered *lowered) {
+    PlannedKernel kernel = describe_lowered(lowered);
     return kernel_time_us(&kernel);
-}
-
-double kernel_us(const Sketch *sketch) {
-    return time_kernel(sketch, 0);
-}
-
-double sketch_us(const Sketch *sketch, const Kernel *kernel) {
-    return time_kernel(sketch, kernel->code.length);
 }

@@ -190,7 +190,7 @@ static Lowered *lower_as_quicker(Sketch *sketch) {
     quiet->arena = sketch->arena;
     take_apart(apart);
     Lowered *graph = lower_as_graph(apart, &(const char *){0});
-    if (!graph || kernel_us(graph->sketch) >= kernel_us(sketch))
+    if (!graph || kernel_us(graph) >= kernel_us(one))
         return one;
     for (size_t i = 0; i < graph->sketch->graph->nests.count; i++)
         graph->sketch->graph->nests.items[i].sketch->diagnostics = sketch->diagnostics;
@@ -242,8 +242,8 @@ Quote lower_price(const LowerInput *input, Arena *arena) {
     const Lowered *lowered = lower_input(input, arena, &(Diagnostics){.arena = arena});
     if (!lowered)
         return (Quote){.us = INFINITY};
-    Quote price = {.us = sketch_us(lowered->sketch, &lowered->emitted.kernel)};
-    find_bottleneck(&price, lowered->sketch);
+    Quote price = {.us = kernel_us(lowered)};
+    find_bottleneck(&price, lowered);
     return price;
 }
 

@@ -60,19 +60,16 @@ static inline double tiles_along(const Sketch *sketch, const Tiling *tiling, Ind
 /* describe.c. A description points into the sketch, and holds until its layouts change. */
 
 TiledKernel describe_tiles(const Sketch *sketch);
-/* Once the work is planned. */
-PlannedNest describe_nest(const Sketch *sketch);
+PlannedKernel describe_lowered(const Lowered *lowered);
 
 /* Keeps the cost model's TileTime in the tiling that `kernel` describes, and returns the workload's
  * time. */
 double time_tiling(Tiling *tiling, const TiledKernel *kernel, const Efforts *efforts);
-/* The workload's time, once the work is planned. */
-double kernel_us(const Sketch *sketch);
-/* The same, with what long code without tensor cores waits for its instructions. */
-double sketch_us(const Sketch *sketch, const Kernel *kernel);
+/* The workload's time. */
+double kernel_us(const Lowered *lowered);
 
 /* bottleneck.c: fills in all but the time. */
-void find_bottleneck(Quote *price, const Sketch *sketch);
+void find_bottleneck(Quote *price, const Lowered *lowered);
 
 /* Whether the tensor is a temporary that one nest of a stage graph passes to another. */
 static inline bool is_passed(const Sketch *sketch, int tensor) {

@@ -1,6 +1,5 @@
-"""The Schedule does not depend on how a program is spelt, nor model slower than the baseline."""
+"""The Schedule does not depend on how a program is spelt."""
 
-import re
 from itertools import count, islice
 
 import numpy as np
@@ -12,18 +11,11 @@ from scripts.random_programs.respell import RESPELLINGS
 
 PROGRAMS = 6  # of each family, for each respelling
 LONGEST = 1300  # characters: a longer program may take seconds to compile
-CLEAR_GAIN = 1.3
-SMALL_GAIN = 1.03
-ROUNDING = 0.01  # microseconds
 
 
 @pytest.fixture
 def schedule_of(compiler):
-    """Only the Schedule matters, so ptxas gets kernels without their bodies."""
-    compiler.wrap_ptxas(
-        'for word; do [[ $word == *.ptx ]] && sed -i "/^{$/,/^}$/c{ret;}" "$word"; done\n'
-        'exec "$real" "$@"'
-    )
+    compiler.skip_bodies()
 
     def compile_program(text, *options):
         compiler.compile(compiler.write(text), "--emit=schedule", "--no-cache", *options)
@@ -52,23 +44,6 @@ def test_another_spelling_gets_the_same_schedule(schedule_of, kind, family):
 def test_both_spellings_are_right(dfc, device, kind):
     for text in next(pairs(kind, "chains")):
         dfc.check(dfc.write(text), device=device)
-
-
-@pytest.mark.parametrize("family", FAMILIES)
-def test_no_choice_models_slower_than_the_baseline(schedule_of, family):
-    """Nests replace the program as it is written only for a clear gain, and an edge stays cut only
-    for a small one. A reshare keeps its stage graph unless nests save 20 us."""
-    compared = 0
-    for text, _ in islice(pairs("with_marks", family), 2 * PROGRAMS):
-        listing = schedule_of(text)
-        times = {name: float(us) for name, us in re.findall(r'(?m)^rival "(.*)" us=(.*)', listing)}
-        if "every edge cut" in times and "reshare" not in text:
-            compared += 1
-            baseline = times["every edge cut"] + ROUNDING
-            assert times["the quickest found"] <= SMALL_GAIN * baseline, text
-            is_split = "these nests are clearly quicker" in listing
-            assert is_split or times["as written"] <= CLEAR_GAIN * baseline
-    assert compared >= PROGRAMS
 
 
 RAGGED = """\

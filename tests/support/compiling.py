@@ -49,6 +49,13 @@ class Compiler(Dfc):
         path.chmod(0o755)
         self.environment["DFC_PTXAS"] = str(path)
 
+    def skip_bodies(self):
+        """Where only the decisions matter: ptxas gets the kernels without their bodies."""
+        self.wrap_ptxas(
+            'for word; do [[ $word == *.ptx ]] && sed -i "/^{$/,/^}$/c{ret;}" "$word"; done\n'
+            'exec "$real" "$@"'
+        )
+
     def check_header(self, *headers):
         source = self.write("".join(f'#include "{header}"\n' * 2 for header in headers), "user.c")
         for compiler in (["cc", "-std=c99"], ["c++", "-x", "c++", "-std=c++11"]):

@@ -33,6 +33,7 @@ typedef struct {
     int lead;
     const char *reason; /* why these nests, in a sentence */
     LIST(Rival) rivals;
+    double us;          /* of the nests that the workload runs; zero if they were not priced */
     double roofline_us; /* the least that the arguments' bytes and the arithmetic can take */
 } Schedule;
 

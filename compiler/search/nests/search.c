@@ -18,7 +18,8 @@ enum {
     MOST_EDGES = 12,    /* that are tried one by one */
     SLOW_RATIO = 3,     /* to the roofline, beyond which the user is warned */
     NOTICEABLE_US = 20, /* below this, a call is mostly latencies, which no roofline counts */
-    ALWAYS_AFFORDED = 1 << 30, /* bytes of temporaries */
+    NOTICEABLE_BYTES = 1 << 26, /* of temporaries */
+    ALWAYS_AFFORDED = 1 << 30,  /* bytes of temporaries */
 };
 
 /* An edge changes only for this gain, since more nests also take longer to compile. */
@@ -94,6 +95,25 @@ static void flip(EdgeList edges, Edge *edge) {
         edge[1].cut = edge->cut;
 }
 
+/* A cut may do better one edge further on, though neither of the two steps there gains by itself.
+ */
+static Priced move_cuts(Search *search, const Draft *base, EdgeList edges, Priced best) {
+    for (Edge *edge = edges.items; edge + 1 < edges.items + edges.count; edge++) {
+        if (edge[0].cut == edge[1].cut || edge[0].product || edge[1].product)
+            continue;
+        flip(edges, &edge[0]);
+        flip(edges, &edge[1]);
+        Priced next = price_cuts(search, base, edges, best.us / SMALL_GAIN);
+        if (next.us < best.us / SMALL_GAIN) {
+            best = next;
+        } else {
+            flip(edges, &edge[0]);
+            flip(edges, &edge[1]);
+        }
+    }
+    return best;
+}
+
 /* The last edges come first: a value is worth keeping only for those that are computed from it. */
 static Priced climb(Search *search, const Draft *base, EdgeList edges, Priced best) {
     size_t most_prices = search->prices.known.count + MOST_PRICES;
@@ -113,24 +133,26 @@ static Priced climb(Search *search, const Draft *base, EdgeList edges, Priced be
             flip(edges, edge);
         idle = gains ? 1 : idle + 1;
     }
-    return best;
+    return search->prices.known.count < most_prices ? move_cuts(search, base, edges, best) : best;
 }
 
-/* Also gives the baseline's time. */
-static Priced search_edges(Search *search, const Draft *base, double whole_us,
-                           double *baseline_us) {
-    EdgeList edges = find_edges(base);
-    Priced fused = price_cuts(search, base, edges, INFINITY);
-    cut_all(edges, true);
-    Priced baseline = price_cuts(search, base, edges, INFINITY);
-    *baseline_us = baseline.us;
+static Priced quicker(Priced one, Priced other) {
+    return other.us < one.us ? other : one;
+}
+
+/* Takes the edges all cut, as they are in the baseline. */
+static Priced search_edges(Search *search, const Draft *base, EdgeList edges, Priced baseline,
+                           double whole_us) {
+    EdgeList uncut = {arena_copy(base->program->arena, edges.items, edges.count, sizeof(Edge)),
+                      edges.count, edges.count};
+    cut_all(uncut, false);
+    Priced fused = price_cuts(search, base, uncut, INFINITY);
     bool is_hopeless =
         isfinite(baseline.us) && fmin(baseline.us, fused.us) > HOPELESS_RATIO * whole_us;
     if (is_hopeless || edges.count > MOST_EDGES)
-        return baseline.us < fused.us ? baseline : fused;
+        return quicker(fused, baseline);
     Priced best = isfinite(baseline.us) ? climb(search, base, edges, baseline) : baseline;
-    cut_all(edges, false);
-    return best.us < fused.us ? best : climb(search, base, edges, fused);
+    return quicker(best.us < fused.us ? best : climb(search, base, uncut, fused), baseline);
 }
 
 /* NULL for a program with folds. */
@@ -169,36 +191,62 @@ static void warn_if_slow(const Search *search, const Schedule *schedule, double 
     diagnose_hint(search->diagnostics, "%s", lead->remedy);
 }
 
+/* What speaks against these nests and outweighs the time that they save; or NULL. */
+static const char *objection_to(const Search *search, Priced nests, double whole_us) {
+    /* A call far larger than the workload might not afford them. */
+    if (SLOW_RATIO * nests.us >= whole_us && outgrows_arguments(nests.draft))
+        return "its temporaries outgrow the arguments";
+    double bytes = bytes_of(nests.draft, true);
+    if (CLEAR_GAIN * nests.us >= whole_us &&
+        bytes > fmax(bytes_of(nests.draft, false), NOTICEABLE_BYTES))
+        return "its temporaries are larger than the arguments";
+    if (first_reshare(search->input->program) && nests.us + NOTICEABLE_US >= whole_us)
+        return "the reshare asks for a stage graph";
+    return NULL;
+}
+
 static Schedule *choose(Search *search, Draft *written, Schedule *plain, double roofline) {
     Draft *loose = loose_draft(search->input);
+    /* The rewrites may leave out terms that are masked as written. */
+    roofline = loose ? fmin(roofline, draft_roofline_us(loose)) : roofline;
     fix_windows(written);
     bool is_long = loose && cut_long_chains(draft_copy(written)) > MOST_CHAINS_PRICED;
     Priced whole = is_long ? (Priced){plain, INFINITY, written}
                            : price_cuts(search, written, (EdgeList){0}, INFINITY);
-    double baseline_us = INFINITY;
-    Priced best = whole;
-    if (whole.us > CLEAR_GAIN * roofline) {
-        simplify_products(written);
-        best = search_edges(search, loose ? loose : written, whole.us, &baseline_us);
-    }
-    /* A reshare asks for a stage graph, which is worth more than a few microseconds. */
-    double least_saving = first_reshare(search->input->program) ? NOTICEABLE_US : 0;
-    /* A call far larger than the workload might not afford such temporaries. */
-    double least_gain = outgrows_arguments(best.draft) ? SLOW_RATIO : CLEAR_GAIN;
-    bool gains =
-        best.schedule && least_gain * best.us < whole.us && best.us + least_saving < whole.us;
-    Schedule *schedule = gains                                  ? best.schedule
-                         : whole.schedule && isfinite(whole.us) ? whole.schedule
-                                                                : plain;
-    schedule->reason = gains ? "these nests are clearly quicker than the program as it is written"
+    simplify_products(written);
+    const Draft *base = loose ? loose : written;
+    EdgeList edges = find_edges(base);
+    cut_all(edges, true);
+    Priced baseline = price_cuts(search, base, edges, INFINITY);
+    Priced found = whole.us > CLEAR_GAIN * roofline || baseline.us < whole.us
+                       ? search_edges(search, base, edges, baseline, whole.us)
+                       : whole;
+
+    /* The least of many prices is likely to be too low, so it must gain clearly, unless the
+     * baseline rules out the program as written anyway. */
+    const char *objection =
+        baseline.us < whole.us ? objection_to(search, baseline, whole.us) : NULL;
+    Priced best = objection ? whole : quicker(whole, baseline);
+    if ((best.us < whole.us || CLEAR_GAIN * found.us < whole.us) &&
+        !objection_to(search, found, whole.us))
+        best = found;
+    Schedule *schedule = isfinite(best.us) ? best.schedule : plain;
+    schedule->reason = best.us < whole.us
+                           ? "these nests are quicker than the program as it is written"
                        : schedule_is_split(plain) ? plain->reason
                        : schedule_is_split(schedule)
                            ? "sizes that are multiples of a vector allow a quicker version"
                            : "no other nests are clearly quicker";
-    warn_if_slow(search, schedule, gains ? best.us : whole.us, roofline);
+    schedule->us = best.us;
+    /* What a program touches is estimated for each form anew, to within a few percent. */
+    schedule->roofline_us = fmin(roofline, fmin(whole.us, found.us));
+    warn_if_slow(search, schedule, best.us, roofline);
     add_rival(schedule, "as written", whole.us);
-    add_rival(schedule, "every edge cut", baseline_us);
-    add_rival(schedule, "the quickest found", best.us);
+    add_rival(schedule,
+              objection ? arena_format(base->program->arena, "every edge cut, but %s", objection)
+                        : "every edge cut",
+              baseline.us);
+    add_rival(schedule, "the quickest found", found.us);
     return schedule;
 }
 
@@ -261,7 +309,7 @@ const Schedule *schedule_search(const LowerInput *input, Diagnostics *diagnostic
     if (options.nests.value > NESTS_WHOLE)
         schedule = cut_as_pinned(written, schedule, options.nests.value);
     else if (!reason)
-        schedule = choose(&search, written, schedule, roofline);
+        return choose(&search, written, schedule, roofline);
     schedule->reason = schedule->reason ? schedule->reason : "it has no edge to cut";
     schedule->roofline_us = roofline;
     return schedule_verify(schedule, diagnostics) ? schedule : NULL;

@@ -40,6 +40,7 @@ static const Field tile_fields[] = {
     ESTIMATE(item_bytes, false),
     ESTIMATE(chunk_claim_us, true),
     ESTIMATE(item_claim_us, true),
+    ESTIMATE(item_cached_share, true),
     FIELD(TileCost, threads, FIELD_INT, 1, 1024),
     FIELD(TileCost, part_bytes, FIELD_INT, 0, MOST_BYTES),
     FIELD(TileCost, shares_last_pass, FIELD_BOOL, .optional = true),

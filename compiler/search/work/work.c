@@ -154,10 +154,10 @@ bool schedule_is_round_robin(const Sketch *sketch) {
 TileCost tile_cost(const Tiling *tiling, int part_bytes) {
     const Estimate *estimate = &tiling->estimate;
     Estimate written = {
-        real_as_written(estimate->chunk_us),     real_as_written(estimate->item_us),
-        real_as_written(estimate->chunk_bytes),  real_as_written(estimate->item_bytes),
-        real_as_written(estimate->memory_share), real_as_written(estimate->chunk_claim_us),
-        real_as_written(estimate->item_claim_us)};
+        real_as_written(estimate->chunk_us),      real_as_written(estimate->item_us),
+        real_as_written(estimate->chunk_bytes),   real_as_written(estimate->item_bytes),
+        real_as_written(estimate->memory_share),  real_as_written(estimate->chunk_claim_us),
+        real_as_written(estimate->item_claim_us), real_as_written(estimate->item_cached_share)};
     return (TileCost){written, tiling_threads(tiling), .part_bytes = part_bytes};
 }
 
