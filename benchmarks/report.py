@@ -28,6 +28,15 @@ def ratios(result: Result, schedule: str) -> dict[str, Ratios]:
     return {title: by_job for title, by_job in found.items() if by_job}
 
 
+def modelled_time(result: Result, schedule: str) -> float | None:
+    """None unless the case has one job, which is right, and is the call it was compiled for."""
+    jobs = {row.job for row in result.rows}
+    if len(jobs) != 1 or "decode" in result.groups or not result.times("dfc", schedule):
+        return None
+    time = result.builds.get(f"dfc {schedule}", {}).get("modelled_microseconds")
+    return time if isinstance(time, int | float) else None
+
+
 def tracing_costs(result: Result, schedule: str) -> Ratios:
     plain, traced = result.times("dfc", schedule), result.times("traced", schedule)
     return {job: time / plain[job] - 1 for job, time in traced.items() if job in plain}
@@ -61,6 +70,7 @@ def lines_of(result: Result, schedule: str) -> Iterator[str]:
             if other.role == "peer" or other.name == schedule
         ]
         others += [f"tracing {costs[row.job]:+.1%}"] if row.job in costs else []
+        others += [f"model {time:.1f} us"] if (time := modelled_time(result, schedule)) else []
         own = {name: by_job[row.job] for name, by_job in compared.items() if row.job in by_job}
         line = f"{f'{title} {row.job}':<34}{spell_time(row):>18}  {spell_rate(row)}"
         yield line + spell_ratios(own) + (f"  ({'; '.join(others)})" if others else "")
@@ -110,6 +120,21 @@ def summarize_group(results: Sequence[Result], schedule: str) -> str:
     return "; ".join([f"{len(right)} of {len(results)} right", *parts])
 
 
+def summarize_model(results: Sequence[Result], schedule: str) -> Iterator[str]:
+    """A line for each cost model that the cases were compiled with."""
+    by_model: dict[object, Ratios] = {}
+    for result in results:
+        if modelled := modelled_time(result, schedule):
+            (measured,) = result.times("dfc", schedule).values()
+            model = result.builds[f"dfc {schedule}"]["cost_model"]
+            by_model.setdefault(model, {})[result.case] = measured / modelled
+    for model, by_case in by_model.items():
+        misses = [f"{case} {ratio:.2f}" for case, ratio in by_case.items() if not 0.5 <= ratio <= 2]
+        line = f"model within 2x on {len(by_case) - len(misses)} of {len(by_case)} ({model})"
+        line += f"; time / model {geometric_mean(by_case.values()):.3f}"
+        yield line + (f"; not on {', '.join(misses)}" if misses else "")
+
+
 def print_summary(results: Sequence[Result]) -> None:
     groups: dict[str, list[Result]] = {}
     for result in results:
@@ -121,5 +146,7 @@ def print_summary(results: Sequence[Result]) -> None:
         for group in sorted(groups, key=lambda group: len(groups[group])):
             title = group if schedule == "auto" else f"{group} [{schedule}]"
             print(f"{title}: {summarize_group(groups[group], schedule)}")
+        for line in summarize_model(results, schedule):
+            print(line if schedule == "auto" else f"[{schedule}] {line}")
     if failed := [result.case for result in results if not result.right]:
         print(f"failed or wrong: {' '.join(failed)}")

@@ -44,9 +44,32 @@ class Compiled:
     def artifact(self) -> Any:
         return json.loads(self.cubin.with_suffix(".json").read_text())
 
+    def launches(self) -> list[Any]:
+        """The artifact of each program that a call runs: the one, or a graph's, in order."""
+        artifact = self.artifact()
+        if "graph" not in artifact:
+            return [artifact]
+        kernels, nodes = artifact["kernels"], artifact["graph"]["nodes"]
+        return [kernels[node["program"]] for node in nodes if node.get("program") in kernels]
+
+    def code(self) -> list[str]:
+        return list(dict.fromkeys(launch["code"] for launch in self.launches()))
+
+    def modelled_microseconds(self) -> float | None:
+        """None where a pin kept the compiler from pricing a program, or it is too old to."""
+        times = [launch.get("nests", {}).get("cost_us") for launch in self.launches()]
+        return round(sum(times), 2) if all(times) else None
+
     def facts(self) -> dict[str, object]:
-        resources = self.artifact().get("resources", {})
-        return {"seconds": round(self.seconds, 2), "warnings": self.warnings, **resources}
+        artifact = self.artifact()
+        return {
+            "seconds": round(self.seconds, 2),
+            "warnings": self.warnings,
+            "code": self.code(),
+            "cost_model": artifact["configuration"]["cost_model"],
+            "modelled_microseconds": self.modelled_microseconds(),
+            **artifact.get("resources", {}),
+        }
 
 
 def example(name: str, edits: Mapping[str, str] | None = None) -> str:

@@ -1,5 +1,6 @@
 """The parts of the benchmark runner that need no GPU."""
 
+import json
 import os
 import subprocess
 import sys
@@ -55,6 +56,65 @@ def test_a_summary_leaves_out_what_is_wrong_or_failed(tmp_path):
         "time / baseline 1.000, median 1.000, worst 1.250 (b)",
         "failed or wrong: d e",
     ]
+
+
+def test_the_model_is_held_to_the_clock(tmp_path):
+    saved = [convolution(name, ours, 1) for name, ours in zip("abcd", (50, 500, 7, 7), strict=True)]
+    for result, modelled in zip(saved, (40, 100, None, 1), strict=True):
+        result.builds["dfc auto"] = {"modelled_microseconds": modelled, "cost_model": "card-1"}
+    saved[-1].rows.append(row("dfc", "auto", 9, "another job"))
+    results.save(saved, tmp_path / "saved.json")
+    lines = runner("--show", tmp_path / "saved.json").stdout.splitlines()
+    assert lines[0].endswith("; model 40.0 us)")
+    assert lines[-1] == "model within 2x on 1 of 2 (card-1); time / model 2.500; not on b 5.00"
+
+
+def compiled_case(name, folder, *flags):
+    build = Build("dfc", "auto", DFC, flags)
+    build.compile(catalog.CASES[name], folder)
+    return build.compiled
+
+
+def test_a_modelled_time_counts_what_the_call_runs(tmp_path):
+    versions = compiled_case("op_gemm_open", tmp_path)
+    aligned, _ = versions.artifact()["nests"]["kernels"]
+    assert versions.modelled_microseconds() == aligned["cost_us"]
+
+    graph = compiled_case("layer-128", tmp_path)
+    times = [kernel["nests"]["cost_us"] for kernel in graph.artifact()["kernels"].values()]
+    assert len(times) > 1 and graph.modelled_microseconds() == pytest.approx(sum(times))
+
+    pinned = compiled_case("op_argmax", tmp_path, "--schedule=warps=4")
+    assert pinned.facts()["modelled_microseconds"] is None
+
+
+def fit(*words):
+    command = [sys.executable, "-m", "benchmarks.fit", f"--dfc={DFC}", *map(str, words)]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+
+
+def test_the_fit_finds_the_constants_that_the_times_were_made_from(tmp_path):
+    model = json.loads((ROOT / "policy-records/h100.json").read_text())
+    true = {"l2_round_trip_us": 0.3, "memory_gb_per_s": 2000}
+    card = tmp_path / "card.json"
+    card.write_text(json.dumps(model | {"constants": model["constants"] | true}))
+    saved = []
+    for name in ("op_permute", "op_recurrence", "serve_select"):
+        time = compiled_case(name, tmp_path, f"--cost-model={card}").modelled_microseconds()
+        builds = {"dfc auto": compiled_case(name, tmp_path).facts()}
+        saved.append(Result(name, ["suite"], "a card", builds, [row("dfc", "auto", time)]))
+    times, fitted = tmp_path / "times.json", tmp_path / "fitted.json"
+    results.save(saved, times)
+
+    said = fit(times, "-o", fitted, f"--constants={','.join(true)},atomic_cycles")
+    assert said.returncode == 0, said.stderr
+    wanted = model["constants"] | true
+    assert json.loads(fitted.read_text())["constants"] == pytest.approx(wanted, rel=0.02)
+    assert compiled_case("op_permute", tmp_path, f"--cost-model={fitted}")
+
+    assert "no constant 'speed'" in fit(times, "-o", fitted, "--constants=speed").stderr
+    other = fit(times, "-o", fitted, "--flags=--target=sm_80")
+    assert other.returncode == 2 and "no case compiles as it was timed" in other.stderr
 
 
 def test_a_refused_schedule_fails_only_its_build(tmp_path):
