@@ -206,7 +206,8 @@ WINDOWS = {
 )
 @pytest.mark.parametrize("name", WINDOWS)
 def test_each_thread_takes_whole_windows(dfc, device, name, options):
-    operations = artifact(dfc, WINDOWS[name], *(o for o in options if o[1] == "D"))["operations"]
+    sizes = (option for option in options if option[1] == "D")
+    operations = artifact(dfc, WINDOWS[name], *sizes, "--schedule=nests=whole")["operations"]
     (store,) = (x for x in operations if x.get("tensor") == "y")
     assert "-" not in store["layout"]
     dfc.check(dfc.write(WINDOWS[name]), *options, device=device)

@@ -30,6 +30,7 @@ SECTIONS = {
     "workload": {"N": 37, "start[n]": None, "length[n]": "(n > 1) * (304 - n % 5 * 3) + (n == 1)"},
 }
 LARGE = settings("-D", {"K": 4096, "J": 2048, "D": 4096, "N": 4096})
+WHOLE = "--schedule=nests=whole"
 WIDE, OTHER = "sum(k: a[i, k] * w[d, k])", "sum(j: b[i, j] * u[d, j])"
 LOW_RANK, DOWN = "sum(r: low[i, r] * up[d, r])", "z[r] = bf16(sum(k: a[i, k] * down[r, k]) / 16)"
 SQUARES = "sum(k: f32(a[i, k]) * a[i, k])"
@@ -118,12 +119,12 @@ def test_a_call_may_have_no_tasks(dfc, device, name, empty):
     [("two_sums", "w u"), ("two_folds", "w u"), ("after_a_fold", "w"), ("bottleneck", "down up")],
 )
 def test_large_products_are_all_pipelined(dfc, name, tensors):
-    assert set(tensors.split()) <= copied(artifact_of(dfc, STAGED[name], *LARGE))
+    assert set(tensors.split()) <= copied(artifact_of(dfc, STAGED[name], *LARGE, WHOLE))
 
 
 @pytest.mark.parametrize("name", ["after_a_fold", "bottleneck"])
 def test_what_columns_share_is_computed_once(dfc, name):
-    first, second = artifact_of(dfc, STAGED[name], *LARGE)["stages"]
+    first, second = artifact_of(dfc, STAGED[name], *LARGE, WHOLE)["stages"]
     assert "d" not in first["schedule"]["tiles"] and "d" in second["schedule"]["tiles"]
 
 
