@@ -90,6 +90,7 @@ static void describe_schedule(Syntax *syntax, void *object) {
     syntax_require(syntax, "nests");
     schedule->reason = syntax_string(syntax, schedule->reason);
     schedule->roofline_us = describe_time(syntax, "roofline_us", schedule->roofline_us);
+    schedule->us = describe_time(syntax, "us", schedule->us);
     syntax_end_line(syntax);
     for (size_t i = 0; syntax_word(syntax, "rival", i < schedule->rivals.count); i++) {
         Rival *rival = SYNTAX_ITEM(syntax, schedule->rivals, i);
