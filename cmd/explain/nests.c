@@ -1,6 +1,7 @@
 #include "cmd/explain/nests.h"
 
 #include "cmd/explain/svg.h"
+#include "ir/schedule/kernel.h"
 
 #include <string.h>
 
@@ -90,7 +91,7 @@ static void draw_nests(Document *document, const json_t *kernels, const json_t *
         "The nests in the order that they run. Temporaries of one colour share their bytes.");
 }
 
-static void tabulate_choice(Document *document, const json_t *nests) {
+static Table *tabulate_choice(Document *document, const json_t *nests) {
     Arena *arena = document->arena;
     const json_t *candidates = json_object_get(nests, "candidates");
     Table *table = document_table(document);
@@ -103,11 +104,26 @@ static void tabulate_choice(Document *document, const json_t *nests) {
     for (size_t i = 0; i < json_array_size(candidates); i++)
         TABLE_ROW(document, table, ROW_PLAIN, member_string(json_array_get(candidates, i), "id"),
                   time_words(json_array_get(candidates, i), "cost_us", arena));
+    return table;
 }
 
 static void add_line(Document *document, Table *table, const char *label, const char *words) {
     if (*words)
         TABLE_ROW(document, table, ROW_PLAIN, label, words);
+}
+
+/* A line for each kind. */
+static void tabulate_edges(Document *document, Table *table, const json_t *nest) {
+    const json_t *edges = json_object_get(nest, "edges");
+    for (const char *const *kind = edge_names; *kind; kind++) {
+        Text names = {.arena = document->arena};
+        for (size_t i = 0; i < json_array_size(edges); i++)
+            if (strcmp(member_string(json_array_get(edges, i), "kind"), *kind) == 0)
+                text_format(&names, "%s%s", names.length ? ", " : "",
+                            member_string(json_array_get(edges, i), "name"));
+        add_line(document, table, arena_format(document->arena, "edges: %s", *kind),
+                 text_string(&names));
+    }
 }
 
 static void tabulate_nest(Document *document, Table *table, const json_t *nests, size_t number) {
@@ -124,6 +140,7 @@ static void tabulate_nest(Document *document, Table *table, const json_t *nests,
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         if (json_array_size(json_object_get(nest, lists[i])))
             add_line(document, table, lists[i], member_words(nest, lists[i], arena));
+    tabulate_edges(document, table, nest);
     for (size_t i = 0; i < json_array_size(statements); i++)
         if (json_is_string(json_array_get(statements, i)))
             TABLE_ROW(document, table, ROW_MINOR, "",
@@ -136,11 +153,13 @@ void explain_nests(Document *document, const json_t *artifact) {
     if (!nests)
         return;
     document_section(document, "Nests", false);
-    tabulate_choice(document, nests);
-    if (json_array_size(kernels) < 2)
+    Table *table = tabulate_choice(document, nests);
+    if (json_array_size(kernels) < 2) {
+        tabulate_edges(document, table, json_array_get(kernels, 0));
         return;
+    }
     draw_nests(document, kernels, json_object_get(nests, "temporaries"));
-    Table *table = document_table(document);
+    table = document_table(document);
     for (size_t i = 0; i < json_array_size(kernels); i++)
         tabulate_nest(document, table, nests, i);
     members_tabulate(document, nests, "candidates cost_us kernels lead reason roofline_cost_us");

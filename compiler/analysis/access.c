@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 enum { LONGEST_RUN = 32, WIDEST_STRIDE = 4, MOST_COMPARED = 32, MOST_ENTRIES = 1024 };
+enum { NEIGHBOURHOOD = 16 };
 
 static uint8_t find_repeat_bits(const Program *program, const Value *load, int index) {
     double steepest = 0;
@@ -117,9 +118,13 @@ static void find_major_accesses(Analysis *analysis, const Program *program) {
     for (size_t i = 0; i < analysis->accesses.count; i++) {
         Access *access = &analysis->accesses.items[i];
         access->major = !access->entries && !access->divided;
-        for (size_t j = 0; j < shapes.count; j++)
-            if (shapes.items[j] != access->free && !(access->free & ~shapes.items[j]))
-                access->major = false;
+        /* A store is in another layout than a halo's loads, and so needs runs of its own. */
+        IndexSet own = without_halos(analysis, access->free);
+        for (size_t j = 0; j < shapes.count; j++) {
+            IndexSet other =
+                access->load ? without_halos(analysis, shapes.items[j]) : shapes.items[j];
+            access->major &= other == own || (own & ~other);
+        }
         if (access->contiguous < 0)
             continue;
         if (access->major && access->run > analysis->runs[access->contiguous])
@@ -157,6 +162,40 @@ static void find_containers(Analysis *analysis, Program *program) {
     for (size_t i = loads.count; i-- > 0;)
         for (size_t j = 0; j < loads.count && !loads.items[i]->container; j++)
             find_container(loads.items[i], loads.items[j], program);
+}
+
+double shift_between(const Value *load, const Value *other, int dimension) {
+    int64_t own, theirs;
+    return value_less_offset(load->operands[dimension], &own) ==
+                   value_less_offset(other->operands[dimension], &theirs)
+               ? fabs((double)own - (double)theirs)
+               : INFINITY;
+}
+
+/* Only where an index takes steps of one does a shift reach the same elements. Tiles tend to be
+ * short along outer dimensions, so a shift there outweighs any within. */
+static double distance_between(const Program *program, const Value *load, const Value *other) {
+    double distance = load->ref == other->ref ? 0 : INFINITY;
+    for (int d = 0; d < load->operand_count && isfinite(distance); d++) {
+        double shift = shift_between(load, other, d);
+        bool is_dense = shift == 0;
+        FOR_EACH_INDEX (index, is_dense ? 0 : load->operands[d]->free)
+            is_dense |= fabs(value_slope(program, load->operands[d], index, false).most) == 1;
+        distance = is_dense && shift < NEIGHBOURHOOD ? distance * NEIGHBOURHOOD + shift : INFINITY;
+    }
+    return distance;
+}
+
+static void find_neighbours(Analysis *analysis, const Program *program) {
+    Access *accesses = analysis->accesses.items;
+    for (size_t i = 0; i < analysis->accesses.count && accesses[i].load; i++) {
+        double nearest = INFINITY;
+        for (size_t k = i > MOST_COMPARED ? i - MOST_COMPARED : 0; k < i; k++) {
+            double distance = distance_between(program, accesses[i].load, accesses[k].load);
+            accesses[i].neighbour = distance < nearest ? accesses[k].load : accesses[i].neighbour;
+            nearest = fmin(nearest, distance);
+        }
+    }
 }
 
 const Access *access_of_load(const Analysis *analysis, const Value *load) {
@@ -201,4 +240,5 @@ void compare_accesses(Analysis *analysis, Program *program) {
     list_stores(analysis, program->arena);
     find_major_accesses(analysis, program);
     find_containers(analysis, program);
+    find_neighbours(analysis, program);
 }

@@ -238,7 +238,9 @@ void analyze(Analysis *analysis, Program *program) {
         visit_value(analysis, program, analysis->live.items[i]);
     for (size_t i = 0; i < program->stages.count; i++)
         visit_stage(analysis, program, &program->stages.items[i]);
+    find_halos(analysis, program);
     compare_accesses(analysis, program);
+    orient_halos(analysis, program);
     find_interleaving(analysis, program);
     find_accumulations(analysis, program);
     find_owners(analysis, program);

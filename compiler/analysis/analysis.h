@@ -64,11 +64,12 @@ bool is_filter(const Program *program, const Value *sum, const Contraction *cont
  * overflow one, or only its low 32 bits are used. */
 bool sum_fits_i32(Program *program, const Value *value);
 
-/* How a load slides over its tensor. It sees its indices only through sums of their multiples, such
- * as 2 * j + s, and each index is in one sum. One index of a sum, its carrier, has the step 1. */
+/* How a read slides over what it reads. It sees its indices only through sums of their multiples,
+ * such as 2 * j + s, and each index is in one sum. One index of a sum is its carrier. */
 typedef struct {
-    IndexSet sliding;              /* those whose sum has both a task and an axis */
+    IndexSet sliding;              /* those whose sum takes a value at several points */
     IndexSet members[MAX_INDICES]; /* of a carrier's sum */
+    int spreads[MAX_INDICES];      /* between the constants that several reads add to it */
     int carriers[MAX_INDICES], steps[MAX_INDICES];
 } SlidingWindow;
 
@@ -76,6 +77,20 @@ typedef struct {
 const SlidingWindow *find_sliding_window(const Program *program, const Value *load);
 /* From the least to the greatest value of the sum of `indices`, in a tile of these sizes. */
 int window_span(const SlidingWindow *window, IndexSet indices, const int *sizes);
+/* The distinct elements that a tile over `indices` reads. */
+double window_elements(const SlidingWindow *window, IndexSet indices, const int *sizes);
+
+/* The reads of one value along halo axes, at sums that differ only by constants. */
+typedef struct {
+    const Value *source;
+    IndexSet axes;
+    ValueList reads;
+    IndexSum *sums;           /* by axis, with the least of those constants */
+    int spreads[MAX_INDICES]; /* by axis: to the greatest */
+    SlidingWindow window;
+    int inner;      /* the index of the source along which its loads walk through memory */
+    IndexSet along; /* the reads' indices that move along that */
+} Halo;
 
 /* A load, or a statement that stores or adds. */
 typedef struct Access {
@@ -100,6 +115,8 @@ typedef struct Access {
      */
     const struct Access *interleaved;
     const SlidingWindow *window; /* or NULL */
+    /* The nearest earlier load that reads the same elements a few steps on; or NULL. */
+    const Value *neighbour;
 } Access;
 
 /* A reindexing that reads one short axis at subscripts that follow from one such axis alone. */
@@ -121,6 +138,7 @@ typedef struct {
     int fold;        /* the stage in each of whose chunks it is computed, or -1 */
     int owner;       /* the one state whose next value needs it; negative if there is no such one */
     const Permutation *permutation; /* or NULL */
+    const Halo *halo;               /* that it reads, or NULL */
 } Traits;
 
 /* A state whose next value is `addend` combined with `term`, a reduction that nothing else uses.
@@ -135,8 +153,11 @@ typedef struct {
     Traits *traits; /* by id, for every value built before the analysis ended */
     size_t value_count;
     LIST(Access) accesses;
-    LIST(const Access *) stores;             /* ordered for access_of_store */
-    Accumulation *accumulations;             /* by state */
+    LIST(const Access *) stores; /* ordered for access_of_store */
+    Accumulation *accumulations; /* by state */
+    LIST(Halo *) halos;          /* each after those that its source reads */
+    IndexSet halo_axes;
+    IndexSet followed[MAX_INDICES];          /* for those: the indices of their sums */
     const Value *inside[MAX_INDICES];        /* whether the index is within its own range */
     const Value *extent_bounds[MAX_INDICES]; /* of what a task tile spans; or NULL */
     const Value *length_bounds[MAX_INDICES]; /* as axis_length_bound gives them */
@@ -159,18 +180,24 @@ int state_accumulating(const Analysis *analysis, const Program *program, const V
 void add_access(Analysis *analysis, const Program *program, Access access);
 void compare_accesses(Analysis *analysis, Program *program);
 void find_interleaving(Analysis *analysis, const Program *program);
+/* The first comes before the accesses are compared, and the second after. */
+void find_halos(Analysis *analysis, const Program *program);
+void orient_halos(Analysis *analysis, const Program *program);
+
+/* The indices, with each halo axis replaced by the tasks and axes whose tiles place its own. */
+IndexSet without_halos(const Analysis *analysis, IndexSet indices);
 
 const Access *access_of_load(const Analysis *analysis, const Value *load);
 const Access *access_of_store(const Analysis *analysis, const Statement *store);
 /* Elements between neighbours along `index`; infinite unless only a dense dimension moves,
  * or they are neighbours within a page or block. */
 double element_stride(const Program *program, const Access *access, int index);
+/* By how much the constants in two loads' subscripts along a dimension differ. */
+double shift_between(const Value *load, const Value *other, int dimension);
 /* The neighbours along `index` that share an element, in a tile of `size`. */
 int access_repeats(const Access *access, int index, int size);
 /* The distinct elements of a tile. */
 double access_elements(const Access *access, const int *sizes);
-/* The same for a load with a window, whose points share elements. */
-double window_elements(const Access *access, const int *sizes);
 /* Whether the access's tensor ends where the range of `index` does, and holds zeros beyond. */
 bool access_ends_with(const Program *program, const Access *access, int index);
 

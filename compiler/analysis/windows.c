@@ -6,53 +6,21 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { DEEPEST_SUM = 12, LARGEST_STEP = 1 << 10 };
-
-/* Adds `factor` times the coefficients of a sum of multiples of indices. False for other values. */
-static bool add_coefficients(int64_t *coefficients, const Value *value, int64_t factor, int depth) {
-    int64_t constant;
-    if (!value->free)
-        return true;
-    if (depth == DEEPEST_SUM || value->type != TYPE_I64 || llabs(factor) > LARGEST_STEP)
-        return false;
-    switch (value->op) {
-    case OP_INDEX:
-        coefficients[value->ref] += factor;
-        return true;
-    case OP_NEGATE:
-        return add_coefficients(coefficients, value->operands[0], -factor, depth + 1);
-    case OP_ADD:
-    case OP_SUBTRACT:
-        return add_coefficients(coefficients, value->operands[0], factor, depth + 1) &&
-               add_coefficients(coefficients, value->operands[1],
-                                value->op == OP_ADD ? factor : -factor, depth + 1);
-    case OP_MULTIPLY:
-        for (int side = 0; side < 2; side++)
-            if (value_is_integer(value->operands[side], &constant) && constant >= -LARGEST_STEP &&
-                constant <= LARGEST_STEP)
-                return add_coefficients(coefficients, value->operands[!side], factor * constant,
-                                        depth + 1);
-        return false;
-    default:
-        return false;
-    }
-}
-
 /* Makes the indices of one sum a dimension of the window. False if another sum has some of them in
  * other proportions, or none of them takes the smallest step. */
-static bool add_dimension(SlidingWindow *window, IndexSet indices, const int64_t *coefficients) {
+static bool add_dimension(SlidingWindow *window, IndexSet indices, const int *coefficients) {
     int carrier = index_after(indices, -1);
     FOR_EACH_INDEX (index, indices)
-        if (llabs(coefficients[index]) < llabs(coefficients[carrier]) ||
-            coefficients[index] == llabs(coefficients[carrier]))
+        if (abs(coefficients[index]) < abs(coefficients[carrier]) ||
+            coefficients[index] == abs(coefficients[carrier]))
             carrier = index;
-    int64_t unit = coefficients[carrier];
+    int unit = coefficients[carrier];
     if (window->members[window->carriers[carrier]] == indices)
         unit = coefficients[carrier = window->carriers[carrier]];
     FOR_EACH_INDEX (index, indices) {
         if (!unit || !coefficients[index] || coefficients[index] % unit)
             return false;
-        int step = (int)(coefficients[index] / unit);
+        int step = coefficients[index] / unit;
         if (window->steps[index] &&
             (window->steps[index] != step || window->members[window->carriers[index]] != indices))
             return false;
@@ -70,11 +38,11 @@ static bool find_dimensions(SlidingWindow *window, const Program *program, const
     reached[load->id] = true;
     for (size_t i = parts.count; i-- > 0;) {
         const Value *part = parts.items[i];
-        int64_t coefficients[MAX_INDICES] = {0};
+        IndexSum sum;
         if (!reached[part->id] || !part->free)
             continue;
-        if (add_coefficients(coefficients, part, 1, 0)) {
-            if (!add_dimension(window, part->free, coefficients))
+        if (value_as_sum(part, &sum)) {
+            if (!add_dimension(window, part->free, sum.steps))
                 return false;
             continue;
         }
@@ -87,7 +55,8 @@ static bool find_dimensions(SlidingWindow *window, const Program *program, const
 }
 
 const SlidingWindow *find_sliding_window(const Program *program, const Value *load) {
-    if (!(load->free & program->tasks) || !(load->free & ~program->tasks) ||
+    IndexSet parallel = program->tasks | halo_axes(program);
+    if (!(load->free & parallel) || !(load->free & ~parallel) ||
         program->tensors.items[load->ref].role != ROLE_INPUT)
         return NULL;
     SlidingWindow window = {0};
@@ -95,20 +64,25 @@ const SlidingWindow *find_sliding_window(const Program *program, const Value *lo
         return NULL;
     FOR_EACH_INDEX (index, load->free) {
         IndexSet members = window.members[window.carriers[index]];
-        if ((members & program->tasks) && (members & ~program->tasks))
+        if ((members & parallel) && (members & ~parallel))
             window.sliding |= INDEX_BIT(index);
     }
     return window.sliding ? arena_copy(program->arena, &window, 1, sizeof window) : NULL;
 }
 
+static IndexSet sliding_indices(const Program *program, const Value *read) {
+    const SlidingWindow *window = read->op == OP_LOAD ? find_sliding_window(program, read) : NULL;
+    IndexSet sliding = window ? window->sliding : 0;
+    for (int k = 1; k < read->operand_count && is_halo_read(program, read); k++)
+        sliding |= read->operands[k]->free;
+    return sliding;
+}
+
 bool is_filter(const Program *program, const Value *sum, const Contraction *contraction) {
-    for (int side = 0; side < 2; side++) {
-        const Value *factor = contraction->factors[side];
-        const SlidingWindow *window =
-            factor->op == OP_LOAD ? find_sliding_window(program, factor) : NULL;
-        if (window && !contraction->own[!side] && !(sum->bound & ~window->sliding))
+    for (int side = 0; side < 2; side++)
+        if (!contraction->own[!side] &&
+            !(sum->bound & ~sliding_indices(program, contraction->factors[side])))
             return true;
-    }
     return false;
 }
 
@@ -119,12 +93,13 @@ int window_span(const SlidingWindow *window, IndexSet indices, const int *sizes)
     return (int)(span < EXTENT_LIMIT / 2 ? span : EXTENT_LIMIT / 2);
 }
 
-double window_elements(const Access *access, const int *sizes) {
+double window_elements(const SlidingWindow *window, IndexSet indices, const int *sizes) {
     double elements = 1;
-    FOR_EACH_INDEX (carrier, access->free) {
-        IndexSet members = access->window->members[carrier];
-        elements *=
-            fmin(window_span(access->window, members, sizes), tile_elements(members, sizes));
+    FOR_EACH_INDEX (carrier, indices) {
+        IndexSet members = window->members[carrier];
+        int spread = window->spreads[carrier];
+        elements *= fmin(window_span(window, members, sizes) + spread,
+                         tile_elements(members, sizes) * (spread + 1));
     }
     return elements;
 }

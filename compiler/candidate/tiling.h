@@ -70,8 +70,10 @@ typedef struct {
 
 typedef struct {
     int sizes[MAX_INDICES];
-    IndexSet looped;       /* axes that take several tiles, one after another */
-    int runs[MAX_INDICES]; /* the neighbours that a thread holds along a contiguous index */
+    IndexSet looped;        /* axes that take several tiles, one after another */
+    int runs[MAX_INDICES];  /* the neighbours that a thread holds along a contiguous index */
+    int skews[MAX_INDICES]; /* how much earlier a halo axis starts, to be at a multiple of its run
+                             */
     int warp_bits;
     bool on_tensor_cores;
 

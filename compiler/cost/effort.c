@@ -39,7 +39,7 @@ static void add_effort_in(Counter *counter, int fold, IndexSet indices, Effort e
     const Program *program = counter->program;
     bool in_chunk = fold >= 0 && fold == first_fold(program);
     Effort *total = in_chunk ? &counter->efforts.chunk : &counter->efforts.item;
-    IndexSet loops = indices & counter->tiling->looped;
+    IndexSet loops = without_halos(counter->analysis, indices) & counter->tiling->looped;
     if (fold >= 0 && !in_chunk)
         loops |= fold_chunks(&program->stages.items[fold]);
     double times = kernel_tiles(counter->kernel, loops);
@@ -103,6 +103,18 @@ static void count_lookup(Counter *counter, const Access *access) {
                                                            tiling_threads(counter->tiling))});
 }
 
+/* The part of a load's elements that its neighbour does not load too: in a tile, or in the call. */
+static double share_beyond_neighbour(const Counter *counter, const Access *access, bool in_tile) {
+    double common = 1;
+    for (int d = 0; d < access->neighbour->operand_count; d++) {
+        IndexSet indices = access->subscripts[d]->free;
+        double span = in_tile ? tile_elements(indices, counter->tiling->sizes)
+                              : call_points(counter->kernel->call, indices);
+        common *= fmax(1 - shift_between(access->load, access->neighbour, d) / span, 0);
+    }
+    return 1 - common;
+}
+
 /* The access is repeated as often as `user`, which is the load itself or the deep product. */
 static void count_access(Counter *counter, const Access *access, const Value *user, bool buffered) {
     const Tiling *tiling = counter->tiling;
@@ -112,18 +124,23 @@ static void count_access(Counter *counter, const Access *access, const Value *us
     if (access->container && buffered)
         return;
     double elements = access->window && tiling->unrolled && !tiling->blocked
-                          ? window_elements(access, tiling->sizes)
+                          ? window_elements(access->window, access->free, tiling->sizes)
                           : access_elements(access, tiling->sizes);
     IndexSet repeats = (indices | tasks_placing(counter->program, indices)) & ~access->free;
     Effort effort = {.bytes = elements * tile_elements(repeats, tiling->sizes) * element_bytes};
     int fold = user ? fold_of(counter, user) : fold_of_store(counter->program, access->store);
     IndexSet chunks = fold < 0 ? 0 : fold_chunks(&counter->program->stages.items[fold]);
-    double tiles = kernel_tiles(counter->kernel,
-                                indices | counter->program->tasks | (user ? user->free : chunks));
+    IndexSet placing = indices | counter->program->tasks | (user ? user->free : chunks);
+    double tiles = kernel_tiles(counter->kernel, without_halos(counter->analysis, placing));
     effort.memory_bytes =
         fmin(call_footprint(counter->kernel->call, access) / tiles, effort.bytes) *
         (1 + counter->model->run_overhead_bytes /
                  (access_run(counter->program, tiling->sizes, access) * element_bytes));
+    double loaded = effort.bytes;
+    if (access->neighbour && !buffered) {
+        effort.bytes *= share_beyond_neighbour(counter, access, true);
+        effort.memory_bytes *= share_beyond_neighbour(counter, access, false);
+    }
     int row = access->contiguous < 0 ? 1 : tiling->sizes[access->contiguous];
     row /= access->contiguous < 0 ? 1 : access_repeats(access, access->contiguous, row);
     effort.requests = effort.bytes / least(row * element_bytes, SWIZZLE_LINE);
@@ -133,7 +150,7 @@ static void count_access(Counter *counter, const Access *access, const Value *us
         effort.shared = shared_cycles(counter, effort.bytes / 2);
     } else {
         effort.round_trips = access->load && access->major;
-        effort.issue = issue_cycles(counter, effort.bytes / tiling_threads(tiling) / 4);
+        effort.issue = issue_cycles(counter, loaded / tiling_threads(tiling) / 4);
     }
     add_effort_in(counter, fold, indices, effort);
 }
@@ -231,6 +248,30 @@ static void count_operand(Counter *counter, const Value *value, const Product *p
         hold_for(counter, value, 1.25 * words);
 }
 
+/* A factor comes from a halo an element at a time, each into a register of its own, and in every
+ * warp that holds it. If it is staged it leaves so too, and several lanes meet in each bank. */
+static void count_halo_factor(Counter *counter, const Value *value, const Product *product,
+                              int side) {
+    enum { STORE_CONFLICTS = 8 };
+    const Operand *operand = &product->operands[side];
+    ValueList parts = values_under(counter->program, &product->contraction.factors[side], 1);
+    bool has_halo = false, is_staged = operand->feed == FEED_STAGED;
+    for (size_t i = 0; i < parts.count; i++)
+        has_halo |= counter->analysis->traits[parts.items[i]->id].halo != NULL;
+    if (!has_halo)
+        return;
+    IndexSet indices = product_operand_indices(product, value, side);
+    double elements =
+        elements_of(counter, is_staged ? &operand->staging : &operand->layout, indices);
+    double repeated =
+        elements * counter->warps - tile_elements(indices, counter->tiling->sizes) / WARP_SIZE;
+    add_effort(
+        counter, value, indices,
+        (Effort){.shared = repeated + is_staged * STORE_CONFLICTS * elements * counter->warps,
+                 .issue = issue_cycles(counter, (is_staged ? 2 : 1) * elements)});
+    counter->efforts.registers += is_staged ? (int)fmin(elements / 2, COUNTLESS) : 0;
+}
+
 static void count_product(Counter *counter, const Value *value, const Product *product) {
     const AtomInfo *atom = atom_info(product->atom);
     double sums = elements_of(counter, &product->result, value->free) *
@@ -247,6 +288,8 @@ static void count_product(Counter *counter, const Value *value, const Product *p
     add_effort(counter, value, value->free | value->bound, effort);
     for (int side = 0; side < 2; side++)
         count_operand(counter, value, product, side, products);
+    for (int side = 0; side < 2 && counter->analysis->halos.count; side++)
+        count_halo_factor(counter, value, product, side);
     double own =
         in_state ? sums - elements_of(counter, &product->result, value->free) : 1.125 * sums;
     hold_for(counter, value,
@@ -267,6 +310,30 @@ static void count_reduction(Counter *counter, const Value *value) {
                      .latency = lane_steps * counter->model->shuffle_cycles,
                      .exchanges = partners > 1 ? ceil(results / 8) : 0};
     add_effort(counter, accumulates(counter, value) ? NULL : value, value->free, across);
+}
+
+/* The reads of one halo share its buffer. A thread reads what its windows share only once, and its
+ * neighbours in vectors. */
+static void count_halo(Counter *counter, const Value *read, const Halo *halo) {
+    const Tiling *tiling = counter->tiling;
+    if (read != halo->reads.items[0])
+        return;
+    int own[MAX_INDICES], run = tiling->lanes_along < 0 ? 1 : tiling->runs[tiling->lanes_along];
+    FOR_EACH_INDEX (index, read->free)
+        own[index] = tiling->unrolled & INDEX_BIT(index) ? tiling->sizes[index]
+                     : tiling->lanes_along < 0           ? 1
+                                                         : greatest(tiling->runs[index], 1);
+    double written = tile_elements(halo->source->free, tiling->sizes);
+    double moved = written + window_elements(&halo->window, read->free, own) *
+                                 tile_elements(read->free, tiling->sizes) /
+                                 tile_elements(read->free, own);
+    double accesses = moved / greatest(run, 1);
+    counter->efforts.shared_bytes += written * type_bytes(read->type);
+    add_effort(counter, read, read->free,
+               (Effort){.shared = fmax(shared_cycles(counter, moved * type_bytes(read->type)),
+                                       accesses / WARP_SIZE),
+                        .issue = issue_cycles(counter, accesses / tiling_threads(tiling)),
+                        .exchanges = 1});
 }
 
 static void count_reindexing(Counter *counter, const Value *value) {
@@ -336,6 +403,8 @@ Efforts count_efforts(const TiledKernel *kernel) {
         } else if (value->op == OP_LOAD) {
             count_access(&counter, access_of_load(analysis, value),
                          role == ROLE_PIPELINED_DEEP ? tiling->deep : value, role != ROLE_PLAIN);
+        } else if (analysis->traits[value->id].halo) {
+            count_halo(&counter, value, analysis->traits[value->id].halo);
         } else if (value->op == OP_REINDEX) {
             count_reindexing(&counter, value);
         } else if (value->bound) {

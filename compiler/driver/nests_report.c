@@ -45,6 +45,17 @@ static json_t *describe_lines(StringList lines) {
     return array;
 }
 
+static json_t *describe_edges(const KernelSchedule *schedule) {
+    json_t *array = json_array();
+    for (size_t i = 0; i < schedule->nests.count; i++) {
+        const EdgeScheduleList *edges = &schedule->nests.items[i].edges;
+        for (const EdgeSchedule *edge = edges->items; edge < edges->items + edges->count; edge++)
+            json_array_append_new(
+                array, json_pack("{s:s, s:s}", "name", edge->name, "kind", edge_names[edge->kind]));
+    }
+    return array;
+}
+
 static json_t *describe_nest(const Nesting *nesting, size_t number, const char *entry_name) {
     const Schedule *schedule = nesting->schedule;
     const Nest *nest = &schedule->nests.items[number];
@@ -52,14 +63,14 @@ static json_t *describe_nest(const Nesting *nesting, size_t number, const char *
     const Program *program = nest->program;
     NestContents contents = nest_contents(program);
     return json_pack(
-        "{s:s, s:s?, s:o, s:o, s:o, s:o, s:o, s:o}", "name",
+        "{s:s, s:s?, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "name",
         schedule_is_split(schedule) ? lowered->kernel.program->name : entry_name, "condition",
         nest->condition ? outline_value(schedule->program, nest->condition) : NULL, "cost_us",
         describe_time(nest->price.us), "parallel", describe_parallel(lowered), "reduces",
         names_of_indices(program, contents.reduces), "statements",
         describe_lines(nest_statements(schedule, program)), "reads",
         names_of_tensors(program, contents.reads), "writes",
-        names_of_tensors(program, contents.writes));
+        names_of_tensors(program, contents.writes), "edges", describe_edges(lowered->schedule));
 }
 
 static json_t *describe_temporaries(const Split *split) {

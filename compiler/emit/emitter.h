@@ -195,6 +195,8 @@ Scope *scope_open(Emitter *emitter, IndexSet binds);
 void scope_close(Emitter *emitter);
 /* A scope at one place in the tile: `offsets`, by index, are from the tile's start. */
 void point_open(Emitter *emitter, IndexSet indices, const Reg *offsets);
+/* A scope in which the tile of a halo axis begins at `start`, taken at the tile's first point. */
+void halo_open(Emitter *emitter, int axis, const Value *start);
 
 /* What is emitted between these runs only where the condition holds. */
 void branch_open(Emitter *emitter);

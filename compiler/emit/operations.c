@@ -143,8 +143,11 @@ static void emit_event(Emitter *emitter, const TileOp *op) {
 }
 
 static void emit_at(Emitter *emitter, const TileOp *op) {
-    chunk_open(emitter, chunks_of(emitter, op->axes, (Cut){0}),
-               single_of(emitter, op->operands.items[0]));
+    if (op->expression)
+        halo_open(emitter, innermost(op->axes), op->expression);
+    else
+        chunk_open(emitter, chunks_of(emitter, op->axes, (Cut){0}),
+                   single_of(emitter, op->operands.items[0]));
     emit_block(emitter, op->regions.items[0]);
     scope_close(emitter);
 }

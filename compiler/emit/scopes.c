@@ -25,6 +25,17 @@ void point_open(Emitter *emitter, IndexSet indices, const Reg *offsets) {
     }
 }
 
+void halo_open(Emitter *emitter, int axis, const Value *start) {
+    Scope *first_point = scope_open(emitter, start->free);
+    FOR_EACH_INDEX (index, start->free)
+        first_point->sizes[index] = 1;
+    Reg base = emit_single(emitter, start);
+    scope_close(emitter);
+    Scope *scope = scope_open(emitter, INDEX_BIT(axis));
+    scope->bases[axis] = base;
+    scope->sizes[axis] = emitter->nest->sizes[axis];
+}
+
 void branch_open(Emitter *emitter) {
     block_open(emitter->builder);
     scope_open(emitter, 0);

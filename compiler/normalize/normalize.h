@@ -13,6 +13,7 @@ void mark_rough_values(Program *program);
 /* Writes `argmax` and `argmin` as two plain reductions, and recomputes a temporary at the
  * subscripts that read it where that is cheaper than moving it between threads. */
 void simplify_values(Program *program);
+const Value *simplify_value(Program *program, const Value *value);
 
 /* Moves the stores to inouts into the last stage, if a stage reads what an earlier one overwrites.
  */

@@ -103,13 +103,18 @@ static const Value *simplify(Program *program, const Value *value, const Value *
     (void)original, (void)context;
     if (value->op == OP_ARGMAX || value->op == OP_ARGMIN)
         return expand_position(program, value);
-    if (value->op == OP_REINDEX && is_worth_recomputing(program, value))
+    if (value->op == OP_REINDEX && !is_halo_read(program, value) &&
+        is_worth_recomputing(program, value))
         return recompute(program, value);
     return value;
 }
 
 void simplify_values(Program *program) {
     program_rewrite(program, simplify, NULL);
+}
+
+const Value *simplify_value(Program *program, const Value *value) {
+    return value_rewrite(program, value, simplify, NULL);
 }
 
 static const Value *mark_if_rough(Program *program, const Value *value, const Value *original,

@@ -126,7 +126,8 @@ static json_t *report_access(const Lowered *lowered, const Sketch *sketch, size_
     return entry;
 }
 
-static void explain_reduction(const Tiling *tiling, const Value *value, Operation *operation) {
+static void explain_reduction(const Sketch *sketch, const Value *value, Operation *operation) {
+    const Tiling *tiling = &sketch->tiling;
     unsigned threads = layout_thread_mask(operation->layout, value->bound);
     bool warps = threads >= WARP_SIZE, lanes = threads % WARP_SIZE;
     operation->instruction = warps ? "shared memory" : lanes ? "shfl.sync" : "registers";
@@ -136,6 +137,9 @@ static void explain_reduction(const Tiling *tiling, const Value *value, Operatio
     if (value->op == OP_REINDEX && tiling->anchored[value->id]) {
         operation->instruction = "registers";
         operation->reason = "each thread already holds the elements that it reads";
+    } else if (is_halo_read(sketch->program, value)) {
+        operation->instruction = "shared memory";
+        operation->reason = "it is read shifted, from one copy of the tile and its halo";
     } else if (value->op == OP_REINDEX) {
         operation->instruction = "shared memory";
         operation->reason = "it is read at other subscripts, and costs too much to compute again";
@@ -151,7 +155,7 @@ static json_t *report_value(const Sketch *sketch, const Value *value) {
                            .statement = value->statement,
                            .location = value->location};
     if (!product) {
-        explain_reduction(&sketch->tiling, value, &operation);
+        explain_reduction(sketch, value, &operation);
         return report(sketch, &operation);
     }
     operation.kind = "contraction";

@@ -184,7 +184,8 @@ static NestSchedule freeze_nest(const Sketch *sketch) {
                          sketch->analysis.value_count,
                          sketch->analysis.accesses.count,
                          .split_stage = sketch->work.split_stage,
-                         .short_rows = sketch->short_rows};
+                         .short_rows = sketch->short_rows,
+                         .edges = name_edges(sketch)};
     for (size_t i = 0; i < program->tensors.count; i++) {
         nest.tiles.tensors[i].hazard = sketch->work.hazards[i];
         nest.tiles.tensors[i].bins_bytes = sketch->work.bins_bytes ? sketch->work.bins_bytes[i] : 0;

@@ -15,7 +15,12 @@ Fit product_fit(const Product *product);
 /* Evaluates the sketch's expressions as its kernel will. `divisors` is as for sandbox_create. */
 struct Emitter *sketch_sandbox(const Sketch *sketch, const int64_t *divisors);
 
-/* pipeline/staging.c: the way of an access through shared memory, or NULL if it takes none. A store
+/* edge_kinds.c */
+EdgeScheduleList name_edges(const Sketch *sketch);
+
+/* pipeline/staging.c: the buffer of a read along halo axes. */
+const HaloSchedule *plan_halo(const Sketch *sketch, const Tiling *tiling, const Value *read);
+/* The way of an access through shared memory, or NULL if it takes none. A store
  * is computed in the layout `computed`. */
 const Staging *plan_staging(const Sketch *sketch, const Tiling *tiling, const Access *access,
                             const Layout *computed);

@@ -2,6 +2,7 @@
  * has compiler/tile and compiler/emit carry it out. If the result needs too much shared memory, it
  * takes fewer stages, and then smaller tiles. */
 #include "compiler/search/freeze.h"
+#include "compiler/search/loops/halos.h"
 #include "compiler/search/loops/loops.h"
 #include "compiler/search/scheduler/selection.h"
 #include "compiler/search/stages/graph.h"
@@ -79,7 +80,8 @@ static Lowered *fit_kernel(Sketch *sketch) {
     int bytes = 0;
     for (int budget = sketch->target->shared_bytes; budget;
          budget = lower_shared_budget(sketch->target, budget, bytes)) {
-        if (!choose_tiling(sketch, budget))
+        if (!choose_tiling(sketch, budget) ||
+            (stage_windows(sketch) && !choose_tiling(sketch, budget)))
             return NULL;
         bytes = realize(sketch, &lowered);
         if (bytes < 0)
@@ -154,7 +156,8 @@ static Sketch *sketch_copy(const Sketch *sketch) {
 /* Sets `obstacle` if the program cannot be a stage graph, which is not an error by itself. */
 static Lowered *lower_as_graph(Sketch *whole, const char **obstacle) {
     Partition *partition = ARENA_NEW(whole->arena, Partition);
-    *obstacle = partition_stages(partition, whole);
+    *obstacle = halo_axes(whole->program) ? "it computes a value for a halo"
+                                          : partition_stages(partition, whole);
     if (!*obstacle && !schedule_allows_graph(&whole->options))
         *obstacle = "the schedule pins another policy, plan, merge or pipeline";
     if (*obstacle)

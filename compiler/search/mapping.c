@@ -54,7 +54,9 @@ static ValueSchedule freeze_value(const Sketch *sketch, const Tiling *tiling, co
                             .product = product ? freeze_product(sketch, value, product) : NULL};
     if (frozen.anchored)
         frozen.layout = tiling->natural[value->id];
-    if (value->bound && !product)
+    if (sketch->analysis.traits[value->id].halo)
+        frozen.halo = plan_halo(sketch, tiling, value);
+    else if (value->bound && !product)
         frozen.input = tiling->inputs[value->id];
     if (value->op == OP_REINDEX && (value->bound & tiling->looped)) {
         frozen.anchored = true;
@@ -81,8 +83,8 @@ static bool can_load_ahead(const Sketch *sketch, const Value *load) {
 }
 
 static int tested_bytes(const Sketch *sketch, const Access *access) {
-    bool streams =
-        access->major && !access->misaligned && !access->window && !sketch->tiling.on_tensor_cores;
+    bool streams = access->major && !access->misaligned && !access->window &&
+                   !sketch->analysis.halos.count && !sketch->tiling.on_tensor_cores;
     return is_passed(sketch, access->tensor) ? 0 : streams ? NARROW_BYTES : VECTOR_BYTES;
 }
 

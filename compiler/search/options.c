@@ -7,7 +7,7 @@ const char *const copy_names[] = {"auto", "direct", "cp.async", "tma", NULL};
 const char *const waves_names[] = {"auto", "intrawave", "interwave", NULL};
 const char *const orientation_names[] = {"auto", "plain", "swapped", NULL};
 static const char *const epilogue_names[] = {"auto", "direct", "shared", NULL};
-static const char *const nests_names[] = {"auto", "whole", "all", "random", NULL};
+static const char *const nests_names[] = {"auto", "whole", "all", "random", "shared", NULL};
 static const char *const truth_names[] = {"false", "true", NULL};
 
 const char *const plan_names[] = {"auto", "device", "host", NULL};

@@ -17,7 +17,7 @@ typedef enum { PLAN_AUTO, PLAN_DEVICE, PLAN_HOST } PlanSite;
 typedef enum { TRANSPORT_AUTO, TRANSPORT_GLOBAL, TRANSPORT_CLUSTER } Transport;
 typedef enum { WISH_AUTO, WISH_FALSE, WISH_TRUE } Wish;
 
-typedef enum { NESTS_AUTO, NESTS_WHOLE, NESTS_ALL, NESTS_RANDOM } NestsPin;
+typedef enum { NESTS_AUTO, NESTS_WHOLE, NESTS_ALL, NESTS_RANDOM, NESTS_SHARED } NestsPin;
 
 extern const char *const plan_names[], *const queue_order_names[];
 extern const char *const tree_shape_names[], *const consumer_names[], *const transport_names[];

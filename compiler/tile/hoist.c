@@ -80,7 +80,7 @@ static bool have_same_attributes(const TileOp *a, const TileOp *b) {
     case TILE_MAP:
         return a->map.op == b->map.op && a->map.ref == b->map.ref && a->map.rough == b->map.rough;
     case TILE_LOAD:
-        return a->access.tensor == b->access.tensor && a->access.halo == b->access.halo &&
+        return a->access.tensor == b->access.tensor &&
                !memcmp(a->access.subscripts, b->access.subscripts, sizeof a->access.subscripts);
     case TILE_CONVERT:
         return a->convert.staging == b->convert.staging;
@@ -145,9 +145,8 @@ static void hoist(TileBuilder *builder, TileOp *op, void *context) {
     }
     traits->next_alike = *bucket;
     *bucket = tile_append(builder, op);
-    if (traits->collective ||
-        (traits->loads && !(op->opcode == TILE_LOAD && op->access.halo) &&
-         tile_fragment(hoister->kernel, op).count <= MOST_HOISTED_WORDS * 4 / type_bytes(op->type)))
+    if (traits->collective || (traits->loads && tile_fragment(hoister->kernel, op).count <=
+                                                    MOST_HOISTED_WORDS * 4 / type_bytes(op->type)))
         move(hoister, op, traits->home);
 }
 

@@ -34,13 +34,6 @@ static TileOp *create_read(TileBuilder *builder, TileOp *buffer, const TileOp *a
                                           .layout = as->layout, .origin = as->origin});
 }
 
-static TileOp *view(TileBuilder *builder, TileOp *buffer, const TileOp *as,
-                    const SharedLayout *layout, int offset) {
-    return tile_emit(builder, &(TileOp){TILE_VIEW, TILE_OPERANDS(buffer), .type = as->type,
-                                        .indices = as->indices, .has_layout = true,
-                                        .view = {layout, offset}, .origin = as->origin});
-}
-
 /* Writes a tile to scratch space, with the index that the reader's first lanes take innermost. */
 static TileOp *publish(TileBuilder *builder, TileOp *tile, const Layout *reader) {
     const int *sizes = tile_sizes(builder->kernel, builder->block);
@@ -73,8 +66,6 @@ static void promote_convert(Promoter *promoter, TileBuilder *builder, TileOp *op
         op->replacement = buffer;
         return;
     }
-    if (staging->halo)
-        buffer = view(builder, buffer, op, &staging->read, staging->offset);
     op->replacement = create_read(builder, buffer, op);
     LIST_PUSH(builder->kernel->arena, promoter->awaiting, op->replacement);
 }
@@ -82,7 +73,10 @@ static void promote_convert(Promoter *promoter, TileBuilder *builder, TileOp *op
 static void promote_load(TileBuilder *builder, TileOp *op) {
     TileOp *buffer = op->operands.items[LOAD_BUFFER];
     if (op->access.view)
-        buffer = view(builder, buffer, op, op->access.view, 0);
+        buffer =
+            tile_emit(builder, &(TileOp){TILE_VIEW, TILE_OPERANDS(buffer), .type = op->type,
+                                         .indices = op->indices, .has_layout = true,
+                                         .view.layout = op->access.view, .origin = op->origin});
     op->replacement = tile_append(builder, create_read(builder, buffer, op));
 }
 

@@ -26,10 +26,8 @@ static bool moves_as_matrices(const Selector *selector, const TileOp *op) {
     const TileOp *buffer = op->operands.items[0];
     const SharedLayout *layout = tile_shared_layout(buffer);
     Fragment fragment = tile_fragment(selector->kernel, op);
-    bool has_halo = op->opcode == TILE_READ
-                        ? buffer->opcode == TILE_VIEW && tile_ring_of(buffer) < 0
-                        : op->operands.items[WRITE_VALUE]->opcode == TILE_LOAD &&
-                              op->operands.items[WRITE_VALUE]->access.halo;
+    /* The rows of a halo, as its readers see them, overlap and are not aligned. */
+    bool has_halo = buffer->opcode == TILE_VIEW && tile_ring_of(buffer) < 0;
     return layout && !has_halo &&
            matrix_move_plan(&(MatrixMove){0}, layout, &fragment, op->move.order);
 }

@@ -214,7 +214,7 @@ static void print_tensor(Printer *printer, const Tensor *tensor) {
 }
 
 static void print_range(Printer *printer, int number) {
-    static const char *const kinds[] = {"task", "axis", "chunk"};
+    static const char *const kinds[] = {"task", "axis", "chunk", "halo"};
     const Index *index = &printer->program->indices.items[number];
     define(printer, (const Value *[]){index->low, index->high}, 2);
     text_format(printer->out, "%s ", kinds[index->kind]);

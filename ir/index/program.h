@@ -179,6 +179,9 @@ typedef enum {
     INDEX_AXIS,
     INDEX_CHUNK, /* what a fold's `over` axis is inside its body: the same range, a chunk at a time
                   */
+    /* Only the search makes it. It runs over all integers, and only reindexings bind it, at
+     * sums of other indices (sums.h). Its one tile is what their tiles make those read. */
+    INDEX_HALO,
 } IndexKind;
 
 /* Task indices come first, in the order written. Bounds use earlier task indices, never axes. */

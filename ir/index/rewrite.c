@@ -357,6 +357,8 @@ const Value *value_substitute(Program *program, const Value *value, IndexSet ind
             return NULL;
         mapping.to[i] = part->op == OP_INDEX ? replacements[part->ref]
                                              : rebuild(program, &mapping, part, false);
+        if (is_halo_read(program, part) && !reads_at_sums(mapping.to[i]))
+            return NULL;
     }
     return mapped(&mapping, value);
 }

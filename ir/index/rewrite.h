@@ -3,6 +3,7 @@
 #define DFC_IR_INDEX_REWRITE_H
 
 #include "ir/index/build.h"
+#include "ir/index/sums.h"
 
 typedef LIST(const Value *) ValueList;
 
@@ -45,7 +46,8 @@ Program *program_clone(const Program *program);
 Program *program_renumber(const Program *program);
 
 /* `value` with each free index in `indices` replaced by `replacements[index]`. NULL if that cannot
- * be written: a state, scan or reindexing varies with one, or a reduction would capture one. */
+ * be written: a state, scan or reindexing runs along one, a reduction would capture one, or a halo
+ * would be read at what is no sum. */
 const Value *value_substitute(Program *program, const Value *value, IndexSet indices,
                               const Value *const *replacements);
 

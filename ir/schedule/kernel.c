@@ -6,6 +6,7 @@
 
 const char *const policy_names[] = {"auto",    "cyclic",   "capacity",    "cluster_local",
                                     "minimax", "copacked", "stage_graph", NULL};
+const char *const edge_names[] = {"inline", "registers", "shared", "workspace", "launch", NULL};
 const char *const pipeline_names[] = {"auto",  "basic", "prefetch",    "double",
                                       "async", "tma",   "specialized", NULL};
 const char *const reduce_names[] = {"auto",      "none", "sliced",        "all_at_once",

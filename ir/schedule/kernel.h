@@ -22,8 +22,18 @@ typedef enum {
     PIPELINE_SPECIALIZED /* warps of their own do, also across work items */
 } PipelineKind;
 
+/* How a value gets to those that read it. */
+typedef enum {
+    EDGE_INLINE,    /* each computes it where it needs it */
+    EDGE_REGISTERS, /* a reduction's or scan's result stays in the threads of its nest */
+    EDGE_SHARED,    /* through shared memory, with a halo if it is read shifted */
+    EDGE_WORKSPACE, /* through global memory, within the kernel */
+    EDGE_LAUNCH,    /* through a temporary, to a later kernel */
+} EdgeKind;
+
 /* As pins and artifacts spell them. Each list ends with NULL. */
-extern const char *const pipeline_names[], *const policy_names[], *const reduce_names[];
+extern const char *const edge_names[], *const pipeline_names[], *const policy_names[],
+                                                                    *const reduce_names[];
 
 /* Which of a loop's wgmma products may still run when the threads go on. A "tail" only adds to a
  * state, as P V does in attention; a "head" multiplies copied tiles, as Q K does. */
@@ -73,6 +83,7 @@ typedef struct {
     bool accumulates;               /* a state's registers gather it as they are */
     Atom atom;                      /* of a sum of products; else ATOM_PLAIN */
     const ProductSchedule *product; /* on tensor cores; or NULL */
+    const HaloSchedule *halo;       /* or NULL */
 } ValueSchedule;
 
 typedef struct {
@@ -138,6 +149,15 @@ typedef struct {
     bool copies_wait;
 } NestTiles;
 
+/* What the rest of a nest's Schedule comes to for a temporary that it computes, or for a tensor
+ * that it stages with a halo. */
+typedef struct {
+    const char *name;
+    EdgeKind kind;
+} EdgeSchedule;
+
+typedef LIST(EdgeSchedule) EdgeScheduleList;
+
 typedef struct {
     NestTiles tiles;
     Mapping mapping;
@@ -150,6 +170,7 @@ typedef struct {
     /* The one axis, if its ragged rows are so short that a tile takes a task for each thread. */
     IndexSet short_rows;
     int spare_registers; /* for loads that are made before a pipelined fold, and used after it */
+    EdgeScheduleList edges;
 } NestSchedule;
 
 /* The order in which whole task tiles go to CTAs. */

@@ -68,21 +68,21 @@ typedef struct {
 /* The indices that its subscripts vary with. */
 IndexSet mirror_indices(const Mirror *mirror);
 
-/* What a sliding window covers in one tile. Each of the `carriers` runs over a whole side of that
- * box, from `origins` before its tile's start. The load's other indices stay at one point. */
-typedef struct {
-    IndexSet carriers;
-    int origins[MAX_INDICES], sizes[MAX_INDICES];
-} Halo;
-
 /* A way through shared memory: threads write a tile in one layout, and read it in another. */
 typedef struct {
     Layout threads; /* of the writers */
     SharedLayout written;
-    /* With a halo: what is written, and how the tile's own indices address it from `offset` on. */
-    const Halo *halo;
+} Staging;
+
+/* A reindexing along halo axes: its operand is computed once for all that the tile in hand reads of
+ * it, and staged. Reads that differ only by constants share that buffer. */
+typedef struct {
+    const Staging *staging;
+    /* By halo axis: how far its tile starts before what the tile in hand's first point reads. */
+    int margins[MAX_INDICES];
+    /* How the reader's own indices address the buffer, from `offset` on. */
     SharedLayout read;
     int offset;
-} Staging;
+} HaloSchedule;
 
 #endif

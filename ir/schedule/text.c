@@ -27,6 +27,14 @@ static void describe_product(Syntax *syntax, ProductSchedule *product) {
     }
 }
 
+static void describe_halo(Syntax *syntax, HaloSchedule *halo) {
+    syntax_by_index(syntax, "margins", halo->margins, 0);
+    syntax_staging(syntax, &halo->staging);
+    syntax_require(syntax, "read");
+    syntax_shared_layout(syntax, &halo->read);
+    SYNTAX_INT(syntax, halo, offset);
+}
+
 static void describe_value(Syntax *syntax, ValueSchedule *value) {
     value->anchored = syntax_bare_layout(syntax, &value->layout, value->anchored);
     syntax_layout(syntax, "input", &value->input);
@@ -36,6 +44,10 @@ static void describe_value(Syntax *syntax, ValueSchedule *value) {
     if (product)
         describe_product(syntax, product);
     value->product = product;
+    HaloSchedule *halo = SYNTAX_OPTIONAL(syntax, "halo", value->halo);
+    if (halo)
+        describe_halo(syntax, halo);
+    value->halo = halo;
 }
 
 static void describe_access(Syntax *syntax, AccessSchedule *access) {
@@ -47,7 +59,8 @@ static void describe_access(Syntax *syntax, AccessSchedule *access) {
 }
 
 static bool is_decided(const ValueSchedule *value) {
-    return value->anchored || value->atom || !layout_equal(&value->input, &(Layout){0});
+    return value->anchored || value->atom || value->halo ||
+           !layout_equal(&value->input, &(Layout){0});
 }
 
 static void describe_mapping(Syntax *syntax, const NestSchedule *nest, Mapping *mapping) {
@@ -109,6 +122,12 @@ static void describe_nest(Syntax *syntax, const KernelFrame *frame, NestSchedule
     for (int index = 0; index < MAX_INDICES; index++)
         nest->mapping.sizes[index] = nest->tiles.sizes[index];
 
+    for (size_t i = 0; syntax_word(syntax, "edge", i < nest->edges.count); i++) {
+        EdgeSchedule *edge = SYNTAX_ITEM(syntax, nest->edges, i);
+        edge->name = syntax_string(syntax, edge->name);
+        edge->kind = syntax_choice(syntax, edge_names, edge->kind);
+        syntax_end_line(syntax);
+    }
     for (size_t i = 0; syntax_word(syntax, "buffer", i < nest->buffers.count); i++) {
         syntax_mirror(syntax, frame, SYNTAX_ITEM(syntax, nest->buffers, i));
         syntax_end_line(syntax);

@@ -11,7 +11,6 @@ void syntax_fit(Syntax *syntax, Fit *fit);
 /* The name of one of the frame's rings. */
 int syntax_ring(Syntax *syntax, const KernelFrame *frame, int ring);
 void syntax_mirror(Syntax *syntax, const KernelFrame *frame, Mirror *mirror);
-void syntax_halo(Syntax *syntax, const Halo **halo);
 void syntax_staging(Syntax *syntax, const Staging **staging);
 void syntax_pipelining(Syntax *syntax, const KernelFrame *frame, Pipelining *pipelining);
 

@@ -91,28 +91,12 @@ void syntax_mirror(Syntax *syntax, const KernelFrame *frame, Mirror *mirror) {
     }
 }
 
-void syntax_halo(Syntax *syntax, const Halo **halo) {
-    Halo *own = SYNTAX_OPTIONAL(syntax, "halo", *halo);
-    if (!own)
-        return;
-    SYNTAX_INDICES(syntax, own, carriers);
-    syntax_by_index(syntax, "origins", own->origins, 0);
-    syntax_by_index(syntax, "sizes", own->sizes, 1);
-    *halo = own;
-}
-
 void syntax_staging(Syntax *syntax, const Staging **staging) {
     Staging *own = SYNTAX_OPTIONAL(syntax, "staging", *staging);
     if (!own)
         return;
     syntax_layout(syntax, "threads", &own->threads);
     syntax_shared_layout(syntax, &own->written);
-    syntax_halo(syntax, &own->halo);
-    if (own->halo) {
-        syntax_require(syntax, "read");
-        syntax_shared_layout(syntax, &own->read);
-        SYNTAX_INT(syntax, own, offset);
-    }
     *staging = own;
 }
 

@@ -164,8 +164,8 @@ static void describe_symbols(Syntax *syntax, Program *program) {
 }
 
 /* One of three words, if there is any: its number, or else -1. */
-static int describe_kind(Syntax *syntax, const char *const words[3], int kind) {
-    for (int i = 0; i < 3; i++)
+static int describe_kind(Syntax *syntax, const char *const *words, int kind) {
+    for (int i = 0; words[i]; i++)
         if (syntax_word(syntax, words[i], i == kind))
             return i;
     return -1;
@@ -209,7 +209,7 @@ void syntax_new_tensor(Syntax *syntax, Tensor *tensor) {
 }
 
 static void describe_tensors(Syntax *syntax, Program *program) {
-    static const char *const roles[] = {"input", "output", "inout"};
+    static const char *const roles[] = {"input", "output", "inout", NULL};
     for (size_t i = 0;; i++) {
         int role = describe_kind(
             syntax, roles, i < program->tensors.count ? (int)program->tensors.items[i].role : -1);
@@ -223,7 +223,7 @@ static void describe_tensors(Syntax *syntax, Program *program) {
 }
 
 static void describe_indices(Syntax *syntax, Program *program) {
-    static const char *const kinds[] = {"task", "axis", "chunk"};
+    static const char *const kinds[] = {"task", "axis", "chunk", "halo", NULL};
     for (size_t i = 0; i < MAX_INDICES; i++) {
         int kind = describe_kind(
             syntax, kinds, i < program->indices.count ? (int)program->indices.items[i].kind : -1);
@@ -369,8 +369,8 @@ void syntax_shared_layout(Syntax *syntax, SharedLayout *layout) {
         digit->index = syntax_index(syntax, digit->index);
         for (size_t i = 0; i < COUNT_OF(numbers); i++) {
             syntax_require(syntax, ":");
-            *numbers[i] =
-                syntax_bounded(syntax, *numbers[i], numbers[i] != &digit->stride, INT32_MAX);
+            *numbers[i] = syntax_bounded(syntax, *numbers[i],
+                                         numbers[i] == &digit->stride ? -INT32_MAX : 1, INT32_MAX);
         }
         int64_t reach = (int64_t)digit->count * digit->stride;
         span = reach > span && reach <= INT32_MAX ? reach : span;

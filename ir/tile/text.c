@@ -84,7 +84,6 @@ static void describe_access(Listing *listing, TileOp *op) {
     }
     describe_named_operand(listing, "via", op, LOAD_BUFFER);
     describe_optional_layout(syntax, "view", &access->view);
-    syntax_halo(syntax, &access->halo);
     access->atom = syntax_atom(syntax, access->atom);
     SYNTAX_INT(syntax, access, tested_bytes);
     SYNTAX_INT(syntax, access, table);
@@ -295,6 +294,9 @@ static void describe_effect_attributes(Listing *listing, TileOp *op) {
         break;
     case TILE_FOR:
         syntax_pipelining(syntax, &listing->kernel->frame, &op->loop);
+        break;
+    case TILE_AT:
+        op->expression = syntax_value(syntax, "start", op->expression);
         break;
     case TILE_ITEM:
         use_nest(listing, SYNTAX_INT(syntax, &op->item, nest));

@@ -64,7 +64,9 @@ typedef enum {
      * its value. Runs of tiles within every range take `interior`, and are followed by `drain`,
      * with their last tile in hand. With a drain, any other tile is a run by itself. */
     TILE_FOR,
-    TILE_AT, /* (number) {body}: with that tile along `axes` in hand */
+    /* (number?) {body}: with that tile along `axes` in hand. A halo axis has no numbered tiles:
+     * its tile starts at what `expression` is at the first point of the tiles in hand. */
+    TILE_AT,
     TILE_IF, /* (condition) {body, else?} */
     /* (scratch, captured...) {body}: teams of threads go through the short rows of the tile, along
      * `axes`. If the body yields partial results, its value is that of each row. */
@@ -155,7 +157,6 @@ typedef struct {
     int tensor;
     const Value *subscripts[MAX_RANK]; /* NULL where an operand gives it */
     const SharedLayout *view;          /* of the buffer, if that is another load's */
-    const Halo *halo;                  /* it loads this in place of its own tile */
     Atom atom;
     int tested_bytes; /* as in AccessSchedule */
     int table;        /* the entries of a small table in which it looks data up; or 0 */

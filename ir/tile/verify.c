@@ -207,7 +207,7 @@ static const char *opcode_fault(const Verifier *verifier, const TileOp *op) {
         for (size_t i = 0; i < op->operands.count; i++)
             if (!is_single(operand(op, i), TYPE_I64))
                 return "a tile's number is no single integer";
-        if (!op->axes || (op->opcode == TILE_AT && !operand(op, 0)))
+        if (!op->axes || (op->opcode == TILE_AT && !operand(op, 0) == !op->expression))
             return "it has no axis, or no tile along it";
         return op->opcode == TILE_FOR ? pipelining_fault(&verifier->kernel->frame, &op->loop)
                                       : NULL;
@@ -227,8 +227,7 @@ static const char *opcode_fault(const Verifier *verifier, const TileOp *op) {
 
 static const char *layout_fault(const Verifier *verifier, const TileOp *op) {
     const TileKernel *kernel = verifier->kernel;
-    bool has_halo = op->opcode == TILE_LOAD ? op->access.halo != NULL : op->opcode == TILE_WRITE;
-    if (op->has_layout && op->block->owner && !has_halo &&
+    if (op->has_layout && op->block->owner &&
         !frame_holds_layout(&kernel->frame, &op->layout, tile_sizes(kernel, op->block)))
         return "its layout does not fit its tile";
     if (!kernel->laid_out)

@@ -11,6 +11,7 @@ from .reshares import hand_on, use
 from .schedules import add_schedule, emulator_options
 from .scope import Named, Scope
 from .statements import definitions, store_text, with_axes, writers
+from .stencils import add_stencils
 
 # Points that a statement may cover. Tensor cores make a point cheap.
 STREAMING_BUDGETS = {2_000: 3, 20_000: 3, 70_000: 1}
@@ -94,6 +95,15 @@ def chain_program(draws: Draws) -> Program:
     return program
 
 
+def stencil_program(draws: Draws) -> Program:
+    program = Program(draws, False, False, 0.3, draws.weighted(CHAIN_BUDGETS))
+    add_indices(program)
+    body = Scope(program).body(None)
+    add_stencils(body)
+    close_map(body)
+    return program
+
+
 def general_program(draws: Draws) -> Program:
     multiplies = draws.chance(0.7)
     large = draws.chance(0.7 * multiplies)
@@ -111,7 +121,7 @@ def general_program(draws: Draws) -> Program:
     return program
 
 
-FAMILIES = {"general": general_program, "chains": chain_program}
+FAMILIES = {"general": general_program, "chains": chain_program, "stencils": stencil_program}
 
 
 def generate(source: int | Record, family: str = "general") -> Case:

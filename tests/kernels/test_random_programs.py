@@ -51,6 +51,20 @@ def test_random_chains_on_the_emulator(first):
     check_seeds(first, 15, *CHAINS)
 
 
+STENCILS = ["--family=stencils", "--nests=auto,shared,random"]
+
+
+@pytest.mark.parametrize("first", range(0, 30, 15))
+def test_random_stencils_on_the_emulator(first):
+    check_seeds(first, 15, *STENCILS)
+
+
+@pytest.mark.gpu
+@pytest.mark.timeout(500)
+def test_random_stencils_on_the_gpu():
+    check_seeds(0, 40, *STENCILS, "--device=cuda", "--jobs=2")
+
+
 def test_random_programs_cut_into_nests():
     check_seeds(60, 10, "--nests=all,random")
 

@@ -65,7 +65,7 @@ CASES = {
         ),
         "H=13",
         "H=4096",
-        2,
+        1,
     ),
     "a product added over a task": (
         program(

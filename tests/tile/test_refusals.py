@@ -46,6 +46,7 @@ BROKEN_IR = [
     (READ, f"{READ}\n^%9 = map add %8 : f32[i, j]", "its operation takes other operands"),
     (READ, f"{READ}\n^%9 = read %8 : f32", "its first operand is no buffer"),
     (READ, f"{READ}\n^if %8 {{\n}}", "its condition is no single bool"),
+    (READ, f"{READ}\n^at k {{\n}}", "it has no axis, or no tile along it"),
     (READ, f"{READ}\n^commit %8", "it starts neither copies"),
     (READ, f"{READ}\n^yield %8", "its region has no results"),
     (READ, "^%8 = argument left : f32", "no operation around it passes that"),

@@ -47,9 +47,10 @@ def test_a_case_of_the_suite(tmp_path, case):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_a_random_chain_with_random_edges(tmp_path, seed):
+@pytest.mark.parametrize("family", ["chains", "stencils"])
+def test_a_random_chain_with_random_edges(tmp_path, family, seed):
     path = tmp_path / "sample.yaml"
-    path.write_text(str(Spelling.of(FAMILIES["chains"](Draws(seed, "chains")))))
+    path.write_text(str(Spelling.of(FAMILIES[family](Draws(seed, family)))))
     assert_all_same(tile_opt("round-trip", path, "--schedule=nests=random"))
 
 

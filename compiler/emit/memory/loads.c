@@ -92,16 +92,6 @@ static Tile look_up(Emitter *emitter, const TileOp *op) {
     return tile;
 }
 
-static void halo_open(Emitter *emitter, const TileOp *op) {
-    const Halo *halo = op->access.halo;
-    Reg offsets[MAX_INDICES];
-    FOR_EACH_INDEX (index, op->indices)
-        offsets[index] = int_constant(emitter->builder, -halo->origins[index]);
-    point_open(emitter, op->indices, offsets);
-    FOR_EACH_INDEX (carrier, halo->carriers)
-        emitter->scope->sizes[carrier] = halo->sizes[carrier];
-}
-
 void emit_loads(Emitter *emitter, TileOp *const *ops, int count) {
     const TileAccess *access = &ops[0]->access;
     if (access->prefetch) {
@@ -115,8 +105,6 @@ void emit_loads(Emitter *emitter, TileOp *const *ops, int count) {
 
     Tile *tiles = ARENA_ARRAY(emitter->arena, Tile, (size_t)count);
     Transfers *parts = ARENA_ARRAY(emitter->arena, Transfers, (size_t)count);
-    if (access->halo)
-        halo_open(emitter, ops[0]);
     for (int k = 0; k < count; k++) {
         tiles[k] = tile_blank(emitter, &ops[k]->layout, ops[k]->indices);
         parts[k] = locate_load(emitter, elements_of(ops[k]), &tiles[k].fragment);
@@ -128,6 +116,4 @@ void emit_loads(Emitter *emitter, TileOp *const *ops, int count) {
         fill_outside(emitter, access->tensor, &parts[k], &tiles[k]);
         result_of(emitter, ops[k])->tile = tiles[k];
     }
-    if (access->halo)
-        scope_close(emitter);
 }

@@ -141,12 +141,9 @@ static void zero_beyond_ranges(Emitter *emitter, const View *view, IndexSet indi
     loop_close(emitter, &loop);
 }
 
-/* A load with a halo is larger than the tile in hand, and is written as it is. */
 static Tile tile_to_write(Emitter *emitter, const TileOp *write) {
     const TileOp *value = write->operands.items[WRITE_VALUE];
     const Mirror *mirror = tile_buffer(write->operands.items[WRITE_BUFFER])->buffer.mirror;
-    if (value->opcode == TILE_LOAD && value->access.halo)
-        return result_of(emitter, value)->tile;
     Tile tile = spread_of(emitter, value, &write->layout, write->indices);
     if (!mirror || mirror->ring >= 0)
         return tile;

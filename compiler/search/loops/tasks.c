@@ -90,7 +90,7 @@ void split_tasks(Sketch *sketch) {
     for (size_t i = 0; i < sketch->program->indices.count; i++)
         all |= INDEX_BIT(i);
     IndexSet tasks = sketch->program->tasks & ~bounds_indices(sketch->program, all);
-    FOR_EACH_INDEX (task, tasks) {
+    FOR_EACH_INDEX (task, halo_axes(sketch->program) ? 0 : tasks) {
         const Program *program = sketch->program;
         int64_t low;
         if (sketch->options.tile[task].value || program->indices.count == MAX_INDICES ||

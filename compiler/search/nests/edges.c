@@ -28,7 +28,8 @@ bool can_materialise(const Draft *draft, const Value *value) {
     for (size_t i = 0; i < parts.count; i++)
         if (parts.items[i]->op == OP_STATE)
             return false;
-    return !value->transient && __builtin_popcountll(indices) <= MAX_RANK;
+    return !value->transient && !(indices & halo_axes(draft->program)) &&
+           __builtin_popcountll(indices) <= MAX_RANK;
 }
 
 /* The order of a temporary's dimensions follows the accesses that share the most points with it. */
@@ -258,6 +259,7 @@ size_t cut_long_chains(Draft *draft) {
 typedef struct {
     Draft *draft;
     EdgeList edges;
+    HaloRewrite *halos;
 } Cutter;
 
 static const Value *cut_if_chosen(Program *program, const Value *value, const Value *original,
@@ -275,7 +277,46 @@ static const Value *cut_if_chosen(Program *program, const Value *value, const Va
     return value;
 }
 
+static const Value *cut_or_share(Program *program, const Value *value, const Value *original,
+                                 void *context) {
+    return read_from_halos(program, cut_if_chosen(program, value, original, context), original,
+                           ((const Cutter *)context)->halos);
+}
+
+void place_edges(Draft *draft, EdgeList edges, ShiftedList shifted) {
+    HaloRewrite *halos = halo_rewrite_create(draft->program, shifted, draft->profile);
+    if (edges.count || shifted.count)
+        rewrite_draft(draft, cut_or_share, &(Cutter){draft, edges, halos});
+}
+
 void cut_edges(Draft *draft, EdgeList edges) {
-    if (edges.count)
-        rewrite_draft(draft, cut_if_chosen, &(Cutter){draft, edges});
+    place_edges(draft, edges, (ShiftedList){0});
+}
+
+bool is_left_to_tiles(const Draft *draft, const Shifted *shifted) {
+    if (shifted->source || shifted->reads.count > 1)
+        return false;
+    ValueList live = values_live(draft->program);
+    for (size_t i = 0; i < live.count; i++) {
+        Contraction product;
+        if (contraction_match(&product, draft->program, live.items[i]) && product.own[0] &&
+            product.own[1] &&
+            value_is_under(draft->program, shifted->reads.items[0], product.factors, 2))
+            return false;
+    }
+    return true;
+}
+
+void choose_shared(const Draft *draft, EdgeList edges, Shifted *shifted) {
+    const Value *root = shifted->source ? shifted->source : shifted->reads.items[0];
+    ValueList parts = values_under(draft->program, &root, 1);
+    bool *is_same_point = ARENA_ARRAY(draft->program->arena, bool, root->id + 1);
+    is_same_point[root->id] = shifted->chosen = true;
+    for (size_t i = parts.count; i-- > 0;)
+        for (int k = 0; k < parts.items[i]->operand_count; k++)
+            is_same_point[parts.items[i]->operands[k]->id] |=
+                is_same_point[parts.items[i]->id] && op_is_elementwise(parts.items[i]->op) &&
+                parts.items[i]->operands[k]->free == root->free;
+    for (Edge *edge = edges.items; edge < edges.items + edges.count; edge++)
+        edge->cut &= edge->value->id > root->id || !is_same_point[edge->value->id];
 }

@@ -1,7 +1,9 @@
-/* The places at which a program can be cut: a value goes to a temporary, and is loaded from it. */
+/* The edges of a program, from a value to its readers. One that is cut goes through a temporary,
+ * and one that is shared through a halo in shared memory. Any other stays within its nest. */
 #ifndef DFC_COMPILER_SEARCH_NESTS_EDGES_H
 #define DFC_COMPILER_SEARCH_NESTS_EDGES_H
 
+#include "compiler/search/loops/halos.h"
 #include "compiler/search/nests/draft.h"
 
 typedef struct {
@@ -19,6 +21,13 @@ typedef LIST(Edge) EdgeList;
 EdgeList find_edges(const Draft *draft);
 /* The draft is the one in which they were found, or a copy. */
 void cut_edges(Draft *draft, EdgeList edges);
+/* The same, and the chosen ones of `shifted` are shared. */
+void place_edges(Draft *draft, EdgeList edges, ShiftedList shifted);
+/* Whether it is one window of a tensor, and no factor of a matrix product. The search for a
+ * kernel's tiles stages such a load where that gains. */
+bool is_left_to_tiles(const Draft *draft, const Shifted *shifted);
+/* Chooses these reads, in place of any cut of what they read. */
+void choose_shared(const Draft *draft, EdgeList edges, Shifted *shifted);
 /* Each loop of a nest computes again all that it needs, so the code for a chain of loops grows with
  * its square. This cuts such chains short, and returns how often. */
 size_t cut_long_chains(Draft *draft);

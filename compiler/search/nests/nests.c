@@ -256,7 +256,7 @@ static GroupList group_safely(Draft *draft) {
 }
 
 /* An axis becomes a task unless that would repeat a reduction, or it is ragged: such a task would
- * share no tile with its neighbours. */
+ * share no tile with its neighbours. A halo is made for each tile in any case. */
 static IndexSet choose_tasks(const Program *program, const Group *group, IndexSet *used) {
     ValueList roots = {0};
     stage_roots(program, program->stages.items, &roots);
@@ -266,7 +266,8 @@ static IndexSet choose_tasks(const Program *program, const Group *group, IndexSe
     for (size_t i = 0; i < parts.count; i++) {
         const Value *part = parts.items[i];
         *used |= part->free | part->bound;
-        tasks &= part->bound ? (part->free | program->tasks) & ~part->bound : tasks;
+        bool is_halo = (part->free | part->bound) & halo_axes(program);
+        tasks &= (part->bound && !is_halo ? part->free | program->tasks : tasks) & ~part->bound;
     }
     FOR_EACH_INDEX (axis, tasks & ~program->tasks)
         if (bounds_indices(program, INDEX_BIT(axis)))
@@ -286,7 +287,8 @@ static Program *loose_program(const Draft *draft, const Group *group) {
     program->tasks = tasks;
     for (int number = 0; number < (int)program->indices.count; number++) {
         Index *index = &program->indices.items[number];
-        if (index->kind != INDEX_CHUNK)
+        if (index->kind != INDEX_CHUNK &&
+            !(index->kind == INDEX_HALO && (used & INDEX_BIT(number))))
             index->kind = tasks & INDEX_BIT(number) ? INDEX_TASK : INDEX_AXIS;
         if (!(used & INDEX_BIT(number)))
             index->low = index->high = value_integer(program, 0);

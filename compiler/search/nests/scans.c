@@ -178,7 +178,7 @@ static int scanned_axis(const Program *program, ValueList roots, IndexSet axes, 
     IndexSet scanned = 0, reduced = 0;
     for (size_t i = 0; i < parts.count; i++) {
         const Value *part = parts.items[i];
-        if (part->op == OP_STATE)
+        if (part->op == OP_STATE || is_halo_read(program, part))
             return -1;
         *(part->op == OP_CUMSUM ? &scanned : &reduced) |= part->bound;
         *rows |= part->op == OP_CUMSUM ? part->free & ~part->bound : 0;

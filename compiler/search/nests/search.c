@@ -1,6 +1,7 @@
 /* Chooses a program's nests. The program as written is priced against the baseline, which is what a
  * library would run: every edge cut. From there one edge changes at a time while that gains, and
- * likewise from no cuts if that is quicker still.
+ * likewise from no cuts if that is quicker still. Last, what is read shifted is tried in shared
+ * memory.
  */
 #include "compiler/search/nests/edges.h"
 #include "compiler/search/nests/pricing.h"
@@ -29,6 +30,7 @@ typedef struct {
     Schedule *schedule; /* or NULL */
     double us;
     const Draft *draft;
+    EdgeList edges; /* as they were cut for it */
 } Priced;
 
 typedef struct {
@@ -36,6 +38,7 @@ typedef struct {
     Diagnostics *diagnostics;
     KnownPrices prices;
     double most_bytes; /* of all temporaries */
+    ShiftedList shifted;
 } Search;
 
 static double bytes_at(const Draft *draft, const int64_t *sizes, bool temporaries) {
@@ -66,21 +69,26 @@ static bool outgrows_arguments(const Draft *draft) {
     return false;
 }
 
-static Draft *with_cuts(const Draft *base, EdgeList edges) {
+static EdgeList copy_edges(const Draft *base, EdgeList edges) {
+    return (EdgeList){arena_copy(base->program->arena, edges.items, edges.count, sizeof(Edge)),
+                      edges.count, edges.count};
+}
+
+static Draft *with_cuts(const Draft *base, EdgeList edges, ShiftedList shifted) {
     Draft *draft = draft_copy(base);
-    cut_edges(draft, edges);
+    place_edges(draft, edges, shifted);
     share_cumulative_sums(draft);
     merge_moments(draft);
     return draft;
 }
 
 static Priced price_cuts(Search *search, const Draft *base, EdgeList edges, double limit) {
-    Draft *draft = with_cuts(base, edges);
+    Draft *draft = with_cuts(base, edges, search->shifted);
     bool fits = bytes_of(draft, true) - bytes_of(base, true) <= search->most_bytes;
     Schedule *schedule = fits ? draft_finish(draft) : NULL;
     return (Priced){schedule,
                     schedule ? price_schedule(&search->prices, draft, schedule, limit) : INFINITY,
-                    draft};
+                    draft, copy_edges(base, edges)};
 }
 
 static void cut_all(EdgeList edges, bool cut) {
@@ -143,8 +151,7 @@ static Priced quicker(Priced one, Priced other) {
 /* Takes the edges all cut, as they are in the baseline. */
 static Priced search_edges(Search *search, const Draft *base, EdgeList edges, Priced baseline,
                            double whole_us) {
-    EdgeList uncut = {arena_copy(base->program->arena, edges.items, edges.count, sizeof(Edge)),
-                      edges.count, edges.count};
+    EdgeList uncut = copy_edges(base, edges);
     cut_all(uncut, false);
     Priced fused = price_cuts(search, base, uncut, INFINITY);
     bool is_hopeless =
@@ -153,6 +160,23 @@ static Priced search_edges(Search *search, const Draft *base, EdgeList edges, Pr
         return quicker(fused, baseline);
     Priced best = isfinite(baseline.us) ? climb(search, base, edges, baseline) : baseline;
     return quicker(best.us < fused.us ? best : climb(search, base, uncut, fused), baseline);
+}
+
+/* The last come first, as in a climb. */
+static Priced share_edges(Search *search, const Draft *base, Priced best) {
+    search->shifted = find_shifted(base->program, base->profile);
+    for (size_t i = search->shifted.count, tried = 0; i-- > 0 && tried < MOST_EDGES;) {
+        Shifted *shifted = &search->shifted.items[i];
+        if (is_left_to_tiles(base, shifted))
+            continue;
+        tried++;
+        EdgeList edges = copy_edges(base, best.edges);
+        choose_shared(base, edges, shifted);
+        Priced next = price_cuts(search, base, edges, best.us / SMALL_GAIN);
+        shifted->chosen = next.us < best.us / SMALL_GAIN;
+        best = shifted->chosen ? next : best;
+    }
+    return best;
 }
 
 /* NULL for a program with folds. */
@@ -211,16 +235,18 @@ static Schedule *choose(Search *search, Draft *written, Schedule *plain, double 
     roofline = loose ? fmin(roofline, draft_roofline_us(loose)) : roofline;
     fix_windows(written);
     bool is_long = loose && cut_long_chains(draft_copy(written)) > MOST_CHAINS_PRICED;
-    Priced whole = is_long ? (Priced){plain, INFINITY, written}
+    Priced whole = is_long ? (Priced){plain, INFINITY, .draft = written}
                            : price_cuts(search, written, (EdgeList){0}, INFINITY);
     simplify_products(written);
     const Draft *base = loose ? loose : written;
     EdgeList edges = find_edges(base);
     cut_all(edges, true);
     Priced baseline = price_cuts(search, base, edges, INFINITY);
-    Priced found = whole.us > CLEAR_GAIN * roofline || baseline.us < whole.us
-                       ? search_edges(search, base, edges, baseline, whole.us)
-                       : whole;
+    Priced found = whole;
+    if (whole.us > CLEAR_GAIN * roofline || baseline.us < whole.us) {
+        found = search_edges(search, base, edges, baseline, whole.us);
+        found = loose ? share_edges(search, loose, found) : found;
+    }
 
     /* The least of many prices is likely to be too low, so it must gain clearly, unless the
      * baseline rules out the program as written anyway. */
@@ -250,26 +276,34 @@ static Schedule *choose(Search *search, Draft *written, Schedule *plain, double 
     return schedule;
 }
 
-/* For tests. A draw that breaks a rule of the IR loses its cuts one by one. */
+/* For tests. A draw that breaks a rule of the IR loses its halos one by one, and then its cuts. */
 static Schedule *cut_as_pinned(Draft *written, Schedule *plain, NestsPin pin) {
     Text text = {.arena = written->program->arena};
     program_print(written->program, &text);
     uint64_t draw = 0;
     for (size_t i = 0; i < text.length; i++)
         draw = hash_mix(draw, (uint8_t)text.bytes[i]);
-    Draft *base = pin == NESTS_ALL || draw % 4 ? loose_draft(written->input) : NULL;
+    Draft *base = pin != NESTS_RANDOM || draw % 4 ? loose_draft(written->input) : NULL;
+    bool shares = base && pin != NESTS_ALL;
+    ShiftedList shifted = shares ? find_shifted(base->program, base->profile) : (ShiftedList){0};
     base = base ? base : written;
     EdgeList edges = find_edges(base);
     for (size_t i = 0; i < edges.count; i++)
-        edges.items[i].cut = pin == NESTS_ALL || hash_mix(draw, i) >> 32 & 1;
-    for (size_t i = 0; i <= edges.count; i++) {
-        Schedule *schedule = draft_finish(with_cuts(base, edges));
+        edges.items[i].cut =
+            pin == NESTS_ALL || (pin == NESTS_RANDOM && hash_mix(draw, i) >> 32 & 1);
+    for (size_t i = 0; i < shifted.count; i++)
+        if (pin == NESTS_SHARED || hash_mix(draw, edges.count + i) >> 32 & 1)
+            choose_shared(base, edges, &shifted.items[i]);
+    for (size_t i = 0; i <= shifted.count + edges.count; i++) {
+        Schedule *schedule = draft_finish(with_cuts(base, edges, shifted));
         if (schedule) {
             schedule->reason = "the schedule pins where it is cut";
             return schedule;
         }
-        if (i < edges.count)
-            edges.items[i].cut = false;
+        if (i < shifted.count)
+            shifted.items[i].chosen = false;
+        else if (i < shifted.count + edges.count)
+            edges.items[i - shifted.count].cut = false;
     }
     return plain;
 }

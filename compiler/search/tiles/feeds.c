@@ -56,6 +56,8 @@ const char *copy_obstacle(const Sketch *sketch, const Tiling *tiling, const Valu
         return "an earlier stage leaves it in shared memory";
     if (sketch->analysis.traits[load->id].collective || is_placed_by_earlier_nest(sketch, load))
         return "its subscripts depend on the computation";
+    if (load->free & sketch->analysis.halo_axes)
+        return "it is loaded for a halo";
     if (load->free & tiling->looped & ~deep_axis(tiling, product))
         return "one of its axes does not fit in a tile";
     if (tensor->outside && type_encode(tensor->type, tensor->outside->constant))

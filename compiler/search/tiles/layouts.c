@@ -5,7 +5,6 @@
 
 enum { MOST_RESULT_WORDS = 128, MOST_STREAMED_WORDS = 64, MOST_WAITING_WORDS = 256 };
 enum { MOST_SCANNED_WORDS = 16 }; /* each element of a recurrence takes several registers */
-enum { SHORT_WINDOW = 3 };
 
 /* Gives thread bit `bit` the lowest digit left along `index` that is worth `lowest` or more. */
 static bool place(Layout *layout, const int *sizes, int bit, int index, int lowest) {
@@ -89,16 +88,6 @@ Layout coalesced_layout(const Sketch *sketch, const Tiling *tiling, const Access
     return layout;
 }
 
-bool has_halo(const Tiling *tiling, const Access *access) {
-    const SlidingWindow *window = access->window;
-    if (!window || !access->major || access->contiguous < 0 || !tiling->unrolled || tiling->blocked)
-        return false;
-    /* Aligned vectors, with an element or so beside each, are as quick from L1. */
-    IndexSet along = window->members[window->carriers[access->contiguous]] & tiling->unrolled;
-    return access->misaligned || access->unproved ||
-           window_span(window, along, tiling->sizes) > SHORT_WINDOW;
-}
-
 static bool covers(const Tiling *tiling, IndexSet have, IndexSet wanted) {
     return tile_elements(wanted & ~have, tiling->sizes) == 1;
 }
@@ -107,8 +96,10 @@ Layout layout_for(const Sketch *sketch, const Tiling *tiling, const Value *value
                   IndexSet indices) {
     if (value && tiling->anchored[value->id] && covers(tiling, value->free, indices))
         return tiling->natural[value->id];
-    return streaming_layout(sketch, tiling->sizes, tiling->runs, indices,
-                            LANE_BITS + tiling->warp_bits);
+    const Halo *halo = halo_over(sketch, indices);
+    return halo ? halo_layout(sketch, tiling, halo)
+                : streaming_layout(sketch, tiling->sizes, tiling->runs, indices,
+                                   LANE_BITS + tiling->warp_bits);
 }
 
 Layout statement_layout(const Sketch *sketch, const Tiling *tiling, const Statement *statement) {
@@ -197,8 +188,13 @@ static void infer_value(const Sketch *sketch, Tiling *tiling, const Value *value
                         bool states_known) {
     tiling->anchored[value->id] = false;
     Product *product = tensor_product(tiling, value);
+    const Halo *halo = sketch->analysis.traits[value->id].halo;
     if (product) {
         infer_product(sketch, tiling, value, product);
+    } else if (halo) {
+        tiling->inputs[value->id] = halo_layout(sketch, tiling, halo);
+        hold(sketch, tiling,
+             (Holding){halo->source->free, tiling->inputs[value->id], 4, MOST_RESULT_WORDS});
     } else if (value->bound) {
         const Value *operand = value->operands[0];
         IndexSet indices = value->bound | (value->op == OP_REINDEX ? operand->free : value->free);

@@ -83,6 +83,8 @@ static const char *objection(const Sketch *sketch, const Value *value,
                              const Contraction *contraction) {
     if (sketch->options.multiplier.value == ATOM_FFMA)
         return "the schedule asks for fma";
+    if (value->free & halo_axes(sketch->program))
+        return "it is computed for a halo, whose size no instruction suits";
     if (sketch->short_rows)
         return "its rows are short and ragged";
     if (!atom_multiplies(sketch->target, FIRST_TENSOR_ATOM, contraction->type))

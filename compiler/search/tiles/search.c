@@ -92,7 +92,8 @@ static IndexSet pairable_tasks(const Sketch *sketch, const Tiling *tiling) {
         return 0;
     for (size_t i = 0; i < sketch->analysis.accesses.count; i++) {
         const Access *access = &sketch->analysis.accesses.items[i];
-        if (access->load && access->load->transient && access->major)
+        if (access->load && access->load->transient && access->major &&
+            !(access->free & sketch->analysis.halo_axes))
             tasks |= sketch->program->tasks & ~access->free;
     }
     FOR_EACH_INDEX (task, tasks)

@@ -27,8 +27,28 @@ static int next_size(const Sketch *sketch, const Tiling *tiling, int index, doub
     return whole < 2 * size && (whole % 16 == 0 || others >= 16) ? whole : 2 * size;
 }
 
-/* Grows the tile within `room`, each time along the index that pads it least, or else `first`, or
- * else the innermost. */
+/* What the halos hold for each point of the tile, once it has whole windows. */
+static double halo_overhead(const Sketch *sketch, const Tiling *tiling, int index, int size) {
+    enum { LONGEST_WINDOW = 8 };
+    double overhead = 1;
+    for (size_t i = 0; i < sketch->analysis.halos.count; i++) {
+        const SlidingWindow *window = &sketch->analysis.halos.items[i]->window;
+        if (!(window->sliding & sketch->program->tasks & INDEX_BIT(index)))
+            continue;
+        IndexSet members = window->members[window->carriers[index]];
+        int sizes[MAX_INDICES];
+        FOR_EACH_INDEX (other, members)
+            sizes[other] = sketch->program->tasks & INDEX_BIT(other)
+                               ? tiling->sizes[other]
+                               : (int)fmin(fmax(sketch->extents[other], 1), LONGEST_WINDOW);
+        sizes[index] = size;
+        overhead *= (double)window_span(window, members, sizes) / size;
+    }
+    return overhead;
+}
+
+/* Grows the tile within `room`, each time along the index that pads it least or saves most halo, or
+ * else `first`, or else the innermost. */
 static void spread(const Sketch *sketch, Tiling *tiling, IndexSet indices, int first, int room) {
     for (;;) {
         double taken = tile_elements(indices, tiling->sizes), least_growth = INFINITY;
@@ -38,7 +58,9 @@ static void spread(const Sketch *sketch, Tiling *tiling, IndexSet indices, int f
             if (next == size || taken / size * next > room)
                 continue;
             double growth = padded_extent(sketch, tiling, index, next) /
-                            padded_extent(sketch, tiling, index, size);
+                            padded_extent(sketch, tiling, index, size) *
+                            (halo_overhead(sketch, tiling, index, next) /
+                             halo_overhead(sketch, tiling, index, size));
             if (growth < least_growth || (growth == least_growth && best != first)) {
                 least_growth = growth;
                 best = index;

@@ -22,7 +22,7 @@ bool index_is_pinnable(const Sketch *sketch, int index) {
         if (stands_in || (!strncmp(other->name, entry->name, length) && other->name[length] == '%'))
             return false;
     }
-    return !is_remainder;
+    return !is_remainder && entry->kind != INDEX_HALO;
 }
 
 static bool check_pins(const Sketch *sketch) {
@@ -49,6 +49,7 @@ void settle_sizes(const Sketch *sketch, Tiling *tiling) {
             tiling->sizes[index] = pinned_size(sketch, index);
     if (sketch->options.warps.value)
         tiling->warp_bits = __builtin_ctz((unsigned)sketch->options.warps.value);
+    size_halos(sketch, tiling);
     tiling->looped = 0;
     FOR_EACH_INDEX (axis, sketch->analysis.used) {
         int64_t fixed = index_fixed_extent(sketch->program, axis);
@@ -235,7 +236,7 @@ bool choose_tiling(Sketch *sketch, int shared_budget) {
             break;
         if (tiling->warp_bits < 3 && !sketch->options.warps.value) {
             tiling->warp_bits++;
-        } else if (!shrink(sketch, tiling, worst->indices)) {
+        } else if (!shrink(sketch, tiling, without_halos(&sketch->analysis, worst->indices))) {
             /* Pins that only a lowered budget rules out lack shared memory, not registers. */
             if (!worst_holding(tiling, 1))
                 break;
@@ -268,6 +269,9 @@ bool tiling_verify(const Sketch *sketch, const Tiling *tiling) {
             return diagnose(sketch->diagnostics, SEVERITY_INTERNAL, NOWHERE,
                             "a layout does not fit its tile");
     }
+    if (!halos_hold_reads(sketch, tiling))
+        return diagnose(sketch->diagnostics, SEVERITY_INTERNAL, NOWHERE,
+                        "a halo does not hold all that is read of it");
     FOR_EACH_INDEX (index, sketch->analysis.single)
         if (tiling->sizes[index] != 1)
             return diagnose(sketch->diagnostics, SEVERITY_INTERNAL, NOWHERE,

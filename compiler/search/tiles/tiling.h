@@ -48,8 +48,11 @@ void size_for_streaming(const Sketch *sketch, Tiling *tiling);
 const Value *find_blocked_product(const Sketch *sketch, const ValueList *live);
 /* False, with nothing changed, unless the program is one matrix product of some size. */
 bool size_for_blocks(Sketch *sketch);
-/* The same, unless it reduces windows that overlap. */
+/* The same, unless it reads windows that overlap. */
 bool size_for_windows(const Sketch *sketch, Tiling *tiling);
+/* Once the tiles are chosen: whether a load is quicker from a halo in shared memory than from L1.
+ */
+bool gains_from_halo(const Sketch *sketch, const Access *access);
 /* Why the target or the program cannot have the tiling's pipeline, or NULL. */
 const char *pipeline_objection(const Sketch *sketch, const Tiling *tiling);
 /* How far the value that is furthest over its budget of registers is, as a share of that; or 0. */
@@ -60,6 +63,18 @@ void settle_sizes(const Sketch *sketch, Tiling *tiling);
 bool index_is_pinnable(const Sketch *sketch, int index);
 /* A tile longer than this would be mostly padding. */
 int longest_useful(const Sketch *sketch, int index);
+
+/* halos.c */
+
+/* Gives each halo axis a tile that holds all that the other indices' tiles read along it. */
+void size_halos(const Sketch *sketch, Tiling *tiling);
+bool halos_hold_reads(const Sketch *sketch, const Tiling *tiling);
+/* The least that a tile reads along the axis, if the tiles of the sum's indices start at 0. */
+int halo_start(const Halo *halo, int axis, const int *sizes);
+/* In which its source is computed. */
+Layout halo_layout(const Sketch *sketch, const Tiling *tiling, const Halo *halo);
+/* The innermost halo that has one of these indices for an axis, or NULL. */
+const Halo *halo_over(const Sketch *sketch, IndexSet indices);
 
 /* occupancy.c */
 
@@ -135,8 +150,6 @@ Layout streaming_layout(const Sketch *sketch, const int *sizes, const int *runs,
 bool is_staged(const Tiling *tiling, const Access *access, const int *sizes);
 Layout coalesced_layout(const Sketch *sketch, const Tiling *tiling, const Access *access,
                         const int *sizes);
-/* Whether all that a load's windows cover is copied to shared memory, and read from there. */
-bool has_halo(const Tiling *tiling, const Access *access);
 
 /* The layout in which to compute `value` over `indices`, or a writing statement. */
 Layout layout_for(const Sketch *sketch, const Tiling *tiling, const Value *value, IndexSet indices);

@@ -82,8 +82,7 @@ static bool is_in_buffer(const Build *build, const Access *access) {
 
 static TileOp *load_for_staging(Build *build, const Access *access) {
     const Staging *staging = schedule_of_access(build, access)->staging;
-    TileOp *load = create_access(build, access, staging->halo);
-    load->access.halo = staging->halo;
+    TileOp *load = create_access(build, access, false);
     load->access.neighbours = 0;
     load->has_layout = true;
     load->layout = layout_restrict(&staging->threads, load->indices);

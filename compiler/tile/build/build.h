@@ -128,6 +128,10 @@ void build_staged_loads(Build *build, const Value *term);
 /* Builds all that a writing statement reads, and returns the store, which is not yet in place. */
 TileOp *prepare_store(Build *build, const Statement *statement, bool in_place);
 
+/* halos.c: fills a halo's buffer, and makes all its reads. Returns that of `read`. */
+
+TileOp *build_halo(Build *build, const Value *read);
+
 /* reductions.c */
 
 TileOp *build_reduction(Build *build, const Value *value);

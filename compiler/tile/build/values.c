@@ -30,8 +30,7 @@ void classify_values(Build *build) {
     for (size_t i = 0; i < build->nest->access_count; i++) {
         const AccessSchedule *schedule = &build->nest->mapping.accesses[i];
         const Access *access = &build->analysis.accesses.items[i];
-        if (schedule->buffer >= 0 || schedule->ahead ||
-            (schedule->staging && schedule->staging->halo))
+        if (schedule->buffer >= 0 || schedule->ahead)
             for (int d = 0; d < program->tensors.items[access->tensor].rank; d++)
                 LIST_PUSH(build->arena, roots, access->subscripts[d]);
     }
@@ -128,7 +127,8 @@ static TileOp *compute(Build *build, const Value *value) {
     if (value->op == OP_STATE)
         return build_state(build, value);
     if (value->op == OP_REINDEX)
-        return build_gather(build, value);
+        return schedule_of(build, value)->halo ? build_halo(build, value)
+                                               : build_gather(build, value);
     if (op_is_scan(value->op))
         return build_scan(build, value);
     if (!value->bound)
