@@ -25,10 +25,11 @@ const Value *factor_load(const Value *factor) {
     return factor->op == OP_LOAD ? factor : NULL;
 }
 
-IndexSet deep_axis(const Tiling *tiling, const Value *product) {
-    return product && product == tiling->deep ? product->bound & tiling->looped : 0;
+IndexSet pipelined_axes(const Tiling *tiling, const Value *product) {
+    return product && tiling->loops[product->id] ? (product->free | product->bound) & tiling->looped
+                                                 : 0;
 }
 
 bool is_renewed(const Tiling *tiling, const Value *product, const Value *part) {
-    return part->transient || (part->free & deep_axis(tiling, product));
+    return part->transient || (part->free & pipelined_axes(tiling, product));
 }

@@ -46,6 +46,13 @@ typedef struct {
     Digit pair;       /* of the columns: neighbouring accumulators */
 } Product;
 
+/* A product with looped axes can have a pipelined loop of its own, with a round for each tile. */
+typedef enum {
+    LOOP_NONE,
+    LOOP_OUTER, /* it lies within no other pipelined loop */
+    LOOP_INNER, /* it may, and no pipelined loop lies within it */
+} ProductLoop;
+
 /* A tile that threads hold in registers. */
 typedef struct {
     IndexSet indices;
@@ -93,11 +100,8 @@ typedef struct {
     PipelineKind pipeline;
     Waves waves;
     IndexSet kept_together; /* tasks whose shared loads are worth more than sparing an exchange */
-    int paired_task; /* two CTAs take neighbouring tiles of it, and share the other loads; or -1 */
-    /* The product of the first fold whose summed axis takes several tiles, each with a stage of a
-     * ring; or NULL. */
-    const Value *deep;
-    double period_us;        /* from one chunk to the next, when all SMs are at work */
+    int paired_task;  /* two CTAs take neighbouring tiles of it, and share the other loads; or -1 */
+    double period_us; /* from one chunk to the next, when all SMs are at work */
     double chunks_in_flight; /* that just keep the memory busy; 0 unless that is the bound */
     int registers;           /* that a thread is expected to need */
     const char *bound;       /* what limits the speed */
@@ -108,6 +112,7 @@ typedef struct {
     Layout *natural; /* in which the value costs no conversion, if `anchored` */
     bool *anchored;
     Product **products; /* for each contraction */
+    ProductLoop *loops;
 
     Layout *states; /* by state */
     LIST(Holding) holdings;
@@ -124,8 +129,8 @@ Product *tensor_product(const Tiling *tiling, const Value *value);
 IndexSet product_operand_indices(const Product *product, const Value *value, int side);
 /* The load that a factor merely casts, or NULL. */
 const Value *factor_load(const Value *factor);
-/* The looped axis of `product` if that is the deep one, else none. */
-IndexSet deep_axis(const Tiling *tiling, const Value *product);
+/* The looped axes of `product`, which may be NULL, if it has a pipelined loop; else none. */
+IndexSet pipelined_axes(const Tiling *tiling, const Value *product);
 /* Whether a part of a factor is a new one each time that the product is made. */
 bool is_renewed(const Tiling *tiling, const Value *product, const Value *part);
 

@@ -23,6 +23,7 @@ typedef struct {
     Efforts efforts;
     int *passing; /* by state: registers of products that are free again once it is updated */
     double scratch_bytes;
+    double *loop_bytes; /* of a stage: by fold, and then by the id of a product */
 } Counter;
 
 static double elements_of(const Counter *counter, const Layout *layout, IndexSet indices) {
@@ -115,7 +116,47 @@ static double share_beyond_neighbour(const Counter *counter, const Access *acces
     return 1 - common;
 }
 
-/* The access is repeated as often as `user`, which is the load itself or the deep product. */
+/* Loops that follow the main one take turns in its stages. */
+static void count_stage(Counter *counter, const Value *user, double bytes) {
+    int fold = counter->analysis->traits[user->id].fold;
+    if (fold >= 0 && fold == first_fold(counter->program))
+        return;
+    double *own =
+        &counter->loop_bytes[user->op == OP_LOAD ? (size_t)fold
+                                                 : counter->program->stages.count + user->id];
+    if (*own == 0)
+        add_effort(counter, user, user->free | user->bound,
+                   (Effort){.issue = issue_cycles(counter, LOOP_INSTRUCTIONS)});
+    *own += bytes;
+    counter->efforts.stage_bytes = fmax(counter->efforts.stage_bytes, *own);
+}
+
+static double count_steps(const TiledKernel *kernel) {
+    int fold = first_fold(kernel->call.program);
+    double steps = 0;
+    for (size_t i = 0; i < kernel->analysis->live.count && fold >= 0; i++) {
+        const Value *value = kernel->analysis->live.items[i];
+        if (kernel->tiling->loops[value->id] && kernel->analysis->traits[value->id].fold == fold)
+            steps += kernel_tiles(kernel, pipelined_axes(kernel->tiling, value));
+    }
+    return fmax(steps, 1);
+}
+
+/* A product's loop reads a factor again for each tile of the result that the factor lacks. The L2
+ * cache, each half of which keeps its own copy, may not hold what all SMs read meanwhile. Returns
+ * the share of the factor's bytes that then come from memory. */
+static double evicted_share(const Counter *counter, const Access *access, const Value *product,
+                            double bytes) {
+    const TiledKernel *kernel = counter->kernel;
+    IndexSet tasks = counter->program->tasks;
+    double active = fmin(kernel_tiles(kernel, tasks), kernel->sms);
+    double distinct = fmax(active / kernel_tiles(kernel, tasks & ~access->free), 1);
+    double kept = distinct * bytes * kernel_tiles(kernel, access->free & ~tasks);
+    bool is_reread = kernel_tiles(kernel, product->free & ~tasks & ~access->free) > 1;
+    return is_reread && kept > counter->model->l2_megabytes * 1e6 / 2 ? distinct / active : 0;
+}
+
+/* The access is repeated as often as `user`, which is the load itself or a product with a loop. */
 static void count_access(Counter *counter, const Access *access, const Value *user, bool buffered) {
     const Tiling *tiling = counter->tiling;
     IndexSet indices =
@@ -147,12 +188,20 @@ static void count_access(Counter *counter, const Access *access, const Value *us
     if (buffered) {
         effort.requests *= is_gathered(counter, access) ? counter->model->gather_requests : 1;
         effort.buffered_bytes = effort.bytes;
+        count_stage(counter, user, effort.bytes);
         effort.shared = shared_cycles(counter, effort.bytes / 2);
     } else {
         effort.round_trips = access->load && access->major;
         effort.issue = issue_cycles(counter, loaded / tiling_threads(tiling) / 4);
     }
-    add_effort_in(counter, fold, indices, effort);
+    if (user && user != access->load) {
+        effort.memory_bytes = fmax(
+            effort.memory_bytes, effort.bytes * evicted_share(counter, access, user, effort.bytes));
+        indices |= user->free | user->bound;
+    }
+    int loops = 1 + (access->load ? counter->kernel->values[access->load->id].other_loops : 0);
+    for (int i = 0; i < loops; i++)
+        add_effort_in(counter, fold, indices, effort);
 }
 
 /* A scattered store holds an address for each subscript that it loads. */
@@ -272,6 +321,23 @@ static void count_halo_factor(Counter *counter, const Value *value, const Produc
     counter->efforts.registers += is_staged ? (int)fmin(elements / 2, COUNTLESS) : 0;
 }
 
+/* Whether the product's loop goes on in the registers of an earlier fold's sum. */
+static bool continues_state(const Counter *counter, const Value *product) {
+    const Analysis *analysis = counter->analysis;
+    if (!counter->tiling->loops[product->id] || product->type != TYPE_F32 ||
+        analysis->traits[product->id].uses != 1)
+        return false;
+    for (size_t i = 0; i < 2 * analysis->live.count; i++) {
+        const Value *sum = analysis->live.items[i / 2];
+        if (sum->op != OP_ADD || sum->operands[i % 2] != product)
+            continue;
+        const Value *other = sum->operands[!(i % 2)];
+        return other->op == OP_STATE && other->version == STATE_FINAL &&
+               other->free == product->free && analysis->traits[other->id].uses == 1;
+    }
+    return false;
+}
+
 static void count_product(Counter *counter, const Value *value, const Product *product) {
     const AtomInfo *atom = atom_info(product->atom);
     double sums = elements_of(counter, &product->result, value->free) *
@@ -290,8 +356,9 @@ static void count_product(Counter *counter, const Value *value, const Product *p
         count_operand(counter, value, product, side, products);
     for (int side = 0; side < 2 && counter->analysis->halos.count; side++)
         count_halo_factor(counter, value, product, side);
-    double own =
-        in_state ? sums - elements_of(counter, &product->result, value->free) : 1.125 * sums;
+    double own = in_state || continues_state(counter, value)
+                     ? sums - elements_of(counter, &product->result, value->free)
+                     : 1.125 * sums;
     hold_for(counter, value,
              own + (!in_state && counter->kernel->values[value->id].sums_in_i64 ? 2 * sums : 0));
 }
@@ -303,6 +370,10 @@ static void count_reduction(Counter *counter, const Value *value) {
     int partners = 1 << __builtin_popcount(threads / WARP_SIZE);
     double results = elements_of(counter, layout, value->free);
     IndexSet indices = value->free | value->bound;
+    /* Its partial results wait through all the products in its loop. */
+    if ((value->bound & counter->tiling->looped) && counter->tiling->on_tensor_cores &&
+        !accumulates(counter, value))
+        hold_for(counter, value, results);
     add_effort(counter, value, indices,
                (Effort){.issue = issue_cycles(counter, elements_of(counter, layout, indices))});
     Effort across = {.issue =
@@ -386,8 +457,10 @@ Efforts count_efforts(const TiledKernel *kernel) {
                        tiling,
                        1 << tiling->warp_bits,
                        {.registers = BASIC_REGISTERS},
-                       .passing = ARENA_ARRAY(program->arena, int, program->states.count)};
-    counter.efforts.steps = kernel_tiles(kernel, deep_axis(tiling, tiling->deep));
+                       .passing = ARENA_ARRAY(program->arena, int, program->states.count),
+                       .loop_bytes = ARENA_ARRAY(program->arena, double,
+                                                 program->stages.count + analysis->value_count)};
+    counter.efforts.steps = count_steps(kernel);
     counter.efforts.chunk.issue = issue_cycles(&counter, LOOP_INSTRUCTIONS * counter.efforts.steps);
     for (size_t i = analysis->live.count; i-- > 0;) {
         const Value *value = analysis->live.items[i];
@@ -401,8 +474,9 @@ Efforts count_efforts(const TiledKernel *kernel) {
         } else if (value->op == OP_LOAD && access_of_load(analysis, value)->entries) {
             count_lookup(&counter, access_of_load(analysis, value));
         } else if (value->op == OP_LOAD) {
-            count_access(&counter, access_of_load(analysis, value),
-                         role == ROLE_PIPELINED_DEEP ? tiling->deep : value, role != ROLE_PLAIN);
+            const Value *loop = kernel->values[value->id].loop;
+            count_access(&counter, access_of_load(analysis, value), loop ? loop : value,
+                         role != ROLE_PLAIN);
         } else if (analysis->traits[value->id].halo) {
             count_halo(&counter, value, analysis->traits[value->id].halo);
         } else if (value->op == OP_REINDEX) {
@@ -430,5 +504,7 @@ Efforts count_efforts(const TiledKernel *kernel) {
     }
     counter.efforts.registers += passing;
     counter.efforts.shared_bytes += counter.scratch_bytes;
+    counter.efforts.stage_bytes = fmax(
+        counter.efforts.stage_bytes, counter.efforts.chunk.buffered_bytes / counter.efforts.steps);
     return counter.efforts;
 }

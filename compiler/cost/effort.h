@@ -19,6 +19,7 @@ typedef struct {
 typedef struct {
     Effort chunk, item;
     double steps;        /* the pipeline stages that one chunk takes */
+    double stage_bytes;  /* of one, in the loop that has the largest */
     double shared_bytes; /* beside the pipeline's buffers */
     int registers;       /* of a thread */
 } Efforts;

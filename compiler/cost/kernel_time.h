@@ -8,7 +8,7 @@
 typedef struct {
     TiledKernel tiled;
     const bool *buffered;  /* by access: whether the pipeline does copy it */
-    bool lacks_pipeline;   /* some product loops over many tiles outside the main loop */
+    bool lacks_pipeline;   /* some product loops over many tiles without a pipeline */
     int split_fold;        /* the program's stage whose chunks are split among CTAs, or -1 */
     const int *bins_bytes; /* by tensor, as in TensorSchedule; or NULL */
     double plan_us;        /* under the tile scheduler's plan; not used in a stage graph */

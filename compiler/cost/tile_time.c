@@ -53,9 +53,7 @@ static double ring_stages(const TiledKernel *kernel, const Efforts *efforts) {
     double room = kernel->shared_bytes - efforts->shared_bytes;
     return kernel->pinned_stages
                ? kernel->pinned_stages
-               : fmax(fmin(floor(room * efforts->steps / efforts->chunk.buffered_bytes),
-                           kernel->most_stages),
-                      1);
+               : fmax(fmin(floor(room / efforts->stage_bytes), kernel->most_stages), 1);
 }
 
 static bool copies_through_registers(const Tiling *tiling) {
@@ -141,6 +139,7 @@ static double contended_item_us(const Tile *tile, double active) {
     const Effort *effort = &tile->efforts->item;
     return SOFT_MAX(tile->item_us,
                     transfer_us(effort->memory_bytes * active, model->memory_gb_per_s),
+                    0.7 * transfer_us(effort->buffered_bytes * active, model->l2_gb_per_s),
                     transfer_us(effort->bytes, sm_gb_per_s(model)));
 }
 
@@ -290,12 +289,12 @@ static double chunks_in_flight(const Tile *tile) {
 
 /* Only producer warps load for an item before the last one is done. */
 static bool starts_cold(const TiledKernel *kernel, const Efforts *efforts) {
-    return efforts->chunk.buffered_bytes > 0 && kernel->tiling->pipeline != PIPELINE_SPECIALIZED;
+    return efforts->stage_bytes > 0 && kernel->tiling->pipeline != PIPELINE_SPECIALIZED;
 }
 
 static int count_registers(const TiledKernel *kernel, const Efforts *efforts) {
     double staging = copies_through_registers(kernel->tiling)
-                         ? efforts->chunk.buffered_bytes / 4 / tiling_threads(kernel->tiling)
+                         ? efforts->stage_bytes / 4 / tiling_threads(kernel->tiling)
                          : 0;
     return efforts->registers + (int)fmin(staging, MOST_STAGING_REGISTERS) +
            (starts_cold(kernel, efforts) ? COPYING_REGISTERS : 0) +

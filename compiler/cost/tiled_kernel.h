@@ -13,14 +13,15 @@
 typedef enum {
     ROLE_PLAIN,          /* computed or loaded by ordinary instructions */
     ROLE_WITHIN_PRODUCT, /* the tensor cores do it as part of a product */
-    ROLE_PIPELINED,      /* a load that the pipeline is expected to copy, once for each chunk */
-    ROLE_PIPELINED_DEEP, /* the same, once for each tile of the deep product */
+    ROLE_PIPELINED,      /* a load that the pipeline is expected to copy */
 } ValueRole;
 
 typedef struct {
     ValueRole role;
-    bool accumulates; /* it is summed in the registers of a state, and needs none of its own */
-    bool sums_in_i64; /* a product of integers whose total might overflow an i32 */
+    bool accumulates;  /* it is summed in the registers of a state, and needs none of its own */
+    bool sums_in_i64;  /* a product of integers whose total might overflow an i32 */
+    const Value *loop; /* the product whose loop copies this load; or NULL if a fold does */
+    int other_loops;   /* of other products, which copy it again */
 } ValuePlan;
 
 typedef struct {

@@ -224,6 +224,12 @@ static void emit_role_body(Emitter *emitter, const TileBlock *body) {
     trace_leave(emitter);
 }
 
+static void trade_registers(Emitter *emitter, int role) {
+    int registers = emitter->frame->roles.items[role].registers;
+    if (registers)
+        EMIT_EFFECT(emitter, T_SET_REGISTERS, .mode = role == 0, .immediate = registers);
+}
+
 /* A role's threads count from 0. */
 static Block *emit_role(Emitter *emitter, int number, int first_warp) {
     Builder *builder = emitter->builder;
@@ -231,8 +237,8 @@ static Block *emit_role(Emitter *emitter, int number, int first_warp) {
     const TileOpList *ops = &emitter->tiles->body->ops;
     Reg thread = emitter->thread;
     branch_open(emitter);
-    if (role->registers)
-        EMIT_EFFECT(emitter, T_SET_REGISTERS, .mode = number == 0, .immediate = role->registers);
+    if (number == 0 || number + 1 == (int)emitter->frame->roles.count)
+        trade_registers(emitter, number);
     Reg busy = role->idle_warps ? int_less(builder, emitter->warp,
                                            int_constant(builder, first_warp + role->warps))
                                 : emit_bool(builder, true);
@@ -262,6 +268,8 @@ static Block *emit_roles(Emitter *emitter, int number, int first_warp) {
         return emit_role(emitter, number, first_warp);
     int end = first_warp + role->warps + role->idle_warps;
     branch_open(emitter);
+    if (number > 0)
+        trade_registers(emitter, number);
     Reg is_this = int_less(builder, emitter->warp, int_constant(builder, end));
     Block *own = emit_role(emitter, number, first_warp);
     emit_if(builder, is_this, own, emit_roles(emitter, number + 1, end));

@@ -9,7 +9,7 @@ typedef struct {
 } Odometer;
 
 static bool are_chunks(const Emitter *emitter, IndexSet indices) {
-    return emitter->program->indices.items[innermost(indices)].kind == INDEX_CHUNK;
+    return indices && emitter->program->indices.items[innermost(indices)].kind == INDEX_CHUNK;
 }
 
 /* A fold numbers its chunks in 32 bits. */

@@ -109,13 +109,16 @@ static json_t *report_shared_memory(const TileKernel *tiles) {
 static json_t *report_pipeline(const Lowered *lowered, const Sketch *sketch) {
     static const char *const overlap_names[] = {"none", "in flight", "deferred"};
     const Pipeline *pipeline = &sketch->pipeline;
+    Overlap overlap = OVERLAP_NONE;
+    for (size_t i = 0; i < pipeline->loops.count && !overlap; i++)
+        overlap = pipeline->loops.items[i].overlap;
     json_t *buffers = json_array();
     for (size_t i = 0; i < pipeline->buffers.count; i++)
         json_array_append_new(buffers, report_buffer(lowered, sketch, &pipeline->buffers.items[i]));
     return json_pack(
         "{s:s, s:s, s:s, s:i, s:i, s:i, s:o, s:o}", "kind",
         pipeline_names[pipeline->buffers.count ? sketch->tiling.pipeline : PIPELINE_BASIC], "waves",
-        waves_names[sketch->tiling.waves], "overlap", overlap_names[pipeline->overlap], "stages",
+        waves_names[sketch->tiling.waves], "overlap", overlap_names[overlap], "stages",
         chunk_stages(pipeline), "stage_bytes", bytes_per_stage(pipeline), "producer_warps",
         pipeline->producer_warps, "buffers", buffers, "shared_memory",
         report_shared_memory(lowered->tiles));

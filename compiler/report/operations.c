@@ -174,8 +174,12 @@ static json_t *report_value(const Sketch *sketch, const Value *value) {
                      atom_depth(product->atom, type), type_name(type));
     operation.layout = &product->result;
     if (lacks_pipeline(sketch, value)) {
-        operation.reason = "it is long, and outside the one fold whose loads are copied ahead";
-        operation.remedy = "make it part of that fold, or a program of its own";
+        bool is_split = sketch->work.split_stage >= 0;
+        operation.reason =
+            is_split ? "it is long, and no loads are copied ahead in the merge of a split fold"
+                     : "it is long, and no pipeline copies its loads ahead";
+        operation.remedy = is_split ? "make it part of that fold, or a program of its own"
+                                    : "make it a program of its own";
     }
     json_t *entry = report(sketch, &operation), *factors = json_array();
     for (int side = 0; side < 2; side++) {

@@ -9,15 +9,19 @@ static void plan_factors(const Sketch *sketch, const Value *product, ValuePlan *
     const Value *term = product->operands[0];
     plans[term->id].role = ROLE_WITHIN_PRODUCT;
     plans[term->operands[0]->id].role = plans[term->operands[1]->id].role = ROLE_WITHIN_PRODUCT;
-    if (sketch->analysis.traits[product->id].fold != first_fold(sketch->program))
+    if (!is_in_pipelined_fold(sketch, tiling, product) && !tiling->loops[product->id])
         return;
     ValueList parts = values_under(sketch->program, &term, 1);
     for (size_t i = 0; i < parts.count; i++) {
         const Value *part = parts.items[i];
-        if (part->op == OP_LOAD && is_renewed(tiling, product, part) &&
-            !copy_obstacle(sketch, tiling, product, part))
-            plans[part->id].role =
-                part->free & tiling->looped ? ROLE_PIPELINED_DEEP : ROLE_PIPELINED;
+        if (part->op != OP_LOAD || !is_renewed(tiling, product, part) ||
+            copy_obstacle(sketch, tiling, product, part))
+            continue;
+        ValuePlan *plan = &plans[part->id];
+        plan->role = ROLE_PIPELINED;
+        plan->other_loops +=
+            plan->loop && tiling->loops[plan->loop->id] == tiling->loops[product->id];
+        plan->loop = part->free & tiling->looped ? product : NULL;
     }
 }
 

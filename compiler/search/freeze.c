@@ -42,10 +42,6 @@ static int ring_number(const Pipeline *pipeline, RingKind kind) {
     return number;
 }
 
-static RingSet ring_bit(const Pipeline *pipeline, RingKind kind) {
-    return pipeline->rings[kind].stages ? RING_BIT(ring_number(pipeline, kind)) : 0;
-}
-
 static Mirror mirror_of(const Sketch *sketch, const Access *access, const Boxes *boxes) {
     Mirror mirror = {access->tensor,
                      .location = access->load ? access->load->location : access->store->location,
@@ -59,6 +55,7 @@ static Mirror freeze_buffer(const Sketch *sketch, const Buffer *buffer) {
     const Access *access = access_of_load(&sketch->analysis, buffer->load);
     Mirror mirror = mirror_of(sketch, access, &buffer->boxes);
     mirror.ring = ring_number(&sketch->pipeline, buffer->ring);
+    mirror.loop = buffer->loop;
     mirror.streamed = buffer->streamed;
     mirror.multicast = buffer->multicast;
     mirror.zero_filled = buffer->zero_filled;
@@ -78,9 +75,9 @@ static Mirror freeze_buffer(const Sketch *sketch, const Buffer *buffer) {
         vectors[index] = size / mirror.spans[index];
     }
     runs[access->contiguous] = 1;
-    mirror.vectors =
-        streaming_layout(sketch, vectors, runs, access->free,
-                         LANE_BITS + __builtin_ctz((unsigned)sketch->pipeline.copying_warps));
+    int warps = sketch->pipeline.copying_warps[sketch->pipeline.rings[buffer->ring].producer];
+    mirror.vectors = streaming_layout(sketch, vectors, runs, access->free,
+                                      LANE_BITS + __builtin_ctz((unsigned)warps));
     return mirror;
 }
 
@@ -93,9 +90,21 @@ static Mirror freeze_outlet(const Sketch *sketch, const Access *access, const Ou
     return mirror;
 }
 
+/* Only the first fold, for which the cost model counts the loads in flight, is throttled. */
+static LoopSchedule freeze_loop(const Sketch *sketch, const PipelinedLoop *loop) {
+    const Pipeline *pipeline = &sketch->pipeline;
+    Pipelining pipelining = {sketch->tiling.pipeline, .overlap = loop->overlap,
+                             .peeled = loop->peels};
+    FOR_EACH_RING (kind, loop->rings)
+        pipelining.rings |=
+            pipeline->rings[kind].stages ? RING_BIT(ring_number(pipeline, (RingKind)kind)) : 0;
+    if (!loop->product && loop->fold == first_fold(sketch->program))
+        pipelining.window = pipeline->rings[RING_MAIN].window;
+    return (LoopSchedule){greatest(loop->fold, 0), loop->product, pipelining};
+}
+
 static void freeze_pipeline(const Sketch *sketch, NestSchedule *nest) {
     const Pipeline *pipeline = &sketch->pipeline;
-    PipelineKind kind = sketch->tiling.pipeline;
     for (size_t i = 0; i < pipeline->buffers.count; i++)
         LIST_PUSH(sketch->arena, nest->buffers, freeze_buffer(sketch, &pipeline->buffers.items[i]));
     for (size_t i = 0; i < sketch->analysis.accesses.count; i++)
@@ -106,17 +115,8 @@ static void freeze_pipeline(const Sketch *sketch, NestSchedule *nest) {
     if (!pipeline->buffers.count)
         return;
 
-    RingSet rings = ring_bit(pipeline, RING_MAIN) | ring_bit(pipeline, RING_LATE) |
-                    ring_bit(pipeline, RING_ITEM);
-    int window = pipeline->rings[RING_MAIN].stages ? pipeline->rings[RING_MAIN].window : 0;
-    LIST_PUSH(sketch->arena, nest->loops,
-              (LoopSchedule){pipeline->fold, .pipelining = {kind, rings, window, pipeline->overlap,
-                                                            pipeline->peels}});
-    if (pipeline->rings[RING_DEEP].stages)
-        LIST_PUSH(sketch->arena, nest->loops,
-                  (LoopSchedule){pipeline->fold,
-                                 sketch->tiling.deep,
-                                 {kind, .rings = ring_bit(pipeline, RING_DEEP)}});
+    for (size_t i = 0; i < pipeline->loops.count; i++)
+        LIST_PUSH(sketch->arena, nest->loops, freeze_loop(sketch, &pipeline->loops.items[i]));
     nest->spare_registers =
         least(register_limit(sketch, &sketch->tiling) - sketch->tiling.registers, MOST_EARLY_WORDS);
 }
@@ -152,11 +152,11 @@ static bool copies_wait(const Sketch *sketch) {
             return false;
         copies = true;
     }
-    FOR_EACH_INDEX (index, copies ? fold_chunks(&program->stages.items[sketch->pipeline.fold]) |
+    FOR_EACH_INDEX (index, copies ? fold_chunks(&program->stages.items[first_fold(program)]) |
                                         (program->tasks & ~sketch->graph->tasks)
                                   : 0)
         copies &= index_fixed_extent(program, index) > 0;
-    for (int i = 0; copies && i <= sketch->pipeline.fold; i++)
+    for (int i = 0; copies && i <= first_fold(program); i++)
         for (size_t k = 0; k < program->stages.items[i].body.count; k++)
             copies &= !statement_writes(program->stages.items[i].body.items[k]);
     return copies;
@@ -220,12 +220,12 @@ static void freeze_stream_k(const Sketch *sketch, TileScheduler *scheduler) {
         return;
     bool has_window = ring->stages && ring->window;
     scheduler->plans_first =
-        pipeline->producer_warps == pipeline->copying_warps && !sketch->options.pdl.value;
+        pipeline->producer_warps == pipeline->copying_warps[0] && !sketch->options.pdl.value;
     scheduler->warms_cache = scheduler->plans_first && has_window && !ring->has_vectors &&
                              folds_ragged_ranges(sketch) &&
                              !bounds_indices(sketch->program, sketch->program->tasks);
     scheduler->throttled =
-        has_window && pipeline->copying_warps == 1 && !scheduler->rules.piece_chunks;
+        has_window && pipeline->copying_warps[0] == 1 && !scheduler->rules.piece_chunks;
 }
 
 static TileScheduler freeze_scheduler(const Sketch *sketch) {
@@ -266,17 +266,21 @@ static KernelFrame freeze_frame(const Sketch *sketch) {
     LIST_PUSH(sketch->arena, frame.roles,
               (Role){1 << sketch->tiling.warp_bits,
                      .registers = pipeline->trades_registers ? CONSUMER_REGISTERS : 0});
-    if (pipeline->producer_warps)
+    int idle = pipeline->producer_warps;
+    for (int i = 0; i < RING_COUNT && idle && pipeline->copying_warps[i]; i++) {
+        idle -= pipeline->copying_warps[i];
+        bool trades = pipeline->trades_registers && i == 0;
         LIST_PUSH(sketch->arena, frame.roles,
-                  (Role){pipeline->copying_warps,
-                         pipeline->producer_warps - pipeline->copying_warps,
-                         pipeline->trades_registers ? PRODUCER_REGISTERS : 0});
+                  (Role){pipeline->copying_warps[i], .registers = trades ? PRODUCER_REGISTERS : 0});
+    }
+    frame.roles.items[frame.roles.count - 1].idle_warps = idle;
     for (RingKind kind = RING_MAIN; kind < RING_COUNT; kind++)
         if (pipeline->rings[kind].stages)
-            LIST_PUSH(sketch->arena, frame.rings,
-                      (RingSchedule){ring_names[kind], pipeline->rings[kind].stages,
-                                     pipeline->producer_warps > 0, kind == RING_ITEM,
-                                     pipeline->rings[kind].sub_buffers});
+            LIST_PUSH(
+                sketch->arena, frame.rings,
+                (RingSchedule){ring_names[kind], pipeline->rings[kind].stages,
+                               pipeline->producer_warps ? 1 + pipeline->rings[kind].producer : 0,
+                               kind == RING_ITEM, pipeline->rings[kind].sub_buffers});
     return frame;
 }
 

@@ -183,7 +183,7 @@ static bool might_gain_as_graph(const Sketch *sketch) {
            (sketch->work.split_stage < 0 || sketch->work.selection->problem->counted);
 }
 
-/* One kernel has one pipelined fold, and a stage graph has one in each nest. */
+/* The folds of one nest share its tiles, while a stage graph has tiles for each. */
 static Lowered *lower_as_quicker(Sketch *sketch) {
     Sketch *apart = sketch_copy(sketch);
     Lowered *one = lower_as_one(sketch);

@@ -19,19 +19,24 @@ Fit product_fit(const Product *product) {
 }
 
 static ProductPart part_of(const Pipeline *pipeline, const Value *value) {
-    for (size_t i = 0; i < pipeline->tails.count; i++)
-        if (pipeline->tails.items[i].product == value)
-            return PRODUCT_TAIL;
-    for (size_t i = 0; i < pipeline->heads.count; i++)
-        if (pipeline->heads.items[i] == value)
-            return PRODUCT_HEAD;
+    for (size_t i = 0; i < pipeline->loops.count; i++) {
+        const PipelinedLoop *loop = &pipeline->loops.items[i];
+        for (size_t k = 0; k < loop->tails.count; k++)
+            if (loop->tails.items[k] == value)
+                return PRODUCT_TAIL;
+        for (size_t k = 0; k < loop->heads.count; k++)
+            if (loop->heads.items[k] == value)
+                return PRODUCT_HEAD;
+    }
     return PRODUCT_ALONE;
 }
 
-static const ProductSchedule *freeze_product(const Sketch *sketch, const Value *value,
-                                             const Product *product) {
+static const ProductSchedule *freeze_product(const Sketch *sketch, const Tiling *tiling,
+                                             const Value *value, const Product *product) {
     ProductSchedule *frozen = ARENA_NEW(sketch->arena, ProductSchedule);
-    *frozen = (ProductSchedule){product_fit(product), .part = part_of(&sketch->pipeline, value)};
+    *frozen = (ProductSchedule){
+        product_fit(product),
+        .part = tiling == &sketch->tiling ? part_of(&sketch->pipeline, value) : PRODUCT_ALONE};
     for (int side = 0; side < 2; side++) {
         const Operand *operand = &product->operands[side];
         Staging staging = {operand->staging, .written = operand->staged_as};
@@ -47,11 +52,11 @@ static const ProductSchedule *freeze_product(const Sketch *sketch, const Value *
 /* A reindexing along a looped axis gathers its result in variables, so it needs a layout too. */
 static ValueSchedule freeze_value(const Sketch *sketch, const Tiling *tiling, const Value *value) {
     const Product *product = tensor_product(tiling, value);
-    ValueSchedule frozen = {.anchored = tiling->anchored[value->id],
-                            .accumulates =
-                                value->bound && accumulator_of(sketch, tiling, value) >= 0,
-                            .atom = product ? product->atom : atom_within_threads(sketch, value),
-                            .product = product ? freeze_product(sketch, value, product) : NULL};
+    ValueSchedule frozen = {
+        .anchored = tiling->anchored[value->id],
+        .accumulates = value->bound && accumulator_of(sketch, tiling, value) >= 0,
+        .atom = product ? product->atom : atom_within_threads(sketch, value),
+        .product = product ? freeze_product(sketch, tiling, value, product) : NULL};
     if (frozen.anchored)
         frozen.layout = tiling->natural[value->id];
     if (sketch->analysis.traits[value->id].halo)

@@ -69,19 +69,33 @@ static int place_by_live_range(const Allocator *allocator, BufferKind kind, int 
     return end;
 }
 
-/* The buffers of one nest lie side by side in a stage. */
+/* Whether `other` lies before `buffer` in a stage; `is_earlier` if it was declared before. */
+static bool lies_before(const TileBuffer *other, const TileBuffer *buffer, bool is_earlier) {
+    if (!other->mirror || other->mirror->ring != buffer->mirror->ring ||
+        other->nest != buffer->nest)
+        return false;
+    return other->mirror->loop == buffer->mirror->loop ? is_earlier
+                                                       : other->mirror->loop == SEVERAL_LOOPS;
+}
+
+/* A stage starts with the buffers that several loops fill. Each loop's own follow, side by side. */
 static int place_ring(const Allocator *allocator, int number, int start) {
     TileRing *ring = &allocator->kernel->rings[number];
-    int filled[MOST_KERNEL_NESTS] = {0};
     ring->offset = start;
     ring->stage_bytes = 0;
     for (size_t i = 0; i < allocator->buffers.count; i++) {
         TileBuffer *buffer = &allocator->buffers.items[i]->buffer;
         if (!buffer->mirror || buffer->mirror->ring != number)
             continue;
-        buffer->offset = filled[buffer->nest];
-        filled[buffer->nest] += round_up(buffer->mirror->boxes.layout.bytes, SWIZZLE_ALIGN);
-        ring->stage_bytes = greatest(ring->stage_bytes, filled[buffer->nest]);
+        buffer->offset = 0;
+        for (size_t k = 0; k < allocator->buffers.count; k++) {
+            const TileBuffer *other = &allocator->buffers.items[k]->buffer;
+            if (lies_before(other, buffer, k < i))
+                buffer->offset += round_up(other->mirror->boxes.layout.bytes, SWIZZLE_ALIGN);
+        }
+        ring->stage_bytes =
+            greatest(ring->stage_bytes,
+                     buffer->offset + round_up(buffer->mirror->boxes.layout.bytes, SWIZZLE_ALIGN));
     }
     return start + allocator->kernel->frame.rings.items[number].stages * ring->stage_bytes;
 }

@@ -8,7 +8,6 @@
 
 typedef struct {
     TileOpList buffers;  /* those of rings, in the order in which they are declared */
-    bool *used;          /* by id, for those */
     TileOpList awaiting; /* reads of staged loads, which follow all their writes */
 } Promoter;
 
@@ -164,30 +163,38 @@ static void give_scratch(TileBuilder *builder, TileOp *op) {
         operands[GATHER_SOURCE] = publish(builder, operands[GATHER_SOURCE], &op->gather.input);
 }
 
-static void note_buffer(TileOp *op, void *context) {
-    if (op->opcode == TILE_LOAD && op->operands.items[LOAD_BUFFER])
-        ((Promoter *)context)->used[op->operands.items[LOAD_BUFFER]->id] = true;
+static void strike_if_read(TileOp *op, void *context) {
+    TileOp **wanted = context;
+    if (op->opcode == TILE_LOAD && op->operands.items[LOAD_BUFFER] == *wanted)
+        *wanted = NULL;
 }
 
-static bool is_filled_by(const Promoter *promoter, const TileOp *buffer, const TileOp *loop) {
-    return promoter->used[buffer->id] && (loop->loop.rings & RING_BIT(tile_ring_of(buffer))) &&
-           buffer->buffer.nest == tile_nest_number(loop->block);
+/* The buffers of the loop's rings that are read within it. */
+static TileOpList buffers_filled_by(const Promoter *promoter, Arena *arena, const TileOp *loop) {
+    TileOpList filled = {0};
+    for (size_t i = 0; i < promoter->buffers.count; i++) {
+        TileOp *unread = promoter->buffers.items[i];
+        if (loop->loop.rings & RING_BIT(tile_ring_of(unread)))
+            tile_walk(loop->regions.items[FOR_BODY], strike_if_read, &unread);
+        if (!unread)
+            LIST_PUSH(arena, filled, promoter->buffers.items[i]);
+    }
+    return filled;
 }
 
 /* A copy brings whole boxes or vectors, and with them whatever lies beyond the ranges. */
-static void zero_edges(const Promoter *promoter, TileBuilder *builder, const TileOp *loop) {
+static void zero_edges(TileBuilder *builder, const TileOpList *buffers) {
     IndexSet edges = 0;
-    for (size_t i = 0; i < promoter->buffers.count; i++)
-        if (is_filled_by(promoter, promoter->buffers.items[i], loop))
-            edges |= promoter->buffers.items[i]->buffer.mirror->zero_filled;
+    for (size_t i = 0; i < buffers->count; i++)
+        edges |= buffers->items[i]->buffer.mirror->zero_filled;
     if (!edges)
         return;
     TileOp *covered = tile_emit(builder, &(TileOp){TILE_MASK, .type = TYPE_BOOL, .masked = edges,
                                                    .mask.kind = MASK_COVERED});
     TileOp *branch = tile_open_if(builder, tile_scalar(builder, OP_NOT, covered, NULL));
-    for (size_t i = 0; i < promoter->buffers.count; i++) {
-        TileOp *buffer = promoter->buffers.items[i];
-        if (is_filled_by(promoter, buffer, loop) && buffer->buffer.mirror->zero_filled)
+    for (size_t i = 0; i < buffers->count; i++) {
+        TileOp *buffer = buffers->items[i];
+        if (buffer->buffer.mirror->zero_filled)
             tile_emit(builder, &(TileOp){TILE_WRITE, TILE_OPERANDS(buffer),
                                          .masked = buffer->buffer.mirror->zero_filled});
     }
@@ -195,16 +202,14 @@ static void zero_edges(const Promoter *promoter, TileBuilder *builder, const Til
 }
 
 /* Nothing is fetched for the part of a chunk that lies beyond the fold's range. */
-static void copy_in(const Promoter *promoter, TileBuilder builder, const TileOp *loop) {
+static void copy_in(TileBuilder builder, const TileOp *loop, const TileOpList *buffers) {
     TileBlock *body = builder.block = loop->regions.items[FOR_BODY];
     const NestTiles *nest = tile_nest(builder.kernel, body);
     TileOpList rest = body->ops;
     body->ops = (TileOpList){0};
-    for (size_t i = 0; i < promoter->buffers.count; i++) {
-        TileOp *buffer = promoter->buffers.items[i];
+    for (size_t i = 0; i < buffers->count; i++) {
+        TileOp *buffer = buffers->items[i];
         IndexSet chunks = 0;
-        if (!is_filled_by(promoter, buffer, loop))
-            continue;
         FOR_EACH_INDEX (index, buffer->indices)
             chunks |=
                 nest->program->indices.items[index].kind == INDEX_CHUNK ? INDEX_BIT(index) : 0;
@@ -212,7 +217,7 @@ static void copy_in(const Promoter *promoter, TileBuilder builder, const TileOp 
                   &(TileOp){TILE_COPY, TILE_OPERANDS(buffer), .type = TYPE_I32, .masked = chunks})
             ->location = buffer->location;
     }
-    zero_edges(promoter, &builder, loop);
+    zero_edges(&builder, buffers);
     for (size_t i = 0; i < rest.count; i++)
         tile_append(&builder, rest.items[i]);
 }
@@ -238,16 +243,18 @@ static void promote(TileBuilder *builder, TileOp *op, void *context) {
         if (op->opcode == TILE_CONTRACT)
             promote_factors(builder, op);
         give_scratch(builder, op);
+        TileOpList filled = op->opcode == TILE_FOR
+                                ? buffers_filled_by(promoter, builder->kernel->arena, op)
+                                : (TileOpList){0};
         tile_rewrite_regions(builder, op, promote, promoter);
-        if (op->opcode == TILE_FOR && op->loop.rings)
-            copy_in(promoter, *builder, op);
+        if (filled.count)
+            copy_in(*builder, op, &filled);
         tile_append(builder, op);
     }
 }
 
 void promote_to_shared(TileKernel *kernel) {
-    Promoter promoter = {.used = TILE_TABLE(kernel, bool)};
-    tile_walk(kernel->body, note_buffer, &promoter);
+    Promoter promoter = {0};
     tile_rewrite(&(TileBuilder){.kernel = kernel}, kernel->body, promote, &promoter);
     tile_remove_dead(kernel);
 }

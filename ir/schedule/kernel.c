@@ -197,8 +197,8 @@ static const char *nest_fault(const KernelFrame *frame, const NestSchedule *nest
                       : !is_fold(program, nest->loops.items[i].stage))
             return "a loop is neither a fold's nor a reduction's";
         RingSet rings = nest->loops.items[i].pipelining.rings;
-        if ((rings & filled) || rings >> frame->rings.count)
-            return "a loop has a ring that does not exist, or that another loop has";
+        if (rings >> frame->rings.count)
+            return "a loop has a ring that does not exist";
         if (pipelining_fault(frame, &nest->loops.items[i].pipelining))
             return pipelining_fault(frame, &nest->loops.items[i].pipelining);
         filled |= rings;
@@ -207,7 +207,13 @@ static const char *nest_fault(const KernelFrame *frame, const NestSchedule *nest
          buffer < nest->buffers.items + nest->buffers.count; buffer++) {
         if (mirror_fault(buffer))
             return mirror_fault(buffer);
-        if (buffer->ring >= 0 && !(filled & RING_BIT(buffer->ring)))
+        if (buffer->ring < 0)
+            continue;
+        if (buffer->loop < SEVERAL_LOOPS || buffer->loop >= (int)nest->loops.count)
+            return "a buffer has no such loop";
+        RingSet rings =
+            buffer->loop < 0 ? filled : nest->loops.items[buffer->loop].pipelining.rings;
+        if (!(rings & RING_BIT(buffer->ring)))
             return "no loop fills a buffer's ring";
     }
     if ((nest->split_stage >= 0) != (nest->slicings.count > 0))

@@ -53,7 +53,8 @@ typedef struct {
     bool peeled; /* the tiles that lie within every range run a copy of the body without masks */
 } Pipelining;
 
-/* The loop of a fold, or the one over the looped axis of a reduction. */
+/* The loop of a fold, or the innermost over the looped axes that a product sums. If it sums none,
+ * its loop has one round. Loops that share a ring never lie within each other. */
 typedef struct {
     int stage;
     const Value *reduction; /* or NULL for the fold */
@@ -218,7 +219,9 @@ typedef struct {
 typedef struct {
     int warps;
     int idle_warps; /* more, which only give up their registers */
-    int registers;  /* that each thread keeps after setmaxnreg; or 0 */
+    /* That each thread keeps after setmaxnreg; or 0. A whole warpgroup must execute the same one,
+     * so a producer's number holds for the roles after it too. */
+    int registers;
 } Role;
 
 /* What the Schedule and the Tile IR both say of a kernel as a whole. */

@@ -12,6 +12,7 @@ enum {
     TICKET_STAGES = 2,  /* of the ring in which one role hands tile numbers to the others */
     MOST_RINGS = 16,
     MOST_SUB_BUFFERS = 4,
+    SEVERAL_LOOPS = -1,
 };
 
 /* Bit n stands for ring n of a kernel. */
@@ -50,7 +51,10 @@ typedef struct {
     Boxes boxes; /* only its layout, unless the atom is TMA */
 
     /* Copies in. */
-    int ring;             /* or -1 for a copy out */
+    int ring; /* or -1 for a copy out */
+    /* The loop of its nest that fills it, or SEVERAL_LOOPS. Buffers of different loops share the
+     * same bytes of a stage. */
+    int loop;
     bool streamed;        /* no other task tile reads the same elements */
     bool multicast;       /* each CTA of a pair copies half of it to both */
     IndexSet zero_filled; /* its readers first zero it beyond the ranges of these indices */

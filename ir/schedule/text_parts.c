@@ -76,6 +76,7 @@ void syntax_mirror(Syntax *syntax, const KernelFrame *frame, Mirror *mirror) {
     mirror->ring = syntax_key(syntax, "ring", mirror->ring >= 0)
                        ? syntax_ring(syntax, frame, mirror->ring)
                        : -1;
+    SYNTAX_INT(syntax, mirror, loop);
     syntax_shared_layout(syntax, &mirror->boxes.layout);
     describe_map(syntax, &mirror->boxes);
     SYNTAX_FLAG(syntax, mirror, streamed);

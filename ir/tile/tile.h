@@ -62,7 +62,8 @@ typedef enum {
     /* Control. */
     /* (first?, end?, step?) {body, interior?, drain?}: for each tile along `axes`, whose number is
      * its value. Runs of tiles within every range take `interior`, and are followed by `drain`,
-     * with their last tile in hand. With a drain, any other tile is a run by itself. */
+     * with their last tile in hand. With a drain, any other tile is a run by itself. Without axes
+     * there is one round. */
     TILE_FOR,
     /* (number?) {body}: with that tile along `axes` in hand. A halo axis has no numbered tiles:
      * its tile starts at what `expression` is at the first point of the tiles in hand. */

@@ -44,10 +44,10 @@ static const TileOp *find_owner(const TileOp *op, TileOpcode opcode) {
     return op;
 }
 
-static bool is_filled_around(const TileOp *op, int ring) {
+static bool is_filled_around(const TileOp *op, RingSet rings) {
     do
         op = find_owner(op, TILE_FOR);
-    while (op && !(op->loop.rings & RING_BIT(ring)));
+    while (op && !(op->loop.rings & rings));
     return op;
 }
 
@@ -130,7 +130,7 @@ static const char *access_fault(const Verifier *verifier, const TileOp *op) {
         return "it goes by way of a buffer that mirrors no tensor";
     int ring = tile_ring_of(operand(op, LOAD_BUFFER));
     if (operand(op, LOAD_BUFFER) &&
-        (op->opcode == TILE_LOAD ? ring < 0 || !is_filled_around(op, ring) : ring >= 0))
+        (op->opcode == TILE_LOAD ? ring < 0 || !is_filled_around(op, RING_BIT(ring)) : ring >= 0))
         return "no loop around it fills its buffer, or nothing copies that out";
     return op->opcode == TILE_STORE && (!operand(op, STORE_VALUE) || tensor->role == ROLE_INPUT)
                ? "it stores nothing, or to an input"
@@ -207,8 +207,10 @@ static const char *opcode_fault(const Verifier *verifier, const TileOp *op) {
         for (size_t i = 0; i < op->operands.count; i++)
             if (!is_single(operand(op, i), TYPE_I64))
                 return "a tile's number is no single integer";
-        if (!op->axes || (op->opcode == TILE_AT && !operand(op, 0) == !op->expression))
+        if (op->opcode == TILE_AT && (!op->axes || !operand(op, 0) == !op->expression))
             return "it has no axis, or no tile along it";
+        if (op->opcode == TILE_FOR && is_filled_around(op, op->loop.rings))
+            return "a loop around it has the same ring";
         return op->opcode == TILE_FOR ? pipelining_fault(&verifier->kernel->frame, &op->loop)
                                       : NULL;
     case TILE_IF:

@@ -2,21 +2,25 @@
 
 from dataclasses import dataclass
 
+from .accesses import in_memory
 from .chains import add_chain, add_indices
+from .contractions import contraction, factor, sides
 from .draws import Draws, Record
+from .expressions import real
 from .folds import add_fold
 from .indices import add_matrix_tasks, add_tasks
 from .program import Index, Program
 from .reshares import hand_on, use
-from .schedules import add_schedule, emulator_options
+from .schedules import add_looping_schedule, add_schedule, emulator_options
 from .scope import Named, Scope
-from .statements import definitions, store_text, with_axes, writers
+from .statements import definitions, name, store_text, with_axes, writers
 from .stencils import add_stencils
 
 # Points that a statement may cover. Tensor cores make a point cheap.
 STREAMING_BUDGETS = {2_000: 3, 20_000: 3, 70_000: 1}
 MATRIX_BUDGETS = {400_000: 5, 2_000_000: 1}
 LARGE_BUDGETS = {3_000_000: 3, 6_000_000: 1}
+LOOPING_BUDGET = 1_200_000
 CHAIN_BUDGETS = {500: 3, 4_000: 4, 30_000: 1}
 
 
@@ -121,7 +125,34 @@ def general_program(draws: Draws) -> Program:
     return program
 
 
-FAMILIES = {"general": general_program, "chains": chain_program, "stencils": stencil_program}
+def nested_products(outer: Scope) -> None:
+    """One product is a factor of another, as in an MLP."""
+    body = outer.body(None)
+    scope = with_axes(body)
+    axis = scope.another_axis()
+    hidden = name(body.within(axis), f"bf16({contraction(body.within(axis).deeper(), real)})")
+    weights = factor(scope.within(axis), "bf16", in_memory([*sides(scope)[1], axis]), real)
+    store_text(scope, f"sum({axis.name}: {hidden} * {weights}) / 8", is_real=True)
+    close_map(body)
+
+
+def looping_program(draws: Draws) -> Program:
+    oddness = draws.weighted({0.01: 6, 0.1: 2, 1: 1})
+    program = Program(draws, True, True, oddness, LOOPING_BUDGET)
+    add_matrix_tasks(program)
+    scope = Scope(program)
+    for _ in draws.several("stage", 1, 0.8, 0.25):
+        draws.weighted({fold_stages: 5, map_stage: 3, nested_products: 2})(scope)
+    add_looping_schedule(program)
+    return program
+
+
+FAMILIES = {
+    "general": general_program,
+    "chains": chain_program,
+    "stencils": stencil_program,
+    "loops": looping_program,
+}
 
 
 def generate(source: int | Record, family: str = "general") -> Case:

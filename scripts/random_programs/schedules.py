@@ -53,6 +53,12 @@ def tile_key(index: Index) -> Key:
     return 0.3, [size for size in TILE_SIZES if size <= 4 * max(index.longest, 1)]
 
 
+def add_pins(program: Program, keys: dict[str, Key], odds: float) -> None:
+    for key, (probability, values) in keys.items():
+        for _ in program.draws.several(key, probability * odds):
+            program.add("schedule", f"{key}: {program.draws.pick(values)}")
+
+
 def add_schedule(program: Program) -> None:
     tiles = {f"tile.{index.name}": tile_key(index) for index in program.tasks + program.axes}
     # Each of the general keys can take a kernel off its fast paths.
@@ -68,9 +74,14 @@ def add_schedule(program: Program) -> None:
     )
     for _ in program.draws.several("schedule", 0.9 if program.large or is_graph else 0.5):
         for keys, odds in groups:
-            for key, (probability, values) in keys.items():
-                for _ in program.draws.several(key, probability * odds):
-                    program.add("schedule", f"{key}: {program.draws.pick(values)}")
+            add_pins(program, keys, odds)
+
+
+def add_looping_schedule(program: Program) -> None:
+    """The tiles are shorter than most axes. Pins also keep the program one nest."""
+    add_pins(program, {f"tile.{axis.name}": (0.6, [32, 64, 16]) for axis in program.axes}, 1)
+    for keys, odds in [(KEYS, 0.3), (PRODUCT_KEYS, 0.7), (PLAN_KEYS, 0.4)]:
+        add_pins(program, keys, odds)
 
 
 def emulator_options(program: Program) -> list[str]:

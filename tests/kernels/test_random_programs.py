@@ -76,6 +76,16 @@ def test_random_chains_on_the_gpu(first):
     check_seeds(first, 40, *CHAINS, "--device=cuda", "--jobs=2")
 
 
+def test_random_loops_on_the_emulator():
+    check_seeds(0, 15, "--family=loops")
+
+
+@pytest.mark.gpu
+@pytest.mark.timeout(500)
+def test_random_loops_on_the_gpu():
+    check_seeds(0, 50, "--family=loops", "--device=cuda", "--jobs=2")
+
+
 @pytest.mark.parametrize("program", REGRESSIONS, ids=lambda path: path.stem)
 def test_a_program_that_once_failed(dfc, device, program):
     options = re.search(r"# On the emulator: (.*)", program.read_text())[1].split()

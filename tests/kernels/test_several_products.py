@@ -124,7 +124,7 @@ def test_large_products_are_all_pipelined(dfc, name, tensors):
 
 @pytest.mark.parametrize("name", ["after_a_fold", "bottleneck"])
 def test_what_columns_share_is_computed_once(dfc, name):
-    first, second = artifact_of(dfc, STAGED[name], *LARGE, WHOLE)["stages"]
+    first, second = artifact_of(dfc, STAGED[name], *LARGE, *pins("policy=stage_graph"))["stages"]
     assert "d" not in first["schedule"]["tiles"] and "d" in second["schedule"]["tiles"]
 
 
@@ -139,9 +139,10 @@ ORDERS = {
 
 @pytest.mark.parametrize("name", ORDERS)
 def test_one_kernel_pipelines_and_splits_the_longest(dfc, device, name):
-    source, schedule = several(ORDERS[name]), pins("policy=capacity tile.k=32")
+    source, schedule = several(ORDERS[name]), pins("policy=capacity tile.i=32 tile.d=32 tile.k=32")
     artifact = artifact_of(dfc, source, *schedule)
-    assert copied(artifact) == {"a", "w"} | ({"down"} if "narrow" in name else set())
+    assert {"a", "w"} | ({"down"} if "narrow" in name else set()) <= copied(artifact)
+    assert artifact["schedule"]["tiles"].get("k", {}).get("kind") == "chunk"
     dfc.check(dfc.write(source), *schedule, device=device)
 
 
@@ -152,11 +153,11 @@ def test_a_fold_stays_behind_one_that_it_needs(dfc, device):
     dfc.check(dfc.write(source), *pins("policy=capacity"), device=device)
 
 
-def test_a_product_without_a_pipeline_is_warned_of(dfc):
+def test_a_product_after_a_split_fold_is_warned_of(dfc):
     source = dfc.write(STAGED["two_sums"])
-    warning = "outside the one fold whose loads are copied ahead"
-    assert warning in dfc("compile", source, *LARGE, "-W", "perf", *pins("policy=cyclic")).stderr
-    assert warning not in dfc("compile", source, *LARGE, "-W", "perf").stderr
+    warning = "no loads are copied ahead in the merge"
+    assert warning in dfc("compile", source, *LARGE, "-W", "perf", *pins("policy=capacity")).stderr
+    assert not dfc("compile", source, *LARGE, "-W", "perf", *pins("policy=cyclic")).stderr
 
 
 def test_one_product_is_no_stage_graph(dfc):

@@ -32,8 +32,11 @@ Reg run_length(Emitter *emitter, const TileSpace *space, Measure *measure, Reg f
     Reg tile = int_add(builder, first, loop.counter);
     Reg exists = int_less(builder, tile, space->count);
     int64_t most = int_facts(builder, space->count).high;
-    task_tile_open(emitter, space, int_assume(builder, int_select(builder, exists, tile, zero), (Facts){0, most > 0 ? most - 1 : 0, 1}));
-    Reg longer = int_add(builder, emit_read(builder, sum), int_select(builder, exists, measure(emitter), zero));
+    task_tile_open(emitter, space,
+                   int_assume(builder, int_select(builder, exists, tile, zero),
+                              (Facts){0, most > 0 ? most - 1 : 0, 1}));
+    Reg longer = int_add(builder, emit_read(builder, sum),
+                         int_select(builder, exists, measure(emitter), zero));
     emit_write(builder, sum, int_as(builder, longer, REG_I64));
     scope_close(emitter);
     loop_close(emitter, &loop);

@@ -88,8 +88,8 @@ typedef struct {
     Reg tile, position;
 } Landmark;
 
-/* The length of `count` tiles from `first`, as far as the space has them, which this lane adds up by
- * itself. All lanes give the same `count`. */
+/* The length of `count` tiles from `first`, as far as the space has them, which this lane adds up
+ * by itself. All lanes give the same `count`. */
 Reg run_length(Emitter *emitter, const TileSpace *space, Measure *measure, Reg first, Reg count);
 Line line_measure(Emitter *emitter, const TileSpace *space, Measure *measure);
 /* The first tile of the run that holds `position`, and where it starts. */

@@ -1,4 +1,4 @@
-/* The order of a program's folds. Only the first is pipelined and split. */
+/* The order of a program's folds. Only the first is split, and the cost model knows it best. */
 #include "compiler/search/loops/loops.h"
 
 #include <string.h>

@@ -1,7 +1,8 @@
-/* Chooses the loads that a pipeline copies ahead: those that feed the first fold's products, and
- * those beside them that would hold a chunk up. */
+/* Chooses the loads that a pipeline copies ahead: those that feed products in loops, and
+ * those beside them that would hold a fold's chunk up. */
 #include "compiler/search/freeze.h"
 #include "ir/schedule/descriptor.h"
+#include "runtime/metadata.h"
 
 enum { SMALLEST_BUFFER = 1024 }; /* a smaller part of a factor counts as a load beside it */
 
@@ -28,7 +29,8 @@ static bool is_copy_of_factor(const Operand *operand) {
 static void add_uses(const Sketch *sketch, const Value *value, int side, UseList *uses) {
     const Product *product = sketch->tiling.products[value->id];
     const Value *factor = product->contraction.factors[side];
-    IndexSet chunks = fold_chunks(&sketch->program->stages.items[sketch->pipeline.fold]);
+    int fold = sketch->analysis.traits[value->id].fold;
+    IndexSet chunks = fold < 0 ? 0 : fold_chunks(&sketch->program->stages.items[fold]);
     ValueList parts = values_under(sketch->program, &factor, 1);
     for (size_t i = 0; i < parts.count; i++) {
         const Value *load = parts.items[i];
@@ -38,7 +40,7 @@ static void add_uses(const Sketch *sketch, const Value *value, int side, UseList
             access_elements(access_of_load(&sketch->analysis, load), sketch->tiling.sizes) *
             type_bytes(load->type);
         if (!(load == factor && is_copy_of_factor(&product->operands[side])) &&
-            (!(load->free & (chunks | deep_axis(&sketch->tiling, value))) ||
+            (!(load->free & (chunks | pipelined_axes(&sketch->tiling, value))) ||
              bytes < SMALLEST_BUFFER))
             continue;
         source_of(sketch, load)->reason = copy_obstacle(sketch, &sketch->tiling, value, load);
@@ -63,6 +65,12 @@ static void add_blocked_uses(const Sketch *sketch, UseList *uses) {
 
 /* Whether most of its elements are read only once. */
 static bool is_streamed(const Sketch *sketch, const Value *load) {
+    const Traits *traits = sketch->analysis.traits;
+    for (size_t i = 0; i < sketch->analysis.accesses.count; i++) {
+        const Value *other = sketch->analysis.accesses.items[i].load;
+        if (other && other->ref == load->ref && traits[other->id].fold > traits[load->id].fold)
+            return false;
+    }
     IndexSet spanned = load->free | tasks_placing(sketch->program, load->free);
     double reads = tiles_along(sketch, &sketch->tiling, sketch->program->tasks & ~spanned) *
                    type_bytes(load->type);
@@ -86,6 +94,15 @@ static BoxWishes wishes_of(const Sketch *sketch, const Use *use) {
                            use->load != factor_load(product->contraction.factors[use->side])};
 }
 
+bool has_map_left(const Sketch *sketch) {
+    int maps = 0;
+    for (size_t i = 0; i < sketch->pipeline.buffers.count; i++)
+        maps += sketch->pipeline.buffers.items[i].atom == ATOM_TMA;
+    for (size_t i = 0; i < sketch->analysis.accesses.count; i++)
+        maps += sketch->pipeline.outlets[i].kind == OUTLET_TENSOR;
+    return maps < METADATA_MAX_MAPS;
+}
+
 static bool choose_copy(Sketch *sketch, const Use *use, Buffer *buffer) {
     const Tiling *tiling = &sketch->tiling;
     const Access *access = access_of_load(&sketch->analysis, use->load);
@@ -97,6 +114,7 @@ static bool choose_copy(Sketch *sketch, const Use *use, Buffer *buffer) {
 
     buffer->reason = tiling->pipeline < PIPELINE_TENSOR         ? "the pipeline copies by vectors"
                      : sketch->options.copy.value == COPY_ASYNC ? "the schedule asks for cp.async"
+                     : !has_map_left(sketch) ? "the kernel has as many tensor maps as it can"
                      : is_passed(sketch, access->tensor)
                          ? "an earlier stage leaves it in the workspace"
                          : find_boxes(sketch, access, wishes, &buffer->boxes);
@@ -123,15 +141,50 @@ static bool shares_buffer(const Sketch *sketch, const Value *load) {
     return true;
 }
 
+PipelinedLoop *find_loop(const Pipeline *pipeline, int fold, const Value *product) {
+    for (size_t i = 0; i < pipeline->loops.count; i++)
+        if (pipeline->loops.items[i].fold == fold && pipeline->loops.items[i].product == product)
+            return &pipeline->loops.items[i];
+    return NULL;
+}
+
+static PipelinedLoop *add_loop(Sketch *sketch, int fold, const Value *product) {
+    if (!find_loop(&sketch->pipeline, fold, product))
+        LIST_PUSH(sketch->arena, sketch->pipeline.loops, (PipelinedLoop){fold, .product = product});
+    return find_loop(&sketch->pipeline, fold, product);
+}
+
+/* A load with a looped axis is copied by its product's loop, and any other by the fold. */
+static RingKind ring_for(const Sketch *sketch, const Use *use) {
+    if (use->value && (use->load->free & sketch->tiling.looped))
+        return sketch->tiling.loops[use->value->id] == LOOP_INNER ? RING_DEEP : RING_MAIN;
+    return use->load->transient ? RING_MAIN : RING_ITEM;
+}
+
+/* Returns the number of the loop. */
+static int add_to_loop(Sketch *sketch, const Use *use) {
+    int fold = sketch->analysis.traits[(use->value ? use->value : use->load)->id].fold;
+    if (fold >= 0)
+        add_loop(sketch, fold, NULL);
+    PipelinedLoop *loop =
+        add_loop(sketch, fold, use->load->free & sketch->tiling.looped ? use->value : NULL);
+    loop->rings |= 1U << ring_for(sketch, use);
+    return (int)(loop - sketch->pipeline.loops.items);
+}
+
 static void add_buffer(Sketch *sketch, const Use *use) {
     Pipeline *pipeline = &sketch->pipeline;
     Source *source = source_of(sketch, use->load);
-    if (source->buffer >= 0 || source->reason || shares_buffer(sketch, use->load))
+    if (source->buffer >= 0) {
+        Buffer *known = &pipeline->buffers.items[source->buffer];
+        if (known->ring == ring_for(sketch, use) && known->loop != add_to_loop(sketch, use))
+            known->loop = SEVERAL_LOOPS;
+        return;
+    }
+    if (source->remedy || shares_buffer(sketch, use->load))
         return;
     Buffer buffer = {.load = use->load,
-                     .ring = use->load->free & sketch->tiling.looped ? RING_DEEP
-                             : use->load->transient                  ? RING_MAIN
-                                                                     : RING_ITEM,
+                     .ring = ring_for(sketch, use),
                      .streamed = use->load->transient && is_streamed(sketch, use->load)};
     if (!choose_copy(sketch, use, &buffer)) {
         source->reason = "its rows are not provably whole, aligned vectors of 16 bytes";
@@ -139,7 +192,8 @@ static void add_buffer(Sketch *sketch, const Use *use) {
                          "K % 8 == 0";
         return;
     }
-    source->buffer = (int)pipeline->buffers.count;
+    buffer.loop = add_to_loop(sketch, use);
+    *source = (Source){.buffer = (int)pipeline->buffers.count};
     LIST_PUSH(sketch->arena, pipeline->buffers, buffer);
 }
 
@@ -149,7 +203,9 @@ static void add_side_buffers(Sketch *sketch) {
     const Analysis *analysis = &sketch->analysis;
     bool *wanted = ARENA_ARRAY(sketch->arena, bool, analysis->value_count);
     ValueList roots = {0};
-    stage_roots(sketch->program, &sketch->program->stages.items[sketch->pipeline.fold], &roots);
+    for (size_t i = 0; i < sketch->program->stages.count; i++)
+        if (sketch->program->stages.items[i].kind == STAGE_FOLD)
+            stage_roots(sketch->program, &sketch->program->stages.items[i], &roots);
     for (size_t i = 0; i < roots.count; i++)
         wanted[roots.items[i]->id] = true;
     for (size_t i = analysis->live.count; i-- > 0;) {
@@ -181,7 +237,9 @@ static void settle_feed(Sketch *sketch, const Value *value, Product *product, in
     Operand *operand = &product->operands[side];
     if (!is_copy_of_factor(operand))
         return;
-    bool copied = source_of(sketch, factor)->buffer >= 0;
+    int buffer = source_of(sketch, factor)->buffer;
+    bool copied = buffer >= 0 && sketch->pipeline.buffers.items[buffer].ring ==
+                                     ring_for(sketch, &(Use){factor, value, side});
     if (copied && operand->in_place) {
         SharedLayout layout = layout_of_load(sketch, factor);
         Fit fit = product_fit(product);
@@ -199,7 +257,8 @@ static void settle_feed(Sketch *sketch, const Value *value, Product *product, in
 static void zero_fill_instead_of_masking(Sketch *sketch, const Value *value, Product *product,
                                          int side) {
     const Value *load = factor_load(product->contraction.factors[side]);
-    if (!load || source_of(sketch, load)->buffer < 0 || (load->free & sketch->tiling.looped))
+    if (!load || source_of(sketch, load)->buffer < 0 ||
+        (load->free & sketch->tiling.looped & ~pipelined_axes(&sketch->tiling, value)))
         return;
     Buffer *buffer = &sketch->pipeline.buffers.items[source_of(sketch, load)->buffer];
     IndexSet axes = zero_fillable_axes(sketch, &sketch->tiling, value, product, side);
@@ -220,7 +279,7 @@ static bool check_pinned_pipeline(const Sketch *sketch) {
         return true;
     const char *reason = pipeline->buffers.count
                              ? pipeline->buffers.items[0].reason
-                             : "no product in a fold reads a tile worth copying";
+                             : "no product in a loop reads a tile worth copying";
     for (size_t i = sketch->analysis.accesses.count; i-- > 0;)
         reason = pipeline->sources[i].reason ? pipeline->sources[i].reason : reason;
     return diagnose(sketch->diagnostics, SEVERITY_ERROR, pin->location,
@@ -243,17 +302,16 @@ static bool settle_pairing(Sketch *sketch) {
 bool plan_buffers(Sketch *sketch) {
     const Analysis *analysis = &sketch->analysis;
     Pipeline *pipeline = &sketch->pipeline;
-    *pipeline = (Pipeline){.fold = first_fold(sketch->program),
-                           .sources = ARENA_ARRAY(sketch->arena, Source, analysis->accesses.count),
+    *pipeline = (Pipeline){.sources = ARENA_ARRAY(sketch->arena, Source, analysis->accesses.count),
                            .outlets = ARENA_ARRAY(sketch->arena, Outlet, analysis->accesses.count)};
     for (size_t i = 0; i < analysis->accesses.count; i++)
         pipeline->sources[i].buffer = -1;
     ValueList products = {0};
     UseList uses = {0};
-    for (size_t i = 0; i < analysis->live.count && pipeline->fold >= 0; i++) {
+    for (size_t i = 0; i < analysis->live.count; i++) {
         const Value *value = analysis->live.items[i];
         if (!tensor_product(&sketch->tiling, value) ||
-            analysis->traits[value->id].fold != pipeline->fold)
+            (analysis->traits[value->id].fold < 0 && !sketch->tiling.loops[value->id]))
             continue;
         LIST_PUSH(sketch->arena, products, value);
         add_uses(sketch, value, ROWS, &uses);

@@ -76,6 +76,21 @@ static int lay_out_staged(const Sketch *sketch) {
     return bytes;
 }
 
+/* Whether each round that takes a stage of the main ring takes several of the deep one. Two stages
+ * are enough for it then, unless they are pinned. */
+static bool main_turns_slowly(const Sketch *sketch) {
+    const PipelinedLoop *loops = sketch->pipeline.loops.items;
+    size_t count = sketch->pipeline.loops.count;
+    for (size_t i = 0; i < count; i++) {
+        bool has_inner = false;
+        for (size_t k = 0; k < count && !loops[i].product; k++)
+            has_inner |= loops[k].product && loops[k].fold == loops[i].fold;
+        if ((loops[i].rings & 1U << RING_MAIN) && !has_inner)
+            return false;
+    }
+    return sketch->pipeline.rings[RING_DEEP].stage_bytes && !sketch->options.stages.value;
+}
+
 typedef struct {
     int stages, item_stages, outlet_bytes, scratch_bytes;
 } Allotment;
@@ -86,13 +101,14 @@ static int allot(Sketch *sketch, Allotment allotment) {
     int bytes = 0, barriers = pipeline->producer_warps ? 2 * TICKET_STAGES : 0;
     for (RingKind kind = RING_MAIN; kind < RING_COUNT; kind++) {
         Ring *ring = &pipeline->rings[kind];
-        ring->stages = !ring->stage_bytes  ? 0
-                       : kind == RING_ITEM ? allotment.item_stages
-                                           : allotment.stages;
+        ring->stages = !ring->stage_bytes                               ? 0
+                       : kind == RING_ITEM                              ? allotment.item_stages
+                       : kind == RING_MAIN && main_turns_slowly(sketch) ? least(allotment.stages, 2)
+                                                                        : allotment.stages;
         bytes += ring->stages * ring->stage_bytes;
+        pipeline->chunk_ring_bytes = kind == RING_ITEM ? pipeline->chunk_ring_bytes : bytes;
         barriers += (ring->sub_buffers + 1) * ring->stages;
     }
-    pipeline->chunk_ring_bytes = chunk_stages(pipeline) * bytes_per_stage(pipeline);
     pipeline->staged_bytes = lay_out_staged(sketch);
     pipeline->planned_bytes = bytes + pipeline->staged_bytes + allotment.outlet_bytes +
                               round_up(allotment.scratch_bytes, SWIZZLE_LINE) + MAILBOX_BYTES +

@@ -65,7 +65,8 @@ int plan_outlets(Sketch *sketch, int most) {
         if (!wants_shared(sketch, access))
             continue;
         Layout layout = statement_layout(sketch, &sketch->tiling, access->store);
-        outlet->rounds = suits_tma(sketch, access, &layout, &outlet->boxes)
+        outlet->kind = OUTLET_DIRECT;
+        outlet->rounds = has_map_left(sketch) && suits_tma(sketch, access, &layout, &outlet->boxes)
                              ? count_rounds(sketch, access, &layout, &outlet->boxes.layout, most)
                              : 0;
         outlet->kind = outlet->rounds                                      ? OUTLET_TENSOR

@@ -1,43 +1,41 @@
-/* Chooses which of a fold's warpgroup products may still be running when the threads go on. */
+/* Chooses which of a loop's warpgroup products may still be running when the threads go on. */
 #include "compiler/search/sketch.h"
 
 static bool is_copied(const Operand *operand) {
     return operand->in_place && operand->feed != FEED_STAGED;
 }
 
-/* One batch of instructions, whose sums are left alone until all are done. They are checked where a
- * range differs between tasks, and only the fold's own edges leave time for that. */
-static bool is_one_batch(const Sketch *sketch, const Value *value) {
+/* Whether its sums can be left alone until all instructions are done. They are checked where one of
+ * the `summed` ranges differs between tasks. */
+static bool can_run_on(const Sketch *sketch, const Value *value, IndexSet summed) {
     const Product *product = sketch->tiling.products[value->id];
-    IndexSet chunks = fold_chunks(&sketch->program->stages.items[sketch->pipeline.fold]);
-    return tile_elements(bounds_indices(sketch->program, value->bound & ~chunks),
-                         sketch->tiling.sizes) == 1 &&
-           !((value->free | value->bound) & sketch->tiling.looped) && !product_is_float8(product) &&
+    return atom_info(product->atom)->asynchronous &&
+           tile_elements(bounds_indices(sketch->program, summed), sketch->tiling.sizes) == 1 &&
+           !product_is_float8(product) &&
            (value->type == TYPE_F32 || accumulator_of(sketch, &sketch->tiling, value) >= 0) &&
            is_copied(&product->operands[COLUMNS]) && product->operands[ROWS].feed != FEED_STAGED;
 }
 
-/* Sorts the fold's warpgroup products into heads and tails; false if one is neither. */
-static bool sort_products(Sketch *sketch) {
-    Pipeline *pipeline = &sketch->pipeline;
+/* Sorts the fold's products into heads and tails; false if one is neither. Only the fold's own
+ * edges leave time to check a product. */
+static bool sort_products(Sketch *sketch, PipelinedLoop *loop) {
+    IndexSet chunks = fold_chunks(&sketch->program->stages.items[loop->fold]);
     for (size_t i = 0; i < sketch->analysis.live.count; i++) {
         const Value *value = sketch->analysis.live.items[i];
         const Product *product = tensor_product(&sketch->tiling, value);
-
-        if (!product || sketch->analysis.traits[value->id].fold != pipeline->fold)
+        if (!product || sketch->analysis.traits[value->id].fold != loop->fold)
             continue;
-        if (!atom_info(product->atom)->asynchronous || !is_one_batch(sketch, value))
+        if (!can_run_on(sketch, value, value->bound & ~chunks) ||
+            ((value->free | value->bound) & sketch->tiling.looped))
             return false;
-        int state = accumulator_of(sketch, &sketch->tiling, value);
-        if (state >= 0)
-            LIST_PUSH(sketch->arena, pipeline->tails,
-                      (Tail){state, value, sketch->analysis.accumulations[state].addend});
+        if (accumulator_of(sketch, &sketch->tiling, value) >= 0)
+            LIST_PUSH(sketch->arena, loop->tails, value);
         else if (is_copied(&product->operands[ROWS]))
-            LIST_PUSH(sketch->arena, pipeline->heads, value);
+            LIST_PUSH(sketch->arena, loop->heads, value);
         else
             return false;
     }
-    return pipeline->tails.count > 0;
+    return loop->tails.count > 0;
 }
 
 static Buffer *buffer_of(const Sketch *sketch, const Value *value, int side) {
@@ -70,37 +68,32 @@ static bool reads_alone(const Sketch *sketch, const Value *value, int side) {
                        sketch->analysis.traits[value->operands[0]->id].uses == 1);
 }
 
-static bool can_stay_in_flight(const Sketch *sketch) {
-    const Pipeline *pipeline = &sketch->pipeline;
-    for (size_t i = 0; i < pipeline->tails.count; i++) {
-        const Tail *tail = &pipeline->tails.items[i];
-        if (tail->addend != value_state(sketch->program, tail->state, STATE_CURRENT) ||
-            !is_copied(&sketch->tiling.products[tail->product->id]->operands[ROWS]))
+static bool can_stay_in_flight(const Sketch *sketch, const PipelinedLoop *loop) {
+    for (size_t i = 0; i < loop->tails.count; i++) {
+        const Value *tail = loop->tails.items[i];
+        int state = accumulator_of(sketch, &sketch->tiling, tail);
+        if (sketch->analysis.accumulations[state].addend !=
+                value_state(sketch->program, state, STATE_CURRENT) ||
+            !is_copied(&sketch->tiling.products[tail->id]->operands[ROWS]))
             return false;
     }
-    return !pipeline->heads.count;
+    return !loop->heads.count;
 }
 
 /* Moves the tails' buffers to the late ring, if nothing else reads them. */
-static bool defer(Sketch *sketch) {
-    Pipeline *pipeline = &sketch->pipeline;
-    if (!pipeline->heads.count || !pipeline->buffers.items || sketch->graph)
+static bool defer(Sketch *sketch, PipelinedLoop *loop) {
+    if (!loop->heads.count || !sketch->pipeline.buffers.items || sketch->graph)
         return false;
-    for (size_t i = 0; i < 2 * pipeline->tails.count; i++)
-        if (!reads_alone(sketch, pipeline->tails.items[i / 2].product, (int)(i % 2)))
+    for (size_t i = 0; i < 2 * loop->tails.count; i++)
+        if (!reads_alone(sketch, loop->tails.items[i / 2], (int)(i % 2)))
             return false;
-    size_t accounted = 0;
-    for (size_t i = 0; i < 2 * pipeline->tails.count; i++) {
-        Buffer *buffer = buffer_of(sketch, pipeline->tails.items[i / 2].product, (int)(i % 2));
-        if (buffer)
-            buffer->ring = RING_LATE;
+    for (size_t i = 0; i < 2 * loop->tails.count; i++) {
+        Buffer *buffer = buffer_of(sketch, loop->tails.items[i / 2], (int)(i % 2));
+        if (!buffer)
+            continue;
+        buffer->ring = RING_LATE;
+        loop->rings |= 1U << RING_LATE;
     }
-    for (size_t i = 0; i < 2 * pipeline->heads.count; i++)
-        accounted += buffer_of(sketch, pipeline->heads.items[i / 2], (int)(i % 2)) &&
-                     reads_alone(sketch, pipeline->heads.items[i / 2], (int)(i % 2));
-    for (size_t i = 0; i < pipeline->buffers.count; i++)
-        accounted -= pipeline->buffers.items[i].ring == RING_MAIN;
-    pipeline->only_heads_read = accounted == 0;
     return true;
 }
 
@@ -118,18 +111,39 @@ static bool has_masks(const Sketch *sketch, const Stage *fold) {
     return false;
 }
 
+static void overlap_fold(Sketch *sketch, PipelinedLoop *loop, bool possible) {
+    if (possible && sort_products(sketch, loop))
+        loop->overlap = can_stay_in_flight(sketch, loop) ? OVERLAP_IN_FLIGHT
+                        : defer(sketch, loop)            ? OVERLAP_DEFERRED
+                                                         : OVERLAP_NONE;
+    if (loop->overlap == OVERLAP_NONE)
+        loop->tails.count = loop->heads.count = 0;
+    loop->peels = loop->overlap == OVERLAP_DEFERRED ||
+                  (loop->overlap == OVERLAP_NONE &&
+                   has_masks(sketch, &sketch->program->stages.items[loop->fold]));
+}
+
+/* The product is the tail of its own loop, unless it may lie in a fold that has other tails. */
+static void overlap_product(Sketch *sketch, PipelinedLoop *loop) {
+    const Tiling *tiling = &sketch->tiling;
+    const Value *value = loop->product;
+    if (!(value->bound & tiling->looped) || !can_run_on(sketch, value, value->bound) ||
+        !is_copied(&tiling->products[value->id]->operands[ROWS]) ||
+        accumulator_of(sketch, tiling, value) >= 0 ||
+        (tiling->loops[value->id] == LOOP_INNER && !value->transient))
+        return;
+    loop->overlap = OVERLAP_IN_FLIGHT;
+    LIST_PUSH(sketch->arena, loop->tails, value);
+}
+
 void plan_overlap(Sketch *sketch) {
     Pipeline *pipeline = &sketch->pipeline;
-    if (!pipeline->buffers.count)
-        return;
-    const Stage *fold = &sketch->program->stages.items[pipeline->fold];
-    bool possible = pipeline->producer_warps && sketch->options.stages.value != 1;
-    if (possible && sort_products(sketch))
-        pipeline->overlap = can_stay_in_flight(sketch) ? OVERLAP_IN_FLIGHT
-                            : defer(sketch)            ? OVERLAP_DEFERRED
-                                                       : OVERLAP_NONE;
-    if (pipeline->overlap == OVERLAP_NONE)
-        pipeline->tails.count = pipeline->heads.count = 0;
-    pipeline->peels = pipeline->overlap == OVERLAP_DEFERRED ||
-                      (pipeline->overlap == OVERLAP_NONE && has_masks(sketch, fold));
+    bool possible =
+        sketch->tiling.pipeline == PIPELINE_SPECIALIZED && sketch->options.stages.value != 1;
+    for (size_t i = 0; i < pipeline->loops.count; i++) {
+        if (!pipeline->loops.items[i].product)
+            overlap_fold(sketch, &pipeline->loops.items[i], possible);
+        else if (possible)
+            overlap_product(sketch, &pipeline->loops.items[i]);
+    }
 }

@@ -2,7 +2,8 @@
  * products stay in flight, how results leave, and where everything lies in shared memory.
  *
  * A stage of a ring holds one tile of each of its buffers, and has a barrier that says it is full
- * and one that says it is free. With producer warps, the rings run on across work items. */
+ * and one that says it is free. Loops that run one after another take turns in the same ring. With
+ * producer warps, the rings run on from loop to loop, and across work items. */
 #ifndef DFC_COMPILER_SEARCH_PIPELINE_PIPELINE_H
 #define DFC_COMPILER_SEARCH_PIPELINE_PIPELINE_H
 
@@ -17,10 +18,10 @@ enum {
 };
 
 typedef enum {
-    RING_MAIN, /* a stage for each chunk */
+    RING_MAIN, /* a stage for each round of a fold, or of a product's outer loop */
     RING_LATE, /* the same, for what is read a chunk later */
-    RING_DEEP, /* a stage for each tile of the deep product's axis, in each chunk */
-    RING_ITEM, /* a stage for each item */
+    RING_DEEP, /* a stage for each round of a product's inner loop */
+    RING_ITEM, /* a stage for a whole fold */
     RING_COUNT
 } RingKind;
 
@@ -29,6 +30,7 @@ extern const char *const ring_names[RING_COUNT];
 typedef struct {
     int stages; /* 0 if there is no such ring */
     int stage_bytes;
+    int producer; /* which of the producer roles fills it, from 0 */
     /* A stage is filled in sub-buffers, each with its own full barrier. Unless `window` is 0, the
      * producers let no more than that many be on their way. */
     int sub_buffers, window;
@@ -42,6 +44,7 @@ typedef struct {
     const char *reason;
     Boxes boxes; /* only its layout, unless the atom is TMA */
     RingKind ring;
+    int loop;             /* that fills it, in Pipeline.loops; or SEVERAL_LOOPS */
     bool streamed;        /* no other task tile reads the same elements */
     bool multicast;       /* each CTA of a pair copies half of it to both */
     IndexSet zero_filled; /* the consumers zero it beyond the ranges of these chunks */
@@ -68,28 +71,25 @@ typedef struct {
     int rounds; /* each moves the next slabs of the contiguous index */
 } Outlet;
 
-/* A product that only adds to a state: next = addend + product. */
 typedef struct {
-    int state;
-    const Value *product, *addend;
-} Tail;
+    int fold;             /* the stage that it is, or that it lies in; or -1 */
+    const Value *product; /* whose loop it is; or NULL for the fold's */
+    unsigned rings;       /* a bit for each RingKind */
+    Overlap overlap;
+    ValueList heads, tails; /* as Overlap has them */
+    bool peels;             /* chunks that lie within every range have code without masks */
+} PipelinedLoop;
 
 typedef struct {
-    int fold; /* the program's stage that is pipelined, or -1 */
+    LIST(PipelinedLoop) loops;
     Ring rings[RING_COUNT];
     LIST(Buffer) buffers;
     Source *sources; /* by access */
     Outlet *outlets; /* by access */
 
-    int producer_warps; /* 0 if the computing warps copy */
-    int copying_warps;
+    int producer_warps;            /* 0 if the computing warps copy */
+    int copying_warps[RING_COUNT]; /* of each producer role, or else of the computing warps */
     bool trades_registers;
-
-    Overlap overlap;
-    LIST(Tail) tails;
-    ValueList heads;      /* products of buffers alone */
-    bool only_heads_read; /* the main ring */
-    bool peels;           /* chunks that lie within every range have code without masks */
 
     /* The shared memory that is expected: of the rings with a stage for each chunk, of the staged
      * factors, and of all but the barriers. */
@@ -98,6 +98,11 @@ typedef struct {
 
 /* buffers.c: chooses the buffers and their copy methods, and then plans their flow. */
 bool plan_buffers(Sketch *sketch);
+
+/* Whether TMA can serve one more buffer or outlet. */
+bool has_map_left(const Sketch *sketch);
+/* The loop of a fold, or of a product unless that is NULL; or NULL if it has no pipeline. */
+PipelinedLoop *find_loop(const Pipeline *pipeline, int fold, const Value *product);
 
 /* flow.c */
 void plan_flow(Sketch *sketch);
@@ -114,7 +119,7 @@ int plan_outlets(Sketch *sketch, int most);
  * that is more than the target has, nothing fits. */
 int plan_shared_memory(Sketch *sketch, int scratch_bytes);
 int shared_bytes_per_cta(const Sketch *sketch);
-/* Of the rings that chunks go through, which all have as many stages. */
+/* Of the rings that rounds go through: a stage of each, and the most stages that one has. */
 int bytes_per_stage(const Pipeline *pipeline);
 int chunk_stages(const Pipeline *pipeline);
 /* The stages that a kind of pipeline always has, or 0 if it has as many as fit. */

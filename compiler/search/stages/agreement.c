@@ -148,7 +148,7 @@ static void share_ring(StageGraph *graph) {
         main->stage_bytes = greatest(main->stage_bytes, own->rings[RING_MAIN].stage_bytes);
         main->has_vectors |= own->rings[RING_MAIN].has_vectors;
         common.producer_warps = greatest(common.producer_warps, own->producer_warps);
-        common.copying_warps = greatest(common.copying_warps, own->copying_warps);
+        common.copying_warps[0] = greatest(common.copying_warps[0], own->copying_warps[0]);
         common.trades_registers |= own->trades_registers;
     }
     for (size_t i = 0; i < graph->nests.count; i++) {
@@ -157,7 +157,7 @@ static void share_ring(StageGraph *graph) {
         sketch->pipeline.rings[RING_MAIN].stage_bytes = main->stage_bytes;
         sketch->pipeline.rings[RING_MAIN].has_vectors = main->has_vectors;
         sketch->pipeline.producer_warps = common.producer_warps;
-        sketch->pipeline.copying_warps = common.copying_warps;
+        sketch->pipeline.copying_warps[0] = common.copying_warps[0];
         sketch->pipeline.trades_registers = common.trades_registers;
     }
 }

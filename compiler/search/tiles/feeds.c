@@ -15,33 +15,53 @@ static bool is_placed_by_earlier_nest(const Sketch *sketch, const Value *load) {
     return false;
 }
 
-static bool is_in_pipelined_fold(const Sketch *sketch, const Value *value) {
-    int fold = sketch->analysis.traits[value->id].fold;
-    return fold >= 0 && fold == first_fold(sketch->program);
+/* No producer takes part in a merge, which has a tiling of its own. */
+bool is_in_pipelined_fold(const Sketch *sketch, const Tiling *tiling, const Value *value) {
+    return tiling == &sketch->tiling && sketch->analysis.traits[value->id].fold >= 0;
 }
 
 bool lacks_pipeline(const Sketch *sketch, const Value *value) {
-    int fold = sketch->analysis.traits[value->id].fold;
-    if (!tensor_product(&sketch->tiling, value) || is_in_pipelined_fold(sketch, value))
+    const Tiling *tiling = &sketch->tiling;
+    int fold = sketch->analysis.traits[value->id].fold, split = sketch->work.split_stage;
+    IndexSet loops = (value->free | value->bound) & tiling->looped;
+    if (!tensor_product(tiling, value) ||
+        (fold >= 0 ? split < 0 || fold == split : tiling->loops[value->id] && split < 0))
         return false;
-    IndexSet loops = (value->free | value->bound) & sketch->tiling.looped;
     loops |= fold < 0 ? 0 : fold_chunks(&sketch->program->stages.items[fold]);
-    return tiles_along(sketch, &sketch->tiling, loops) > FEW_TILES;
+    return tiles_along(sketch, tiling, loops) > FEW_TILES;
 }
 
-const Value *find_deep_product(const Sketch *sketch, const Tiling *tiling) {
-    if (!tiling->looped || tiling->pipeline != PIPELINE_SPECIALIZED || sketch->graph)
-        return NULL;
-    for (size_t i = 0; i < sketch->analysis.live.count; i++) {
-        const Value *value = sketch->analysis.live.items[i];
-        if (__builtin_popcountll(value->bound & tiling->looped) == 1 &&
-            !(value->free & tiling->looped) && is_in_pipelined_fold(sketch, value) &&
-            !(value->bound &
-              fold_chunks(&sketch->program->stages.items[first_fold(sketch->program)])) &&
-            product_is_eligible(sketch, tiling, value, &(Contraction){0}))
-            return value;
-    }
-    return NULL;
+/* A value is computed ahead of the loops that it does not vary with. One with a looped axis lies in
+ * the loops of its users, and so in a pipeline if a fold or another product needs it. */
+static bool may_lie_in_pipeline(const Sketch *sketch, const Tiling *tiling, const Value *value) {
+    const Program *program = sketch->program;
+    if (value->transient || !(value->free & tiling->looped))
+        return value->transient;
+    ValueList users = {0};
+    for (size_t i = 0; i < program->stages.count; i++)
+        if (program->stages.items[i].kind == STAGE_FOLD)
+            stage_roots(program, &program->stages.items[i], &users);
+    for (size_t i = 0; i < sketch->analysis.live.count; i++)
+        if (contraction_match(&(Contraction){0}, program, sketch->analysis.live.items[i]))
+            LIST_PUSH(sketch->arena, users, sketch->analysis.live.items[i]->operands[0]);
+    return value_is_under(program, value, users.items, users.count);
+}
+
+/* The loop is that over the product's summed axes. If a tile holds those whole, it has one round,
+ * and only producers gain by it, since they run on from one loop into the next. */
+ProductLoop choose_product_loop(const Sketch *sketch, const Tiling *tiling, const Value *value) {
+    bool has_producers = tiling->pipeline == PIPELINE_SPECIALIZED;
+    if (tiling != &sketch->tiling || sketch->graph ||
+        !((value->bound | (has_producers ? value->free : 0)) & tiling->looped) ||
+        (value->transient && !is_in_pipelined_fold(sketch, tiling, value)))
+        return LOOP_NONE;
+    if (!may_lie_in_pipeline(sketch, tiling, value))
+        return LOOP_OUTER;
+    ValueList parts = values_under(sketch->program, value->operands, 1);
+    for (size_t i = 0; i < parts.count; i++)
+        if (parts.items[i]->free & pipelined_axes(tiling, parts.items[i]))
+            return LOOP_NONE;
+    return has_producers ? LOOP_INNER : LOOP_NONE;
 }
 
 const char *copy_obstacle(const Sketch *sketch, const Tiling *tiling, const Value *product,
@@ -49,16 +69,20 @@ const char *copy_obstacle(const Sketch *sketch, const Tiling *tiling, const Valu
     const Tensor *tensor = &sketch->program->tensors.items[load->ref];
     if (sketch->options.copy.value == COPY_DIRECT)
         return "the schedule asks for direct loads";
+    /* Any stage may have a loop over the axes of a load that lies in no fold. */
+    bool is_in_fold = load->transient || !(load->free & tiling->looped);
+    int fold = is_in_fold ? sketch->analysis.traits[(product ? product : load)->id].fold : -1;
     if (tensor->role == ROLE_INOUT &&
-        is_stored_before(sketch->program, load->ref, first_fold(sketch->program) + 1))
-        return "the task writes the tensor before the fold ends";
+        is_stored_before(sketch->program, load->ref,
+                         fold < 0 ? (int)sketch->program->stages.count : fold + 1))
+        return "the task writes the tensor before the loop ends";
     if (is_passed_in_shared(sketch, load->ref))
         return "an earlier stage leaves it in shared memory";
     if (sketch->analysis.traits[load->id].collective || is_placed_by_earlier_nest(sketch, load))
         return "its subscripts depend on the computation";
     if (load->free & sketch->analysis.halo_axes)
         return "it is loaded for a halo";
-    if (load->free & tiling->looped & ~deep_axis(tiling, product))
+    if (load->free & tiling->looped & ~pipelined_axes(tiling, product))
         return "one of its axes does not fit in a tile";
     if (tensor->outside && type_encode(tensor->type, tensor->outside->constant))
         return "copies can pad only with zeros";
@@ -68,11 +92,12 @@ const char *copy_obstacle(const Sketch *sketch, const Tiling *tiling, const Valu
 }
 
 bool is_worth_copying(const Sketch *sketch, const Tiling *tiling, const Value *load) {
-    if (!is_in_pipelined_fold(sketch, load) || sketch->graph || tiling->pipeline < PIPELINE_ASYNC ||
-        copy_obstacle(sketch, tiling, NULL, load))
+    if (!is_in_pipelined_fold(sketch, tiling, load) || sketch->graph ||
+        tiling->pipeline < PIPELINE_ASYNC || copy_obstacle(sketch, tiling, NULL, load))
         return false;
     /* Shorter steps mostly stay within what L1 has. */
-    FOR_EACH_INDEX (chunk, fold_chunks(&sketch->program->stages.items[first_fold(sketch->program)]))
+    FOR_EACH_INDEX (
+        chunk, fold_chunks(&sketch->program->stages.items[sketch->analysis.traits[load->id].fold]))
         if (element_stride(sketch->program, access_of_load(&sketch->analysis, load), chunk) *
                 tiling->sizes[chunk] * type_bytes(load->type) >=
             SECTOR_BYTES)
@@ -114,7 +139,9 @@ static bool is_plain_copy(const Sketch *sketch, const Tiling *tiling, const Valu
                           const Product *product, int side) {
     const Value *factor = product->contraction.factors[side];
     IndexSet indices = product_operand_indices(product, value, side);
-    return factor->op == OP_LOAD && is_in_pipelined_fold(sketch, value) &&
+    return factor->op == OP_LOAD &&
+           (is_in_pipelined_fold(sketch, tiling, value) ||
+            (factor->free & pipelined_axes(tiling, value))) &&
            !copy_obstacle(sketch, tiling, value, factor) &&
            tile_elements(indices, tiling->sizes) ==
                access_elements(access_of_load(&sketch->analysis, factor), tiling->sizes) &&

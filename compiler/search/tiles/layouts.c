@@ -271,10 +271,10 @@ void infer_layouts(const Sketch *sketch, Tiling *tiling, int first_stage, bool m
         tiling->natural = ARENA_ARRAY(sketch->arena, Layout, count);
         tiling->anchored = ARENA_ARRAY(sketch->arena, bool, count);
         tiling->products = ARENA_ARRAY(sketch->arena, Product *, count);
+        tiling->loops = ARENA_ARRAY(sketch->arena, ProductLoop, count);
         tiling->states = ARENA_ARRAY(sketch->arena, Layout, program->states.count);
     }
     ValueList values = values_from(program, first_stage, merging);
-    tiling->deep = find_deep_product(sketch, tiling);
     for (size_t i = 0; i < values.count; i++)
         tiling->products[values.items[i]->id] = plan_product(sketch, tiling, values.items[i]);
 

@@ -330,6 +330,7 @@ static Product *plan_near_miss(const Sketch *sketch, const Value *value) {
 
 Product *plan_product(const Sketch *sketch, const Tiling *tiling, const Value *value) {
     Contraction contraction;
+    tiling->loops[value->id] = LOOP_NONE;
     if (!contraction_match(&contraction, sketch->program, value))
         return plan_near_miss(sketch, value);
     Product *product = ARENA_NEW(sketch->arena, Product);
@@ -346,6 +347,7 @@ Product *plan_product(const Sketch *sketch, const Tiling *tiling, const Value *v
          atom--) {
         if (!fit_atom(sketch, tiling, value, product, (Atom)atom, axis))
             continue;
+        tiling->loops[value->id] = choose_product_loop(sketch, tiling, value);
         for (int side = 0; side < 2; side++)
             choose_feed(sketch, tiling, value, product, side, true);
         return product;

@@ -54,8 +54,7 @@ static double shared_bytes_needed(const Sketch *sketch, const Tiling *tiling,
     /* A stage graph's pieces are short, and the ring must carry the loads across their ends. */
     int fewest = sketch->graph ? 3 : 2;
     stages = stages ? stages : sketch->options.stages.value ? sketch->options.stages.value : fewest;
-    return efforts->shared_bytes + stages * efforts->chunk.buffered_bytes / efforts->steps +
-           SPARE_SHARED_BYTES;
+    return efforts->shared_bytes + stages * efforts->stage_bytes + SPARE_SHARED_BYTES;
 }
 
 static Trial weigh(const Search *search, const TiledKernel *kernel, const Efforts *efforts) {
@@ -81,12 +80,22 @@ static bool is_better(const Trial *trial, const Trial *than) {
     return trial->excess != than->excess ? trial->excess < than->excess : trial->cost < than->cost;
 }
 
+/* The axes of the products that have pipelined loops of their own. */
+static IndexSet looped_by_products(const Search *search) {
+    IndexSet axes = 0;
+    for (size_t i = 0; i < search->products.count; i++)
+        axes |= pipelined_axes(&search->sketch->tiling, search->products.items[i]);
+    return axes;
+}
+
 /* The tasks along which two CTAs could share loads. They must have the same chunks, and get their
  * tiles together. */
-static IndexSet pairable_tasks(const Sketch *sketch, const Tiling *tiling) {
+static IndexSet pairable_tasks(const Search *search) {
+    const Sketch *sketch = search->sketch;
+    const Tiling *tiling = &sketch->tiling;
     IndexSet tasks = 0;
     if (!sketch->target->multicast || tiling->pipeline != PIPELINE_SPECIALIZED ||
-        sketch->options.copy.value == COPY_ASYNC || sketch->graph || tiling->deep ||
+        sketch->options.copy.value == COPY_ASYNC || sketch->graph || looped_by_products(search) ||
         sketch->analysis.bounding || sketch->options.multicast.value == 1 ||
         sketch->options.sms.value == 1 || !schedule_is_round_robin(sketch))
         return 0;
@@ -112,7 +121,7 @@ static Trial weigh_pairings(const Search *search, const TiledKernel *kernel,
         best = (Trial){best.tiling, best.cost, INFINITY,
                        "multicast needs TMA, clusters, the specialized pipeline, equal ranges, and "
                        "a load that neighbouring task tiles share"};
-    FOR_EACH_INDEX (task, pairable_tasks(sketch, &sketch->tiling)) {
+    FOR_EACH_INDEX (task, pairable_tasks(search)) {
         sketch->tiling.paired_task = task;
         Trial trial = weigh(search, kernel, efforts);
         best = is_better(&trial, &best) ? trial : best;
@@ -163,7 +172,11 @@ static void try_sizes(Search *search) {
 static void try_depths(Search *search) {
     Tiling *tiling = &search->sketch->tiling;
     try_sizes(search);
-    FOR_EACH_INDEX (axis, deep_axis(tiling, tiling->deep)) {
+    IndexSet summed = 0;
+    for (size_t i = 0; i < search->products.count; i++)
+        summed |=
+            search->products.items[i]->bound & pipelined_axes(tiling, search->products.items[i]);
+    FOR_EACH_INDEX (axis, summed) {
         int shortest = tiling->sizes[axis];
         for (int size = 2 * shortest; size <= LARGEST_ROOM; size *= 2) {
             tiling->sizes[axis] = size;

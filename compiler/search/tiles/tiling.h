@@ -120,13 +120,16 @@ bool sums_in_i64(const Sketch *sketch, const Tiling *tiling, const Value *value)
 
 /* feeds.c */
 
-/* Whether a product on the tensor cores takes many tiles outside the first fold. */
+/* Whether the value is computed in each chunk of a fold that can have a pipeline. */
+bool is_in_pipelined_fold(const Sketch *sketch, const Tiling *tiling, const Value *value);
+/* Once the work is planned: whether a product on the tensor cores takes many tiles without one. */
 bool lacks_pipeline(const Sketch *sketch, const Value *value);
-const Value *find_deep_product(const Sketch *sketch, const Tiling *tiling);
+/* The products under `value` must have been planned. */
+ProductLoop choose_product_loop(const Sketch *sketch, const Tiling *tiling, const Value *value);
 /* Why no pipeline can copy this load ahead of its use by `product`, which may be NULL; or NULL. */
 const char *copy_obstacle(const Sketch *sketch, const Tiling *tiling, const Value *product,
                           const Value *load);
-/* For a load of the first fold that is no factor, or a small one: whether a pipeline should copy it
+/* For a load of a fold that is no factor, or a small one: whether a pipeline should copy it
  * all the same, since every chunk would otherwise wait for the memory. */
 bool is_worth_copying(const Sketch *sketch, const Tiling *tiling, const Value *load);
 /* Of the axes in Operand.masked, those along which the load's buffer could be zeroed instead. */

@@ -51,10 +51,10 @@ void plan_order(Sketch *sketch) {
     *order = (Order){0};
     if (sketch->tiling.transposed)
         order_transposition(sketch);
-    if (!sketch->tiling.on_tensor_cores || sketch->pipeline.fold < 0 || sketch->work.on_host ||
+    if (!sketch->tiling.on_tensor_cores || first_fold(program) < 0 || sketch->work.on_host ||
         sketch->work.rules.policy != POLICY_CYCLIC)
         return;
-    int chunk = program->stages.items[sketch->pipeline.fold].over;
+    int chunk = program->stages.items[first_fold(program)].over;
     const Index *range = &program->indices.items[chunk];
     FOR_EACH_INDEX (task, bounds_indices(program, INDEX_BIT(chunk)) & ~sketch->analysis.single)
         if (value_slope(program, range->high, task, false).least >

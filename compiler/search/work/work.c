@@ -163,21 +163,23 @@ TileCost tile_cost(const Tiling *tiling, int part_bytes) {
 
 /* A ring can give up all but two stages, unless they are pinned. */
 static int spare_shared_bytes(const Sketch *sketch, int ctas_per_sm) {
-    int stages = chunk_stages(&sketch->pipeline), taken = sketch->pipeline.planned_bytes;
-    if (stages > 2 && !sketch->options.stages.value)
-        taken -= sketch->pipeline.chunk_ring_bytes / stages * (stages - 2);
+    const Ring *rings = sketch->pipeline.rings;
+    int taken = sketch->pipeline.planned_bytes;
+    for (RingKind kind = RING_MAIN; kind < RING_ITEM && !sketch->options.stages.value; kind++)
+        taken -= rings[kind].stage_bytes * greatest(rings[kind].stages - 2, 0);
     return greatest(sketch->target->shared_bytes / ctas_per_sm - taken - EXCHANGE_BYTES, 0);
 }
 
 static void describe_kernel(Problem *problem, const Sketch *sketch) {
     int fold = first_fold(sketch->program);
+    const PipelinedLoop *loop = find_loop(&sketch->pipeline, fold, NULL);
     double bytes = fmax(sketch->tiling.estimate.chunk_bytes, 1);
     problem->uncuttable = obstacle_to_splitting(sketch, fold);
     problem->unplannable = obstacle_to_planning(sketch);
     problem->tile = tile_cost(&sketch->tiling, problem->uncuttable ? 0 : part_bytes(sketch, fold));
     problem->tile.shares_last_pass = shares_last_stores(sketch, &sketch->tiling);
     problem->item_cost = item_in_chunks(sketch->model, sketch->tiling.estimate.item_bytes, bytes,
-                                        sketch->pipeline.overlap);
+                                        loop ? loop->overlap : OVERLAP_NONE);
     problem->least_share = shortest_split(bytes);
     problem->ctas_per_sm = count_ctas_per_sm(sketch, &sketch->tiling);
     problem->ring_bytes = sketch->pipeline.chunk_ring_bytes;

@@ -68,12 +68,14 @@ TileOp *build_copied_factor(Build *build, const Value *load, const Layout *layou
 /* A buffer holds the load's tile only within the loop that fills it. */
 static bool is_in_buffer(const Build *build, const Access *access) {
     int number = schedule_of_access(build, access)->buffer;
-    int ring = number < 0 ? -1 : build->nest->buffers.items[number].ring;
+    const Mirror *mirror = number < 0 ? NULL : &build->nest->buffers.items[number];
+    int ring = mirror ? mirror->ring : -1;
     if (ring < 0 || build->builder.kernel->frame.rings.items[ring].once)
         return false;
     for (const Scope *scope = build->scope; scope; scope = scope->parent) {
-        if (scope->owner->opcode == TILE_FOR && (scope->owner->loop.rings & RING_BIT(ring)))
-            return true;
+        if (scope->loop && (scope->loop->pipelining.rings & RING_BIT(ring)))
+            return mirror->loop == SEVERAL_LOOPS ||
+                   scope->loop == &build->nest->loops.items[mirror->loop];
         if (scope->binds & access->free)
             break;
     }

@@ -16,8 +16,9 @@ struct Scope {
     TileOp *owner;
     TileBlock *block;
     IndexSet binds;
-    bool steps;  /* it is one chunk or one merge: transient values end with it */
-    bool closed; /* it may not run at all, so nothing is computed ahead of it */
+    const LoopSchedule *loop; /* if it is a pipelined loop */
+    bool steps;               /* it is one chunk or one merge: transient values end with it */
+    bool closed;              /* it may not run at all, so nothing is computed ahead of it */
     bool ended;
 };
 
@@ -106,8 +107,10 @@ TileOp *remember(Build *build, const Value *value, TileOp *tile);
  * `reduction`, which may be NULL. With `shared`, the longest takes only this CTA's rounds. */
 int loops_open(Build *build, IndexSet axes, const Value *reduction, bool shared);
 void loops_close(Build *build, int count);
-/* How the loop of a fold or a reduction is pipelined. */
-Pipelining pipelining_of(const Build *build, int stage, const Value *reduction);
+/* How the loop of a fold or a product is pipelined. NULL if it is not, as in any merge. */
+const LoopSchedule *pipeline_of(const Build *build, int stage, const Value *reduction);
+/* Opens a loop with that pipeline, which may be NULL. */
+Scope *for_open(Build *build, TileOp *loop, const LoopSchedule *schedule);
 
 /* values.c */
 

@@ -178,7 +178,8 @@ static void build_leading_products(Build *build, int stage) {
     for (size_t i = 0; i < build->analysis.live.count; i++) {
         const Value *value = build->analysis.live.items[i];
         if (traits_of(build, value)->fold == stage && schedule_of(build, value)->product &&
-            (has_part(build, value, PRODUCT_HEAD) || pipelining_of(build, -1, value).rings))
+            (has_part(build, value, PRODUCT_HEAD) ||
+             (pipeline_of(build, -1, value) && !(value->free & build->nest->tiles.looped))))
             build_value(build, value);
     }
 }
@@ -192,9 +193,8 @@ void build_fold(Build *build, int stage, TileOp *first, TileOp *end) {
     build->builder.location = entry->location;
     TileOp *loop =
         tile_create(&build->builder, &(TileOp){TILE_FOR, TILE_OPERANDS(first, end),
-                                               .type = TYPE_I64, .axes = fold_chunks(entry),
-                                               .loop = pipelining_of(build, stage, NULL)});
-    region_open(build, loop, loop->axes)->steps = true;
+                                               .type = TYPE_I64, .axes = fold_chunks(entry)});
+    for_open(build, loop, pipeline_of(build, stage, NULL))->steps = true;
     read_states(&fold, STATE_CURRENT);
     build_leading_products(build, stage);
     build_statements(build, &build->bodies[stage].lines);

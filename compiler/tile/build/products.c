@@ -94,11 +94,13 @@ static TileOp *multiply_tiles(Build *build, const Value *value, TileOp *addend) 
 TileOp *build_product(Build *build, const Value *value, const Value *addend) {
     TileBuilder *builder = &build->builder;
     TileOp *start = addend ? build_value(build, addend) : NULL;
-    if (!(value->bound & build->nest->tiles.looped))
+    bool is_looped = value->bound & build->nest->tiles.looped;
+    if (!is_looped && !pipeline_of(build, -1, value))
         return multiply_tiles(build, value, start);
 
     /* One tile's integer sums fit the tensor cores' 32 bits, though their total may not. */
-    bool is_wide = !addend && !type_is_float(value->type) && !traits_of(build, value)->fits_i32;
+    bool is_wide =
+        is_looped && !addend && !type_is_float(value->type) && !traits_of(build, value)->fits_i32;
     TileType type = {type_is_float(value->type) || is_wide ? value->type : TYPE_I32, value->free,
                      product_of(build, value)->fit.result};
     TileOp *sums = tile_variable(builder, type, start);

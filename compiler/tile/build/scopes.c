@@ -73,18 +73,27 @@ TileOp *remember(Build *build, const Value *value, TileOp *tile) {
     return tile;
 }
 
-Pipelining pipelining_of(const Build *build, int stage, const Value *reduction) {
-    for (size_t i = 0; i < build->nest->loops.count; i++) {
+const LoopSchedule *pipeline_of(const Build *build, int stage, const Value *reduction) {
+    for (size_t i = 0; i < build->nest->loops.count && build->mapping == &build->nest->mapping;
+         i++) {
         const LoopSchedule *loop = &build->nest->loops.items[i];
         if (loop->reduction == reduction && (reduction || loop->stage == stage))
-            return loop->pipelining;
+            return loop;
     }
-    return (Pipelining){0};
+    return NULL;
+}
+
+Scope *for_open(Build *build, TileOp *loop, const LoopSchedule *schedule) {
+    loop->loop = schedule ? schedule->pipelining : (Pipelining){0};
+    Scope *scope = region_open(build, loop, loop->axes);
+    scope->loop = schedule;
+    return scope;
 }
 
 int loops_open(Build *build, IndexSet axes, const Value *reduction, bool shared) {
     const int *rounds = build->nest->rounds;
     axes &= build->in_rows ? 0 : build->nest->tiles.looped;
+    const LoopSchedule *pipeline = reduction ? pipeline_of(build, -1, reduction) : NULL;
     int divided = -1;
     FOR_EACH_INDEX (axis, shared ? axes : 0)
         divided = divided < 0 || rounds[axis] > rounds[divided] ? axis : divided;
@@ -96,9 +105,12 @@ int loops_open(Build *build, IndexSet axes, const Value *reduction, bool shared)
             loop->operands.items[FOR_FIRST] = build->sharer;
             loop->operands.items[FOR_STEP] = build->sharers;
         }
-        if (reduction && axis == innermost(axes))
-            loop->loop = pipelining_of(build, -1, reduction);
-        region_open(build, loop, loop->axes);
+        for_open(build, loop, axis == innermost(axes) ? pipeline : NULL);
+    }
+    if (pipeline && !axes) {
+        for_open(build, tile_create(&build->builder, &(TileOp){TILE_FOR, .type = TYPE_I64}),
+                 pipeline);
+        return 1;
     }
     return __builtin_popcountll(axes);
 }

@@ -109,7 +109,8 @@ void build_stages(Build *build, int first, int end) {
     for (int i = first; i < end; i++) {
         build_statements(build, &build->bodies[i].before);
         if (stages[i].kind == STAGE_FOLD) {
-            if (pipelining_of(build, i, NULL).rings && i + 1 < end)
+            const LoopSchedule *loop = pipeline_of(build, i, NULL);
+            if (loop && loop->pipelining.rings && i + 1 < end)
                 load_before_fold(build, &stages[i + 1]);
             build_fold(build, i, NULL, NULL);
             continue;
