@@ -59,7 +59,7 @@ static void check_contraction(Checker *checker, const TileOp *op) {
 static void check_scan(Checker *checker, const TileOp *op) {
     takes(checker, SCAN_TERM, op->type, op->indices);
     takes(checker, SCAN_DECAY, op->type, op->indices);
-    takes(checker, SCAN_RESET, TYPE_BOOL, op->indices);
+    takes(checker, SCAN_RESET, op->type, op->indices);
     gives(checker, op->operands.items[SCAN_CARRY]->type, op->axes);
 }
 

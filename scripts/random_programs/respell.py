@@ -121,7 +121,8 @@ def drop_subscript(stages: str, axis: Index) -> str | None:
     for use in uses:
         subscripts = split_arguments(stages, use.end())[0]
         own = [at for at, one in enumerate(subscripts) if one == own_point(use[1])]
-        places.setdefault(use[1], own[0] if own else -1)
+        if places.setdefault(use[1], -1) < 0 and own:
+            places[use[1]] = own[0]
     for use in reversed(uses):
         subscripts, end = split_arguments(stages, use.end())
         if places[use[1]] >= 0 and subscripts.pop(places[use[1]]) != own_point(use[1]):

@@ -68,9 +68,9 @@ def is_scanned(dfc, program):
     )
 
 
-def agrees(dfc, program, device, inputs=None):
-    wanted = dfc.run(program, inputs=inputs)
-    got = dfc.run(program, device=device, inputs=inputs)
+def agrees(dfc, program, device, *options, inputs=None):
+    wanted = dfc.run(program, *options, inputs=inputs)
+    got = dfc.run(program, *options, device=device, inputs=inputs)
     for name, tensor in wanted.items():
         assert_close(got[name], tensor.values)
     return got
@@ -80,7 +80,7 @@ def agrees(dfc, program, device, inputs=None):
 def test_affine_steps_are_scanned(dfc, device, name):
     program = recurrence(dfc, SCANNED[name])
     assert is_scanned(dfc, program)
-    dfc.check_call(program, {"T": 2500}, device=device)
+    agrees(dfc, program, device, "--inputs", dfc.inputs_of(program, {"T": 2500}))
 
 
 @pytest.mark.parametrize("steps", ["T", "r * 40", "3 .. T - r"])
@@ -124,7 +124,7 @@ def test_a_reset_ends_a_nan(dfc, device, length):
 def test_long_recurrences_are_shared(dfc, device, name):
     program = recurrence(dfc, SCANNED[name], rows=2, length=LONG)
     assert "block_starts" in artifact(dfc, program)
-    dfc.check_call(program, {"T": 9001}, device=device)
+    agrees(dfc, program, device, "--inputs", dfc.inputs_of(program, {"T": 9001}))
 
 
 CUMSUM = """\

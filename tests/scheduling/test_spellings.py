@@ -1,5 +1,6 @@
 """The Schedule does not depend on how a program is spelt."""
 
+import re
 from itertools import count, islice
 
 import numpy as np

@@ -121,21 +121,18 @@ class Dfc:
         assert "to be judged" not in report, report
         return report
 
-    def check_call(self, program, call, *options, device):
-        """The same for another call, of the kernel that the program's own workload gets.
+    def inputs_of(self, program, call, *defines):
+        """A file of inputs for another call, of the kernel that the program's own workload gets.
 
         `--arg` would change the workload, and with it the schedule. A file of inputs does not."""
         path = self.folder / "call.safetensors"
+        given = (*defines, *settings("--arg", call))
+        self("run", program, "--device=ref", "--save-inputs", path, *given)
+        return path
+
+    def check_call(self, program, call, *options, device="emu"):
         defines = [option for option in options if str(option).startswith("-D")]
-        self(
-            "run",
-            program,
-            "--device=ref",
-            "--save-inputs",
-            path,
-            *defines,
-            *settings("--arg", call),
-        )
+        path = self.inputs_of(program, call, *defines)
         return self.check(program, "--inputs", path, *options, device=device)
 
 

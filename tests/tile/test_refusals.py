@@ -73,7 +73,7 @@ BROKEN_IR = [
     (STORE, "%9 = map cast %8 : f16[i, j]\n^store c[i, j], %9", "an operand has another type"),
     (STORE, "^store a[i, j], %8", "to an input"),
     (STORE, "^store c[i], %8", "a subscript is not either an operand or an expression"),
-    ("items {", "^wait threads\nitems {", "it is outside every item and merge"),
+    ("items {", "^%20 = load c[0, 0] : f32[]\nitems {", "it is outside every item and merge"),
     ("items {", "^item {\n}\nitems {", "it is not directly within the items"),
     ("%3 = for k pipeline=specialized", "^%3 = for k pipeline=tma", "only a specialized pipeline"),
     (
