@@ -52,8 +52,9 @@ class Compiled:
         kernels, nodes = artifact["kernels"], artifact["graph"]["nodes"]
         return [kernels[node["program"]] for node in nodes if node.get("program") in kernels]
 
-    def code(self) -> list[str]:
-        return list(dict.fromkeys(launch["code"] for launch in self.launches()))
+    def code(self) -> list[str | None]:
+        """The hash of each program's code, or None from a compiler that is too old to give it."""
+        return list(dict.fromkeys(launch.get("code") for launch in self.launches()))
 
     def modelled_microseconds(self) -> float | None:
         """None where a pin kept the compiler from pricing a program, or it is too old to."""

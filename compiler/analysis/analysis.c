@@ -258,3 +258,13 @@ void analyze(Analysis *analysis, Program *program) {
             analysis->aligned &= ~INDEX_BIT(index);
     }
 }
+
+/* Integers need no care, since zero times any of them is zero. */
+IndexSet ragged_axes(const Program *program, const Value *product, const IndexSet *own,
+                     const int *sizes) {
+    IndexSet ragged = 0;
+    FOR_EACH_INDEX (axis, type_is_float(product->type) ? product->bound : 0)
+        FOR_EACH_INDEX (task, bounds_indices(program, INDEX_BIT(axis)) & (own[0] | own[1]))
+            ragged |= sizes[task] > 1 ? INDEX_BIT(axis) : 0;
+    return ragged;
+}

@@ -209,5 +209,9 @@ IndexSet state_indices(const State *state);
 IndexSet statement_indices(const Program *program, const Statement *statement);
 /* The indices that the bounds of these indices depend on. */
 IndexSet bounds_indices(const Program *program, IndexSet indices);
+/* The axes of a product whose ranges differ between tasks of a tile that share a factor. `own` has
+ * the indices of each factor that the other lacks. */
+IndexSet ragged_axes(const Program *program, const Value *product, const IndexSet *own,
+                     const int *sizes);
 
 #endif

@@ -338,6 +338,23 @@ static bool continues_state(const Counter *counter, const Value *product) {
     return false;
 }
 
+/* In the chunks where the ranges of a tile's tasks begin or end, each sum is computed apart, checked
+ * and then added. A bound that moves with a task is taken to move as fast. */
+static void count_edges(Counter *counter, const Value *value, const Product *product, double sums) {
+    enum { CHECKING_INSTRUCTIONS = 3 };
+    const int *sizes = counter->tiling->sizes;
+    const IndexSet *own = product->contraction.own;
+    FOR_EACH_INDEX (axis, ragged_axes(counter->program, value, own, sizes)) {
+        double width = 0;
+        FOR_EACH_INDEX (task, bounds_indices(counter->program, INDEX_BIT(axis)) & (own[0] | own[1]))
+            width += sizes[task] - 1;
+        double chunks =
+            fmin(ceil(width / sizes[axis]), kernel_tiles(counter->kernel, INDEX_BIT(axis)));
+        add_effort(counter, NULL, value->free,
+                   (Effort){.issue = issue_cycles(counter, chunks * sums * CHECKING_INSTRUCTIONS)});
+    }
+}
+
 static void count_product(Counter *counter, const Value *value, const Product *product) {
     const AtomInfo *atom = atom_info(product->atom);
     double sums = elements_of(counter, &product->result, value->free) *
@@ -352,6 +369,7 @@ static void count_product(Counter *counter, const Value *value, const Product *p
     if (!atom->asynchronous)
         effort.issue = effort.tensor / 8;
     add_effort(counter, value, value->free | value->bound, effort);
+    count_edges(counter, value, product, sums);
     for (int side = 0; side < 2; side++)
         count_operand(counter, value, product, side, products);
     for (int side = 0; side < 2 && counter->analysis->halos.count; side++)

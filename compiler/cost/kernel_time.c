@@ -36,10 +36,9 @@ double contention_us(const PlannedNest *nest, const Access *access) {
     const CostModel *model = kernel->model;
     const Tensor *tensor = &program->tensors.items[access->tensor];
     double additions = call_points(kernel->call, statement_indices(program, access->store));
-    /* Shared memory takes a warp's additions at once, or in several tries for other types. */
     if (nest->bins_bytes && nest->bins_bytes[access->tensor])
-        return cycles_us(model, additions / WARP_SIZE / kernel->sms * model->atomic_cycles *
-                                    (tensor->type == TYPE_I32 ? 1 : model->atomic_cycles * 2));
+        return cycles_us(model, additions / WARP_SIZE / kernel->sms *
+                                    (tensor->type == TYPE_I32 ? model->atomic_cycles : model->swap_cycles));
     double requests = access->contiguous < 0 ? additions : additions / ADDITIONS_PER_SECTOR;
     double lines = ceil(tensor_bytes(tensor, kernel->call.sizes) / SWIZZLE_LINE);
     /* The tiles that run together are neighbours, so they seldom differ in the outermost task. */

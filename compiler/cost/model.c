@@ -31,7 +31,7 @@ static const Field constant_fields[] = {
     OPTIONAL(latency_bytes),       OPTIONAL(run_overhead_bytes),
     OPTIONAL(gather_requests),     OPTIONAL(atomic_lines),
     OPTIONAL(fold_slowdown),       OPTIONAL(store_slowdown),
-    OPTIONAL(cached_instructions), {0},
+    OPTIONAL(cached_instructions), OPTIONAL(swap_cycles), {0},
 };
 
 typedef struct {

@@ -230,7 +230,8 @@ def test_the_kinds_within_a_kernel(dfc, example, options, wanted):
 
 def test_neighbours_get_a_halo_only_where_it_is_thin(dfc):
     """Along a third dimension, a tile that fits in shared memory would be mostly halo."""
-    plane = "x[c, i - 1, j] + x[c, i + 1, j] + x[c, i, j - 1] + x[c, i, j + 1]"
+    steps = ("- 3", "- 2", "- 1", "+ 1", "+ 2", "+ 3")
+    plane = " + ".join(f"x[c, i {step}, j] + x[c, i, j {step}]" for step in steps)
     wide = settings("-D", {"C": 1, "H": 4096, "W": 8192})
     assert edges_of(dfc, dfc.write(program(f"y[c, i, j] = {plane}")), *wide) == [{"x": "shared"}]
     cube = program(f"y[c, i, j] = x[c - 1, i, j] + x[c + 1, i, j] + {plane}")

@@ -101,7 +101,7 @@ def test_a_baseline_that_is_passed_over_says_why(compiler, nests_of):
         words = toolchain.write_program(program, compiler.folder)
         nests = nests_of(*words, unbuffered_elements=rate)
         ((name, us),) = (item for item in rivals_of(nests).items() if "every" in item[0])
-        if us < nests["cost_us"] < 1.3 * us:
+        if us < rivals_of(nests)["as written"] < 1.3 * us:
             assert name == "every edge cut, but its temporaries are larger than the arguments"
             return
     pytest.fail("the baseline never gains a little")

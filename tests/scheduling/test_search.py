@@ -77,9 +77,9 @@ CASES = {
         "J=1024 I=1024 D=64",
         1,
     ),
-    "a histogram": (
+    "a histogram of few floats": (
         program(
-            'inputs: {x: "u8[N]"}; inouts: {counts: "i32[4]"}; tasks: {i: N}',
+            'inputs: {x: "u8[N]"}; inouts: {counts: "f32[4]"}; tasks: {i: N}',
             "counts[x[i] % 4] += 1 if x[i] > 9",
         ),
         "N=1500",

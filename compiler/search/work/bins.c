@@ -14,6 +14,17 @@ enum {
     FEWEST_TERMS = 16,
 };
 
+/* Neighbouring terms for neighbouring elements go to global memory a sector at a time, which is
+ * quicker than their additions to shared memory. */
+static bool adds_whole_sectors(CallSize call, const Statement *addition, const Tensor *tensor) {
+    const Value *last = tensor->rank ? addition->subscripts[tensor->rank - 1] : NULL;
+    FOR_EACH_INDEX (index, last ? last->free : 0)
+        if (value_slope(call.program, last, index, true).most == 1 &&
+            call_points(call, INDEX_BIT(index)) * type_bytes(tensor->type) >= SECTOR_BYTES)
+            return true;
+    return false;
+}
+
 int bins_bytes(CallSize call, int sms, int number) {
     const Program *program = call.program;
     const Tensor *tensor = &program->tensors.items[number];
@@ -24,7 +35,7 @@ int bins_bytes(CallSize call, int sms, int number) {
             const Statement *statement = program->stages.items[i].body.items[k];
             if (!statement_writes(statement) || statement->tensor != number)
                 continue;
-            if (statement->kind != STATEMENT_ADD)
+            if (statement->kind != STATEMENT_ADD || adds_whole_sectors(call, statement, tensor))
                 return 0;
             terms += call_points(call, statement_indices(program, statement));
         }

@@ -57,18 +57,6 @@ static TileOp *build_factor(Build *build, const Value *value, int side) {
                : build_zeroed(build, factor, operand_indices(value, &product->fit, side));
 }
 
-/* The summed axes whose ranges differ between tasks that share a factor. Integers need no care,
- * since zero times any of them is zero. */
-static IndexSet ragged_axes(const Build *build, const Value *value, const Fit *fit) {
-    IndexSet ragged = 0;
-    FOR_EACH_INDEX (axis, type_is_float(value->type) ? value->bound : 0)
-        if (tile_elements(bounds_indices(build->program, INDEX_BIT(axis)) &
-                              (fit->own[ROWS] | fit->own[COLUMNS]),
-                          build->nest->tiles.sizes) > 1)
-            ragged |= INDEX_BIT(axis);
-    return ragged;
-}
-
 /* What goes to shared memory comes first, so that no registers wait through its barriers. */
 static TileOp *multiply_tiles(Build *build, const Value *value, TileOp *addend) {
     const ProductSchedule *product = product_of(build, value);
@@ -82,7 +70,7 @@ static TileOp *multiply_tiles(Build *build, const Value *value, TileOp *addend) 
         &(TileOp){
             TILE_CONTRACT, .operands = {operands, COUNT_OF(operands), 0}, .type = value->type,
             .indices = value->free, .has_layout = true, .layout = product->fit.result,
-            .axes = value->bound, .masked = ragged_axes(build, value, &product->fit),
+            .axes = value->bound, .masked = ragged_axes(build->program, value, product->fit.own, build->nest->tiles.sizes),
             .contract = {schedule_of(build, value)->atom, &product->fit, .part = product->part}});
     for (int side = 0; side < 2 && contract->masked; side++)
         if (!product->fit.in_shared[side] &&
