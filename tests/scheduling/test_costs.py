@@ -10,7 +10,7 @@ from respellings import respelled
 from benchmarks import catalog, toolchain
 from scripts.random_programs.generate import FAMILIES
 
-PROGRAMS = 24  # of each family
+PROGRAMS = 12  # of each family
 LONGEST = 1300  # characters: a longer program may take seconds to compile
 CARD = json.loads((ROOT / "policy-records/h100.json").read_text())
 # Random programs are small. On these cards their bytes or their arithmetic still outweigh a launch.

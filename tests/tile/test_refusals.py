@@ -60,7 +60,7 @@ BROKEN_IR = [
     (READ, f"{READ}\n^%9 = reduce sum %8, %8 axes=[j] : f32[i]", "an index that it does not take"),
     (READ, f"{READ}\n^%9 = gather %8 axes=[j] : f32[i, j]", "not one position for each axis"),
     (READ, f"{READ}\n^%9 = gather %8, _, %8 axes=[j] : f32[i, j]", "an operand has another type"),
-    (READ, f"{READ}\n^%9 = scan sum %8, _, %8, %2 axes=[j] : f32[i, j]", "has another type"),
+    (READ, f"{READ}\n^%9 = scan sum %8, _, _, %2 axes=[j] : f16[i, j]", "has another type"),
     (READ, f"{READ}\n^signal passed left %8", "an operand has another type"),
     (READ, "^%8 = read %2 : f16[i, j]", "its result has another type than it gives"),
     (READ, "^%8 = read %2 : f32[i]", "its result lacks an index that it has"),
