@@ -48,6 +48,17 @@ static void propagate(Layouts *layouts, const TileBlock *block) {
 
 static void match_operands(Layouts *layouts, TileBuilder *builder, TileOp *op);
 
+/* The innermost block around the cursor that has the same tiles in hand as where `value` is. */
+static TileBlock *block_with_tiles_of(const TileOp *value, TileBlock *cursor) {
+    TileBlock *found = cursor;
+    for (const TileBlock *block = cursor; block != value->block && block->owner;
+         block = block->owner->block)
+        if ((block->owner->opcode == TILE_FOR || block->owner->opcode == TILE_AT) &&
+            (block->owner->axes & value->indices))
+            found = block->owner->block;
+    return found;
+}
+
 /* The value in this layout, at the cursor. */
 static TileOp *in_layout(Layouts *layouts, TileBuilder *builder, TileOp *value,
                          const Layout *layout) {
@@ -65,10 +76,12 @@ static TileOp *in_layout(Layouts *layouts, TileBuilder *builder, TileOp *value,
     if (layouts->anchored[original->id]) {
         tile = tile_convert(builder, original, layout);
     } else {
-        tile = tile_duplicate(builder, original);
+        TileBuilder outside = *builder;
+        outside.block = block_with_tiles_of(original, builder->block);
+        tile = tile_duplicate(&outside, original);
         tile->layout = layout_restrict(layout, tile->indices);
-        match_operands(layouts, builder, tile);
-        tile_append(builder, tile);
+        match_operands(layouts, &outside, tile);
+        tile_append(&outside, tile);
     }
     tile->original = original;
     Variant *variant = ARENA_NEW(layouts->kernel->arena, Variant);

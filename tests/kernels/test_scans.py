@@ -149,6 +149,27 @@ def test_long_cumulative_sums_are_shared(dfc, device, length):
     dfc.check_call(program, {"T": length}, device=device)
 
 
+SHIFTED = """\
+dfc: 1
+name: shifted
+inputs: {x: "f32[R, T]", w: "f32[T, 8]"}
+outputs: {y: "f32[R, T, 8]"}
+tasks: {r: R}
+axes: {t: T, d: 8}
+stages:
+  - map: |
+      c[t] = cumsum(t: abs(x[r, t]))
+      e[t, d] = cumsum(t: w[t, d])
+      y[r, t, d] = %s / c[max(t - 1, 0)]
+workload: {R: 3, T: 2000}
+"""
+
+
+@pytest.mark.parametrize("value", ["w[t, d] * max(t - 1, 0)", "e[max(t - 1, 0), d]"])
+def test_a_position_in_two_layouts_is_that_of_the_outer_tile(dfc, device, value):
+    dfc.check(dfc.write(SHIFTED % value), "--schedule=nests=whole", device=device)
+
+
 IN_PLACE = """\
 dfc: 1
 name: in_place
