@@ -72,3 +72,21 @@ def test_hard_columns(dfc, device):
     np.testing.assert_array_equal(found["mean"].values[6:], mean[6:])
     np.testing.assert_allclose(found["moment"].values, variance, rtol=2e-5, atol=1e-14)
     assert not (found["moment"].values < 0).any()
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_scale_inside_the_terms_keeps_them_from_overflowing(dfc, device, sign):
+    noise = np.random.default_rng(0).standard_normal(ROWS)
+    x = np.stack([1e18 * np.sign(noise), 1e35 * (1 + noise)], axis=1).astype(np.float32)
+    text = edited(PROGRAMS["scaled_terms"], ("- m) / M)", f"- m) / ({sign} * M))"))
+    inputs = dict.fromkeys("xy", Tensor.of("f32", x))
+    found = dfc.run(dfc.write(text), SPLIT, device=device, inputs=inputs)
+    exact = x.astype(np.float64)
+    np.testing.assert_allclose(found["mean"].values, exact.mean(0), rtol=1e-3)
+    np.testing.assert_allclose(found["moment"].values, sign * exact.var(0) * [1, np.inf], rtol=1e-4)
+
+
+def test_a_mean_that_overflows_makes_the_variance_infinite(dfc, device):
+    inputs = dict.fromkeys("xy", Tensor.of("f32", np.full((ROWS, 1), 1e35, np.float32)))
+    found = dfc.run(dfc.write(VARIANCE), SPLIT, device=device, inputs=inputs)
+    assert found["mean"].values == found["moment"].values == np.inf

@@ -4,7 +4,8 @@
  *     sum((x - m)^2) = sum((x - c)^2) + (c - m) * (2 * sum(x - c) + count * (c - m))
  *
  * c is the mean of the first sixteenth of the terms. That lies within four standard deviations of
- * m, whatever the data, so at most four bits cancel. */
+ * m, whatever the data, so at most four bits of a variance cancel. A covariance errs as little,
+ * measured against the product of the two standard deviations. */
 #include "compiler/search/nests/edges.h"
 #include "compiler/search/nests/rewrites.h"
 
@@ -47,14 +48,19 @@ static const Value *count_of(Program *program, IndexSet axes) {
     return value_cast(program, TYPE_F32, count);
 }
 
-/* `total` is the sum without the factors that its terms have in common. Without terms it may be
- * NaN, and so may they. */
+/* `value` with the factors that the sum's terms have in common. They stay inside any sum that
+ * replaces it, since they may be what keeps it from overflowing. */
+static const Value *scaled_like(Program *program, const Value *sum, const Value *value) {
+    const Value *term = sum->operands[0];
+    return value_replace(program, term, unscaled(term, sum->bound), value);
+}
+
+/* Without terms `total` may be NaN. */
 static void change_sum(Program *program, Moments *moments, const Value *sum, const Value *total) {
-    const Value *term = sum->operands[0], *zero = value_real(program, 0);
+    const Value *zero = value_real(program, 0);
     const Value *is_empty = value_binary(program, OP_EQUAL, count_of(program, sum->bound), zero);
-    const Value *scaled = value_replace(program, term, unscaled(term, sum->bound), total);
     LIST_PUSH(program->arena, moments->changes,
-              (Change){sum, value_select(program, is_empty, zero, scaled)});
+              (Change){sum, value_select(program, is_empty, zero, total)});
 }
 
 /* The sum of `x` that `mean` is a multiple of, here or in a temporary; or NULL. */
@@ -106,9 +112,10 @@ static const Value *estimate_mean(Draft *draft, const Value *x, IndexSet axes) {
             program, x, axis,
             value_binary(program, OP_ADD, range.low, value_index(program, sample)));
         IndexSet sampled = axes ^ INDEX_BIT(axis) ^ INDEX_BIT(sample);
-        const Value *mean =
-            value_binary(program, OP_DIVIDE, value_reduce(program, OP_SUM, sampled, term),
-                         count_of(program, sampled));
+        const Value *weight =
+            value_binary(program, OP_DIVIDE, value_real(program, 1), count_of(program, sampled));
+        const Value *mean = value_reduce(program, OP_SUM, sampled,
+                                         value_binary(program, OP_MULTIPLY, term, weight));
         return materialise(
             draft, value_select(program, is_finite(program, mean), mean, value_real(program, 0)),
             "estimate");
@@ -138,21 +145,36 @@ static bool centre(Deviation *deviation, Draft *draft, Moments *moments) {
         draft, value_reduce(program, OP_SUM, sum->bound, from_estimate(program, deviation)),
         "residue");
     LIST_PUSH(program->arena, moments->centred, *deviation);
-    change_sum(program, moments, sum,
-               value_binary(program, OP_ADD, deviation->residue,
-                            value_binary(program, OP_MULTIPLY, count_of(program, sum->bound),
-                                         deviation->estimate)));
+    const Value *each = scaled_like(program, sum, deviation->estimate), *rest = deviation->residue;
+    if (sum->operands[0] != deviation->x)
+        rest = materialise(draft,
+                           value_reduce(program, OP_SUM, sum->bound,
+                                        value_binary(program, OP_SUBTRACT, sum->operands[0], each)),
+                           "residue");
+    change_sum(
+        program, moments, sum,
+        value_binary(program, OP_ADD, rest,
+                     value_binary(program, OP_MULTIPLY, count_of(program, sum->bound), each)));
     return true;
 }
 
-static const Value *moment_of(Draft *draft, const Deviation *factors, IndexSet axes) {
+/* Rounding must not take a sum of squares across zero. */
+static const Value *keep_sign(Program *program, const Value *sum, const Value *moment) {
+    const Value *zero = value_real(program, 0),
+                *scale = scaled_like(program, sum, value_real(program, 1));
+    const Value *has_crossed = value_select(program, value_binary(program, OP_LESS, scale, zero),
+                                            value_binary(program, OP_LESS, zero, moment),
+                                            value_binary(program, OP_LESS, moment, zero));
+    return value_select(program, has_crossed, zero, moment);
+}
+
+static const Value *moment_of(Draft *draft, const Value *sum, const Deviation *factors) {
     Program *program = draft->program;
-    const Value *count = count_of(program, axes), *zero = value_real(program, 0), *shifts[2];
+    const Value *zero = value_real(program, 0), *shifts[2], *parts[2];
+    const Value *term = value_binary(program, OP_MULTIPLY, from_estimate(program, &factors[0]),
+                                     from_estimate(program, &factors[1]));
     const Value *moment = materialise(
-        draft,
-        value_reduce(program, OP_SUM, axes,
-                     value_binary(program, OP_MULTIPLY, from_estimate(program, &factors[0]),
-                                  from_estimate(program, &factors[1]))),
+        draft, value_reduce(program, OP_SUM, sum->bound, scaled_like(program, sum, term)),
         "moment");
     const Value *overflows = value_unary(program, OP_NOT, is_finite(program, moment));
     for (int side = 0; side < 2; side++) {
@@ -160,17 +182,18 @@ static const Value *moment_of(Draft *draft, const Deviation *factors, IndexSet a
             value_binary(program, OP_SUBTRACT, factors[side].estimate, factors[side].mean);
         overflows = value_binary(program, OP_AND, overflows, is_finite(program, shifts[side]));
     }
-    const Value *moved = value_binary(program, OP_ADD, factors[1].residue,
-                                      value_binary(program, OP_MULTIPLY, count, shifts[1]));
-    const Value *correction =
-        value_binary(program, OP_ADD, value_binary(program, OP_MULTIPLY, shifts[0], moved),
-                     value_binary(program, OP_MULTIPLY, shifts[1], factors[0].residue));
+    const Value *moved =
+        value_binary(program, OP_ADD, factors[1].residue,
+                     value_binary(program, OP_MULTIPLY, count_of(program, sum->bound), shifts[1]));
+    for (int side = 0; side < 2; side++)
+        parts[side] = value_binary(program, OP_MULTIPLY, scaled_like(program, sum, shifts[side]),
+                                   side ? factors[0].residue : moved);
+    /* Where a mean overflows, the first part is infinite, and the second must not cancel it. */
+    parts[1] = value_select(program, is_finite(program, shifts[1]), parts[1], zero);
+    const Value *correction = value_binary(program, OP_ADD, parts[0], parts[1]);
     moment =
         value_binary(program, OP_ADD, moment, value_select(program, overflows, zero, correction));
-    /* Rounding must not leave a sum of squares below zero. */
-    return shifts[0] != shifts[1]
-               ? moment
-               : value_select(program, value_binary(program, OP_LESS, moment, zero), zero, moment);
+    return shifts[0] == shifts[1] ? keep_sign(program, sum, moment) : moment;
 }
 
 /* A moment's replacement uses the means, which have changes of their own. */
@@ -203,7 +226,7 @@ void merge_moments(Draft *draft) {
             match_deviation(&factors[0], draft, core->operands[0], sum->bound) &&
             match_deviation(&factors[1], draft, core->operands[!is_square], sum->bound) &&
             centre(&factors[0], draft, &moments) && centre(&factors[1], draft, &moments))
-            change_sum(program, &moments, sum, moment_of(draft, factors, sum->bound));
+            change_sum(program, &moments, sum, moment_of(draft, sum, factors));
     }
     if (moments.changes.count)
         program_rewrite(program, apply_changes, &moments);
