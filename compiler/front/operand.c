@@ -199,7 +199,7 @@ static const Value *reduce_uniform(Checker *checker, Op op, IndexSet axes, const
         return value_binary(program, OP_MULTIPLY, value, value_cast(program, value->type, count));
     }
     const Value *count = count_points(checker, axes);
-    if (op == OP_ARGMAX || op == OP_ARGMIN)
+    if (op_finds_position(op))
         value = chunk_bound(checker, OP_CHUNK_BEGIN, axis);
     return value_reduce_equal(program, op, count, value);
 }
@@ -211,7 +211,7 @@ Operand operand_reduce(Checker *checker, Op op, IndexSet axes, Operand operand) 
         return (Operand){0};
     /* A step is a chunk of one. */
     IndexSet step = axes & step_index(checker);
-    if (step && (op == OP_ARGMAX || op == OP_ARGMIN))
+    if (step && op_finds_position(op))
         return (Operand){.value = value_index(program, index_after(step, -1))};
     IndexSet varying = axes & ~step & value->free;
     IndexSet uniform = axes & ~step & ~value->free;

@@ -101,7 +101,7 @@ static const Value *recompute(Program *program, const Value *value) {
 static const Value *simplify(Program *program, const Value *value, const Value *original,
                              void *context) {
     (void)original, (void)context;
-    if (value->op == OP_ARGMAX || value->op == OP_ARGMIN)
+    if (op_finds_position(value->op))
         return expand_position(program, value);
     if (value->op == OP_REINDEX && !is_halo_read(program, value) &&
         is_worth_recomputing(program, value))

@@ -348,7 +348,7 @@ void extremum_add(Extremum *extremum, const Estimate *terms, int count, int64_t 
 Estimate extremum_result(const Extremum *extremum, Op op) {
     Estimate best = extremum->best;
     double lead = height(extremum, best.number) - extremum->rival;
-    if (op == OP_ARGMAX || op == OP_ARGMIN) {
+    if (op_finds_position(op)) {
         bool close = extremum->inexact && (lead <= best.error || extremum->tied);
         return (Estimate){.number.integer = extremum->position, .error = close ? INFINITY : 0};
     }

@@ -329,7 +329,7 @@ const Value *value_select(Program *program, const Value *condition, const Value 
 }
 
 const Value *value_reduce(Program *program, Op op, IndexSet axes, const Value *operand) {
-    Type type = op == OP_ARGMAX || op == OP_ARGMIN ? TYPE_I64 : operand->type;
+    Type type = op_finds_position(op) ? TYPE_I64 : operand->type;
     return intern(
         program,
         &(Value){.op = op, .type = type, .bound = axes, .operand_count = 1, .operands = &operand});

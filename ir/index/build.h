@@ -74,6 +74,7 @@ const char *op_name(Op op);
 bool op_is_elementwise(Op op);
 /* OP_SUM to OP_ARGMIN. */
 bool op_is_reduction(Op op);
+bool op_finds_position(Op op); /* argmax or argmin */
 bool op_is_scan(Op op);
 bool op_is_comparison(Op op);
 

@@ -98,6 +98,10 @@ bool op_is_reduction(Op op) {
     return op >= OP_SUM && op <= OP_ARGMIN;
 }
 
+bool op_finds_position(Op op) {
+    return op == OP_ARGMAX || op == OP_ARGMIN;
+}
+
 bool op_is_scan(Op op) {
     return op == OP_CUMSUM || op == OP_SCAN;
 }
@@ -240,7 +244,7 @@ Number op_evaluate(const Value *value, const Number *operands) {
 
 Number op_identity(Op op, Type type) {
     Number identity = {0};
-    if (op == OP_ARGMAX || op == OP_ARGMIN)
+    if (op_finds_position(op))
         identity.integer = -1;
     else if (op != OP_REDUCE_MAX && op != OP_REDUCE_MIN)
         return identity;

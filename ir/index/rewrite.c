@@ -394,5 +394,8 @@ const Value *value_reduce_equal(Program *program, Op op, const Value *count, con
     if (op == OP_SUM)
         value = value_binary(program, OP_MULTIPLY, value, value_cast(program, value->type, count));
     const Value *otherwise = value_constant(program, value->type, op_identity(op, value->type));
+    if (op != OP_SUM && type_is_float(value->type)) /* an extreme leaves NaN aside */
+        value =
+            value_select(program, value_binary(program, OP_EQUAL, value, value), value, otherwise);
     return value_select(program, any, value, otherwise);
 }

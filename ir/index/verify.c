@@ -46,7 +46,7 @@ bool value_suits_operands(const Value *value) {
         break;
     }
     Type operand = value->operands[0]->type;
-    Type result = value->op == OP_ARGMAX || value->op == OP_ARGMIN ? TYPE_I64 : operand;
+    Type result = op_finds_position(value->op) ? TYPE_I64 : operand;
     /* The lesser of two narrow integers cannot wrap. */
     bool narrow = operand == TYPE_I32 && (value->op == OP_MIN || value->op == OP_REDUCE_MIN);
     return (narrow || in_domain(op_info(value->op)->domain, operand)) &&

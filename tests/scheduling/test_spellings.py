@@ -68,6 +68,21 @@ def test_a_masked_maximum_is_one_over_a_range(schedule_of, rows, longest):
     assert decisions(schedule_of(ranged)) == decisions(schedule_of(masked))
 
 
+@pytest.mark.parametrize(
+    "value",
+    [
+        "argmax(t: t >= length[b])",
+        "argmin(t: t < length[b])",
+        "argmax(t: t >= length[b] and x[b, t, d] > 5)",
+        "argmax(t: where(t < length[b], i32(x[b, t, d]) - 9, 0))",
+        "max(t: where(t < length[b], sqrt(x[b, 0, d]), -inf))",
+        "min(t: sqrt(x[b, 0, d]))",
+    ],
+)
+def test_masked_terms_have_positions_and_nan_is_no_extreme(dfc, device, value):
+    dfc.check(dfc.write(RAGGED % ("T", value, 6, 900)), device=device)
+
+
 # A term, with V for a temporary along the axis. N is the length.
 TERMS = {
     "lacks_the_axis": "x[b, 0, d]",

@@ -88,7 +88,7 @@ static Number reduce(Probe *probe, const Value *value, IndexSet axes, const Mome
     int axis = index_after(axes, -1);
     if (axis < 0)
         return evaluate(probe, operand, moment);
-    bool finds_place = value->op == OP_ARGMAX || value->op == OP_ARGMIN;
+    bool finds_place = op_finds_position(value->op);
     Op step = value->op == OP_REDUCE_MAX || value->op == OP_ARGMAX   ? OP_MAX
               : value->op == OP_REDUCE_MIN || value->op == OP_ARGMIN ? OP_MIN
                                                                      : OP_ADD;
