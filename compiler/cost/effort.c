@@ -338,8 +338,8 @@ static bool continues_state(const Counter *counter, const Value *product) {
     return false;
 }
 
-/* In the chunks where the ranges of a tile's tasks begin or end, each sum is computed apart, checked
- * and then added. A bound that moves with a task is taken to move as fast. */
+/* In the chunks where the ranges of a tile's tasks begin or end, each sum is computed apart,
+ * checked and then added. A bound that moves with a task is taken to move as fast. */
 static void count_edges(Counter *counter, const Value *value, const Product *product, double sums) {
     enum { CHECKING_INSTRUCTIONS = 3 };
     const int *sizes = counter->tiling->sizes;

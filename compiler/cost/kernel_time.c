@@ -37,8 +37,9 @@ double contention_us(const PlannedNest *nest, const Access *access) {
     const Tensor *tensor = &program->tensors.items[access->tensor];
     double additions = call_points(kernel->call, statement_indices(program, access->store));
     if (nest->bins_bytes && nest->bins_bytes[access->tensor])
-        return cycles_us(model, additions / WARP_SIZE / kernel->sms *
-                                    (tensor->type == TYPE_I32 ? model->atomic_cycles : model->swap_cycles));
+        return cycles_us(
+            model, additions / WARP_SIZE / kernel->sms *
+                       (tensor->type == TYPE_I32 ? model->atomic_cycles : model->swap_cycles));
     double requests = access->contiguous < 0 ? additions : additions / ADDITIONS_PER_SECTOR;
     double lines = ceil(tensor_bytes(tensor, kernel->call.sizes) / SWIZZLE_LINE);
     /* The tiles that run together are neighbours, so they seldom differ in the outermost task. */

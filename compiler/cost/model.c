@@ -13,25 +13,19 @@ enum { SCHEMA_VERSION = 1 };
 #define SHARE(member) FIELD(CostModel, member, FIELD_REAL, 0, 1)
 
 static const Field constant_fields[] = {
-    CONSTANT(launch_us),           CONSTANT(round_trip_us),
-    CONSTANT(memory_gb_per_s),     CONSTANT(l2_gb_per_s),
-    CONSTANT(sm_gb_per_s),         CONSTANT(clock_ghz),
-    CONSTANT(shared_bytes),        CONSTANT(group_products),
-    CONSTANT(warp_products),       CONSTANT(l2_megabytes),
-    CONSTANT(l2_round_trip_us),    CONSTANT(signal_us),
-    CONSTANT(relaunch_us),         CONSTANT(cluster_barrier_us),
-    CONSTANT(cluster_gb_per_s),    SHARE(cluster_4_share),
-    SHARE(cluster_8_share),        SHARE(cluster_16_share),
-    OPTIONAL(barrier_cycles),      OPTIONAL(shuffle_cycles),
-    OPTIONAL(product_cycles),      OPTIONAL(exchange_cycles),
-    OPTIONAL(tma_issue_cycles),    OPTIONAL(prefix_sum_cycles),
-    OPTIONAL(atomic_cycles),       OPTIONAL(fma_lanes),
-    OPTIONAL(logic_lanes),         OPTIONAL(special_lanes),
-    OPTIONAL(arithmetic_cycles),   OPTIONAL(unbuffered_elements),
-    OPTIONAL(latency_bytes),       OPTIONAL(run_overhead_bytes),
-    OPTIONAL(gather_requests),     OPTIONAL(atomic_lines),
-    OPTIONAL(fold_slowdown),       OPTIONAL(store_slowdown),
-    OPTIONAL(cached_instructions), OPTIONAL(swap_cycles), {0},
+    CONSTANT(launch_us),           CONSTANT(round_trip_us),      CONSTANT(memory_gb_per_s),
+    CONSTANT(l2_gb_per_s),         CONSTANT(sm_gb_per_s),        CONSTANT(clock_ghz),
+    CONSTANT(shared_bytes),        CONSTANT(group_products),     CONSTANT(warp_products),
+    CONSTANT(l2_megabytes),        CONSTANT(l2_round_trip_us),   CONSTANT(signal_us),
+    CONSTANT(relaunch_us),         CONSTANT(cluster_barrier_us), CONSTANT(cluster_gb_per_s),
+    SHARE(cluster_4_share),        SHARE(cluster_8_share),       SHARE(cluster_16_share),
+    OPTIONAL(barrier_cycles),      OPTIONAL(shuffle_cycles),     OPTIONAL(product_cycles),
+    OPTIONAL(exchange_cycles),     OPTIONAL(tma_issue_cycles),   OPTIONAL(prefix_sum_cycles),
+    OPTIONAL(atomic_cycles),       OPTIONAL(fma_lanes),          OPTIONAL(logic_lanes),
+    OPTIONAL(special_lanes),       OPTIONAL(arithmetic_cycles),  OPTIONAL(unbuffered_elements),
+    OPTIONAL(latency_bytes),       OPTIONAL(run_overhead_bytes), OPTIONAL(gather_requests),
+    OPTIONAL(atomic_lines),        OPTIONAL(fold_slowdown),      OPTIONAL(store_slowdown),
+    OPTIONAL(cached_instructions), OPTIONAL(swap_cycles),        {0},
 };
 
 typedef struct {

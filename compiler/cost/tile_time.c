@@ -112,6 +112,9 @@ typedef struct {
     double l2_bytes, memory_bytes;        /* of a chunk */
 } Tile;
 
+/* The L2 cache works beside the other limits more than a soft maximum allows for. */
+static const double L2_OVERLAP = 0.7;
+
 /* A chunk's time with `active` SMs at work. Unless `bound` is NULL, it gets the name of the busiest
  * unit. */
 static double contended_chunk_us(const Tile *tile, double active, const char **bound) {
@@ -119,7 +122,7 @@ static double contended_chunk_us(const Tile *tile, double active, const char **b
     const Effort *effort = &tile->efforts->chunk;
     const double terms[] = {tile->chunk_us - tile->exposed_us,
                             transfer_us(tile->memory_bytes * active, model->memory_gb_per_s),
-                            0.7 * transfer_us(tile->l2_bytes * active, model->l2_gb_per_s),
+                            L2_OVERLAP * transfer_us(tile->l2_bytes * active, model->l2_gb_per_s),
                             transfer_us(fmax(effort->bytes, effort->requests * SWIZZLE_LINE * 0.75),
                                         sm_gb_per_s(model))};
     const char *names[] = {effort->tensor > fmax(effort->shared, effort->issue) ? "tensor cores"
@@ -139,7 +142,7 @@ static double contended_item_us(const Tile *tile, double active) {
     const Effort *effort = &tile->efforts->item;
     return SOFT_MAX(tile->item_us,
                     transfer_us(effort->memory_bytes * active, model->memory_gb_per_s),
-                    0.7 * transfer_us(effort->buffered_bytes * active, model->l2_gb_per_s),
+                    L2_OVERLAP * transfer_us(effort->buffered_bytes * active, model->l2_gb_per_s),
                     transfer_us(effort->bytes, sm_gb_per_s(model)));
 }
 

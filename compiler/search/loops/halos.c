@@ -1,6 +1,7 @@
 #include "compiler/search/loops/halos.h"
 
 #include "compiler/search/loops/loops.h"
+#include "ir/thread/integer/facts.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -29,10 +30,6 @@ typedef struct {
     int count;
 } Read;
 
-static int common_divisor(int a, int b) {
-    return b ? common_divisor(b, a % b) : abs(a);
-}
-
 static const Value *scaled(Program *program, const Value *value, int factor) {
     return value_binary(program, OP_MULTIPLY, value, value_integer(program, factor));
 }
@@ -42,7 +39,7 @@ static Term term_of(Program *program, const Value *value, IndexSum sum) {
     Term term = {value, .sum = sum};
     const Value *zeros[MAX_INDICES];
     FOR_EACH_INDEX (index, sum.indices) {
-        term.unit = common_divisor(term.unit, sum.steps[index]);
+        term.unit = (int)common_divisor(term.unit, sum.steps[index]);
         zeros[index] = value_integer(program, 0);
     }
     term.unit = term.unit && (sum.indices & (sum.indices - 1)) ? term.unit : 1;

@@ -1,5 +1,5 @@
-/* A tensor or a temporary that is read at shifted subscripts, as in x[i + r] or x[i - 1] + x[i +
- * 1], can be loaded or computed once for a tile and its halo. Each sum that slides gets a halo
+/* A tensor or a temporary that is read at shifted subscripts, as in x[i + r] or x[i - 1] + x[i],
+ * can be loaded or computed once for a tile and its halo. Each sum that slides gets a halo
  * axis: the value is written along that, and the read becomes a reindexing at the sum. */
 #ifndef DFC_COMPILER_SEARCH_LOOPS_HALOS_H
 #define DFC_COMPILER_SEARCH_LOOPS_HALOS_H

@@ -340,12 +340,14 @@ const Schedule *schedule_search(const LowerInput *input, Diagnostics *diagnostic
     }
     const char *reason = reason_to_stay_whole(whole, &options);
     schedule->reason = schedule_is_split(schedule) ? "`+=` on a narrow float sums in f32" : reason;
-    if (options.nests.value > NESTS_WHOLE)
-        schedule = cut_as_pinned(written, schedule, options.nests.value);
-    else if (!reason)
-        return choose(&search, written, schedule, roofline);
-    schedule->reason = schedule->reason ? schedule->reason : "it has no edge to cut";
-    schedule->roofline_us = roofline;
+    if (options.nests.value <= NESTS_WHOLE && !reason) {
+        schedule = choose(&search, written, schedule, roofline);
+    } else {
+        if (options.nests.value > NESTS_WHOLE)
+            schedule = cut_as_pinned(written, schedule, options.nests.value);
+        schedule->reason = schedule->reason ? schedule->reason : "it has no edge to cut";
+        schedule->roofline_us = roofline;
+    }
     return schedule_verify(schedule, diagnostics) ? schedule : NULL;
 }
 

@@ -66,12 +66,13 @@ static TileOp *multiply_tiles(Build *build, const Value *value, TileOp *addend) 
         operands[side] = build_factor(build, value, side);
     }
     TileOp *contract = tile_emit(
-        &build->builder,
-        &(TileOp){
-            TILE_CONTRACT, .operands = {operands, COUNT_OF(operands), 0}, .type = value->type,
-            .indices = value->free, .has_layout = true, .layout = product->fit.result,
-            .axes = value->bound, .masked = ragged_axes(build->program, value, product->fit.own, build->nest->tiles.sizes),
-            .contract = {schedule_of(build, value)->atom, &product->fit, .part = product->part}});
+        &build->builder, &(TileOp){TILE_CONTRACT, .operands = {operands, COUNT_OF(operands), 0},
+                                   .type = value->type, .indices = value->free, .has_layout = true,
+                                   .layout = product->fit.result, .axes = value->bound,
+                                   .masked = ragged_axes(build->program, value, product->fit.own,
+                                                         build->nest->tiles.sizes),
+                                   .contract = {schedule_of(build, value)->atom, &product->fit,
+                                                .part = product->part}});
     for (int side = 0; side < 2 && contract->masked; side++)
         if (!product->fit.in_shared[side] &&
             !traits_of(build, product->factors[side].value)->collective)
