@@ -4,6 +4,7 @@
 #define DFC_COMPILER_ANALYSIS_ANALYSIS_H
 
 #include "ir/index/rewrite.h"
+#include "ir/layout/shared.h"
 #include "ir/support/numbers.h"
 
 enum {
@@ -200,6 +201,8 @@ int access_repeats(const Access *access, int index, int size);
 double access_elements(const Access *access, const int *sizes);
 /* Whether the access's tensor ends where the range of `index` does, and holds zeros beyond. */
 bool access_ends_with(const Program *program, const Access *access, int index);
+/* The indices along which a tile of these sizes only shifts rows that it has anyway. */
+SharedShifts find_shifts(const Program *program, const Access *access, const int *sizes);
 
 /* The type in which threads hold it from chunk to chunk. */
 Type state_held_as(const State *state);

@@ -103,3 +103,31 @@ double window_elements(const SlidingWindow *window, IndexSet indices, const int 
     }
     return elements;
 }
+
+/* The index with the longest tile among those that take single steps; or -1. */
+static int shifted_index(const IndexSum *sum, const int *sizes) {
+    int onto = -1;
+    FOR_EACH_INDEX (index, sum->indices)
+        if (sum->steps[index] == 1 && (onto < 0 || sizes[index] > sizes[onto]))
+            onto = index;
+    return onto;
+}
+
+SharedShifts find_shifts(const Program *program, const Access *access, const int *sizes) {
+    SharedShifts shifts = {0};
+    int rank = access->window ? program->tensors.items[access->tensor].rank : 0;
+    IndexSet seen = 0, shared = access->contiguous < 0 ? 0 : INDEX_BIT(access->contiguous);
+    for (int d = 0; d < rank; d++) {
+        shared |= seen & access->subscripts[d]->free;
+        seen |= access->subscripts[d]->free;
+    }
+    for (int d = 0; d < rank; d++) {
+        IndexSum sum;
+        bool is_sum = value_as_sum(access->subscripts[d], &sum) && !(sum.indices & shared);
+        int onto = is_sum ? shifted_index(&sum, sizes) : -1;
+        FOR_EACH_INDEX (index, onto < 0 ? 0 : sum.indices & ~INDEX_BIT(onto))
+            if (sizes[index] > 1 && abs(sum.steps[index]) < sizes[onto] && shifts.count < MAX_SHIFTS)
+                shifts.items[shifts.count++] = (SharedShift){index, sizes[index], onto, sum.steps[index]};
+    }
+    return shifts;
+}

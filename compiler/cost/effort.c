@@ -156,6 +156,20 @@ static double evicted_share(const Counter *counter, const Access *access, const 
     return is_reread && kept > counter->model->l2_megabytes * 1e6 / 2 ? distinct / active : 0;
 }
 
+/* Overlapping windows are loaded once if a thread holds them all, or a buffer with a halo does. */
+static double moved_elements(const Counter *counter, const Access *access) {
+    const Tiling *tiling = counter->tiling;
+    const SharedShifts *shifts = access->load ? counter->kernel->values[access->load->id].shifts : NULL;
+    if (shifts) {
+        int *sizes = arena_copy(counter->program->arena, tiling->sizes, MAX_INDICES, sizeof *sizes);
+        add_halos(shifts, sizes);
+        return access_elements(access, sizes);
+    }
+    return access->window && tiling->unrolled && !tiling->blocked
+               ? window_elements(access->window, access->free, tiling->sizes)
+               : access_elements(access, tiling->sizes);
+}
+
 /* The access is repeated as often as `user`, which is the load itself or a product with a loop. */
 static void count_access(Counter *counter, const Access *access, const Value *user, bool buffered) {
     const Tiling *tiling = counter->tiling;
@@ -164,9 +178,7 @@ static void count_access(Counter *counter, const Access *access, const Value *us
     int element_bytes = type_bytes(counter->program->tensors.items[access->tensor].type);
     if (access->container && buffered)
         return;
-    double elements = access->window && tiling->unrolled && !tiling->blocked
-                          ? window_elements(access->window, access->free, tiling->sizes)
-                          : access_elements(access, tiling->sizes);
+    double elements = moved_elements(counter, access);
     IndexSet repeats = (indices | tasks_placing(counter->program, indices)) & ~access->free;
     Effort effort = {.bytes = elements * tile_elements(repeats, tiling->sizes) * element_bytes};
     int fold = user ? fold_of(counter, user) : fold_of_store(counter->program, access->store);

@@ -22,6 +22,7 @@ typedef struct {
     bool sums_in_i64;  /* a product of integers whose total might overflow an i32 */
     const Value *loop; /* the product whose loop copies this load; or NULL if a fold does */
     int other_loops;   /* of other products, which copy it again */
+    const SharedShifts *shifts; /* of the buffer that this load is copied to; or NULL */
 } ValuePlan;
 
 typedef struct {

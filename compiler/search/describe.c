@@ -22,6 +22,11 @@ static void plan_factors(const Sketch *sketch, const Value *product, ValuePlan *
         plan->other_loops +=
             plan->loop && tiling->loops[plan->loop->id] == tiling->loops[product->id];
         plan->loop = part->free & tiling->looped ? product : NULL;
+        for (int side = 0; side < 2 && access_of_load(&sketch->analysis, part)->window; side++) {
+            SharedShifts shifts = buffer_shifts(sketch, product, side, part);
+            if (shifts.count && value_is_under(sketch->program, part, &tiling->products[product->id]->contraction.factors[side], 1))
+                plan->shifts = arena_copy(sketch->arena, &shifts, 1, sizeof shifts);
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 #include "ir/layout/shared.h"
 
+#include <stdlib.h>
+
 static void add_digit(SharedLayout *layout, int index, int weight, int count) {
     if (count == 1)
         return;
@@ -55,6 +57,13 @@ void shared_layout_repeat(SharedLayout *layout, int index, int repeats) {
         layout->digits[i].weight *= layout->digits[i].index == index ? repeats : 1;
 }
 
+void add_halos(const SharedShifts *shifts, int *sizes) {
+    for (const SharedShift *shift = shifts->items; shift < shifts->items + shifts->count; shift++) {
+        sizes[shift->onto] += abs(shift->step) * (shift->count - 1);
+        sizes[shift->index] = 1;
+    }
+}
+
 int shared_offset(const SharedLayout *layout, const Point *point) {
     int offset = 0;
     for (const SharedDigit *digit = layout->digits; digit < layout->digits + layout->digit_count;
@@ -75,6 +84,9 @@ void shared_layout_print(const SharedLayout *layout, const Program *program, Tex
                     : i == layout->box_digits ? " | "
                                               : " ",
                     program->indices.items[layout->digits[i].index].name, layout->digits[i].count);
+    for (int i = 0; i < layout->shifts.count; i++)
+        text_format(out, ", %s shifts %s", program->indices.items[layout->shifts.items[i].index].name,
+                    program->indices.items[layout->shifts.items[i].onto].name);
     if (layout->swizzle)
         text_format(out, ", swizzle %d", layout->swizzle);
 }

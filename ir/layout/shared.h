@@ -8,12 +8,23 @@
 
 #include "ir/layout/layout.h"
 
-enum { SWIZZLE_ALIGN = 1024, SWIZZLE_LINE = 128, SWIZZLE_PIECE = 16, MAX_SHARED_DIGITS = 48 };
+enum { SWIZZLE_ALIGN = 1024, SWIZZLE_LINE = 128, SWIZZLE_PIECE = 16, MAX_SHARED_DIGITS = 48, MAX_SHIFTS = 4 };
 
 /* coordinate / weight % count, worth `stride` bytes. */
 typedef struct {
     int index, weight, count, stride;
 } SharedDigit;
+
+/* A short index that only shifts another, as s does in x[j + s]. It has no digit: each of its `count`
+ * positions lies `step` further along `onto`, whose digit takes in that halo. */
+typedef struct {
+    int index, count, onto, step;
+} SharedShift;
+
+typedef struct {
+    int count;
+    SharedShift items[MAX_SHIFTS];
+} SharedShifts;
 
 typedef struct {
     int element_bytes;
@@ -22,7 +33,16 @@ typedef struct {
     int digit_count;
     int box_digits; /* this many, from the innermost, lie within one box */
     SharedDigit digits[MAX_SHARED_DIGITS];
+    SharedShifts shifts;
 } SharedLayout;
+
+/* The position of the shifting index at which the halo starts. */
+static inline int shift_origin(const SharedShift *shift) {
+    return shift->step < 0 ? shift->count - 1 : 0;
+}
+
+/* Turns a tile's `sizes` into those of its buffer: with the halos, and 1 for what shifts. */
+void add_halos(const SharedShifts *shifts, int *sizes);
 
 /* Lays out a tile in boxes of the sizes `box`, each dense, with `inner` innermost and `rows` next.
  * Either may be -1. The box along `inner` is cut down to one swizzled row where that divides it. */
@@ -36,7 +56,7 @@ SharedLayout shared_layout_make_wide(IndexSet indices, const int *sizes, const i
 /* Lets `repeats` neighbours along `index` share each element. */
 void shared_layout_repeat(SharedLayout *layout, int index, int repeats);
 
-/* Of the element at `point`, before the swizzle. */
+/* Of the element at `point`, before the swizzle, in a layout without shifts. */
 int shared_offset(const SharedLayout *layout, const Point *point);
 
 int shared_box_bytes(const SharedLayout *layout);

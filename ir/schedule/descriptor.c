@@ -42,6 +42,8 @@ bool matrix_form(MatrixForm *form, const Fit *fit, int side, const SharedLayout 
     Digit depth[4] = {fit->in_word[0], fit->in_word[1]};
     depth[in_word] = bits[0];
     depth[in_word + 1] = bits[1];
+    if (layout->shifts.count)
+        return false;
     /* Offsets are linear in binary digits only if none straddles two digits of the layout. */
     for (int i = 0; i < layout->digit_count; i++)
         if (layout->digits[i].weight & (layout->digits[i].weight - 1))

@@ -358,6 +358,25 @@ void syntax_layout(Syntax *syntax, const char *name, Layout *layout) {
         syntax_expected(syntax, "a layout");
 }
 
+/* Each is "index:count:onto:step". */
+static void syntax_shifts(Syntax *syntax, SharedShifts *shifts) {
+    enum { LONGEST = 256 };
+    int count = 0;
+    if (!syntax_key(syntax, "shifts", shifts->count))
+        return;
+    for (; syntax_list(syntax, count, shifts->count, MAX_SHIFTS); count++) {
+        SharedShift *shift = &shifts->items[count];
+        shift->index = syntax_index(syntax, shift->index);
+        syntax_require(syntax, ":");
+        shift->count = syntax_bounded(syntax, shift->count, 1, LONGEST);
+        syntax_require(syntax, ":");
+        shift->onto = syntax_index(syntax, shift->onto);
+        syntax_require(syntax, ":");
+        shift->step = syntax_bounded(syntax, shift->step, -LONGEST, LONGEST);
+    }
+    shifts->count = count;
+}
+
 /* Each digit is "index:weight:count:stride". Usually the tile is dense, and one box. */
 void syntax_shared_layout(Syntax *syntax, SharedLayout *layout) {
     int count = 0;
@@ -376,6 +395,7 @@ void syntax_shared_layout(Syntax *syntax, SharedLayout *layout) {
         span = reach > span && reach <= INT32_MAX ? reach : span;
     }
     layout->digit_count = count;
+    syntax_shifts(syntax, &layout->shifts);
     SYNTAX_INT_OR(syntax, layout, box_digits, count);
     SYNTAX_INT(syntax, layout, swizzle);
     SYNTAX_INT_OR(syntax, layout, element_bytes, count ? layout->digits[0].stride : 0);

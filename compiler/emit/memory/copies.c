@@ -49,6 +49,9 @@ void box_open(Emitter *emitter, const Mirror *mirror, Reg number, Reg *coordinat
             integer_digit(builder, number, digit->stride / shared_box_bytes(layout), digit->count);
         offsets[digit->index] = int_scale(builder, value, digit->weight);
     }
+    for (int i = 0; i < layout->shifts.count; i++)
+        offsets[layout->shifts.items[i].index] =
+            int_constant(builder, shift_origin(&layout->shifts.items[i]));
     point_open(emitter, mirror_indices(mirror), offsets);
     for (int i = 0; i < boxes->map.rank; i++)
         coordinates[i] =

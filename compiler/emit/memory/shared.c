@@ -27,12 +27,24 @@ static Reg swizzled_address(Emitter *emitter, const View *view, Reg offset) {
     return int_add(builder, view->base, offset);
 }
 
+static Reg shifted(Builder *builder, const SharedLayout *layout, int index, const Reg *coordinates) {
+    Reg coordinate = coordinates[index];
+    for (int i = 0; i < layout->shifts.count; i++) {
+        const SharedShift *shift = &layout->shifts.items[i];
+        if (shift->onto != index)
+            continue;
+        Reg steps = int_offset(builder, coordinates[shift->index], -shift_origin(shift));
+        coordinate = int_add(builder, coordinate, int_scale(builder, steps, shift->step));
+    }
+    return coordinate;
+}
+
 Reg view_address(Emitter *emitter, const View *view, const Reg *coordinates) {
     Builder *builder = emitter->builder;
     Reg offset = int_constant(builder, 0);
     for (int i = 0; i < view->layout->digit_count; i++) {
         const SharedDigit *digit = &view->layout->digits[i];
-        Reg value = integer_digit(builder, coordinates[digit->index], digit->weight, digit->count);
+        Reg value = integer_digit(builder, shifted(builder, view->layout, digit->index, coordinates), digit->weight, digit->count);
         offset = int_add(builder, offset, int_scale(builder, value, digit->stride));
     }
     return swizzled_address(emitter, view, offset);
@@ -43,6 +55,8 @@ static Reg address_at(Emitter *emitter, const View *view, const Layout *layout, 
     Reg coordinates[MAX_INDICES];
     for (int i = 0; i < view->layout->digit_count; i++)
         indices |= INDEX_BIT(view->layout->digits[i].index);
+    for (int i = 0; i < view->layout->shifts.count; i++)
+        indices |= INDEX_BIT(view->layout->shifts.items[i].index);
     thread_coordinates(emitter, layout, indices, point, coordinates);
     return view_address(emitter, view, coordinates);
 }

@@ -91,7 +91,16 @@ static BoxWishes wishes_of(const Sketch *sketch, const Use *use) {
                        .apart = operand->in_place ? product->contraction.batch : 0,
                        .short_vectors =
                            is_async &&
-                           use->load != factor_load(product->contraction.factors[use->side])};
+                           use->load != factor_load(product->contraction.factors[use->side]),
+                       .shifts = buffer_shifts(sketch, use->value, use->side, use->load)};
+}
+
+/* With a halo if that is wished and possible. */
+static const char *find_any_boxes(Sketch *sketch, const Access *access, BoxWishes wishes, Boxes *boxes) {
+    if (wishes.shifts.count && !find_boxes(sketch, access, wishes, boxes))
+        return NULL;
+    wishes.shifts.count = 0;
+    return find_boxes(sketch, access, wishes, boxes);
 }
 
 bool has_map_left(const Sketch *sketch) {
@@ -117,7 +126,7 @@ static bool choose_copy(Sketch *sketch, const Use *use, Buffer *buffer) {
                      : !has_map_left(sketch) ? "the kernel has as many tensor maps as it can"
                      : is_passed(sketch, access->tensor)
                          ? "an earlier stage leaves it in the workspace"
-                         : find_boxes(sketch, access, wishes, &buffer->boxes);
+                         : find_any_boxes(sketch, access, wishes, &buffer->boxes);
     if (!buffer->reason) {
         const SharedLayout *layout = &buffer->boxes.layout;
         buffer->atom = ATOM_TMA;
@@ -130,9 +139,13 @@ static bool choose_copy(Sketch *sketch, const Use *use, Buffer *buffer) {
     return buffer->vector_bytes;
 }
 
+static const SharedShifts *shifts_of(const Sketch *sketch, const Value *load) {
+    return &sketch->pipeline.buffers.items[source_of(sketch, load)->buffer].boxes.layout.shifts;
+}
+
 static bool shares_buffer(const Sketch *sketch, const Value *load) {
     const Access *access = access_of_load(&sketch->analysis, load);
-    if (!access->container || source_of(sketch, access->container)->buffer < 0 ||
+    if (!access->container || source_of(sketch, access->container)->buffer < 0 || shifts_of(sketch, access->container)->count ||
         ((load->free | access->container->free) & sketch->tiling.looped) ||
         sketch->tiling.sizes[access->axis] > sketch->tiling.sizes[access->container_axis])
         return false;
@@ -238,7 +251,7 @@ static void settle_feed(Sketch *sketch, const Value *value, Product *product, in
     if (!is_copy_of_factor(operand))
         return;
     int buffer = source_of(sketch, factor)->buffer;
-    bool copied = buffer >= 0 && sketch->pipeline.buffers.items[buffer].ring ==
+    bool copied = buffer >= 0 && !shifts_of(sketch, factor)->count && sketch->pipeline.buffers.items[buffer].ring ==
                                      ring_for(sketch, &(Use){factor, value, side});
     if (copied && operand->in_place) {
         SharedLayout layout = layout_of_load(sketch, factor);
@@ -262,6 +275,10 @@ static void zero_fill_instead_of_masking(Sketch *sketch, const Value *value, Pro
         return;
     Buffer *buffer = &sketch->pipeline.buffers.items[source_of(sketch, load)->buffer];
     IndexSet axes = zero_fillable_axes(sketch, &sketch->tiling, value, product, side);
+    /* What lies beyond the range for one shift lies within it for another. */
+    const SharedShifts *shifts = shifts_of(sketch, load);
+    for (const SharedShift *shift = shifts->items; shift < shifts->items + shifts->count; shift++)
+        axes &= ~INDEX_BIT(shift->index) & ~INDEX_BIT(shift->onto);
     product->operands[side].masked &= ~axes;
     if (buffer->atom != ATOM_TMA)
         axes &= INDEX_BIT(access_of_load(&sketch->analysis, buffer->load)->contiguous);

@@ -234,6 +234,35 @@ static void widen(Probe *probe, int *box, BoxWishes wishes, SharedLayout *layout
             shared_layout_make_wide(access->free, sizes, box, inner, rows, layout->element_bytes);
 }
 
+static bool suits_tma(const SharedLayout *layout) {
+    int bytes = shared_box_bytes(layout);
+    return bytes >= SMALLEST_BOX && bytes % SWIZZLE_LINE == 0 && layout->bytes / bytes <= MOST_BOXES;
+}
+
+/* Takes the box of a tile without its shifts. A halo grows by a few rows if the next box would
+ * otherwise start within a line. */
+static const char *find_halo_boxes(Probe *probe, int *box, BoxWishes wishes, Boxes *boxes) {
+    const Access *access = probe->access;
+    SharedLayout *layout = &boxes->layout;
+    bool fits = is_affine(probe, box);
+    for (int i = 0; i < wishes.shifts.count; i++)
+        fits &= box[wishes.shifts.items[i].onto] == probe->sizes[wishes.shifts.items[i].onto];
+    add_halos(&wishes.shifts, box);
+    add_halos(&wishes.shifts, probe->sizes);
+    int padded = wishes.shifts.items[0].onto, bytes = type_bytes(probe->tensor->type);
+    while (fits && (int64_t)tile_elements(access->free, box) * bytes % SWIZZLE_LINE)
+        probe->sizes[padded] = ++box[padded];
+    FOR_EACH_INDEX (index, access->free)
+        fits &= box[index] <= LONGEST_BOX;
+    *layout = shared_layout_make(access->free, probe->sizes, box, access->contiguous, wishes.rows, bytes);
+    if (!fits || !suits_tma(layout))
+        return "no box holds its tile with the halo";
+    layout->shifts = wishes.shifts;
+    describe_map(probe, boxes);
+    repeat_elements(probe, layout);
+    return NULL;
+}
+
 const char *find_boxes(Sketch *sketch, const Access *access, BoxWishes wishes, Boxes *boxes) {
     if (!target_has_atom(sketch->target, ATOM_TMA))
         return "the target has no TMA";
@@ -244,8 +273,12 @@ const char *find_boxes(Sketch *sketch, const Access *access, BoxWishes wishes, B
         return "TMA takes at most five dimensions";
     if (!rows_are_aligned(&probe, box, inner, VECTOR_BYTES, access->store))
         return "TMA needs rows that start at multiples of 16 bytes";
+    for (int i = 0; i < wishes.shifts.count; i++)
+        probe.sizes[wishes.shifts.items[i].index] = 1;
     int last = extend_rows(&probe, box, wishes);
     SharedLayout *layout = &boxes->layout;
+    if (wishes.shifts.count)
+        return find_halo_boxes(&probe, box, wishes, boxes);
     *layout = shared_layout_make(access->free, probe.sizes, box, inner, wishes.rows, element_bytes);
     if (layout->bytes / shared_box_bytes(layout) % wishes.copiers && last >= 0 &&
         box[last] % wishes.copiers == 0) {
@@ -254,9 +287,7 @@ const char *find_boxes(Sketch *sketch, const Access *access, BoxWishes wishes, B
             shared_layout_make(access->free, probe.sizes, box, inner, wishes.rows, element_bytes);
     }
     widen(&probe, box, wishes, layout);
-    int bytes = shared_box_bytes(layout);
-    if (bytes < SMALLEST_BOX || bytes % SWIZZLE_LINE || layout->bytes / bytes > MOST_BOXES ||
-        !is_affine(&probe, box))
+    if (!suits_tma(layout) || !is_affine(&probe, box))
         return "its rows are gathered, in pieces too small for TMA";
     describe_map(&probe, boxes);
     repeat_elements(&probe, layout);

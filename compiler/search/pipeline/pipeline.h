@@ -135,6 +135,7 @@ typedef struct {
     int copiers;    /* the boxes must divide among this many CTAs */
     bool wide;      /* a box should take whole runs of memory, and few rows that no task wants */
     bool short_vectors; /* of four or eight bytes will do */
+    SharedShifts shifts;
 } BoxWishes;
 
 /* Returns why TMA cannot move the access's tile, or NULL. */

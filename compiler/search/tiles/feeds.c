@@ -105,6 +105,15 @@ bool is_worth_copying(const Sketch *sketch, const Tiling *tiling, const Value *l
     return false;
 }
 
+SharedShifts buffer_shifts(const Sketch *sketch, const Value *value, int side, const Value *load) {
+    const Tiling *tiling = &sketch->tiling;
+    Feed feed = tiling->products[value->id]->operands[side].feed;
+    if (feed == FEED_RING || feed == FEED_RESIDENT || tiling->pipeline < PIPELINE_TENSOR ||
+        !target_has_atom(sketch->target, ATOM_TMA) || sketch->options.copy.value == COPY_ASYNC)
+        return (SharedShifts){0};
+    return find_shifts(sketch->program, access_of_load(&sketch->analysis, load), tiling->sizes);
+}
+
 static IndexSet axes_to_mask(const Sketch *sketch, const Tiling *tiling, const Value *value,
                              const Value *factor) {
     const Value *load = factor_load(factor);

@@ -132,6 +132,9 @@ const char *copy_obstacle(const Sketch *sketch, const Tiling *tiling, const Valu
 /* For a load of a fold that is no factor, or a small one: whether a pipeline should copy it
  * all the same, since every chunk would otherwise wait for the memory. */
 bool is_worth_copying(const Sketch *sketch, const Tiling *tiling, const Value *load);
+/* For a load under a factor of the product `value`: the shifts that a halo in its buffer would
+ * serve. Only TMA fills such a buffer, and only the threads can read it. */
+SharedShifts buffer_shifts(const Sketch *sketch, const Value *value, int side, const Value *load);
 /* Of the axes in Operand.masked, those along which the load's buffer could be zeroed instead. */
 IndexSet zero_fillable_axes(const Sketch *sketch, const Tiling *tiling, const Value *value,
                             const Product *product, int side);
