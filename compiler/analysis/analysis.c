@@ -268,3 +268,17 @@ IndexSet ragged_axes(const Program *program, const Value *product, const IndexSe
             ragged |= sizes[task] > 1 ? INDEX_BIT(axis) : 0;
     return ragged;
 }
+
+bool is_within_row(const Program *program, const Contraction *contraction) {
+    if (contraction->own[0] && contraction->own[1])
+        return false;
+    const Value *matrix = contraction->factors[!contraction->own[0]];
+    for (size_t i = 0; i < program->stages.count; i++) {
+        const StatementList *body = &program->stages.items[i].body;
+        for (size_t k = 0; k < body->count; k++)
+            if (statement_writes(body->items[k]) && !(matrix->free & ~body->items[k]->value->free) &&
+                value_is_under(program, matrix, &body->items[k]->value, 1))
+                return true;
+    }
+    return false;
+}

@@ -60,6 +60,8 @@ bool contraction_match(Contraction *contraction, const Program *program, const V
 /* Whether one factor slides a window along all the summed axes, and the other is a single vector of
  * weights for it, as in a depthwise convolution. */
 bool is_filter(const Program *program, const Value *sum, const Contraction *contraction);
+/* Whether it is a product with a vector, and a result is stored for each element of its matrix. */
+bool is_within_row(const Program *program, const Contraction *contraction);
 
 /* Whether it is a contraction of integers that an i32 can accumulate: its terms are too few to
  * overflow one, or only its low 32 bits are used. */

@@ -56,6 +56,7 @@ static double product_terms(const Sketch *sketch, const Value *value) {
         if (!contraction_match(&contraction, sketch->program, part) ||
             !(contraction.own[0] | contraction.own[1]) ||
             is_filter(sketch->program, part, &contraction) ||
+            is_within_row(sketch->program, &contraction) ||
             (part != value && !(contraction.batch & value->bound)))
             continue;
         double terms = 1;
@@ -153,7 +154,7 @@ static bool saves_a_pass(const Sketch *sketch, const ValueList *live, const Valu
 static bool is_matrix_product(const Program *program, const Value *value) {
     Contraction contraction;
     return contraction_match(&contraction, program, value) &&
-           (contraction.own[0] | contraction.own[1]);
+           (contraction.own[0] | contraction.own[1]) && !is_within_row(program, &contraction);
 }
 
 static bool has_matrix_product(const Program *program, const ValueList *live) {
@@ -247,6 +248,34 @@ static const Value *leader_of(const Program *program, const Value *value) {
                : value;
 }
 
+/* A reduction of more rows than a tile holds, which are stored too. */
+static bool shares_pass_with_stores(const Choice *choice, const Value *value) {
+    const Sketch *sketch = choice->sketch;
+    const Program *program = sketch->program;
+    return !sketch->graph && __builtin_popcountll(value->bound) == 1 &&
+           is_foldable(program, value, MOST_KEPT_STREAMING) &&
+           !bounds_indices(program, value->bound) &&
+           !reduces_along(program, value->operands[0], value->bound) &&
+           !is_matrix_product(program, value) &&
+           kept_points(program, value) * known_terms(sketch, value) >= MOST_RESIDENT / 2 &&
+           is_stored_along(program, value);
+}
+
+/* If the tasks keep the SMs busy without a split. */
+static bool fold_with_stores(Sketch *sketch, const Choice *choice) {
+    if (points_along(sketch, sketch->program->tasks) < sketch->target->typical_sms)
+        return false;
+    for (size_t i = 0; i < choice->live.count; i++) {
+        const Value *value = choice->live.items[i];
+        if (!shares_pass_with_stores(choice, value))
+            continue;
+        fold_around(sketch, &choice->live, value, value->free);
+        move_stores_into_fold(sketch->program);
+        return true;
+    }
+    return false;
+}
+
 void introduce_fold(Sketch *sketch) {
     static bool (*const kinds[])(const Choice *, const Value *) = {is_plain, is_product, is_sweep,
                                                                    is_pooling};
@@ -255,6 +284,8 @@ void introduce_fold(Sketch *sketch) {
     Choice choice = {sketch, .live = values_live(sketch->program)};
     choice.has_product = has_matrix_product(sketch->program, &choice.live);
     choice.streams = !sketch->graph && !choice.has_product;
+    if (fold_with_stores(sketch, &choice))
+        return;
     for (size_t kind = 0; kind < COUNT_OF(kinds); kind++)
         for (size_t i = 0; i < choice.live.count; i++)
             if (kinds[kind](&choice, choice.live.items[i]))

@@ -74,6 +74,14 @@ bool must_stay_whole(const Program *program, const Value *value, const Value **f
  * keep no axis beyond `kept`. */
 void fold_around(Sketch *sketch, const ValueList *live, const Value *chosen, IndexSet kept);
 
+/* fold_stores.c */
+
+/* Whether all stores along the one axis of this reduction can go a chunk at a time, and one of them
+ * loads what its terms load. */
+bool is_stored_along(const Program *program, const Value *value);
+/* Into the program's one fold, whose axis they run along. That can then no longer be split. */
+void move_stores_into_fold(Program *program);
+
 /* After the analysis: shortens the runs of accesses to what their alignment allows. */
 void limit_runs(Sketch *sketch);
 

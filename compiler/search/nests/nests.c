@@ -10,7 +10,8 @@ enum { MOST_ACCESSES = 48, MOST_LOOPS = 8 };
 /* Statements that become one nest. */
 typedef struct {
     StatementList statements; /* none, for the stages that stay as written */
-    IndexSet axes, reduced;
+    IndexSet axes; /* that all of them have */
+    IndexSet reduced;
     IndexSet reindexed; /* a load along these may be read for another point than its own */
     ValueList roots, loads;
     bool *writes; /* by tensor */
@@ -106,9 +107,12 @@ static bool is_overwritten(const Draft *draft, const Group *reader, const Group 
     return false;
 }
 
-static bool can_share_loops(const Group *one, const Group *other) {
-    return one->statements.count && other->statements.count && one->axes == other->axes &&
-           (one->reduced == other->reduced || !one->reduced || !other->reduced);
+static bool can_share_loops(const Draft *draft, const Group *one, const Group *other) {
+    if (!one->statements.count || !other->statements.count)
+        return false;
+    return (one->axes & other->axes & draft->row_blocks) ||
+           (one->axes == other->axes &&
+            (one->reduced == other->reduced || !one->reduced || !other->reduced));
 }
 
 static bool feeds(const Draft *draft, const Group *producer, const Group *consumer) {
@@ -137,7 +141,7 @@ static int lag_of(const Draft *draft, const Group *earlier, const Group *later,
         return 1;
     if (!orders_inouts || !is_overwritten(draft, earlier, later, false))
         return -1;
-    return !store || !can_share_loops(earlier, later) || is_temporary(draft, store->tensor) ||
+    return !store || !can_share_loops(draft, earlier, later) || is_temporary(draft, store->tensor) ||
            is_overwritten(draft, earlier, later, true);
 }
 
@@ -171,6 +175,7 @@ static void merge(const Draft *draft, Group *into, const Group *group) {
     Arena *arena = draft->program->arena;
     LIST_PUSH(arena, into->statements, group->statements.items[0]);
     into->writes[group->statements.items[0]->tensor] = true;
+    into->axes &= group->axes;
     into->reduced |= group->reduced;
     into->reindexed |= group->reindexed;
     for (size_t i = 0; i < group->loads.count; i++)
@@ -198,7 +203,7 @@ static GroupList merge_levels(const Draft *draft, GroupList single) {
             if (group->level != level)
                 continue;
             size_t home = first;
-            while (home < merged.count && !(can_share_loops(&merged.items[home], group) &&
+            while (home < merged.count && !(can_share_loops(draft, &merged.items[home], group) &&
                                             has_room(draft, &merged.items[home])))
                 home++;
             if (home < merged.count)

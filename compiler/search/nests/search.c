@@ -1,7 +1,7 @@
 /* Chooses a program's nests. The program as written is priced against the baseline, which is what a
  * library would run: every edge cut. From there one edge changes at a time while that gains, and
  * likewise from no cuts if that is quicker still. Last, what is read shifted is tried in shared
- * memory.
+ * memory, and what is read along rows and down columns in blocks of rows.
  */
 #include "compiler/search/nests/edges.h"
 #include "compiler/search/nests/pricing.h"
@@ -82,13 +82,17 @@ static Draft *with_cuts(const Draft *base, EdgeList edges, ShiftedList shifted) 
     return draft;
 }
 
-static Priced price_cuts(Search *search, const Draft *base, EdgeList edges, double limit) {
-    Draft *draft = with_cuts(base, edges, search->shifted);
+static Priced price_draft(Search *search, const Draft *base, Draft *draft, EdgeList edges,
+                          double limit) {
     bool fits = bytes_of(draft, true) - bytes_of(base, true) <= search->most_bytes;
     Schedule *schedule = fits ? draft_finish(draft) : NULL;
     return (Priced){schedule,
                     schedule ? price_schedule(&search->prices, draft, schedule, limit) : INFINITY,
                     draft, copy_edges(base, edges)};
+}
+
+static Priced price_cuts(Search *search, const Draft *base, EdgeList edges, double limit) {
+    return price_draft(search, base, with_cuts(base, edges, search->shifted), edges, limit);
 }
 
 static void cut_all(EdgeList edges, bool cut) {
@@ -179,6 +183,19 @@ static Priced share_edges(Search *search, const Draft *base, Priced best) {
     return best;
 }
 
+/* With the best cuts so far, and with none: a cut may have served only to spare a second read. */
+static Priced share_reads(Search *search, const Draft *base, Priced best) {
+    EdgeList edges = copy_edges(base, best.edges);
+    for (int round = 0; round < 2; round++, cut_all(edges, false)) {
+        Draft *draft = with_cuts(base, edges, search->shifted);
+        if (!share_row_blocks(draft))
+            continue;
+        Priced next = price_draft(search, base, draft, edges, best.us / SMALL_GAIN);
+        best = next.us < best.us / SMALL_GAIN ? next : best;
+    }
+    return best;
+}
+
 /* NULL for a program with folds. */
 static Draft *loose_draft(const LowerInput *input) {
     Draft *draft = draft_create(input);
@@ -245,7 +262,7 @@ static Schedule *choose(Search *search, Draft *written, Schedule *plain, double 
     Priced found = whole;
     if (whole.us > CLEAR_GAIN * roofline || baseline.us < whole.us) {
         found = search_edges(search, base, edges, baseline, whole.us);
-        found = loose ? share_edges(search, loose, found) : found;
+        found = loose ? share_reads(search, loose, share_edges(search, loose, found)) : found;
     }
 
     /* The least of many prices is likely to be too low, so it must gain clearly, unless the

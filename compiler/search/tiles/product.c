@@ -95,6 +95,8 @@ static const char *objection(const Sketch *sketch, const Value *value,
         if (!contraction->own[!side] &&
             runs_along(sketch, contraction->factors[side], contraction->batch))
             return "neighbouring elements belong to different products of a matrix and a vector";
+    if (!sketch->options.multiplier.value && is_within_row(sketch->program, contraction))
+        return "it multiplies a vector by rows that the threads hold anyway";
     if (!sketch->options.multiplier.value && is_filter(sketch->program, value, contraction))
         return "it slides one vector of weights over its input";
     /* One kernel serves all the lengths that a tensor may give its fold, not only the workload's.

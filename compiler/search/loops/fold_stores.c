@@ -1,0 +1,78 @@
+/* Where a nest both reduces along an axis and stores along it, one fold does both, so that what the
+ * two have in common is loaded once. */
+#include "compiler/search/loops/loops.h"
+
+/* Nothing that it needs may run along the axis, since a chunk has only some of that. */
+static bool can_store_by_chunks(const Program *program, const Statement *statement, IndexSet axis) {
+    if (statement->kind != STATEMENT_STORE || !(statement->axes & axis) ||
+        program->tensors.items[statement->tensor].role != ROLE_OUTPUT ||
+        (bounds_indices(program, statement->axes) & axis))
+        return false;
+    ValueList roots = {0};
+    statement_roots(program, statement, &roots);
+    ValueList parts = values_under(program, roots.items, roots.count);
+    for (size_t i = 0; i < parts.count; i++)
+        if ((parts.items[i]->bound && !op_is_reduction(parts.items[i]->op)) ||
+            (parts.items[i]->bound & axis) || parts.items[i]->op == OP_STATE)
+            return false;
+    return true;
+}
+
+static bool shares_a_load(const Program *program, const Value *value, const Statement *store) {
+    ValueList parts = values_under(program, value->operands, 1);
+    for (size_t i = 0; i < parts.count; i++) {
+        const Value *load = parts.items[i];
+        if (load->op == OP_LOAD && load->free == (value->free | value->bound) &&
+            value_is_under(program, load, &store->value, 1))
+            return true;
+    }
+    return false;
+}
+
+bool is_stored_along(const Program *program, const Value *value) {
+    bool shares = false;
+    for (size_t i = 0; i < program->stages.count; i++) {
+        const StatementList *body = &program->stages.items[i].body;
+        for (size_t k = 0; k < body->count; k++) {
+            const Statement *store = body->items[k];
+            if (!statement_writes(store) || !(store->axes & value->bound))
+                continue;
+            if (!can_store_by_chunks(program, store, value->bound))
+                return false;
+            shares |= shares_a_load(program, value, store);
+        }
+    }
+    return shares;
+}
+
+static const Statement *in_chunk(Program *program, const Statement *written, int chunk) {
+    Statement *store = arena_copy(program->arena, written, 1, sizeof *store);
+    int axis = program->indices.items[chunk].axis;
+    const Value *position = value_index(program, chunk);
+    store->value = value_replace_index(program, store->value, axis, position);
+    for (int d = 0; d < program->tensors.items[store->tensor].rank; d++)
+        store->subscripts[d] = value_replace_index(program, store->subscripts[d], axis, position);
+    if (store->guard)
+        store->guard = value_replace_index(program, store->guard, axis, position);
+    store->axes ^= INDEX_BIT(axis) | INDEX_BIT(chunk);
+    return store;
+}
+
+void move_stores_into_fold(Program *program) {
+    Stage *fold = &program->stages.items[first_fold(program)];
+    IndexSet axis = INDEX_BIT(program->indices.items[fold->over].axis);
+    fold->mergeable = false;
+    for (int i = 0; i < fold->state_count; i++)
+        program->states.items[fold->first_state + i].merged = NULL;
+    for (Stage *stage = fold + 1; stage < program->stages.items + program->stages.count; stage++) {
+        StatementList kept = {0};
+        for (size_t i = 0; i < stage->body.count; i++) {
+            const Statement *statement = stage->body.items[i];
+            if (can_store_by_chunks(program, statement, axis))
+                LIST_PUSH(program->arena, fold->body, in_chunk(program, statement, fold->over));
+            else
+                LIST_PUSH(program->arena, kept, statement);
+        }
+        stage->body = kept;
+    }
+}
