@@ -59,3 +59,25 @@ def test_a_large_convolution_is_an_implicit_gemm(compiler, shape, kind):
     assert product["instruction"].startswith("wgmma")
     if kind == "backward_weight":
         assert artifact["scheduler"]["reduce"] != "none"
+
+
+GROUPED = replace(PLANE, sides=(9, 21), groups=4, inputs=32, outputs=32)
+SHIFTED = {
+    "one-way": (GROUPED, 1),
+    "both-ways": (GROUPED, 3),
+    "dilated": (replace(GROUPED, dilation=2, padding=2), 3),
+    "unpadded": (replace(GROUPED, padding=0), 1),
+}
+
+
+@pytest.mark.parametrize("kind", PASSES)
+@pytest.mark.parametrize("name", SHIFTED)
+def test_the_taps_of_a_tile_share_one_box_with_a_halo(dfc, device, name, kind):
+    shape, rows = SHIFTED[name]
+    call = replace(shape, kind=kind)
+    tiles = {"tile.r": rows, "tile.s": 3, "tile.n": 1, "tile.y": 4, "tile.x": 8, "tile.g": 1}
+    pins = {"multiply": "mma.sync", "pipeline": "tma", **tiles}
+    explained = dfc("explain", *options_for(dfc, call, **pins)).stdout
+    assert "s shifts x" in explained
+    assert ("r shifts y" in explained) == (rows > 1)
+    assert_right(dfc, device, call, **pins)
