@@ -244,6 +244,37 @@ def test_an_inout_is_reversed_in_place_through_a_temporary(dfc, device, pins):
     assert len(nests_of(dfc, text, "--schedule=nests=whole")["kernels"]) == 1
 
 
+STENCILS = {
+    "outside": ("outside: 7", "g[y - 1, x] + g[y + 1, x] + g[y, x - 1] + g[y, x + 1]"),
+    "wrapped": ("align: 16", "sum(u, v: g[(y + u - 1) % H, (x + v - 1) % W]) - g[y, x]"),
+    "by columns": ("outside: -1, strides: [1, H]", "sum(u: g[y + u - 1, x])"),
+}
+
+
+@pytest.mark.parametrize("name", STENCILS)
+def test_a_stencil_in_place_reads_one_copy(dfc, device, name):
+    keys, value = STENCILS[name]
+    text = program(
+        f'inouts: {{g: {{type: "i32[H, W]", {keys}}}}}; axes: {{y: H, x: W, u: 3, v: 3}}',
+        f"g[y, x] = {value}",
+    )
+    text += "workload: {H: 4096, W: 2048}\n"
+    (copy,) = nests_of(dfc, text)["temporaries"]
+    assert copy["type"].startswith("i32[W, H]" if "strides" in keys else "i32[H, W]")
+    dfc.check_call(dfc.write(text), {"H": 37, "W": 150}, device=device)
+
+
+def test_a_pool_that_the_workload_fills_is_still_not_copied(dfc):
+    text = program(
+        'inputs: {slot: "i32[B]"}; inouts: {pool: {type: "f32[SLOTS, C]", outside: 0}}; '
+        "tasks: {b: B}; axes: {c: C}",
+        "pool[slot[b], c] = pool[slot[b], c - 1] + pool[slot[b], c + 1]",
+    )
+    text += 'workload: {B: 4, SLOTS: 4, C: 4000000, "slot[b]": b}\n'
+    temporaries = nests_of(dfc, text)["temporaries"]
+    assert temporaries and all("f32[B, C]" in one["type"] for one in temporaries)
+
+
 def test_a_pool_is_not_copied_to_protect_its_slots(dfc):
     text = program(
         'inputs: {x: "f32[T, C]", slot: i32}; outputs: {y: "f32[T, C]"}; '

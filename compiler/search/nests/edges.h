@@ -45,7 +45,14 @@ bool has_whole_rows(const Draft *draft, const Statement *store);
 /* Adds an edge for each factor of a product that copies cannot take in vectors as it lies. */
 void find_repacking(const Draft *draft, const Value *product, const Contraction *contraction,
                     EdgeList *edges);
+/* Adds a temporary with the tensor's elements and `outside`, and this dimension innermost. Returns
+ * it, or -1 if there is no room. */
+int copy_tensor(Draft *draft, int tensor, int innermost, const char *suffix);
+const Value *load_from_copy(Program *program, const Value *load, int copy, int innermost);
 /* Returns the load from the copy; or `load`, if there is no room for one. */
 const Value *repack(Draft *draft, const Value *load, int innermost);
+
+/* saving.c: has these loads of inouts read temporaries. False if none can hold one of them. */
+bool save_loads(Draft *draft, ValueList loads);
 
 #endif

@@ -228,9 +228,9 @@ static GroupList group_statements(const Draft *draft) {
                : (GroupList){0};
 }
 
-/* Edges for the loads that would see the call's own stores. */
-static EdgeList find_late_loads(const Draft *draft, GroupList groups) {
-    EdgeList edges = {0};
+/* The loads that would see the call's own stores. */
+static ValueList find_late_loads(const Draft *draft, GroupList groups) {
+    ValueList late = {0};
     for (size_t i = 0; i < groups.count; i++)
         for (size_t k = 0; k < groups.items[i].loads.count; k++) {
             const Value *load = groups.items[i].loads.items[k];
@@ -239,9 +239,9 @@ static EdgeList find_late_loads(const Draft *draft, GroupList groups) {
                 is_late |= overwrites(draft, &groups.items[before], load,
                                       before == i && !(load->free & groups.items[i].reindexed));
             if (is_late)
-                LIST_PUSH(draft->program->arena, edges, (Edge){load, -1, .cut = true});
+                LIST_PUSH(draft->program->arena, late, load);
         }
-    return edges;
+    return late;
 }
 
 /* Every nest reads an inout as it was before the call. Empty if that cannot be had. */
@@ -249,13 +249,11 @@ static GroupList group_safely(Draft *draft) {
     enum { ATTEMPTS = 3 };
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         GroupList groups = group_statements(draft);
-        EdgeList late = find_late_loads(draft, groups);
+        ValueList late = find_late_loads(draft, groups);
         if (!late.count)
             return groups;
-        for (size_t i = 0; i < late.count; i++)
-            if (!can_materialise(draft, late.items[i].value))
-                return (GroupList){0};
-        cut_edges(draft, late);
+        if (!save_loads(draft, late))
+            break;
     }
     return (GroupList){0};
 }

@@ -95,20 +95,30 @@ static void move_last(const Value **to, const Value *const *from, int rank, int 
         to[d == moved ? rank - 1 : d - (d > moved)] = from[d];
 }
 
-const Value *repack(Draft *draft, const Value *load, int innermost) {
+int copy_tensor(Draft *draft, int tensor, int innermost, const char *suffix) {
     Program *program = draft->program;
-    Tensor source = program->tensors.items[load->ref];
+    Tensor source = program->tensors.items[tensor];
     const Value *points[MAX_RANK], *moved[MAX_RANK];
     IndexSet axes = 0;
-    if (!add_axes_of(draft, load->ref, points, &axes))
-        return load;
+    if (!add_axes_of(draft, tensor, points, &axes))
+        return -1;
     move_last(moved, source.shape, source.rank, innermost);
-    int copy = add_temporary(draft, arena_format(program->arena, "%s_packed", source.name),
+    int copy = add_temporary(draft, arena_format(program->arena, "%s_%s", source.name, suffix),
                              source.type, source.rank, moved);
     if (source.outside)
         program->tensors.items[copy].outside = source.outside;
     move_last(moved, points, source.rank, innermost);
-    add_store(draft, copy, moved, axes, value_load(program, load->ref, points));
-    move_last(moved, load->operands, source.rank, innermost);
+    add_store(draft, copy, moved, axes, value_load(program, tensor, points));
+    return copy;
+}
+
+const Value *load_from_copy(Program *program, const Value *load, int copy, int innermost) {
+    const Value *moved[MAX_RANK];
+    move_last(moved, load->operands, load->operand_count, innermost);
     return value_load(program, copy, moved);
+}
+
+const Value *repack(Draft *draft, const Value *load, int innermost) {
+    int copy = copy_tensor(draft, load->ref, innermost, "packed");
+    return copy < 0 ? load : load_from_copy(draft->program, load, copy, innermost);
 }
