@@ -10,6 +10,7 @@ enum {
     ENOUGH_THREADS = 1024,   /* on an SM, with four vectors in flight each */
     BASE_REGISTERS = 24,     /* for addresses, counters and arithmetic in passing */
     FUNCTION_REGISTERS = 32, /* more, if that has long functions */
+    BROKEN_REGISTERS = 32,   /* at most, for the elements of vectors that fail their test */
     MOST_OPERATIONS = 64,    /* with more, that arithmetic may need any number */
 };
 
@@ -66,8 +67,11 @@ bool tests_vectors(const Sketch *sketch) {
     return false;
 }
 
+/* What is the same for a whole chunk is held in the chunk's layout, so many threads repeat it. */
 static double words_of(const Sketch *sketch, const Tiling *tiling, IndexSet indices, Type type) {
-    Layout layout = layout_for(sketch, tiling, NULL, indices | sketch->program->tasks);
+    int fold = first_fold(sketch->program);
+    IndexSet chunks = fold < 0 ? 0 : fold_chunks(&sketch->program->stages.items[fold]);
+    Layout layout = layout_for(sketch, tiling, NULL, indices | chunks | sketch->program->tasks);
     return fragment_make(&layout, indices, tiling->sizes).count * type_bytes(type) / 4.0;
 }
 
@@ -79,15 +83,21 @@ void count_resident_ctas(const Sketch *sketch, Tiling *tiling) {
         (fold < 0 ? is_long || !tests_vectors(sketch)
                   : !sketch->program->stages.items[fold].mergeable))
         return;
-    double registers = BASE_REGISTERS + (is_long ? FUNCTION_REGISTERS : 0);
+    double registers = BASE_REGISTERS + (is_long ? FUNCTION_REGISTERS : 0), tested = 0;
     for (size_t i = 0; i < sketch->analysis.accesses.count; i++) {
         const Access *access = &sketch->analysis.accesses.items[i];
         if (!access->load)
             continue;
         /* A narrow element that is loaded by itself takes a whole register. */
         bool packed = access->contiguous >= 0 && access->run > 1;
-        registers += words_of(sketch, tiling, access->free, packed ? access->load->type : TYPE_F32);
+        double words =
+            words_of(sketch, tiling, access->free, packed ? access->load->type : TYPE_F32);
+        registers += words;
+        tested += access->unproved ? words : 0;
     }
+    /* Rows at an unknown stride: each vector keeps its own address, for the case that it fails. */
+    if (fold >= 0)
+        registers += tested / 2 + fmin(tested, BROKEN_REGISTERS);
     for (size_t i = 0; i < sketch->program->states.count; i++) {
         const State *state = &sketch->program->states.items[i];
         registers += words_of(sketch, tiling, state_indices(state), TYPE_F32);
