@@ -119,8 +119,11 @@ static const HardwareOperation operations[] = {
      emu_reduce_add, .elements = ONLY(TYPE_I64)},
     {T_REDUCE_SHARED, GUARDED, "<if>red.relaxed.cta.shared.add.u64 <[1]>, <2>;",
      emu_reduce_shared, .elements = ONLY(TYPE_I64)},
-    {T_REDUCE_SHARED, GUARDED, "<if>red.relaxed.cta.shared.add.<element> <[1]>, <2>;",
-     emu_reduce_shared, .elements = ONLY(TYPE_I32) | ONLY(TYPE_F32)},
+    /* For an unsigned 1, ptxas has an instruction that counts the lanes with one address at once. */
+    {T_REDUCE_SHARED, GUARDED, "<if>red.relaxed.cta.shared.add.u32 <[1]>, <2>;",
+     emu_reduce_shared, .elements = ONLY(TYPE_I32)},
+    {T_REDUCE_SHARED, GUARDED, "<if>red.relaxed.cta.shared.add.f32 <[1]>, <2>;",
+     emu_reduce_shared, .elements = ONLY(TYPE_F32)},
     ATOMIC(ATOMIC_ADD, "add.u32 <out>, <[1]>, <2>;", emu_atomic_add),
     ATOMIC(ATOMIC_INCREMENT, "inc.u32 <out>, <[1]>, <2>;", emu_atomic_increment),
     ATOMIC(ATOMIC_COMPARE_SWAP, "cas.b32 <out>, <[1]>, <3>, <2>;", emu_atomic_compare_swap),

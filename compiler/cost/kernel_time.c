@@ -29,6 +29,12 @@ double unbuffered_us(const PlannedNest *nest, const Value *product) {
     return each_us * kernel_tiles(kernel, indices) / kernel->sms;
 }
 
+bool swaps_collide(CallSize call, int number) {
+    const Tensor *tensor = &call.program->tensors.items[number];
+    return tensor->type != TYPE_I32 &&
+           tensor_bytes(tensor, call.sizes) < WARP_SIZE * type_bytes(tensor->type);
+}
+
 /* The L2 cache takes the atomic additions to one line in turn, and only so many lines at once. */
 double contention_us(const PlannedNest *nest, const Access *access) {
     const TiledKernel *kernel = &nest->tiled;
@@ -36,10 +42,10 @@ double contention_us(const PlannedNest *nest, const Access *access) {
     const CostModel *model = kernel->model;
     const Tensor *tensor = &program->tensors.items[access->tensor];
     double additions = call_points(kernel->call, statement_indices(program, access->store));
+    bool swaps = tensor->type != TYPE_I32 && !swaps_collide(kernel->call, access->tensor);
     if (nest->bins_bytes && nest->bins_bytes[access->tensor])
-        return cycles_us(
-            model, additions / WARP_SIZE / kernel->sms *
-                       (tensor->type == TYPE_I32 ? model->atomic_cycles : model->swap_cycles));
+        return cycles_us(model, additions / WARP_SIZE / kernel->sms *
+                                    (swaps ? model->swap_cycles : model->atomic_cycles));
     double requests = access->contiguous < 0 ? additions : additions / ADDITIONS_PER_SECTOR;
     double lines = ceil(tensor_bytes(tensor, kernel->call.sizes) / SWIZZLE_LINE);
     /* The tiles that run together are neighbours, so they seldom differ in the outermost task. */

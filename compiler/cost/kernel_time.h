@@ -32,4 +32,8 @@ double unbuffered_us(const PlannedNest *nest, const Value *product);
 double contention_us(const PlannedNest *nest, const Access *access);
 double gather_us(const TiledKernel *kernel, const Access *access);
 
+/* Shared memory adds only an i32 by itself. Other types retry a compare-and-swap, which is slow
+ * where the lanes of a warp must collide. Such a tensor gets bins for each thread, or none. */
+bool swaps_collide(CallSize call, int tensor);
+
 #endif

@@ -175,6 +175,7 @@ static void describe_launch(Emitter *emitter) {
     kernel->dependent_launch = frame->dependent_launch;
     kernel->resident_ctas = greatest(frame->resident_ctas, 1);
     emitter->thread = read_special(emitter, T_THREAD, (Facts){0, kernel->threads - 1, 1});
+    emitter->cta_thread = emitter->thread;
     int64_t most = describe_grid(emitter);
     emitter->cta = read_special(emitter, T_CTA, (Facts){0, most - 1, 1});
     emitter->cta_count = read_special(emitter, T_CTA_COUNT, (Facts){1, most, 1});

@@ -1,4 +1,5 @@
 /* The instruction and layout of each load, store, contraction and reduction, with the reason. */
+#include "compiler/cost/kernel_time.h"
 #include "compiler/report/report.h"
 
 typedef struct {
@@ -42,7 +43,10 @@ static void explain_direct(const Sketch *sketch, const Access *access, const Tra
                      8 * transfer->bytes);
     if (has_bins) {
         operation->reason =
-            "each CTA adds to private bins, and at its end adds those to the tensor";
+            swaps_collide(call_size(sketch), access->tensor)
+                ? "each thread adds to private bins, and at its end the CTA adds their sums to the "
+                  "tensor"
+                : "each CTA adds to private bins, and at its end adds those to the tensor";
     } else if (adds) {
         operation->reason = "each element is added atomically";
     } else if (transfer->bytes == VECTOR_BYTES) {

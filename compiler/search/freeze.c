@@ -189,6 +189,8 @@ static NestSchedule freeze_nest(const Sketch *sketch) {
     for (size_t i = 0; i < program->tensors.count; i++) {
         nest.tiles.tensors[i].hazard = sketch->work.hazards[i];
         nest.tiles.tensors[i].bins_bytes = sketch->work.bins_bytes ? sketch->work.bins_bytes[i] : 0;
+        nest.tiles.tensors[i].bins_per_thread =
+            nest.tiles.tensors[i].bins_bytes && swaps_collide(call_size(sketch), (int)i);
     }
     for (size_t i = 0; i < program->states.count; i++)
         FOR_EACH_INDEX (axis, state_in_memory(tiling, &program->states.items[i])

@@ -19,7 +19,8 @@ void privatize_additions(TileKernel *kernel) {
             &builder, &(TileOp){TILE_ALLOC, .type = nest->program->tensors.items[tensor].type,
                                 .has_layout = true,
                                 .buffer = {BUFFER_BINS, .tensor = tensor,
-                                           .bytes = nest->tensors[tensor].bins_bytes}});
+                                           .bytes = nest->tensors[tensor].bins_bytes,
+                                           .per_thread = nest->tensors[tensor].bins_per_thread}});
         tile_walk(kernel->body, route_to_bins, bins);
         LIST_PUSH(kernel->arena, all, bins);
     }

@@ -129,7 +129,12 @@ typedef struct {
     const Value *edge_offset; /* NULL for an argument */
     int task_rank;
     int bins_bytes; /* of shared memory, where a CTA gathers its additions to the tensor; or 0 */
+    bool bins_per_thread; /* each thread has a share of those bytes to itself */
 } TensorSchedule;
+
+/* Bins that threads share end with a word for each lane, which takes the terms that are left out.
+ */
+enum { SPARE_BINS_BYTES = 128 };
 
 /* How a nest's indices are cut into tiles. */
 typedef struct {

@@ -147,6 +147,7 @@ void syntax_tiles(Syntax *syntax, NestTiles *tiles) {
         tensor->edge_offset = syntax_value(syntax, "edge_offset", tensor->edge_offset);
         SYNTAX_INT(syntax, tensor, task_rank);
         SYNTAX_INT(syntax, tensor, bins_bytes);
+        SYNTAX_FLAG(syntax, tensor, bins_per_thread);
         syntax_end_line(syntax);
     }
     for (int index = -1;;) {

@@ -119,8 +119,10 @@ static void describe_alloc(Listing *listing, TileOp *op) {
     }
     if (buffer->kind == BUFFER_WORKSPACE)
         buffer->name = syntax_string(syntax, buffer->name);
-    if (buffer->kind == BUFFER_BINS)
+    if (buffer->kind == BUFFER_BINS) {
         buffer->tensor = syntax_tensor(syntax, buffer->tensor);
+        SYNTAX_FLAG(syntax, buffer, per_thread);
+    }
     describe_optional_layout(syntax, "layout", &buffer->layout);
     buffer->bytes = syntax_int(syntax, "size", buffer->bytes);
     SYNTAX_INT(syntax, buffer, offset);

@@ -179,6 +179,7 @@ typedef struct {
     int offset;       /* from the start of shared memory, or of a stage of its ring */
     const char *name; /* in the workspace */
     int tensor;       /* of bins */
+    bool per_thread;  /* each thread has bins of its own */
 } TileBuffer;
 
 typedef struct {

@@ -77,8 +77,9 @@ void write_workspace(Emitter *emitter, const TileOp *write);
 /* bins.c */
 
 void zero_bins(Emitter *emitter, const TileOp *bins);
-/* Leaves in `transfers` only the terms whose elements have no bin. */
-void add_to_bins(Emitter *emitter, const TileOp *bins, Transfers *transfers, const Reg *terms);
+/* Leaves in `transfers` only the terms whose elements have no bin, and returns whether there is
+ * one. */
+Reg add_to_bins(Emitter *emitter, const TileOp *bins, Transfers *transfers, const Reg *terms);
 void flush_bins(Emitter *emitter, const TileOp *bins);
 
 /* copies.c */

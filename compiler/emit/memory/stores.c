@@ -1,6 +1,8 @@
 /* Stores and additions to the program's tensors. */
 #include "compiler/emit/memory/memory.h"
 
+#include "ir/support/numbers.h"
+
 static Transfers locate_store(Emitter *emitter, const TileOp *op, const Fragment *fragment) {
     Builder *builder = emitter->builder;
     const TileOp *condition = op->operands.items[STORE_GUARD];
@@ -64,6 +66,25 @@ static Transfer add_atomically(Emitter *emitter, int tensor, Transfers *transfer
     return (Transfer){.bytes = type_bytes(transfers->type)};
 }
 
+/* Terms without a bin are rare, so several share one branch. Their addresses stay in registers
+ * until then. */
+static Transfer add_by_way_of_bins(Emitter *emitter, const TileOp *op, const Transfers *all,
+                                   Reg *terms) {
+    enum { TERMS_PER_BRANCH = 8 };
+    Builder *builder = emitter->builder;
+    for (int first = 0; first < all->count; first += TERMS_PER_BRANCH) {
+        Transfers some = *all;
+        some.count = least(all->count - first, TERMS_PER_BRANCH);
+        some.addresses += first;
+        some.conditions += first;
+        Reg any_left = add_to_bins(emitter, op->operands.items[STORE_BUFFER], &some, terms + first);
+        block_open(builder);
+        add_atomically(emitter, op->access.tensor, &some, terms + first);
+        emit_if(builder, any_left, block_close(builder), NULL);
+    }
+    return (Transfer){.bytes = type_bytes(all->type)};
+}
+
 void emit_stores(Emitter *emitter, TileOp *const *ops, int count) {
     Transfers *parts = ARENA_ARRAY(emitter->arena, Transfers, (size_t)count);
     Tile *tiles = ARENA_ARRAY(emitter->arena, Tile, (size_t)count);
@@ -72,13 +93,15 @@ void emit_stores(Emitter *emitter, TileOp *const *ops, int count) {
                              ops[k]->indices);
         parts[k] = locate_store(emitter, ops[k], &tiles[k].fragment);
     }
+    Transfer transfer;
     if (ops[0]->operands.items[STORE_BUFFER])
-        add_to_bins(emitter, ops[0]->operands.items[STORE_BUFFER], parts, tiles->elements);
-    Transfer transfer = ops[0]->access.adds
-                            ? add_atomically(emitter, ops[0]->access.tensor, parts, tiles->elements)
-                        : parts->opcode == T_STORE_SHARED && emitter->kernel->cluster > 1
-                            ? store_to_cluster(emitter, parts, tiles->elements)
-                            : emit_joint_transfers(emitter, parts, tiles, count);
+        transfer = add_by_way_of_bins(emitter, ops[0], parts, tiles->elements);
+    else if (ops[0]->access.adds)
+        transfer = add_atomically(emitter, ops[0]->access.tensor, parts, tiles->elements);
+    else if (parts->opcode == T_STORE_SHARED && emitter->kernel->cluster > 1)
+        transfer = store_to_cluster(emitter, parts, tiles->elements);
+    else
+        transfer = emit_joint_transfers(emitter, parts, tiles, count);
     for (int k = 0; k < count; k++)
         record_transfer(emitter, ops[k]->origin, transfer, &tiles[k].fragment.layout);
 }

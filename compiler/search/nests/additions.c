@@ -140,7 +140,8 @@ void spread_additions(Draft *draft) {
         const Tensor *target = &program->tensors.items[addition->tensor];
         if (addition->kind != STATEMENT_ADD || target->rank == MAX_RANK ||
             writers_of(program, addition->tensor) > 1 ||
-            bins_bytes(draft_call_size(draft), draft->input->target->typical_sms, addition->tensor))
+            bins_bytes(draft_call_size(draft), draft->input->target->typical_sms, TYPICAL_THREADS,
+                       addition->tensor))
             continue;
         double bytes = fmax(tensor_bytes(target, draft->input->sizes), type_bytes(target->type));
         double terms = workload_points(draft, addition->axes) * type_bytes(target->type) / bytes;

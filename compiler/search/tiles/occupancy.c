@@ -67,6 +67,19 @@ bool tests_vectors(const Sketch *sketch) {
     return false;
 }
 
+static bool is_scattered_addition(const Access *access) {
+    return access->store && access->store->kind == STATEMENT_ADD && access->contiguous < 0;
+}
+
+bool scatters_terms(const Sketch *sketch) {
+    for (size_t i = 0; i < sketch->analysis.accesses.count; i++) {
+        const Access *access = &sketch->analysis.accesses.items[i];
+        if (access->major && is_scattered_addition(access))
+            return true;
+    }
+    return false;
+}
+
 /* What is the same for a whole chunk is held in the chunk's layout, so many threads repeat it. */
 static double words_of(const Sketch *sketch, const Tiling *tiling, IndexSet indices, Type type) {
     int fold = first_fold(sketch->program);
@@ -86,6 +99,8 @@ void count_resident_ctas(const Sketch *sketch, Tiling *tiling) {
     double registers = BASE_REGISTERS + (is_long ? FUNCTION_REGISTERS : 0), tested = 0;
     for (size_t i = 0; i < sketch->analysis.accesses.count; i++) {
         const Access *access = &sketch->analysis.accesses.items[i];
+        if (is_scattered_addition(access))
+            registers += words_of(sketch, tiling, access->free, TYPE_I64);
         if (!access->load)
             continue;
         /* A narrow element that is loaded by itself takes a whole register. */
@@ -96,7 +111,7 @@ void count_resident_ctas(const Sketch *sketch, Tiling *tiling) {
         tested += access->unproved ? words : 0;
     }
     /* Rows at an unknown stride: each vector keeps its own address, for the case that it fails. */
-    if (fold >= 0)
+    if (fold >= 0 || scatters_terms(sketch))
         registers += tested / 2 + fmin(tested, BROKEN_REGISTERS);
     for (size_t i = 0; i < sketch->program->states.count; i++) {
         const State *state = &sketch->program->states.items[i];

@@ -217,6 +217,12 @@ void size_for_streaming(const Sketch *sketch, Tiling *tiling) {
     /* An element takes more registers with loads of its own, or with much code around its vector.
      */
     budget /= gathers ? 4 : !axes && tests_vectors(sketch) && has_long_functions(sketch) ? 2 : 1;
+    double per_warp = WARP_SIZE * (stepped ? STEPPED_ELEMENTS : 2.0 * VECTOR_BYTES / element_bytes);
+    /* So does a term with an address of its own. A thread has no more than a vector can hold. */
+    if (scatters_terms(sketch)) {
+        per_warp = fmin(per_warp, WARP_SIZE * VECTOR_BYTES);
+        budget = fmin(budget, per_warp * (1 << MOST_WARP_BITS));
+    }
     make_resident(&growth, state_axes);
     int tasks_per_thread =
         (int)fmax(STEPPED_ELEMENTS / tile_elements(state_axes, tiling->sizes), 1);
@@ -257,7 +263,6 @@ void size_for_streaming(const Sketch *sketch, Tiling *tiling) {
         if (bytes_per_point(sketch, tiling, task, true) >=
             bytes_per_point(sketch, tiling, task, false))
             tiling->kept_together |= INDEX_BIT(task);
-    double per_warp = WARP_SIZE * (stepped ? STEPPED_ELEMENTS : 2.0 * VECTOR_BYTES / element_bytes);
     double largest = largest_tile(&growth, 0);
     int most_bits = MOST_WARP_BITS + (largest > MOST_RESIDENT / 2.0 && element_bytes > 1);
     tiling->warp_bits = 0;

@@ -1,6 +1,7 @@
 /* Decides which additions go to private bins in shared memory first. */
 #include "compiler/search/work/bins.h"
 
+#include "compiler/cost/kernel_time.h"
 #include "ir/support/numbers.h"
 #include "ir/thread/target.h"
 
@@ -25,7 +26,7 @@ static bool adds_whole_sectors(CallSize call, const Statement *addition, const T
     return false;
 }
 
-int bins_bytes(CallSize call, int sms, int number) {
+int bins_bytes(CallSize call, int sms, int threads, int number) {
     const Program *program = call.program;
     const Tensor *tensor = &program->tensors.items[number];
     double terms = 0, bytes = tensor_bytes(tensor, call.sizes);
@@ -40,11 +41,11 @@ int bins_bytes(CallSize call, int sms, int number) {
             terms += call_points(call, statement_indices(program, statement));
         }
     }
-    /* Shared memory adds only an i32 by itself. Other types retry a compare-and-swap, which is slow
-     * where the lanes of a warp must collide. */
-    bool is_quick =
-        tensor->type == TYPE_I32 || (type_bytes(tensor->type) >= 4 && elements >= WARP_SIZE);
-    return is_quick && bytes <= MOST_BYTES && terms >= FEWEST_TERMS * fmax(elements, 1) * sms
-               ? greatest(power_of_two_above(bytes), FEWEST_BYTES)
-               : 0;
+    bool per_thread = swaps_collide(call, number);
+    int copies = per_thread ? threads : 1;
+    if (type_bytes(tensor->type) < 4 || bytes * copies > MOST_BYTES ||
+        terms < FEWEST_TERMS * fmax(elements, 1) * sms)
+        return 0;
+    return greatest(power_of_two_above(bytes) * copies, FEWEST_BYTES) +
+           (per_thread ? 0 : SPARE_BINS_BYTES);
 }

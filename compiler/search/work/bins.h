@@ -3,7 +3,9 @@
 
 #include "compiler/cost/volume.h"
 
+enum { TYPICAL_THREADS = 256 }; /* of a CTA, before its tiles are chosen */
+
 /* The shared memory in which each CTA should gather its additions to a tensor; or 0. */
-int bins_bytes(CallSize call, int sms, int tensor);
+int bins_bytes(CallSize call, int sms, int threads, int tensor);
 
 #endif

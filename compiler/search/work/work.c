@@ -273,21 +273,30 @@ static IndexSet choose_team_tasks(const Sketch *sketch) {
     return tasks;
 }
 
-static void plan_bins(Sketch *sketch) {
+/* Bins gain more than further CTAs do. So an SM holds fewer of those, unless their number is
+ * pinned. Returns the bytes for each tensor, or NULL if none gets bins. */
+static int *plan_bins(Problem *problem, const Sketch *sketch) {
     size_t count = sketch->program->tensors.count;
-    int *bytes = ARENA_ARRAY(sketch->arena, int, count), room = sketch->target->shared_bytes / 2;
+    int *bytes = ARENA_ARRAY(sketch->arena, int, count), total = 0;
+    int pinned = sketch->options.ctas_per_sm.value, room = sketch->target->shared_bytes / 2;
+    if (pinned > 1)
+        room = least(room, spare_shared_bytes(sketch, pinned));
     for (size_t i = 0; i < count; i++) {
-        int wanted = bins_bytes(call_size(sketch), sketch->target->typical_sms, (int)i);
-        if (!wanted || wanted > room)
-            continue;
-        room -= bytes[i] = wanted;
-        sketch->work.bins_bytes = bytes;
+        int wanted = bins_bytes(call_size(sketch), sketch->target->typical_sms,
+                                tiling_threads(&sketch->tiling), (int)i);
+        bytes[i] = total + wanted <= room ? wanted : 0;
+        total += bytes[i];
     }
+    while (problem->ctas_per_sm > 1 && spare_shared_bytes(sketch, problem->ctas_per_sm) < total)
+        problem->ctas_per_sm--;
+    problem->spare_bytes = greatest(spare_shared_bytes(sketch, problem->ctas_per_sm) - total, 0);
+    return total ? bytes : NULL;
 }
 
 bool plan_work(Sketch *sketch) {
     Problem *problem = pose_topology(sketch);
     describe_kernel(problem, sketch);
+    int *bins = plan_bins(problem, sketch);
     measure_demand(problem, sketch);
     const Selection *selection = select_schedule(problem, sketch->arena);
     const WorkCandidate *selected = selection->selected;
@@ -308,12 +317,12 @@ bool plan_work(Sketch *sketch) {
         .shared_slots = choices->transport != TRANSPORT_GLOBAL,
         .fetches_parts = choices->scratch_slots == WISH_TRUE,
         .slots_in_ring = choices->scratch_slots != WISH_FALSE,
+        .bins_bytes = bins,
     };
     if (!work->on_host && choices->policy == POLICY_CAPACITY && !selected->rules.piece_chunks) {
         work->tiles_in_step = !sketch->analysis.bounding && tiles_share_loads(sketch);
         work->team_tasks = sketch->analysis.bounding ? choose_team_tasks(sketch) : 0;
     }
-    plan_bins(sketch);
     work->persistent = work->bins_bytes || work->on_host || work->split_stage >= 0 ||
                        sketch->pipeline.buffers.count || memory_states ||
                        !task_tile_bound(sketch) || sketch->options.ctas_per_sm.value ||
