@@ -34,6 +34,6 @@ double gather_us(const TiledKernel *kernel, const Access *access);
 
 /* Shared memory adds only an i32 by itself. Other types retry a compare-and-swap, which is slow
  * where the lanes of a warp must collide. Such a tensor gets bins for each thread, or none. */
-bool swaps_collide(CallSize call, int tensor);
+bool swaps_collide(CallSize call, int number);
 
 #endif

@@ -123,9 +123,9 @@ struct Emitter {
 
     Reg shared, cta, cta_count;
     int role;
-    Reg thread; /* within the role */
+    Reg thread;     /* within the role */
     Reg cta_thread; /* its number in the CTA, even where a scope gives `thread` another meaning */
-    Reg warp;   /* within the CTA, and known to be the same in all lanes */
+    Reg warp;       /* within the CTA, and known to be the same in all lanes */
     Cursor reading[MOST_RINGS + 1], filling[MOST_RINGS + 1];
     Tracer tracer;
 

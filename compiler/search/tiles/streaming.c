@@ -178,6 +178,17 @@ static const Access *find_transposed(const Sketch *sketch, Tiling *tiling) {
     return lead;
 }
 
+/* As many as a vector of bytes has; or half, if their loads still make four vectors. */
+static int scattered_terms_per_thread(const Sketch *sketch) {
+    int bytes = 0, half = VECTOR_BYTES / 2;
+    for (size_t i = 0; i < sketch->analysis.accesses.count; i++) {
+        const Access *access = &sketch->analysis.accesses.items[i];
+        if (access->major && access->load)
+            bytes += type_bytes(access->load->type);
+    }
+    return half * bytes >= 4 * VECTOR_BYTES ? half : VECTOR_BYTES;
+}
+
 void size_for_streaming(const Sketch *sketch, Tiling *tiling) {
     const Analysis *analysis = &sketch->analysis;
     const Program *program = sketch->program;
@@ -218,10 +229,11 @@ void size_for_streaming(const Sketch *sketch, Tiling *tiling) {
      */
     budget /= gathers ? 4 : !axes && tests_vectors(sketch) && has_long_functions(sketch) ? 2 : 1;
     double per_warp = WARP_SIZE * (stepped ? STEPPED_ELEMENTS : 2.0 * VECTOR_BYTES / element_bytes);
-    /* So does a term with an address of its own. A thread has no more than a vector can hold. */
+    /* So does a term with an address of its own. */
     if (scatters_terms(sketch)) {
-        per_warp = fmin(per_warp, WARP_SIZE * VECTOR_BYTES);
-        budget = fmin(budget, per_warp * (1 << MOST_WARP_BITS));
+        int per_thread = scattered_terms_per_thread(sketch);
+        per_warp = fmin(per_warp, WARP_SIZE * per_thread);
+        budget = fmin(budget, WARP_SIZE * per_thread << MOST_WARP_BITS);
     }
     make_resident(&growth, state_axes);
     int tasks_per_thread =

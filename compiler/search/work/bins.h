@@ -5,7 +5,7 @@
 
 enum { TYPICAL_THREADS = 256 }; /* of a CTA, before its tiles are chosen */
 
-/* The shared memory in which each CTA should gather its additions to a tensor; or 0. */
-int bins_bytes(CallSize call, int sms, int threads, int tensor);
+/* The shared memory in which each CTA should gather its additions to this tensor; or 0. */
+int bins_bytes(CallSize call, int sms, int threads, int number);
 
 #endif
