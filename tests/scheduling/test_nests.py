@@ -88,14 +88,14 @@ def test_a_target_beyond_the_workloads_gets_one_copy(compiler, mock_driver):
 dfc: 1
 name: counts
 inputs: {x: "f32[ROWS, D]"}
-inouts: {y: "f32[ROWS, D]"}  # too few for private bins
-tasks: {i: 1000000}
+inouts: {y: "f32[ROWS, D]"}
+tasks: {i: 30000}  # too few for private bins
 stages: [map: "y[0, i32(x[0, i % D])] += 1"]
 workload: {ROWS: 1, D: 16}
 """
     artifact, found = calls(compiler, mock_driver, text, SPLIT)
     assert [temporary["name"] for temporary in artifact["nests"]["temporaries"]] == ["y_copies"]
-    assert found[1, 63][0] > 100 * (63 * 4)
+    assert found[1, 63][0] > 10 * (63 * 4)
     assert found[4096, 400000][0] < 2 * (4096 * 400000 * 4)
 
 

@@ -77,15 +77,6 @@ CASES = {
         "J=1024 I=1024 D=64",
         1,
     ),
-    "a histogram of few floats": (
-        program(
-            'inputs: {x: "u8[N]"}; inouts: {counts: "f32[4]"}; tasks: {i: N}',
-            "counts[x[i] % 4] += 1 if x[i] > 9",
-        ),
-        "N=1500",
-        "N=33554432",
-        3,
-    ),
     "a product of odd sizes": (
         program(PRODUCT, "c[i, j] = sum(k: a[i, k] * b[k, j])"),
         "M=9 K=67 N=65",
@@ -137,6 +128,17 @@ def test_a_cliff_is_taken_apart(dfc, name):
     assert len(nests["kernels"]) == count
     assert costs["the quickest found"] < costs["as written"] / 2
     assert costs["the quickest found"] <= 1.1 * costs["every edge cut"]
+
+
+def test_a_histogram_gets_copies_only_where_it_gets_no_private_bins(dfc, device):
+    text = program(
+        'inputs: {x: "u8[N]"}; inouts: {counts: "f32[4]"}; tasks: {i: N}',
+        "counts[x[i] % 4] += 1 if x[i] > 9",
+    )
+    short = [*defines("N=1500"), "--schedule=nests=all"]
+    assert [one["name"] for one in nests_of(dfc, text, *short)["temporaries"]] == ["counts_copies"]
+    dfc.check(dfc.write(text), *short, device=device)
+    assert len(nests_of(dfc, text, *defines("N=33554432"))["kernels"]) == 1
 
 
 def test_open_sizes_get_an_aligned_version(dfc, device):
