@@ -72,7 +72,8 @@ def test_what_is_installed(prefix):
         lib/libdfcrt.a lib/libdfcrt.so lib/libdfcrt.so.0
         lib/pkgconfig/dfcrt.pc lib/cmake/dfc/dfcConfig.cmake share/dfc/dfc.mk share/man/man1/dfc.1
         share/bash-completion/completions/dfc share/zsh/site-functions/_dfc
-        share/fish/vendor_completions.d/dfc.fish share/doc/dfc/schemas/program.schema.json"""
+        share/fish/vendor_completions.d/dfc.fish share/doc/dfc/README.md
+        share/doc/dfc/schemas/program.schema.json"""
     records = [f"share/dfc/{path.relative_to(ROOT)}" for path in ROOT.glob("policy-records/*")]
     assert [name for name in [*files.split(), *records] if not (prefix / name).exists()] == []
     assert "[libdfcrt.so.0]" in run("readelf", "-d", "lib/libdfcrt.so", cwd=prefix)
