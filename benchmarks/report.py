@@ -1,12 +1,27 @@
 """Prints results: a line for each job as it comes, and then a line for each group."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import geometric_mean, median
+from typing import NamedTuple
 
 from benchmarks.results import Result, Row
 
 Ratios = dict[str, float]
+
+
+class Summary(NamedTuple):
+    mean: float  # geometric
+    median: float
+    worst_case: str
+
+
+def best_peers(result: Result) -> dict[str, Row]:
+    """The fastest peer that is right, by job."""
+    best: dict[str, Row] = {}
+    for row in result.rows:
+        if row.role == "peer" and row.right:
+            best[row.job] = min(best.get(row.job, row), row, key=lambda one: one.microseconds)
+    return best
 
 
 def ratios(result: Result, schedule: str) -> dict[str, Ratios]:
@@ -16,10 +31,7 @@ def ratios(result: Result, schedule: str) -> dict[str, Ratios]:
     for row in result.rows:
         if (row.role, row.name) == ("dfc", schedule) and row.bound:
             theirs.setdefault(row.bound, {})[row.job] = row.bound_microseconds
-    best = theirs["best peer"] = {}
-    for peer in result.names("peer"):
-        for job, time in result.times("peer", peer).items():
-            best[job] = min(time, best.get(job, math.inf))
+    theirs["best peer"] = {job: row.microseconds for job, row in best_peers(result).items()}
     theirs["baseline"] = result.times("baseline", schedule)
     found = {
         title: {job: time / times[job] for job, time in ours.items() if job in times}
@@ -90,19 +102,32 @@ def print_result(result: Result) -> None:
     print(*lines, sep="\n", flush=True)
 
 
+def ratios_by_case(results: Sequence[Result], schedule: str) -> dict[str, Ratios]:
+    """As `ratios`, but by case. A case of several jobs counts as their geometric mean."""
+    by_title: dict[str, Ratios] = {}
+    for result in results:
+        for title, by_job in ratios(result, schedule).items():
+            by_title.setdefault(title, {})[result.case] = geometric_mean(by_job.values())
+    return by_title
+
+
+def summary_of(by_case: Ratios) -> Summary:
+    values = by_case.values()
+    return Summary(geometric_mean(values), median(values), max(by_case, key=by_case.__getitem__))
+
+
 def summarize_ratios(title: str, by_case: Ratios) -> str:
-    values, worst = by_case.values(), max(by_case, key=by_case.__getitem__)
-    text = f"time / {title} {geometric_mean(values):.3f}"
+    values, (mean, middle, worst) = by_case.values(), summary_of(by_case)
+    text = f"time / {title} {mean:.3f}"
     if title in ("limit", "floor"):
         return text
-    text += f", median {median(values):.3f}"
+    text += f", median {middle:.3f}"
     if title != "baseline":
         text += f", ahead in {sum(ratio < 1 for ratio in values)} of {len(values)}"
     return f"{text}, worst {by_case[worst]:.3f} ({worst})"
 
 
 def summarize_group(results: Sequence[Result], schedule: str) -> str:
-    """A case of several jobs counts as their geometric mean."""
     right = [
         result
         for result in results
@@ -111,12 +136,10 @@ def summarize_group(results: Sequence[Result], schedule: str) -> str:
         and not result.cut_short
     ]
     peers = {peer for result in right for peer in result.names("peer")}
-    by_title: dict[str, Ratios] = {}
-    for result in right:
-        for title, by_job in ratios(result, schedule).items():
-            title = min(peers) if title == "best peer" and len(peers) == 1 else title
-            by_title.setdefault(title, {})[result.case] = geometric_mean(by_job.values())
-    parts = [summarize_ratios(*item) for item in by_title.items()]
+    parts = [
+        summarize_ratios(min(peers) if title == "best peer" and len(peers) == 1 else title, by_case)
+        for title, by_case in ratios_by_case(right, schedule).items()
+    ]
     return "; ".join([f"{len(right)} of {len(results)} right", *parts])
 
 
