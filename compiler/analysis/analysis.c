@@ -276,7 +276,8 @@ bool is_within_row(const Program *program, const Contraction *contraction) {
     for (size_t i = 0; i < program->stages.count; i++) {
         const StatementList *body = &program->stages.items[i].body;
         for (size_t k = 0; k < body->count; k++)
-            if (statement_writes(body->items[k]) && !(matrix->free & ~body->items[k]->value->free) &&
+            if (statement_writes(body->items[k]) &&
+                !(matrix->free & ~body->items[k]->value->free) &&
                 value_is_under(program, matrix, &body->items[k]->value, 1))
                 return true;
     }

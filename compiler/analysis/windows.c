@@ -126,8 +126,10 @@ SharedShifts find_shifts(const Program *program, const Access *access, const int
         bool is_sum = value_as_sum(access->subscripts[d], &sum) && !(sum.indices & shared);
         int onto = is_sum ? shifted_index(&sum, sizes) : -1;
         FOR_EACH_INDEX (index, onto < 0 ? 0 : sum.indices & ~INDEX_BIT(onto))
-            if (sizes[index] > 1 && abs(sum.steps[index]) < sizes[onto] && shifts.count < MAX_SHIFTS)
-                shifts.items[shifts.count++] = (SharedShift){index, sizes[index], onto, sum.steps[index]};
+            if (sizes[index] > 1 && abs(sum.steps[index]) < sizes[onto] &&
+                shifts.count < MAX_SHIFTS)
+                shifts.items[shifts.count++] =
+                    (SharedShift){index, sizes[index], onto, sum.steps[index]};
     }
     return shifts;
 }

@@ -159,7 +159,8 @@ static double evicted_share(const Counter *counter, const Access *access, const 
 /* Overlapping windows are loaded once if a thread holds them all, or a buffer with a halo does. */
 static double moved_elements(const Counter *counter, const Access *access) {
     const Tiling *tiling = counter->tiling;
-    const SharedShifts *shifts = access->load ? counter->kernel->values[access->load->id].shifts : NULL;
+    const SharedShifts *shifts =
+        access->load ? counter->kernel->values[access->load->id].shifts : NULL;
     if (shifts) {
         int *sizes = arena_copy(counter->program->arena, tiling->sizes, MAX_INDICES, sizeof *sizes);
         add_halos(shifts, sizes);

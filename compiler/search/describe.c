@@ -24,7 +24,9 @@ static void plan_factors(const Sketch *sketch, const Value *product, ValuePlan *
         plan->loop = part->free & tiling->looped ? product : NULL;
         for (int side = 0; side < 2 && access_of_load(&sketch->analysis, part)->window; side++) {
             SharedShifts shifts = buffer_shifts(sketch, product, side, part);
-            if (shifts.count && value_is_under(sketch->program, part, &tiling->products[product->id]->contraction.factors[side], 1))
+            if (shifts.count &&
+                value_is_under(sketch->program, part,
+                               &tiling->products[product->id]->contraction.factors[side], 1))
                 plan->shifts = arena_copy(sketch->arena, &shifts, 1, sizeof shifts);
         }
     }

@@ -85,7 +85,8 @@ void shared_layout_print(const SharedLayout *layout, const Program *program, Tex
                                               : " ",
                     program->indices.items[layout->digits[i].index].name, layout->digits[i].count);
     for (int i = 0; i < layout->shifts.count; i++)
-        text_format(out, ", %s shifts %s", program->indices.items[layout->shifts.items[i].index].name,
+        text_format(out, ", %s shifts %s",
+                    program->indices.items[layout->shifts.items[i].index].name,
                     program->indices.items[layout->shifts.items[i].onto].name);
     if (layout->swizzle)
         text_format(out, ", swizzle %d", layout->swizzle);

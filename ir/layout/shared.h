@@ -8,15 +8,21 @@
 
 #include "ir/layout/layout.h"
 
-enum { SWIZZLE_ALIGN = 1024, SWIZZLE_LINE = 128, SWIZZLE_PIECE = 16, MAX_SHARED_DIGITS = 48, MAX_SHIFTS = 4 };
+enum {
+    SWIZZLE_ALIGN = 1024,
+    SWIZZLE_LINE = 128,
+    SWIZZLE_PIECE = 16,
+    MAX_SHARED_DIGITS = 48,
+    MAX_SHIFTS = 4
+};
 
 /* coordinate / weight % count, worth `stride` bytes. */
 typedef struct {
     int index, weight, count, stride;
 } SharedDigit;
 
-/* A short index that only shifts another, as s does in x[j + s]. It has no digit: each of its `count`
- * positions lies `step` further along `onto`, whose digit takes in that halo. */
+/* A short index that only shifts another, as s does in x[j + s]. It has no digit: each of its
+ * `count` positions lies `step` further along `onto`, whose digit takes in that halo. */
 typedef struct {
     int index, count, onto, step;
 } SharedShift;

@@ -27,7 +27,8 @@ static Reg swizzled_address(Emitter *emitter, const View *view, Reg offset) {
     return int_add(builder, view->base, offset);
 }
 
-static Reg shifted(Builder *builder, const SharedLayout *layout, int index, const Reg *coordinates) {
+static Reg shifted(Builder *builder, const SharedLayout *layout, int index,
+                   const Reg *coordinates) {
     Reg coordinate = coordinates[index];
     for (int i = 0; i < layout->shifts.count; i++) {
         const SharedShift *shift = &layout->shifts.items[i];
@@ -44,7 +45,9 @@ Reg view_address(Emitter *emitter, const View *view, const Reg *coordinates) {
     Reg offset = int_constant(builder, 0);
     for (int i = 0; i < view->layout->digit_count; i++) {
         const SharedDigit *digit = &view->layout->digits[i];
-        Reg value = integer_digit(builder, shifted(builder, view->layout, digit->index, coordinates), digit->weight, digit->count);
+        Reg value =
+            integer_digit(builder, shifted(builder, view->layout, digit->index, coordinates),
+                          digit->weight, digit->count);
         offset = int_add(builder, offset, int_scale(builder, value, digit->stride));
     }
     return swizzled_address(emitter, view, offset);

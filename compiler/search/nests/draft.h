@@ -16,7 +16,7 @@ typedef struct {
     IndexProfile profile[MAX_INDICES];
     bool is_full;         /* it lacked room for an index that it cannot do without */
     StatementList *added; /* where new statements wait during a rewrite, or NULL */
-    IndexSet row_blocks; /* statements with this index share a nest, whatever each reduces */
+    IndexSet row_blocks;  /* statements with this index share a nest, whatever each reduces */
 } Draft;
 
 /* draft.c */

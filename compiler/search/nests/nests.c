@@ -10,7 +10,7 @@ enum { MOST_ACCESSES = 48, MOST_LOOPS = 8 };
 /* Statements that become one nest. */
 typedef struct {
     StatementList statements; /* none, for the stages that stay as written */
-    IndexSet axes; /* that all of them have */
+    IndexSet axes;            /* that all of them have */
     IndexSet reduced;
     IndexSet reindexed; /* a load along these may be read for another point than its own */
     ValueList roots, loads;
@@ -141,8 +141,8 @@ static int lag_of(const Draft *draft, const Group *earlier, const Group *later,
         return 1;
     if (!orders_inouts || !is_overwritten(draft, earlier, later, false))
         return -1;
-    return !store || !can_share_loops(draft, earlier, later) || is_temporary(draft, store->tensor) ||
-           is_overwritten(draft, earlier, later, true);
+    return !store || !can_share_loops(draft, earlier, later) ||
+           is_temporary(draft, store->tensor) || is_overwritten(draft, earlier, later, true);
 }
 
 /* Without `orders_inouts`, only temporaries count. False if a statement would have to follow

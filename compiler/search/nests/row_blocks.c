@@ -66,8 +66,8 @@ static bool find_shared_read(RowBlocks *blocks) {
         const Value *value = live.items[i];
         blocks->rows = value->bound;
         blocks->columns = value->free;
-        ValueList parts = is_column_reduction(blocks, value) ? values_under(program, &value, 1)
-                                                             : (ValueList){0};
+        ValueList parts =
+            is_column_reduction(blocks, value) ? values_under(program, &value, 1) : (ValueList){0};
         for (size_t k = 0; k < parts.count; k++) {
             const Value *load = parts.items[k];
             if (load->free == (value->bound | value->free) && is_large_load(blocks->draft, load) &&
@@ -103,8 +103,9 @@ static bool cut_rows(RowBlocks *blocks) {
         return false;
     const Value *start = value_binary(program, OP_MULTIPLY, value_index(program, blocks->block),
                                       value_integer(program, length));
-    blocks->position = value_binary(program, OP_ADD, value_binary(program, OP_ADD, whole.low, start),
-                                    value_index(program, blocks->offset));
+    blocks->position =
+        value_binary(program, OP_ADD, value_binary(program, OP_ADD, whole.low, start),
+                     value_index(program, blocks->offset));
     blocks->inside = value_binary(program, OP_LESS, blocks->position, whole.high);
     return true;
 }

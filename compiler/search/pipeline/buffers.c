@@ -96,7 +96,8 @@ static BoxWishes wishes_of(const Sketch *sketch, const Use *use) {
 }
 
 /* With a halo if that is wished and possible. */
-static const char *find_any_boxes(Sketch *sketch, const Access *access, BoxWishes wishes, Boxes *boxes) {
+static const char *find_any_boxes(Sketch *sketch, const Access *access, BoxWishes wishes,
+                                  Boxes *boxes) {
     if (wishes.shifts.count && !find_boxes(sketch, access, wishes, boxes))
         return NULL;
     wishes.shifts.count = 0;
@@ -145,7 +146,8 @@ static const SharedShifts *shifts_of(const Sketch *sketch, const Value *load) {
 
 static bool shares_buffer(const Sketch *sketch, const Value *load) {
     const Access *access = access_of_load(&sketch->analysis, load);
-    if (!access->container || source_of(sketch, access->container)->buffer < 0 || shifts_of(sketch, access->container)->count ||
+    if (!access->container || source_of(sketch, access->container)->buffer < 0 ||
+        shifts_of(sketch, access->container)->count ||
         ((load->free | access->container->free) & sketch->tiling.looped) ||
         sketch->tiling.sizes[access->axis] > sketch->tiling.sizes[access->container_axis])
         return false;
@@ -251,8 +253,9 @@ static void settle_feed(Sketch *sketch, const Value *value, Product *product, in
     if (!is_copy_of_factor(operand))
         return;
     int buffer = source_of(sketch, factor)->buffer;
-    bool copied = buffer >= 0 && !shifts_of(sketch, factor)->count && sketch->pipeline.buffers.items[buffer].ring ==
-                                     ring_for(sketch, &(Use){factor, value, side});
+    bool copied = buffer >= 0 && !shifts_of(sketch, factor)->count &&
+                  sketch->pipeline.buffers.items[buffer].ring ==
+                      ring_for(sketch, &(Use){factor, value, side});
     if (copied && operand->in_place) {
         SharedLayout layout = layout_of_load(sketch, factor);
         Fit fit = product_fit(product);

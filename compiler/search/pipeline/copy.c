@@ -236,7 +236,8 @@ static void widen(Probe *probe, int *box, BoxWishes wishes, SharedLayout *layout
 
 static bool suits_tma(const SharedLayout *layout) {
     int bytes = shared_box_bytes(layout);
-    return bytes >= SMALLEST_BOX && bytes % SWIZZLE_LINE == 0 && layout->bytes / bytes <= MOST_BOXES;
+    return bytes >= SMALLEST_BOX && bytes % SWIZZLE_LINE == 0 &&
+           layout->bytes / bytes <= MOST_BOXES;
 }
 
 /* Takes the box of a tile without its shifts. A halo grows by a few rows if the next box would
@@ -254,7 +255,8 @@ static const char *find_halo_boxes(Probe *probe, int *box, BoxWishes wishes, Box
         probe->sizes[padded] = ++box[padded];
     FOR_EACH_INDEX (index, access->free)
         fits &= box[index] <= LONGEST_BOX;
-    *layout = shared_layout_make(access->free, probe->sizes, box, access->contiguous, wishes.rows, bytes);
+    *layout =
+        shared_layout_make(access->free, probe->sizes, box, access->contiguous, wishes.rows, bytes);
     if (!fits || !suits_tma(layout))
         return "no box holds its tile with the halo";
     layout->shifts = wishes.shifts;
