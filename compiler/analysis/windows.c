@@ -104,11 +104,14 @@ double window_elements(const SlidingWindow *window, IndexSet indices, const int 
     return elements;
 }
 
-/* The index with the longest tile among those that take single steps; or -1. */
+/* The index with the longest tile among those that take single steps; or -1. It must be long enough
+ * for the rows of one ldmatrix to be neighbours. */
 static int shifted_index(const IndexSum *sum, const int *sizes) {
+    enum { MATRIX_ROWS = 8 };
     int onto = -1;
     FOR_EACH_INDEX (index, sum->indices)
-        if (sum->steps[index] == 1 && (onto < 0 || sizes[index] > sizes[onto]))
+        if (sum->steps[index] == 1 && sizes[index] >= MATRIX_ROWS &&
+            (onto < 0 || sizes[index] > sizes[onto]))
             onto = index;
     return onto;
 }

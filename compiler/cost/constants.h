@@ -43,7 +43,8 @@ struct CostModel {
     double tma_issue_cycles;  /* that a warp takes to issue one TMA copy */
     double prefix_sum_cycles; /* to add one task tile to the prefix sum of a stream-K plan */
     double atomic_cycles;     /* between two atomic additions to one line of the L2 cache */
-    double swap_cycles; /* that shared memory takes to add a warp's terms by compare-and-swap */
+    double bin_cycles;        /* that shared memory takes to add a warp's scattered terms, */
+    double swap_cycles;       /* and the same by compare-and-swap */
 
     /* For one SM, in a cycle, without tensor cores. */
     double fma_lanes;           /* its peak */

@@ -45,7 +45,7 @@ double contention_us(const PlannedNest *nest, const Access *access) {
     bool swaps = tensor->type != TYPE_I32 && !swaps_collide(kernel->call, access->tensor);
     if (nest->bins_bytes && nest->bins_bytes[access->tensor])
         return cycles_us(model, additions / WARP_SIZE / kernel->sms *
-                                    (swaps ? model->swap_cycles : model->atomic_cycles));
+                                    (swaps ? model->swap_cycles : model->bin_cycles));
     double requests = access->contiguous < 0 ? additions : additions / ADDITIONS_PER_SECTOR;
     double lines = ceil(tensor_bytes(tensor, kernel->call.sizes) / SWIZZLE_LINE);
     /* The tiles that run together are neighbours, so they seldom differ in the outermost task. */
@@ -92,6 +92,11 @@ static double planned_us(const PlannedNest *nest) {
     const Tiling *tiling = kernel->tiling;
     double us = kernel->in_stage_graph ? tiling->workload_us - kernel->model->launch_us
                                        : nest->plan_us + pairing_us(kernel);
+    /* A plan has only the workload's own tiles of ragged tasks, but a tile's share of the bytes is
+     * that of the number to be expected. */
+    if (tiling->on_tensor_cores && !kernel->in_stage_graph && nest->split_fold < 0 &&
+        bounds_indices(kernel->call.program, kernel->call.program->tasks))
+        us = fmax(us, tiling->workload_us);
     /* A product that waits for each of its loads takes about a third longer than estimated. After a
      * merge, it also runs while the other SMs have nothing left to do. */
     if (nest->lacks_pipeline)

@@ -75,7 +75,7 @@ SHIFTED = {
 def test_the_taps_of_a_tile_share_one_box_with_a_halo(dfc, device, name, kind):
     shape, rows = SHIFTED[name]
     call = replace(shape, kind=kind)
-    tiles = {"tile.r": rows, "tile.s": 3, "tile.n": 1, "tile.y": 4, "tile.x": 8, "tile.g": 1}
+    tiles = {"tile.r": rows, "tile.s": 3, "tile.n": 1, "tile.y": 8, "tile.x": 8, "tile.g": 1}
     pins = {"multiply": "mma.sync", "pipeline": "tma", **tiles}
     explained = dfc("explain", *options_for(dfc, call, **pins)).stdout
     assert "s shifts x" in explained

@@ -411,3 +411,11 @@ def test_replay_of_a_damaged_plan(dfc, path, value, message):
         place = place[key]
     place[path[-1]] = value
     assert message in dfc("replay", dfc.write(json.dumps(written), "p.json"), status=1).stderr
+
+
+@pytest.mark.parametrize(("experts", "rows"), [(32, 32), (32, 256), (128, 1024)])
+def test_experts_with_few_rows_stay_a_stage_graph(compiler, experts, rows):
+    sizes = {"E": experts, "ROWS": rows, "first[e]": "e * ROWS // E"}
+    (compiler.folder / "call.json").write_text(json.dumps(sizes))
+    artifact, _ = compiled(compiler, MOE, "--workload=call.json")
+    assert artifact["scheduler"]["policy"] == "stage_graph"

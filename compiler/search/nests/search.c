@@ -241,7 +241,8 @@ static const char *objection_to(const Search *search, Priced nests, double whole
     if (CLEAR_GAIN * nests.us >= whole_us &&
         bytes > fmax(bytes_of(nests.draft, false), NOTICEABLE_BYTES))
         return "its temporaries are larger than the arguments";
-    if (first_reshare(search->input->program) && nests.us + NOTICEABLE_US >= whole_us)
+    /* The price of a stage graph leaves out what its nests overlap. */
+    if (first_reshare(search->input->program) && CLEAR_GAIN * nests.us + NOTICEABLE_US >= whole_us)
         return "the reshare asks for a stage graph";
     return NULL;
 }

@@ -189,6 +189,14 @@ static int scattered_terms_per_thread(const Sketch *sketch) {
     return half * bytes >= 4 * VECTOR_BYTES ? half : VECTOR_BYTES;
 }
 
+static bool stores_in_fold(const Program *program, int fold) {
+    const StatementList *body = &program->stages.items[fold].body;
+    for (size_t i = 0; i < body->count; i++)
+        if (statement_writes(body->items[i]))
+            return true;
+    return false;
+}
+
 void size_for_streaming(const Sketch *sketch, Tiling *tiling) {
     const Analysis *analysis = &sketch->analysis;
     const Program *program = sketch->program;
@@ -259,7 +267,12 @@ void size_for_streaming(const Sketch *sketch, Tiling *tiling) {
              merges && task_tiles(&growth) < 2 * ENOUGH_TILES ? contiguous & axes : contiguous,
              bytes / element_bytes, budget);
     grow(&growth, reused, REUSE, budget);
-    double round = stepped ? budget : budget_for_rounds(&growth, budget);
+    /* Beside a row of state, a fold that stores has registers for one vector a thread if two CTAs
+     * are to share an SM. */
+    double round = stepped ? budget
+                   : state_axes && stores_in_fold(program, fold)
+                       ? budget / 4
+                       : budget_for_rounds(&growth, budget);
     grow(&growth, contiguous & axes, INT32_MAX, round);
     grow(&growth, axes, INT32_MAX, round);
     budget = budget_for_parallelism(&growth, budget, budget / 4);
