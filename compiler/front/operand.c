@@ -191,7 +191,7 @@ static const Value *count_points(Checker *checker, IndexSet axes) {
  * IR binds only axes that its operand has. */
 static const Value *reduce_uniform(Checker *checker, Op op, IndexSet axes, const Value *value) {
     Program *program = checker->program;
-    int axis = index_after(axes, -1);
+    int axis = __builtin_ctzll(axes);
     if (op == OP_CUMSUM) {
         const Value *begin = chunk_bound(checker, OP_CHUNK_BEGIN, axis);
         const Value *before = value_binary(program, OP_SUBTRACT, value_index(program, axis), begin);

@@ -257,7 +257,7 @@ static bool shares_pass_with_stores(const Choice *choice, const Value *value) {
            !bounds_indices(program, value->bound) &&
            !reduces_along(program, value->operands[0], value->bound) &&
            !is_matrix_product(program, value) &&
-           kept_points(program, value) * known_terms(sketch, value) >= MOST_RESIDENT / 2 &&
+           kept_points(program, value) * known_terms(sketch, value) >= MOST_RESIDENT / 2.0 &&
            is_stored_along(program, value);
 }
 

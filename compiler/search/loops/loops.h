@@ -36,7 +36,7 @@ void narrow_range(Program *program, int axis, const Value *bound, bool is_upper)
  * nothing uses becomes empty. */
 IndexSet tidy_ranges(Program *program);
 /* Those of the axes along which a temporary may be read beyond a task's own range. */
-IndexSet axes_read_beyond(const Program *program, IndexSet axes);
+IndexSet axes_read_beyond(const Program *original, IndexSet axes);
 /* Shortens the axes of matrix products, once a nest has its tasks. */
 void narrow_masked_axes(Sketch *sketch);
 

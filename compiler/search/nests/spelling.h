@@ -5,6 +5,6 @@
 #include "compiler/search/nests/pricing.h"
 
 /* The input, with a program of the same meaning. Its indices keep their numbers. */
-const LowerInput *choose_spelling(const LowerInput *input, KnownPrices *prices);
+const LowerInput *choose_spelling(const LowerInput *written, KnownPrices *prices);
 
 #endif

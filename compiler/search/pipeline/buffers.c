@@ -190,7 +190,7 @@ static int add_to_loop(Sketch *sketch, const Use *use) {
 static void add_buffer(Sketch *sketch, const Use *use) {
     Pipeline *pipeline = &sketch->pipeline;
     Source *source = source_of(sketch, use->load);
-    if (source->buffer >= 0) {
+    if (source->buffer >= 0 && pipeline->buffers.count) {
         Buffer *known = &pipeline->buffers.items[source->buffer];
         if (known->ring == ring_for(sketch, use) && known->loop != add_to_loop(sketch, use))
             known->loop = SEVERAL_LOOPS;
