@@ -183,14 +183,41 @@ static bool might_gain_as_graph(const Sketch *sketch) {
            (sketch->work.split_stage < 0 || sketch->work.selection->problem->counted);
 }
 
+/* A product with a vector uses little of the tensor cores, and gains by them only in a pipeline. */
+static bool might_gain_on_fma(const Lowered *lowered) {
+    const Sketch *sketch = lowered->sketch;
+    PlannedKernel kernel = describe_lowered(lowered);
+    bool waits = false;
+    for (size_t i = 0; i < sketch->analysis.live.count; i++) {
+        const Value *value = sketch->analysis.live.items[i];
+        const Product *product = tensor_product(&sketch->tiling, value);
+        if (product && product->contraction.own[0] && product->contraction.own[1])
+            return false;
+        waits |= product && unbuffered_us(kernel.nests.items, value) > 0;
+    }
+    return waits && !pins_a_kernel(&sketch->input->schedule);
+}
+
+/* A copy to try another way with, whose failure is no error. */
+static Sketch *quiet_copy(const Sketch *sketch) {
+    Sketch *copy = sketch_copy(sketch);
+    copy->diagnostics = ARENA_NEW(sketch->arena, Diagnostics);
+    copy->diagnostics->arena = sketch->arena;
+    return copy;
+}
+
 /* The folds of one nest share its tiles, while a stage graph has tiles for each. */
 static Lowered *lower_as_quicker(Sketch *sketch) {
-    Sketch *apart = sketch_copy(sketch);
+    Sketch *apart = quiet_copy(sketch), *on_fma = quiet_copy(sketch);
     Lowered *one = lower_as_one(sketch);
+    on_fma->prefers_fma = true;
+    Lowered *other = one && might_gain_on_fma(one) ? lower_as_one(on_fma) : NULL;
+    if (other && kernel_us(other) < kernel_us(one)) {
+        on_fma->diagnostics = sketch->diagnostics;
+        return other;
+    }
     if (!one || !might_gain_as_graph(sketch))
         return one;
-    Diagnostics *quiet = apart->diagnostics = ARENA_NEW(sketch->arena, Diagnostics);
-    quiet->arena = sketch->arena;
     take_apart(apart);
     Lowered *graph = lower_as_graph(apart, &(const char *){0});
     if (!graph || kernel_us(graph) >= kernel_us(one))

@@ -28,6 +28,7 @@ struct Sketch {
     IndexSet demoted;        /* axes that were tasks, and are again in the nests that have them */
     /* The one axis, if its ragged rows are so short that a tile takes a task for each thread. */
     IndexSet short_rows;
+    bool prefers_fma; /* for all its products */
 
     Program *program;
     Analysis analysis;

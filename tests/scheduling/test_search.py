@@ -353,3 +353,38 @@ def test_a_card_names_its_cost_model(dfc):
         artifact = json.loads((dfc.folder / "out" / "sample.json").read_text())
         assert artifact["configuration"]["cost_model"].startswith(name)
     assert "h100|h200" in dfc("compile", "program.yaml", "--card=a100", status=2).stderr
+
+
+IMAGES = 'x: {type: "bf16[N, C, H, H]", outside: 0}'
+TAPS = "x[n, c, i + r - 1, j + s - 1]"
+SHORT_SUMS = {
+    "three channels and three taps": (
+        program(
+            f'inputs: {{{IMAGES}, w: "bf16[64, C, 3, 3]"}}; outputs: {{y: "f32[N, 64, H, H]"}}; '
+            "tasks: {n: N, k: 64, i: H, j: H}; axes: {c: C, r: 3, s: 3}",
+            f"y[n, k, i, j] = sum(c, r, s: {TAPS} * w[k, c, r, s])",
+        ),
+        "C=3",
+        "mma",
+    ),
+    "the gradient of a depthwise filter": (
+        program(
+            f'inputs: {{{IMAGES}, dy: "bf16[N, C, H, H]"}}; outputs: {{dw: "f32[C, 3, 3]"}}; '
+            "tasks: {c: C, r: 3, s: 3}; axes: {n: N, i: H, j: H}",
+            f"dw[c, r, s] = sum(n, i, j: dy[n, c, i, j] * {TAPS})",
+        ),
+        "C=16",
+        "fma",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SHORT_SUMS)
+def test_a_thin_convolution_gets_the_multiplier_that_suits_it(dfc, device, name):
+    text, channels, multiplier = SHORT_SUMS[name]
+    path = dfc.write(text + "workload: {N: 1024}\n")
+    options = defines(f"{channels} H=56")
+    lines = dfc("explain", path, *options).stdout.splitlines()
+    (line,) = (line for line in lines if line.split()[:1] == ["contraction"])
+    assert multiplier in line.split()[1]
+    dfc.check_call(path, {"N": 1}, *options, device=device)

@@ -176,3 +176,40 @@ def test_a_masked_factor_still_meets_the_nans_of_the_other(dfc, device):
         900,
     )
     assert np.isnan(dfc.run(dfc.write(text), device=device)["y"].values).all()
+
+
+BLOCKS = """\
+dfc: 1
+name: sample
+inputs: {x: "f32[R, K]"}
+outputs: {s: "f32[R, G]", y: "f32[R, K]"}
+tasks: {r: R, g: G}
+axes: {k: "%s"}
+stages:
+  - map: |
+      %s
+workload: {R: 4096, K: 8192, G: 128}
+"""
+SCALED = "m = max(k: abs(x[r, AT]))\n      s[r, g] = m\n      y[r, AT] = x[r, AT] / m + AT"
+
+
+@pytest.mark.parametrize("bounds", ["g * 64 .. (g + 1) * 64", "64 * g .. 64 * g + 64"])
+def test_a_range_over_a_block_is_an_offset_within_it(schedule_of, bounds):
+    ranged = BLOCKS % (bounds, SCALED.replace("AT", "k"))
+    offset = BLOCKS % (64, SCALED.replace("AT", "g * 64 + k"))
+    assert decisions(schedule_of(ranged)) == decisions(schedule_of(offset))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        SCALED.replace("AT", "k"),
+        "s[r, g] = argmax(k: x[r, k])\n      y[r, k] = cumsum(k: x[r, k])",
+        "s[r, g] = sum(k: k)\n      y[r, k] = cumsum(k: x[r, k]) + begin(k) * end(k)",
+        "v[k] = exp(x[r, k])\n      s[r, g] = v[g * 64]\n      y[r, k] = v[max(k - 1, g * 64)]",
+    ],
+    ids=["scaled", "position", "bounds", "shifted"],
+)
+def test_a_last_block_may_be_short(dfc, device, body):
+    program = dfc.write(BLOCKS % ("g * 64 .. min((g + 1) * 64, K)", body))
+    dfc.check_call(program, {"R": 3, "K": 150, "G": 3}, device=device)

@@ -30,6 +30,11 @@ IndexSet inner_axes(const Program *program);
 Program *masks_to_ranges(const Program *program, bool assumes_finite, IndexSet *changed);
 /* The reverse, in place, for ranges that move with the tasks within one that does not. */
 IndexSet ranges_to_masks(Program *program);
+/* Whether a bound has nothing but sizes. A scalar or a loaded number may be huge in a call that
+ * means "no limit" by it, so no loop may run up to one in place of the task's own bound. */
+bool is_of_sizes(const Program *program, const Value *clamp);
+/* Counts each axis over a task's own block from 0, and returns those axes. */
+IndexSet count_from_blocks(Program *program);
 /* Puts one more bound on an axis. A clamp to sizes stays outermost, and goes if it does nothing. */
 void narrow_range(Program *program, int axis, const Value *bound, bool is_upper);
 /* Writes so the ranges of the inner axes that move with the tasks, and returns those. One that

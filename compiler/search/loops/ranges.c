@@ -7,9 +7,7 @@ typedef struct {
     int axis;
 } Mask;
 
-/* A scalar or a loaded number may be huge in a call that means "no limit" by it, so no loop may run
- * up to one in place of the task's own bound. */
-static bool is_of_sizes(const Program *program, const Value *clamp) {
+bool is_of_sizes(const Program *program, const Value *clamp) {
     ValueList parts = values_under(program, &clamp, 1);
     for (size_t i = 0; i < parts.count; i++) {
         const Value *part = parts.items[i];

@@ -345,6 +345,7 @@ const Schedule *schedule_search(const LowerInput *input, Diagnostics *diagnostic
     const LowerInput *whole = is_pinned ? input : choose_spelling(input, &prices);
     Draft *written = draft_create(whole);
     Draft *simplified = draft_copy(written);
+    fix_windows(simplified);
     simplify_products(simplified);
     double roofline = draft_roofline_us(simplified);
     Search search = {whole, diagnostics, prices,

@@ -130,6 +130,13 @@ static const LowerInput *with_ranges(const LowerInput *input, const Program *pro
     return form;
 }
 
+static const LowerInput *with_blocks_from_zero(const LowerInput *input) {
+    Program *program = program_copy(input->program);
+    IndexSet changed = count_from_blocks(program);
+    const LowerInput *form = changed ? with_ranges(input, program, changed) : NULL;
+    return form ? form : input;
+}
+
 /* Each mask that says the same as a range becomes one. */
 static const LowerInput *with_all_ranges(const LowerInput *input) {
     IndexSet changed;
@@ -151,7 +158,7 @@ const LowerInput *choose_spelling(const LowerInput *written, KnownPrices *prices
     /* The tasks of a stage graph are those whose pieces wait for each other. */
     if (first_reshare(written->program))
         return written;
-    const LowerInput *input = with_all_ranges(with_all_tasks(written));
+    const LowerInput *input = with_all_ranges(with_all_tasks(with_blocks_from_zero(written)));
     const LowerInput *best = choose_kinds(input, prices);
 
     /* A range does less work, but its tasks may share no tile. */

@@ -83,6 +83,8 @@ static const char *objection(const Sketch *sketch, const Value *value,
                              const Contraction *contraction) {
     if (sketch->options.multiplier.value == ATOM_FFMA)
         return "the schedule asks for fma";
+    if (sketch->prefers_fma)
+        return "the tensor cores would wait for their loads";
     if (value->free & halo_axes(sketch->program))
         return "it is computed for a halo, whose size no instruction suits";
     if (sketch->short_rows)
@@ -103,6 +105,7 @@ static const char *objection(const Sketch *sketch, const Value *value,
      */
     int depth_axis = product_depth_axis(sketch, value, contraction);
     if (sketch->extents[depth_axis] < 4 &&
+        extent_of(sketch, value->bound) < atom_depth(FIRST_TENSOR_ATOM, contraction->type) &&
         !(depth_axis == folded_index(sketch) && folds_ragged_ranges(sketch)))
         return "the sum is too short";
     return NULL;

@@ -24,7 +24,10 @@ int longest_useful(const Sketch *sketch, int index) {
         return greatest(power_of_two_above(sketch->extents[index]), 8);
     /* Three significant bits pad by a quarter at most, and leave the low digits for threads. */
     int extent = greatest((int)(fixed < EXTENT_LIMIT / 2 ? fixed : EXTENT_LIMIT / 2), 1);
-    return round_up(extent, greatest(power_of_two_above(extent) / 8, 1));
+    int size = round_up(extent, greatest(power_of_two_above(extent) / 8, 1));
+    /* Lanes can share a chunk's row only if it has an even number of runs. */
+    int run = is_chunk(sketch, index) ? sketch->analysis.runs[index] : 0;
+    return run && size > run ? round_up(size, 2 * run) : size;
 }
 
 typedef struct {
