@@ -107,6 +107,7 @@ typedef struct Access {
     bool misaligned; /* the tensor's rows allow only vectors shorter than VECTOR_BYTES */
     bool divided;    /* it has only a quotient or a remainder of a fused index */
     bool unproved;   /* they are aligned in the workload, but the kernel has to test that */
+    bool cut_short;  /* the range of a contiguous task may end within a vector */
     /* A load seems to read one element for 2^this neighbours along the index, as at k // 2. */
     uint8_t repeat_bits[MAX_INDICES];
     bool major;  /* no access varies with more indices, so this one carries the traffic */

@@ -32,6 +32,7 @@ double unbuffered_us(const PlannedNest *nest, const Value *product) {
 bool swaps_collide(CallSize call, int number) {
     const Tensor *tensor = &call.program->tensors.items[number];
     return tensor->type != TYPE_I32 &&
+           tensor_bytes(tensor, call.sizes) <= WARP_SIZE * sizeof(float) &&
            tensor_bytes(tensor, call.sizes) < WARP_SIZE * type_bytes(tensor->type);
 }
 

@@ -54,3 +54,24 @@ def test_one_nest_reads_the_tensor(dfc, compiler, device, name, rows):
     nests = compiler.artifact("out/both.json")["nests"]["kernels"]
     assert sum("x" in nest["reads"] for nest in nests) == 1
     dfc.check_call(program, {"M": rows, **sizes}, device=device)
+
+
+def test_rows_of_an_open_length_fit_in_registers(dfc, compiler, device):
+    text = """
+        dfc: 1
+        name: both
+        inputs: {x: "bf16[R, D]", g: "bf16[R, D]", w: "f32[D]"}
+        outputs: {dx: "bf16[R, D]", dw: "f32[D]"}
+        axes: {r: R, d: D}
+        stages:
+          - map: |
+              s[r] = rsqrt(sum(d: x[r, d] * x[r, d]) / D + 1e-6)
+              c[r] = sum(d: g[r, d] * w[d] * x[r, d]) / D
+              dx[r, d] = s[r] * (g[r, d] * w[d] - x[r, d] * s[r] * s[r] * c[r])
+              dw[d] = sum(r: g[r, d] * x[r, d] * s[r])
+        workload: {R: 16384, D: 1024}
+    """
+    program = dfc.write(text)
+    compiler.compile(program, "-o", "out")
+    assert compiler.artifact("out/both.json")["resources"]["spill_bytes"] == 0
+    dfc.check_call(program, {"R": 45, "D": 203}, device=device)

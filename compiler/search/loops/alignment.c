@@ -36,6 +36,14 @@ static int row_alignment(const Sketch *sketch, Sandbox *sandbox, const Access *a
     return alignment;
 }
 
+static bool may_end_within_vector(const Sketch *sketch, Sandbox *sandbox, const Access *access) {
+    const Index *index = &sketch->program->indices.items[access->contiguous];
+    return index->kind == INDEX_TASK && !index->high->free &&
+           int_facts(sandbox_builder(sandbox), sandbox_evaluate(sandbox, index->high, 0, NULL))
+                   .divisor %
+               access->run;
+}
+
 /* A size that the workload leaves open is most likely a round one. */
 static Sandbox *sandbox_for_workload(const Sketch *sketch) {
     int64_t *divisors = ARENA_ARRAY(sketch->arena, int64_t, sketch->program->symbols.count);
@@ -60,6 +68,7 @@ void limit_runs(Sketch *sketch) {
         alignment = access->unproved ? VECTOR_BYTES : alignment;
         access->misaligned = alignment < VECTOR_BYTES;
         access->run = greatest(access->run * alignment / VECTOR_BYTES, 1);
+        access->cut_short = may_end_within_vector(sketch, any, access);
         if (access->major)
             analysis->runs[access->contiguous] = 1;
     }

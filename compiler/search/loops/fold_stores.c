@@ -2,7 +2,8 @@
  * two have in common is loaded once. */
 #include "compiler/search/loops/loops.h"
 
-/* Nothing that it needs may run along the axis, since a chunk has only some of that. */
+/* Nothing that it needs may run along the axis, since a chunk has only some of that. An inout
+ * is stored only after all reads of it, which other chunks may still have to make. */
 static bool can_store_by_chunks(const Program *program, const Statement *statement, IndexSet axis) {
     if (statement->kind != STATEMENT_STORE || !(statement->axes & axis) ||
         program->tensors.items[statement->tensor].role != ROLE_OUTPUT ||
@@ -61,6 +62,7 @@ static const Statement *in_chunk(Program *program, const Statement *written, int
 void move_stores_into_fold(Program *program) {
     Stage *fold = &program->stages.items[first_fold(program)];
     IndexSet axis = INDEX_BIT(program->indices.items[fold->over].axis);
+    /* The parts of a split fold make no stores. */
     fold->mergeable = false;
     for (int i = 0; i < fold->state_count; i++)
         program->states.items[fold->first_state + i].merged = NULL;

@@ -69,29 +69,71 @@ static const Value *without_padding(Program *program, const Value *value) {
                : value;
 }
 
+/* The two factors that alone have some of the summed axes, and have the fewest points together, as
+ * their sum over those. NULL if there is no such matrix product. */
+static const Value *cheapest_pair(const Draft *draft, const Factors *factors, IndexSet summed,
+                                  int *pair) {
+    Program *program = draft->program;
+    const Value *best = NULL;
+    for (int i = 0; i < factors->count; i++)
+        for (int k = i + 1; k < factors->count; k++) {
+            const Value *left = factors->varying[i], *right = factors->varying[k];
+            IndexSet axes = left->free & right->free & summed;
+            for (int other = 0; other < factors->count; other++)
+                axes &= other == i || other == k ? axes : ~factors->varying[other]->free;
+            if (!axes || !(left->free & ~right->free) || !(right->free & ~left->free) ||
+                (best && workload_points(draft, left->free | right->free) >=
+                             workload_points(draft, best->free | best->bound)))
+                continue;
+            best = value_reduce(program, OP_SUM, axes, times(program, left, right));
+            pair[0] = i;
+            pair[1] = k;
+        }
+    return best;
+}
+
+/* Takes a sum of three or more factors two at a time, as an einsum is. Returns the axes left. */
+static IndexSet pair_factors(const Draft *draft, Factors *factors, IndexSet summed) {
+    while (factors->count > 2) {
+        int pair[2];
+        const Value *inner = cheapest_pair(draft, factors, summed, pair);
+        if (!inner)
+            break;
+        factors->varying[pair[0]] = inner;
+        factors->varying[pair[1]] = factors->varying[--factors->count];
+        summed &= ~inner->bound;
+    }
+    return summed;
+}
+
 static const Value *simplify_product(Program *program, const Value *value, const Value *original,
-                                     void *context) {
-    (void)original, (void)context;
+                                     void *draft) {
+    (void)original;
     Factors factors = {0};
     if (value->op != OP_SUM || value->transient)
         return value;
     gather_factors(program, &factors, value->operands[0], value->bound);
-    if (factors.count != 2)
+    if (factors.count < 2 || factors.count == MOST_FACTORS)
         return value;
-    const Value *sum = value_reduce(program, OP_SUM, value->bound,
-                                    times(program, without_padding(program, factors.varying[0]),
-                                          without_padding(program, factors.varying[1])));
-    if (sum == value || !contraction_match(&(Contraction){0}, program, sum))
+    const Value *term = NULL;
+    for (int i = 0; i < factors.count; i++)
+        factors.varying[i] = without_padding(program, factors.varying[i]);
+    IndexSet left = pair_factors(draft, &factors, value->bound);
+    for (int i = 0; i < factors.count; i++)
+        term = times(program, term, factors.varying[i]);
+    const Value *sum = value_reduce(program, OP_SUM, left, term);
+    bool is_paired = left != value->bound;
+    if (sum == value || !(is_paired || contraction_match(&(Contraction){0}, program, sum)))
         return value;
     sum = times(program, factors.scale, sum);
     sum = factors.divisor ? value_binary(program, OP_DIVIDE, sum, factors.divisor) : sum;
     /* A sum of nothing is 0, even where its divisor is. */
-    FOR_EACH_INDEX (axis, factors.scale || factors.divisor ? value->bound : 0)
+    FOR_EACH_INDEX (axis, factors.scale || factors.divisor || is_paired ? value->bound : 0)
         sum = value_select(program, value_inside(program, axis, program->indices.items[axis].low),
                            sum, zero_of(program, sum->type));
     return sum;
 }
 
 void simplify_products(Draft *draft) {
-    program_rewrite(draft->program, simplify_product, NULL);
+    program_rewrite(draft->program, simplify_product, draft);
 }

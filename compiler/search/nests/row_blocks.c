@@ -20,11 +20,11 @@ typedef struct {
     const Value *position, *inside; /* of `index`, from the block and the offset within it */
 } RowBlocks;
 
-/* Whether no row needs another. */
+/* Whether no row needs another. A scan along one would leave no registers for the columns. */
 static bool takes_rows_apart(const RowBlocks *blocks, const Value *const *roots, size_t count) {
     ValueList parts = values_under(blocks->draft->program, roots, count);
     for (size_t i = 0; i < parts.count; i++)
-        if ((parts.items[i]->bound & blocks->rows) ||
+        if ((parts.items[i]->bound & blocks->rows) || op_is_scan(parts.items[i]->op) ||
             is_halo_read(blocks->draft->program, parts.items[i]))
             return false;
     return true;
@@ -138,8 +138,8 @@ static void move_into_blocks(const RowBlocks *blocks, Statement *statement) {
     statement->guard = statement->guard ? value_binary(program, OP_AND, blocks->inside,
                                                        in_block(blocks, statement->guard))
                                         : blocks->inside;
-    statement->axes ^=
-        INDEX_BIT(blocks->index) | INDEX_BIT(blocks->block) | INDEX_BIT(blocks->offset);
+    statement->axes &= ~INDEX_BIT(blocks->index);
+    statement->axes |= INDEX_BIT(blocks->block) | INDEX_BIT(blocks->offset);
 }
 
 bool share_row_blocks(Draft *draft) {

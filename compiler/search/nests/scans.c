@@ -27,12 +27,14 @@ static bool plan_blocks(Blocks *blocks, Draft *draft, int index, IndexSet rows, 
     double steps = workload_points(draft, INDEX_BIT(index)),
            sms = draft->input->target->typical_sms;
     double tiles = workload_points(draft, rows);
-    tiles = walks_along_rows(program, roots, index) ? tiles : ceil(tiles / WARP_SIZE);
+    double width = walks_along_rows(program, roots, index) ? 1 : fmin(tiles, WARP_SIZE);
+    tiles = ceil(tiles / width);
     if (steps < SHORTEST_SHARED || tiles >= sms || __builtin_popcountll(rows) >= MAX_RANK ||
         !has_range_at_launch(program, rows | INDEX_BIT(index)))
         return false;
     int length = LONGEST_BLOCK;
-    while (length > SHORTEST_BLOCK && tiles * steps / length < TILES_PER_SM * sms)
+    while (length * width > 2 * LONGEST_BLOCK ||
+           (length > SHORTEST_BLOCK && tiles * steps / length < TILES_PER_SM * sms))
         length /= 2;
 
     const char *name = program->indices.items[index].name;

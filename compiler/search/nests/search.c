@@ -185,8 +185,10 @@ static Priced share_edges(Search *search, const Draft *base, Priced best) {
 
 /* With the best cuts so far, and with none: a cut may have served only to spare a second read. */
 static Priced share_reads(Search *search, const Draft *base, Priced best) {
-    EdgeList edges = copy_edges(base, best.edges);
-    for (int round = 0; round < 2; round++, cut_all(edges, false)) {
+    EdgeList choices[] = {best.edges, copy_edges(base, best.edges)};
+    cut_all(choices[1], false);
+    for (size_t i = 0; i < COUNT_OF(choices); i++) {
+        EdgeList edges = choices[i];
         Draft *draft = with_cuts(base, edges, search->shifted);
         if (!share_row_blocks(draft))
             continue;

@@ -1,13 +1,15 @@
-/* The tiles of a matrix product that runs on FMA. Each thread keeps a block of sums in
- * registers, so that every element which it reads from shared memory serves several of them. */
+/* The tiles of a matrix product that runs on FMA, or of a reduction with the same shape, such as
+ * all distances between two sets of points. Each thread keeps a block of sums in registers, so that
+ * every element which it reads from shared memory serves several of them. */
 #include "compiler/search/sketch.h"
 
 enum {
     SHORTEST_SIDE = 48,
     SHORTEST_DEPTH = 16,
-    LONG_SIDE = 128, /* 8 x 8 sums for each thread of eight warps */
-    DEPTH = 16,      /* of a tile */
-    MANY_WAVES = 6,  /* of tiles: with half as many, the last wave still costs little */
+    LONG_SIDE = 128,     /* 8 x 8 sums for each thread of eight warps */
+    DEPTH = 16,          /* of a tile */
+    MOST_OPERATIONS = 3, /* in a term */
+    MANY_WAVES = 6,      /* of tiles: with half as many, the last wave still costs little */
 };
 
 /* The longest of the indices, or -1. One that loads walk along counts for more. */
@@ -22,10 +24,46 @@ static int longest_of(const Sketch *sketch, IndexSet indices) {
     return best;
 }
 
-/* Whether some index that only this factor has is long enough for blocks. */
-static bool has_side(const Sketch *sketch, const Value *sum, int side) {
-    const Value *const *factors = sum->operands[0]->operands;
-    FOR_EACH_INDEX (index, factors[side]->free & ~factors[!side]->free & sum->free)
+/* All of a thread's terms are unrolled. Long ones would not wait for their loads anyway. */
+static bool has_short_terms(ValueList parts, const Value *term) {
+    int operations = 0;
+    for (size_t i = 0; i < parts.count; i++)
+        if (parts.items[i]->free == term->free)
+            operations += parts.items[i]->op >= OP_DIVIDE ? MOST_OPERATIONS + 1 : 1;
+    return operations <= MOST_OPERATIONS;
+}
+
+/* Finds the indices of the result that only the one or only the other of two factors has: those of
+ * a product, or else all that the terms load along the summed axes. */
+static bool find_sides(const Sketch *sketch, const Value *sum, IndexSet *own) {
+    const Value *term = sum->operands[0];
+    IndexSet has[2] = {0};
+    if (sum->op == OP_SUM && term->op == OP_MULTIPLY)
+        for (int side = 0; side < 2; side++)
+            has[side] = term->operands[side]->free & sum->free;
+    if (!(has[0] & ~has[1]) || !(has[1] & ~has[0])) {
+        has[0] = has[1] = 0;
+        ValueList parts = values_under(sketch->program, &term, 1);
+        if (!has_short_terms(parts, term))
+            return false;
+        for (size_t i = 0; i < parts.count; i++) {
+            const Value *part = parts.items[i];
+            IndexSet kept = part->free & sum->free;
+            if (part->op != OP_LOAD || !(part->free & sum->bound) || !kept)
+                continue;
+            int side = has[0] && has[0] != kept;
+            if (has[side] && has[side] != kept)
+                return false;
+            has[side] = kept;
+        }
+    }
+    for (int side = 0; side < 2; side++)
+        own[side] = has[side] & ~has[!side];
+    return true;
+}
+
+static bool is_long_side(const Sketch *sketch, IndexSet side) {
+    FOR_EACH_INDEX (index, side)
         if (sketch->extents[index] >= SHORTEST_SIDE)
             return true;
     return false;
@@ -38,9 +76,10 @@ const Value *find_blocked_product(const Sketch *sketch, const ValueList *live) {
             return NULL;
         sum = live->items[i]->bound ? live->items[i] : sum;
     }
-    return sum && sum->op == OP_SUM && sum->type == TYPE_F32 && !sketch->graph &&
-                   sum->operands[0]->op == OP_MULTIPLY && !(sum->free & ~sketch->program->tasks) &&
-                   has_side(sketch, sum, ROWS) && has_side(sketch, sum, COLUMNS)
+    IndexSet own[2];
+    return sum && op_is_reduction(sum->op) && sum->type == TYPE_F32 && !sketch->graph &&
+                   !(sum->free & ~sketch->program->tasks) && find_sides(sketch, sum, own) &&
+                   is_long_side(sketch, own[ROWS]) && is_long_side(sketch, own[COLUMNS])
                ? sum
                : NULL;
 }
@@ -97,13 +136,13 @@ static void pipeline_blocks(Sketch *sketch) {
 bool size_for_blocks(Sketch *sketch) {
     Tiling *tiling = &sketch->tiling;
     const Value *sum = find_blocked_product(sketch, &sketch->analysis.live);
-    if (!sum || !atom_within_threads(sketch, sum) ||
+    IndexSet own[2];
+    if (!sum || !find_sides(sketch, sum, own) ||
         (sketch->analysis.used & ~sketch->program->tasks) != sum->bound)
         return false;
-    const Value *const *factors = sum->operands[0]->operands;
     int depth = longest_of(sketch, sum->bound), sides[2];
     for (int side = 0; side < 2; side++) {
-        sides[side] = longest_of(sketch, factors[side]->free & ~factors[!side]->free & sum->free);
+        sides[side] = longest_of(sketch, own[side]);
         if (sides[side] < 0 || sketch->extents[sides[side]] < SHORTEST_SIDE)
             return false;
     }

@@ -108,10 +108,10 @@ void count_resident_ctas(const Sketch *sketch, Tiling *tiling) {
         double words =
             words_of(sketch, tiling, access->free, packed ? access->load->type : TYPE_F32);
         registers += words;
-        tested += access->unproved ? words : 0;
+        tested += access->unproved || access->cut_short ? words : 0;
     }
     /* Rows at an unknown stride: each vector keeps its own address, for the case that it fails. */
-    if (fold >= 0 || scatters_terms(sketch))
+    if (fold >= 0 || tiling->looped || scatters_terms(sketch))
         registers += tested / 2 + fmin(tested, BROKEN_REGISTERS);
     for (size_t i = 0; i < sketch->program->states.count; i++) {
         const State *state = &sketch->program->states.items[i];

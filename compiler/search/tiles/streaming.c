@@ -104,8 +104,16 @@ static double budget_for_parallelism(const Growth *growth, double budget, double
 }
 
 /* A CTA has no loads in flight between two rounds along an axis, so those are made long. Not so
- * long as to take more than eight warps, if there are so few tiles that they may be split. */
+ * long as to take more than eight warps, if there are so few tiles that they may be split. Several
+ * streams have enough in flight, and no registers for more. */
 static double budget_for_rounds(const Growth *growth, double budget) {
+    const Analysis *analysis = &growth->sketch->analysis;
+    uint64_t streams = 0;
+    for (size_t i = 0; i < analysis->accesses.count; i++)
+        streams |= (uint64_t)analysis->accesses.items[i].major
+                   << analysis->accesses.items[i].tensor % 64;
+    if (__builtin_popcountll(streams) > 2)
+        return budget;
     bool few = task_tiles(growth) < 2 * growth->sketch->target->typical_sms;
     return fmax(budget, fmin(2 * budget, few ? MOST_RESIDENT * 7 / 8.0 : MOST_RESIDENT));
 }
