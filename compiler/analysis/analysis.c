@@ -269,6 +269,18 @@ IndexSet ragged_axes(const Program *program, const Value *product, const IndexSe
     return ragged;
 }
 
+bool multiplies_matrices(const Value *term, IndexSet axes) {
+    if (term->op != OP_MULTIPLY)
+        return false;
+    IndexSet left = term->operands[0]->free, right = term->operands[1]->free;
+    return !(axes & ~(left & right)) && (left & ~right) && (right & ~left);
+}
+
+bool is_fma_product(const Program *program, const Value *value) {
+    return value->op == OP_SUM && multiplies_matrices(value->operands[0], value->bound) &&
+           !contraction_match(&(Contraction){0}, program, value);
+}
+
 bool is_within_row(const Program *program, const Contraction *contraction) {
     if (contraction->own[0] && contraction->own[1])
         return false;

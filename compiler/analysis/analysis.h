@@ -57,10 +57,15 @@ typedef struct {
 
 bool contraction_match(Contraction *contraction, const Program *program, const Value *value);
 
+/* Whether these terms, summed over `axes`, are a product of two matrices, of any type. */
+bool multiplies_matrices(const Value *term, IndexSet axes);
+/* Whether it is such a sum that the tensor cores cannot take. */
+bool is_fma_product(const Program *program, const Value *value);
 /* Whether one factor slides a window along all the summed axes, and the other is a single vector of
  * weights for it, as in a depthwise convolution. */
 bool is_filter(const Program *program, const Value *sum, const Contraction *contraction);
-/* Whether it is a product with a vector, and a result is stored for each element of its matrix. */
+/* Whether it multiplies a vector by a matrix that the threads hold anyway, since they store a
+ * result for each of its elements. */
 bool is_within_row(const Program *program, const Contraction *contraction);
 
 /* Whether it is a contraction of integers that an i32 can accumulate: its terms are too few to

@@ -84,12 +84,25 @@ static double count_values(CallSize call, const Value *subscript) {
     return fmin(fmax(reach / divisor, 1), call_points(call, subscript->free));
 }
 
+/* The tasks whose ranges along one of `indices` lie side by side, and overlap little. */
+static IndexSet tasks_stepping(CallSize call, IndexSet indices) {
+    IndexSet tasks = 0;
+    FOR_EACH_INDEX (axis, indices & ~call.program->tasks) {
+        const Value *low = call.program->indices.items[axis].low;
+        FOR_EACH_INDEX (task, low->free)
+            if (1.5 * value_slope(call.program, low, task, true).most >= call.extents[axis])
+                tasks |= INDEX_BIT(task);
+    }
+    return tasks;
+}
+
 double call_footprint(CallSize call, const Access *access) {
     const Tensor *tensor = &call.program->tensors.items[access->tensor];
     double elements = 1;
     for (int d = 0; d < tensor->rank; d++)
         elements *= count_values(call, access->subscripts[d]);
-    IndexSet behind = tasks_placing(call.program, access->free);
+    IndexSet behind =
+        tasks_placing(call.program, access->free) | tasks_stepping(call, access->free);
     return fmin(elements, call_points(call, access->free)) *
            call_points(call, behind & ~access->free) * type_bytes(tensor->type);
 }

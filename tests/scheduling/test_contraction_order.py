@@ -63,7 +63,51 @@ def test_an_einsum_of_nothing_is_zero_beside_an_infinity(dfc, device):
 def test_all_distances_are_taken_in_blocks(dfc, compiler, device, name):
     program = written(dfc, DISTANCES[name], "bf16" if name == "euclidean" else "f32")
     artifact = compiled(compiler, program)
-    sizes = {tile["index"]: tile["size"] for tile in artifact["schedule"]["tiles"]}
-    assert sizes["i"] == sizes["j"] == 128
+    tiles = artifact["schedule"]["tiles"]
+    assert tiles["i"]["size"] == tiles["j"]["size"] == 128
     assert artifact["resources"]["spill_bytes"] <= 16
     dfc.check_call(program, {"M": 131, "K": 21, "L": 19}, device=device)
+
+
+SEVERAL = {
+    "in one sum": "sum(k: a[i, k] * d[j, k] - d[i, k] * a[j, k])",
+    "gated": "sigmoid(sum(k: a[i, k] * d[j, k])) * sum(k: a[i, k] * b[k, j % L])",
+    "with a computed factor": "sum(k: a[i, k] * cos(k * j % 7))",
+}
+
+
+@pytest.mark.parametrize("value", SEVERAL.values(), ids=SEVERAL)
+def test_a_product_on_fma_gets_a_nest_of_its_own(dfc, compiler, device, value):
+    program = written(dfc, value)
+    assert len(compiled(compiler, program)["nests"]["kernels"]) >= 2
+    dfc.check_call(program, {"M": 131, "K": 21, "L": 19}, device=device)
+
+
+def test_two_products_in_one_sum_reach_the_tensor_cores(dfc, device):
+    program = written(dfc, SEVERAL["in one sum"], "bf16")
+    assert "wgmma" in dfc("explain", program).stdout
+    dfc.check_call(program, {"M": 70, "K": 24, "L": 1}, device=device)
+
+
+NARROW = """\
+dfc: 1
+name: sample
+inputs: {a: "f32[B, M, K]", b: "f32[B, K, N]"}
+outputs: {y: "f32[B, M, N]"}
+tasks: {n: B, i: M, j: N}
+axes: {k: K}
+assume: [K %% 4 == 0, N %% 4 == 0]
+stages:
+  - map: "y[n, i, j] = sum(k: a[n, i, k] * b[n, k, j])"
+workload: {B: %d, M: %d, N: %d, K: %d}
+"""
+
+
+@pytest.mark.parametrize(
+    "sizes", [(1, 32, 8192, 8192), (1, 1000000, 16, 16), (4096, 40, 40, 64), (9000, 16, 16, 512)]
+)
+def test_a_narrow_product_is_taken_in_blocks(dfc, compiler, device, sizes):
+    program = dfc.write(NARROW % sizes)
+    nests = compiled(compiler, program)["nests"]
+    assert nests["cost_us"] < 2.5 * nests["roofline_cost_us"]
+    dfc.check_call(program, {"B": 2, "M": 37, "N": 76, "K": 100}, device=device)

@@ -182,6 +182,17 @@ static void add_edge(Finder *finder, const Value *value) {
         LIST_PUSH(finder->draft->program->arena, finder->edges, (Edge){value, .innermost = -1});
 }
 
+/* A nest has registers for the sums of only one product on FMA. */
+static bool has_rival(const Finder *finder, const Value *product) {
+    for (size_t i = 0; i < finder->live.count; i++) {
+        const Value *other = finder->live.items[i];
+        if (other->id > product->id && other->free == product->free &&
+            is_fma_product(finder->draft->program, other))
+            return true;
+    }
+    return false;
+}
+
 static void add_edges_at(Finder *finder, const Value *value) {
     const Program *program = finder->draft->program;
     Contraction contraction;
@@ -197,6 +208,13 @@ static void add_edges_at(Finder *finder, const Value *value) {
             if (contraction.own[!side])
                 add_edge(finder, contraction.factors[side]);
         find_repacking(finder->draft, value, &contraction, &finder->edges);
+    }
+    if (is_fma_product(program, value)) {
+        for (int side = 0; side < 2; side++)
+            if (!factor_load(value->operands[0]->operands[side]))
+                add_edge(finder, value->operands[0]->operands[side]);
+        if (has_rival(finder, value))
+            add_edge(finder, value);
     }
     const Value *end = end_of_epilogue(finder, value);
     const Statement *store = finder->stores[end->id];

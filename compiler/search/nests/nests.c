@@ -12,7 +12,8 @@ typedef struct {
     StatementList statements; /* none, for the stages that stay as written */
     IndexSet axes;            /* that all of them have */
     IndexSet reduced;
-    IndexSet reindexed; /* a load along these may be read for another point than its own */
+    IndexSet reindexed;  /* a load along these may be read for another point than its own */
+    const Value *on_fma; /* a matrix product, which takes most of the registers; or NULL */
     ValueList roots, loads;
     bool *writes; /* by tensor */
     int level;    /* it follows all groups of a lower level */
@@ -25,6 +26,8 @@ static void add_roots(const Draft *draft, Group *group, ValueList roots) {
     for (size_t i = 0; i < parts.count; i++) {
         *(parts.items[i]->op == OP_REINDEX ? &group->reindexed : &group->reduced) |=
             parts.items[i]->bound;
+        if (is_fma_product(draft->program, parts.items[i]))
+            group->on_fma = parts.items[i];
         if (parts.items[i]->op == OP_LOAD)
             LIST_PUSH(draft->program->arena, group->loads, parts.items[i]);
     }
@@ -176,6 +179,7 @@ static void merge(const Draft *draft, Group *into, const Group *group) {
     LIST_PUSH(arena, into->statements, group->statements.items[0]);
     into->writes[group->statements.items[0]->tensor] = true;
     into->axes &= group->axes;
+    into->on_fma = into->on_fma ? into->on_fma : group->on_fma;
     into->reduced |= group->reduced;
     into->reindexed |= group->reindexed;
     for (size_t i = 0; i < group->loads.count; i++)
@@ -194,6 +198,13 @@ static bool has_room(const Draft *draft, const Group *group) {
     return accesses < MOST_ACCESSES && loops < MOST_LOOPS;
 }
 
+/* Two large products on FMA are quicker apart. */
+static bool compete(const Draft *draft, const Group *one, const Group *other) {
+    enum { FEWEST_TERMS = 1 << 26 }; /* that take as long as a launch */
+    return one->on_fma && other->on_fma && one->on_fma != other->on_fma &&
+           workload_points(draft, one->on_fma->free | one->on_fma->bound) >= FEWEST_TERMS;
+}
+
 static GroupList merge_levels(const Draft *draft, GroupList single) {
     GroupList merged = {0};
     for (int level = 0; level <= MOST_NESTS; level++) {
@@ -204,6 +215,7 @@ static GroupList merge_levels(const Draft *draft, GroupList single) {
                 continue;
             size_t home = first;
             while (home < merged.count && !(can_share_loops(draft, &merged.items[home], group) &&
+                                            !compete(draft, &merged.items[home], group) &&
                                             has_room(draft, &merged.items[home])))
                 home++;
             if (home < merged.count)

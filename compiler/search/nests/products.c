@@ -106,12 +106,26 @@ static IndexSet pair_factors(const Draft *draft, Factors *factors, IndexSet summ
     return summed;
 }
 
+/* The sum of several matrix products' terms, as the sum of those products; or NULL. */
+static const Value *sum_apart(Program *program, const Value *term, IndexSet axes) {
+    if (multiplies_matrices(term, axes))
+        return value_reduce(program, OP_SUM, axes, term);
+    if (term->op != OP_ADD && term->op != OP_SUBTRACT)
+        return NULL;
+    const Value *left = sum_apart(program, term->operands[0], axes);
+    const Value *right = left ? sum_apart(program, term->operands[1], axes) : NULL;
+    return right ? value_binary(program, term->op, left, right) : NULL;
+}
+
 static const Value *simplify_product(Program *program, const Value *value, const Value *original,
                                      void *draft) {
     (void)original;
     Factors factors = {0};
     if (value->op != OP_SUM || value->transient)
         return value;
+    const Value *apart = sum_apart(program, value->operands[0], value->bound);
+    if (apart && apart != value)
+        return apart;
     gather_factors(program, &factors, value->operands[0], value->bound);
     if (factors.count < 2 || factors.count == MOST_FACTORS)
         return value;

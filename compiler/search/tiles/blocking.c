@@ -4,7 +4,7 @@
 #include "compiler/search/sketch.h"
 
 enum {
-    SHORTEST_SIDE = 48,
+    SHORTEST_SIDE = 16,
     SHORTEST_DEPTH = 16,
     LONG_SIDE = 128,     /* 8 x 8 sums for each thread of eight warps */
     DEPTH = 16,          /* of a tile */
@@ -154,12 +154,16 @@ bool size_for_blocks(Sketch *sketch) {
     tiling->sizes[depth] = DEPTH;
     tiling->warp_bits = 3;
     FOR_EACH_INDEX (task, tiling->blocked) {
-        tiling->sizes[task] = sketch->extents[task] > LONG_SIDE / 2.0 ? LONG_SIDE : LONG_SIDE / 2;
+        tiling->sizes[task] = least(power_of_two_above(sketch->extents[task]), LONG_SIDE);
         tiling->runs[task] = VECTOR_BYTES / 4;
     }
     FOR_EACH_INDEX (task, tiling->blocked)
         if (tiles_along(sketch, tiling, sketch->program->tasks) < sketch->target->typical_sms)
-            tiling->sizes[task] = LONG_SIDE / 2;
+            tiling->sizes[task] = least(tiling->sizes[task], LONG_SIDE / 2);
+    /* A thread needs a block of 4 x 4 at least. */
+    while (tiling->warp_bits &&
+           tile_elements(tiling->blocked, tiling->sizes) < 16 * tiling_threads(tiling))
+        tiling->warp_bits--;
     if (sum->transient)
         pipeline_blocks(sketch);
     return true;
