@@ -183,15 +183,18 @@ static bool might_gain_as_graph(const Sketch *sketch) {
            (sketch->work.split_stage < 0 || sketch->work.selection->problem->counted);
 }
 
-/* A product with a vector uses little of the tensor cores, and gains by them only in a pipeline. */
+/* A product with a narrow side uses little of the tensor cores, and gains by them only in a
+ * pipeline. */
 static bool might_gain_on_fma(const Lowered *lowered) {
+    enum { NARROW_SIDE = 8 };
     const Sketch *sketch = lowered->sketch;
     PlannedKernel kernel = describe_lowered(lowered);
     bool waits = false;
     for (size_t i = 0; i < sketch->analysis.live.count; i++) {
         const Value *value = sketch->analysis.live.items[i];
         const Product *product = tensor_product(&sketch->tiling, value);
-        if (product && product->contraction.own[0] && product->contraction.own[1])
+        if (product && points_along(sketch, product->contraction.own[0]) >= NARROW_SIDE &&
+            points_along(sketch, product->contraction.own[1]) >= NARROW_SIDE)
             return false;
         waits |= product && unbuffered_us(kernel.nests.items, value) > 0;
     }

@@ -367,6 +367,17 @@ SHORT_SUMS = {
         "C=3",
         "mma",
     ),
+    "groups by a quotient": (
+        program(
+            f'inputs: {{{IMAGES}, w: "bf16[C, 16, 3, 3]"}}; outputs: {{y: "f32[N, C, H, H]"}}; '
+            "tasks: {n: N, k: C, i: H, j: H}; axes: {c: 16, r: 3, s: 3}",
+            f"y[n, k, i, j] = sum(c, r, s: {TAPS} * w[k, c, r, s])".replace(
+                "x[n, c", "x[n, k // 16 * 16 + c"
+            ),
+        ),
+        "C=32",
+        "mma",
+    ),
     "the gradient of a depthwise filter": (
         program(
             f'inputs: {{{IMAGES}, dy: "bf16[N, C, H, H]"}}; outputs: {{dw: "f32[C, 3, 3]"}}; '

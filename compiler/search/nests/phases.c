@@ -1,6 +1,7 @@
 /* A sum over r whose term is 0 unless (e - r) % n == 0 becomes one over r = n * q + e % n. An index
  * that a product's subscripts divide by n is then split into its quotient and its remainder, the
- * phase: each phase is a plain product. */
+ * phase: each phase is a plain product. So is each group of a grouped convolution, by the quotient.
+ */
 #include "compiler/search/nests/rewrites.h"
 
 #include <math.h>
@@ -64,6 +65,11 @@ static const Value *take_out_multiples(Program *program, const Value *value, con
             rest = plus_multiple(program, rest, sum.values[i], sum.factors[i]);
         else
             whole = plus_multiple(program, whole, sum.values[i], sum.factors[i] / divisor);
+    int64_t extent = rest->op == OP_INDEX && starts_at_zero(program, rest->ref)
+                         ? index_fixed_extent(program, rest->ref)
+                         : -1;
+    if (extent >= 0 && extent <= divisor)
+        return value->op == OP_MODULO ? rest : whole;
     rest = value_binary(program, value->op, rest, value->operands[1]);
     return value->op == OP_MODULO ? rest : value_binary(program, OP_ADD, whole, rest);
 }
@@ -172,15 +178,19 @@ static const Value *sift(Program *program, const Value *value, const Value *orig
 static int64_t find_step(const Program *program, const ValueList *live, int index) {
     for (size_t i = 0; i < live->count; i++) {
         const Value *product = live->items[i];
+        Contraction contraction;
         if (!(product->free & INDEX_BIT(index)) ||
-            !contraction_match(&(Contraction){0}, program, product))
+            !contraction_match(&contraction, program, product))
             continue;
         ValueList parts = values_under(program, &product, 1);
         for (size_t k = 0; k < parts.count; k++) {
             const Value *part = parts.items[k];
             int64_t step;
+            bool makes_groups = part->op == OP_FLOOR_DIVIDE && part->operands[0]->op == OP_INDEX &&
+                                (contraction.batch & INDEX_BIT(index));
             if ((part->op == OP_FLOOR_DIVIDE || part->op == OP_MODULO) &&
-                value_is_integer(part->operands[1], &step) && step >= 2 && step <= MOST_PHASES &&
+                value_is_integer(part->operands[1], &step) && step >= 2 &&
+                step <= (makes_groups ? EXTENT_LIMIT : MOST_PHASES) &&
                 fabs(value_slope(program, part->operands[0], index, false).most) == 1)
                 return step;
         }

@@ -5,7 +5,7 @@
 
 enum {
     SHORTEST_SIDE = 16,
-    SHORTEST_DEPTH = 16,
+    SHORTEST_DEPTH = 8,
     LONG_SIDE = 128,     /* 8 x 8 sums for each thread of eight warps */
     DEPTH = 16,          /* of a tile */
     MOST_OPERATIONS = 3, /* in a term */
