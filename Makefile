@@ -55,6 +55,7 @@ $(BUILD)/obj/%.o: %.c $(BUILD)/compile-options
 
 $(call objects_of,$(runtime_SOURCES)): POSITION := -fPIC
 $(BUILD)/obj/compiler/cost/builtin.o: $(wildcard policy-records/*.json)
+$(BUILD)/obj/compiler/front/functions.o: compiler/front/library.yaml
 
 # Each of these is rewritten only when its text changes, which no other timestamp would show.
 record = mkdir -p $(@D) && echo '$(1)' >$@.new && if cmp -s $@.new $@; then rm $@.new; else $(2) mv $@.new $@; fi
@@ -66,7 +67,8 @@ $(BUILD)/files: FORCE
 	@$(call record,$(SOURCES) $(HEADERS) $(support_SOURCES) $(LDFLAGS) $(LLVM_LINK))
 
 # Part of every fingerprint. It is alone in its object, so an edit recompiles nothing else.
-$(BUILD)/obj/source_hash.o: $(SOURCES) $(HEADERS) $(wildcard policy-records/*.json) $(BUILD)/files
+$(BUILD)/obj/source_hash.o: $(SOURCES) $(HEADERS) $(wildcard policy-records/*.json) \
+    $(wildcard compiler/front/library.yaml) $(BUILD)/files
 	@mkdir -p $(@D)
 	@hash=$$(sha256sum $(sort $(filter-out $(BUILD)/files,$^)) | sha256sum | cut -c1-64) && \
 	    echo "const char dfc_source_hash[] = \"$$hash\";" | $(CC) -x c -c - -o $@

@@ -51,6 +51,8 @@ static bool parse(Parsed *parsed, Compilation *compilation, const char *workload
     if (!input.program || (workload_path && !input.workload) ||
         !front_parse(parsed, &input, arena, compilation->diagnostics))
         return false;
+    for (size_t i = 0; i < parsed->included_count; i++)
+        paths_add(arena, &compilation->inputs, parsed->included[i]);
     const Parsed *marked = options->trace ? arena_copy(arena, parsed, 1, sizeof *parsed) : NULL;
     /* The trace lines are sound. Reading again without them leaves no value of theirs behind, so
      * they cannot sway the search. */

@@ -10,16 +10,25 @@ const char *binding_noun(const Binding *binding) {
         [BINDING_SIZE] = "a size",     [BINDING_SCALAR] = "a scalar",
         [BINDING_TENSOR] = "a tensor", [BINDING_TASK] = "a task index",
         [BINDING_AXIS] = "an axis",    [BINDING_TEMPORARY] = "a temporary",
-        [BINDING_STATE] = "a state",
+        [BINDING_STATE] = "a state",   [BINDING_LOCAL] = "a value of this function",
     };
     return nouns[binding->kind];
 }
 
+/* Of the program's names, a function sees only the consts, and the library none. */
+static bool is_visible(const Checker *checker, const Binding *binding) {
+    return !checker->call ||
+           (!in_library(checker) && binding->kind <= BINDING_TYPE && !binding->was_size);
+}
+
 Binding *find_binding(const Checker *checker, const char *name) {
-    Binding *binding = names_find(&checker->names, name);
+    Binding *binding = checker->call ? names_find(&checker->call->names, name) : NULL;
+    if (binding)
+        return binding;
+    binding = names_find(&checker->names, name);
     while (binding && binding->expired)
         binding = binding->hidden;
-    return binding;
+    return binding && is_visible(checker, binding) ? binding : NULL;
 }
 
 static Binding *create(Checker *checker, BindingKind kind, const char *name, Location location) {
@@ -50,7 +59,10 @@ Binding *declare(Checker *checker, BindingKind kind, const char *name, Location 
                (other->kind < BINDING_TEMPORARY || other->stage == checker->stage_number)) {
         REFUSE(checker, location, "choose another name", "'%s' is already %s", name,
                binding_noun(other));
-        if (other->location.line)
+        if (other->location.line && other->location.file != location.file)
+            HINT(checker, "see %s:%u; choose another name", other->location.file->path,
+                 other->location.line);
+        else if (other->location.line)
             HINT(checker, "see line %u; choose another name%s", other->location.line,
                  other->kind == BINDING_TEMPORARY ? ", as a temporary is defined once" : "");
     } else {
@@ -66,7 +78,8 @@ static NameList live_names(Checker *checker, unsigned kinds) {
         return names;
     for (size_t i = 0; i < checker->bindings.count; i++) {
         const Binding *binding = checker->bindings.items[i];
-        if (!binding->expired && !binding->evaluating && (kinds >> binding->kind & 1))
+        if (!binding->expired && !binding->evaluating && is_visible(checker, binding) &&
+            (kinds >> binding->kind & 1))
             LIST_PUSH(checker->arena, names, binding->name);
     }
     return names;
@@ -77,7 +90,37 @@ const char *similar_binding(Checker *checker, const char *name, unsigned kinds) 
     return closest_name(name, names.items, names.count);
 }
 
+static bool report_unknown_in_function(Checker *checker, const char *name, Location location) {
+    const Definition *definition = checker->call->definition;
+    const Binding *outer = names_find(&checker->names, name);
+    if (outer) {
+        ERROR_AT(checker, location, "a function cannot see '%s', which is %s", name,
+                 outer->was_size ? "a size" : binding_noun(outer));
+        return HINT(checker,
+                    outer->kind == BINDING_AXIS
+                        ? "take it as a parameter before a colon: def %s(AXIS: x)"
+                        : "pass its value to '%s' as an argument",
+                    definition->name);
+    }
+    if (checker->lost_names)
+        return false;
+    NameList names = live_names(checker, ~0U);
+    for (int i = 0; i < definition->header->count; i++)
+        LIST_PUSH(checker->arena, names, definition->header->operands[i]->name);
+    for (size_t i = 0; i < definition->locals.count; i++)
+        if (find_binding(checker, definition->locals.items[i].target->name))
+            LIST_PUSH(checker->arena, names, definition->locals.items[i].target->name);
+    const char *meant = closest_name(name, names.items, names.count);
+    REFUSE(checker, location, "a function sees its parameters, its earlier lines and the consts",
+           "unknown name '%s'", name);
+    return meant && HINT(checker, "did you mean '%s'?", meant);
+}
+
 void report_unknown(Checker *checker, const char *name, Location location) {
+    if (checker->call) {
+        report_unknown_in_function(checker, name, location);
+        return;
+    }
     const Binding *expired = names_find(&checker->names, name);
     if (expired && expired->kind == BINDING_TEMPORARY) {
         ERROR_AT(checker, location, "'%s' does not outlive its stage", name);
@@ -104,10 +147,20 @@ void report_unknown(Checker *checker, const char *name, Location location) {
         HINT(checker, "declare it under 'consts' or 'inputs', or use it in a tensor's shape");
 }
 
+bool check_single(Checker *checker, const Binding *axis, Location location) {
+    return __builtin_popcountll(axis->group) <= 1 ||
+           REFUSE(checker, location, "declare one axis over both, and split it with '//' and '%'",
+                  "one axis is needed here, but '%s' stands for several", axis->name);
+}
+
 int check_axis(Checker *checker, const char *name, Location location, const char *role) {
     const Binding *binding = find_binding(checker, name);
     if (binding && binding->kind == BINDING_AXIS)
-        return binding->broken ? -1 : binding->ref;
+        return binding->broken || !check_single(checker, binding, location) ? -1 : binding->ref;
+    if (!binding && checker->call) {
+        report_unknown_in_function(checker, name, location);
+        return -1;
+    }
     if (!binding && checker->lost_names)
         return -1;
     if (binding)
@@ -123,6 +176,14 @@ int check_axis(Checker *checker, const char *name, Location location, const char
     else
         HINT(checker, "declare an axis and its range under 'axes'");
     return -1;
+}
+
+IndexSet axes_named(Checker *checker, const Term *name, const char *role) {
+    const Binding *binding = find_binding(checker, name->name);
+    if (binding && binding->group)
+        return binding->group;
+    int axis = check_axis(checker, name->name, name->location, role);
+    return axis < 0 ? 0 : INDEX_BIT(axis);
 }
 
 /* Subscripts other than axes: either a store to a misspelt tensor, or a misunderstanding. */

@@ -24,18 +24,21 @@ static Op find_callable(const char *name, bool with_axes) {
 
 /* Names from NumPy, PyTorch and C. */
 static const char *other_spelling(const char *name) {
+    static const char running[] = "a 'partial' with 'step: 1', which runs as a parallel scan";
     static const char *const spellings[][2] = {
         {"maximum", "max(a, b)"},
         {"minimum", "min(a, b)"},
-        {"relu", "max(x, 0)"},
-        {"silu", "x * sigmoid(x)"},
-        {"clip", "min(max(x, low), high)"},
-        {"clamp", "min(max(x, low), high)"},
-        {"mean", "sum(d: ...) / D"},
+        {"clip", "clamp(x, low, high)"},
+        {"swish", "silu(x)"},
+        {"std", "sqrt(var(d: ...))"},
+        {"log_softmax", "x - logsumexp(d: x)"},
+        {"prod", running},
+        {"cumprod", running},
+        {"cummax", running},
+        {"cummin", running},
         {"dot", "sum(k: a[k] * b[k])"},
         {"any", "max(d: condition)"},
         {"all", "min(d: condition)"},
-        {"isnan", "x != x"},
         {"float", "f32(x)"},
         {"int", "i64(x)"},
         {"range", "N, or LOW .. HIGH"},
@@ -71,6 +74,7 @@ static bool report_unknown_call(Checker *checker, const Term *term) {
     for (Op op = 0; op < OP_COUNT; op++)
         if (is_callable(op, with_axes))
             LIST_PUSH(checker->arena, names, op_info(op)->spelling);
+    add_function_names(checker, with_axes, &names);
     size_t operations = names.count;
     add_type_names(checker, &names);
     const char *meant = closest_name(term->name, names.items, names.count);
@@ -106,7 +110,7 @@ static Operand check_bitcast(Checker *checker, const Term *term) {
     const Value *value = operand.value;
     if (!value)
         return failed;
-    checker->program->location = term->location;
+    set_origin(checker, term);
     /* Arithmetic has widened the integer, whose low bits are meant. */
     bool widened = value->type == TYPE_I64 && value->op != OP_LOAD && !operand.is_cast;
     if (widened && (type_bytes(type) == 4 || type_bytes(type) == 1))
@@ -136,15 +140,37 @@ static Operand check_chunk_bound(Checker *checker, const Term *term, Op op) {
     return axis < 0 ? failed : (Operand){.value = chunk_bound(checker, op, axis)};
 }
 
-Operand check_call(Checker *checker, const Term *term) {
-    Type type = TYPE_F32;
-    Op op = find_callable(term->name, false);
-    if (op == OP_COUNT && find_type(checker, term->name, &type))
-        op = OP_CAST;
-    if (op == OP_COUNT) {
+/* The library comes last, so that a function added to it changes no program's meaning. */
+static Operand check_library_call(Checker *checker, const Term *term) {
+    const Definition *definition = find_library_function(checker, term->name);
+    if (!definition) {
         report_unknown_call(checker, term);
         return failed;
     }
+    Operand result = expand_call(checker, term, definition, true);
+    if (!strcmp(term->name, "softmax"))
+        note_softmax(checker, result.value);
+    return result;
+}
+
+/* A const may be defined by a function of its own name, as in `sign: sign(N - 4)`. */
+static bool names_type(Checker *checker, const char *name, Type *type) {
+    const Binding *binding = find_binding(checker, name);
+    if (binding && binding->evaluating && find_library_function(checker, name))
+        return false;
+    return find_type(checker, name, type);
+}
+
+Operand check_call(Checker *checker, const Term *term) {
+    const Definition *own = find_own_function(checker, term->name);
+    if (own)
+        return expand_call(checker, term, own, false);
+    Type type = TYPE_F32;
+    Op op = find_callable(term->name, false);
+    if (op == OP_COUNT && names_type(checker, term->name, &type))
+        op = OP_CAST;
+    if (op == OP_COUNT)
+        return check_library_call(checker, term);
     if (op == OP_BITCAST)
         return check_bitcast(checker, term);
     if (op == OP_CHUNK_BEGIN || op == OP_CHUNK_END)
@@ -156,7 +182,7 @@ Operand check_call(Checker *checker, const Term *term) {
     Operand operands[3] = {0};
     for (int i = 0; i < term->count; i++)
         operands[i] = check_term(checker, term->operands[i]);
-    checker->program->location = term->location;
+    set_origin(checker, term);
     if (op == OP_CAST)
         return (Operand){.value = operand_cast(checker, type, operands[0]), .is_cast = true};
     if (op == OP_SELECT)
@@ -164,47 +190,52 @@ Operand check_call(Checker *checker, const Term *term) {
     return operand_apply(checker, op, operands[0], operands[term->count == 2]);
 }
 
-/* The empty set after an error. */
-static IndexSet check_bound_axes(Checker *checker, const Term *term, Op op) {
+IndexSet check_bound_axes(Checker *checker, const Term *term) {
     IndexSet axes = 0;
-    if (op >= OP_ARGMAX && term->count > 2) {
-        REFUSE(checker, term->operands[1]->location,
-               "declare one axis over both, and split it with '//' and '%'",
-               "'%s' runs along one axis", term->name);
-        return 0;
-    }
-    for (int i = 0; i < term->count - 1; i++) {
+    for (int i = 0; i < term->axis_count; i++) {
         const Term *name = term->operands[i];
-        int axis = check_axis(checker, name->name, name->location, "a reduction");
-        if (axis < 0)
+        IndexSet named = axes_named(checker, name, "a reduction");
+        if (!named)
             return 0;
-        if (axes & INDEX_BIT(axis)) {
+        if (axes & named) {
             REFUSE(checker, name->location, "declare a second axis with the same range",
                    "axis '%s' is bound twice", name->name);
             return 0;
         }
-        if (op == OP_CUMSUM && !check_in_scope(checker, axis, name->location)) {
-            HINT(checker, "cumsum leaves its axis free: add '%s' on the left", name->name);
-            return 0;
-        }
-        axes |= INDEX_BIT(axis);
+        axes |= named;
     }
     return axes;
 }
 
+/* What a built-in reduction asks of its axes and its value. */
+static bool check_reduced(Checker *checker, const Term *term, Op op, IndexSet axes) {
+    if (term->count > term->axis_count + 1)
+        return REFUSE(checker, term_start(term->operands[term->axis_count + 1]),
+                      "all axes come before the colon, as in sum(r, s: x)",
+                      "'%s' takes one value after its axes", term->name);
+    if (op >= OP_ARGMAX && __builtin_popcountll(axes) > 1)
+        return REFUSE(checker, term->operands[term->axis_count > 1]->location,
+                      "declare one axis over both, and split it with '//' and '%'",
+                      "'%s' runs along one axis", term->name);
+    const Term *name = term->operands[0];
+    return op != OP_CUMSUM || check_in_scope(checker, innermost(axes), name->location) ||
+           HINT(checker, "cumsum leaves its axis free: add '%s' on the left", name->name);
+}
+
 Operand check_reduction(Checker *checker, const Term *term) {
+    const Definition *own = find_own_function(checker, term->name);
+    if (own)
+        return expand_call(checker, term, own, false);
     Op op = find_callable(term->name, true);
-    if (op == OP_COUNT) {
-        report_unknown_call(checker, term);
-        return failed;
-    }
-    IndexSet axes = check_bound_axes(checker, term, op);
-    if (!axes)
+    if (op == OP_COUNT)
+        return check_library_call(checker, term);
+    IndexSet axes = check_bound_axes(checker, term);
+    if (!axes || !check_reduced(checker, term, op, axes))
         return failed;
     IndexSet added = axes & ~checker->scope;
     checker->scope |= added;
     Operand body = check_term(checker, term->operands[term->count - 1]);
     checker->scope &= ~added;
-    checker->program->location = term->location;
+    set_origin(checker, term);
     return operand_reduce(checker, op, axes, body);
 }

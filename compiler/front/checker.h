@@ -29,6 +29,7 @@ typedef enum {
     BINDING_TYPE, /* a const that turned out to be one */
     BINDING_SIZE,
     BINDING_SCALAR,
+    BINDING_LOCAL, /* a function's parameter, or a name that its body defines */
     BINDING_TENSOR,
     BINDING_TASK,
     BINDING_AXIS,
@@ -56,6 +57,8 @@ struct Binding {
     bool was_size; /* it exists by -D alone */
     Type type;
 
+    IndexSet group; /* the axes that a function's axis parameter stands for; otherwise none */
+
     /* Temporaries and states. */
     AxisList axes;
     int stage;       /* as the file counts them */
@@ -82,6 +85,20 @@ typedef struct {
 } Traits;
 
 typedef struct {
+    NameTable by_name; /* of Definitions */
+    NameList names;
+} FunctionTable;
+
+/* A call whose function's body is being checked. */
+typedef struct Call {
+    const Definition *definition;
+    const struct Call *caller; /* or NULL */
+    bool of_library;
+    Location origin; /* of the outermost call */
+    NameTable names; /* the Bindings of its parameters and locals */
+} Call;
+
+typedef struct {
     Arena *arena;
     Diagnostics *diagnostics;
     Syntax syntax;
@@ -90,6 +107,12 @@ typedef struct {
     LIST(Binding *) bindings;
     bool lost_names;     /* declarations could not be read, so an unknown name is no news */
     LIST(Traits) traits; /* by value */
+
+    NameList included; /* paths */
+    FunctionTable functions, library;
+    const Call *call; /* the innermost, or NULL */
+    size_t expanded_terms;
+    LIST(const Value *) softmaxes; /* what the library's function of that name has returned */
 
     Place place;
     int depth;
@@ -111,7 +134,7 @@ typedef struct {
 Binding *declare(Checker *checker, BindingKind kind, const char *name, Location location);
 /* Hides whatever has the name. */
 Binding *declare_over(Checker *checker, BindingKind kind, const char *name, Location location);
-/* The meaning that has not expired, or NULL. */
+/* The meaning that has not expired and is visible here, or NULL. */
 Binding *find_binding(const Checker *checker, const char *name);
 /* "a task index" */
 const char *binding_noun(const Binding *binding);
@@ -120,6 +143,10 @@ const char *similar_binding(Checker *checker, const char *name, unsigned kinds);
 void report_unknown(Checker *checker, const char *name, Location location);
 /* The axis that has this name, or -1 after an error. `role` says what wants one. */
 int check_axis(Checker *checker, const char *name, Location location, const char *role);
+/* The same where a function's parameter may stand for several axes. None after an error. */
+IndexSet axes_named(Checker *checker, const Term *name, const char *role);
+/* Reports an axis parameter that stands for several. */
+bool check_single(Checker *checker, const Binding *axis, Location location);
 /* The distinct axes that subscript a temporary or state where it is defined. */
 bool check_axis_list(Checker *checker, const Term *target, AxisList *axes);
 /* "o[d, e]" */
@@ -136,6 +163,8 @@ const Value *operand_condition(Checker *checker, Operand operand);
 const Value *operand_cast(Checker *checker, Type type, Operand operand);
 /* An operator or a function; one that takes a single operand gets it twice. */
 Operand operand_apply(Checker *checker, Op op, Operand left, Operand right);
+/* `base ** exponent` */
+Operand operand_power(Checker *checker, Operand base, Operand exponent);
 Operand operand_select(Checker *checker, Operand condition, Operand if_true, Operand if_false);
 Operand operand_reduce(Checker *checker, Op op, IndexSet axes, Operand operand);
 /* The index of the step in hand of a stepped fold, as a set. */
@@ -162,6 +191,50 @@ const Value *reindex(Checker *checker, const Value *value, const AxisList *axes,
 
 Operand check_call(Checker *checker, const Term *term);
 Operand check_reduction(Checker *checker, const Term *term);
+/* The axes before the colon. None after an error. */
+IndexSet check_bound_axes(Checker *checker, const Term *term);
+
+/* includes.c */
+
+/* The sections that a program shares with an included file. Any may be NULL. */
+typedef struct {
+    const Node *include, *consts, *functions;
+} Definitions;
+
+/* Declares the functions of the file and of all that it includes, and returns a mapping of their
+ * consts. A file's own win over those that it includes, and a later include's over an earlier's. */
+const Node *gather_definitions(Checker *checker, const SourceFile *file,
+                               const Definitions *sections);
+/* Whether this dfc can read the rest. Nothing else is judged in a file of another version. In
+ * front.c. */
+bool check_dialect(Checker *checker, const Node *root);
+
+/* functions.c */
+
+/* They replace those of the same names from other files. */
+void declare_functions(Checker *checker, const Node *section, FunctionTable *table);
+/* Whether the body in hand is the library's, which sees nothing of the program. */
+bool in_library(const Checker *checker);
+/* These give NULL if there is none that may be called here. */
+const Definition *find_own_function(const Checker *checker, const char *name);
+const Definition *find_library_function(Checker *checker, const char *name);
+void add_function_names(Checker *checker, bool with_axes, NameList *names);
+/* The canonical text of the program's functions, all of which must be sound. */
+void print_functions(const Checker *checker, Text *out);
+
+/* expansion.c */
+
+Operand expand_call(Checker *checker, const Term *term, const Definition *definition,
+                    bool of_library);
+/* New values come from this term; or, within a function, from the call in the program. */
+void set_origin(Checker *checker, const Term *term);
+
+/* weighted_sum.c */
+
+/* Takes note of what the library's softmax has returned. */
+void note_softmax(Checker *checker, const Value *value);
+/* The sum over axes along which `term` varies. */
+const Value *build_sum(Checker *checker, IndexSet axes, const Value *term);
 
 /* consts.c */
 

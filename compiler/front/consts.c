@@ -53,7 +53,11 @@ bool settle_const(Checker *checker, Binding *binding) {
     } else if (!binding->evaluating && binding->definition) {
         size_t reported = checker->diagnostics->list.count;
         binding->evaluating = true;
+        /* A function's body may be the first to use it, but lends it no names. */
+        const Call *call = checker->call;
+        checker->call = NULL;
         evaluate(checker, binding);
+        checker->call = call;
         /* An error in a -D has no line to show. */
         for (size_t i = reported; i < checker->diagnostics->list.count; i++)
             if (!binding->definition->written && !checker->diagnostics->list.items[i].location.line)

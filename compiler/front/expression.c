@@ -57,7 +57,7 @@ static bool check_each_subscript(Checker *checker, const Term *term, const Value
         subscripts[i] = check_integer(checker, term->operands[i], "a subscript");
         sound = sound && subscripts[i];
     }
-    checker->program->location = term->location;
+    set_origin(checker, term);
     return sound;
 }
 
@@ -172,7 +172,8 @@ static Operand read_index(Checker *checker, const Term *term, const Binding *bin
             HINT(checker, "the task indices count in the order written");
         return failed;
     }
-    if (binding->kind == BINDING_AXIS && !check_in_scope(checker, binding->ref, term->location))
+    if (binding->kind == BINDING_AXIS && (!check_single(checker, binding, term->location) ||
+                                          !check_in_scope(checker, binding->ref, term->location)))
         return failed;
     return (Operand){.value = value_index(checker->program, binding->ref)};
 }
@@ -188,11 +189,14 @@ static Operand read_bound(Checker *checker, const Term *term, Binding *binding) 
         return failed;
     }
     if (term->kind == TERM_SUBSCRIPT) {
-        REFUSE(checker, term->location, "it is one number: write the name alone",
+        REFUSE(checker, term->location,
+               binding->kind == BINDING_LOCAL
+                   ? "write the name alone: it varies along whatever axes its value does"
+                   : "it is one number: write the name alone",
                "'%s' is %s, and takes no subscripts", term->name, binding_noun(binding));
         return failed;
     }
-    if (binding->kind == BINDING_CONST)
+    if (binding->kind == BINDING_CONST || binding->kind == BINDING_LOCAL)
         return binding->operand;
     if (binding->kind >= BINDING_TASK)
         return read_index(checker, term, binding);
@@ -231,7 +235,8 @@ static Operand check_name(Checker *checker, const Term *term) {
         Operand builtin = read_builtin(checker, term->name);
         if (builtin.value)
             return builtin;
-        if (checker->place == PLACE_SHAPE && has_room_for_argument(checker, term->location))
+        if (checker->place == PLACE_SHAPE && !checker->call &&
+            has_room_for_argument(checker, term->location))
             binding = declare_size(checker, term);
     }
     if (!binding) {
@@ -260,7 +265,7 @@ static Operand check_operator(Checker *checker, const Term *term) {
         (type_is_float(left.value->type) || type_is_float(right.value->type))) {
         ERROR_AT(checker, term->location, "'%s' takes integers, not floats", term->name);
         if (term->op == OP_BIT_XOR && term->count == 2)
-            HINT(checker, "'^' is exclusive or; a power is pow(x, y)");
+            HINT(checker, "'^' is exclusive or; a power is x ** y");
         else if (term->op == OP_BIT_AND || term->op == OP_BIT_OR)
             HINT(checker, "it binds more tightly than a comparison: write '%s'",
                  term->op == OP_BIT_AND ? "and" : "or");
@@ -268,7 +273,9 @@ static Operand check_operator(Checker *checker, const Term *term) {
             HINT(checker, "bitcast(i32, x) gives the bits of an f32");
         return failed;
     }
-    checker->program->location = term->location;
+    set_origin(checker, term);
+    if (term->op == OP_POW)
+        return operand_power(checker, left, right);
     if (term->op == OP_BIT_XOR && term->count == 1)
         return left.value->type == TYPE_BOOL
                    ? operand_apply(checker, OP_NOT, left, left)
@@ -278,7 +285,7 @@ static Operand check_operator(Checker *checker, const Term *term) {
 }
 
 static Operand check_by_kind(Checker *checker, const Term *term) {
-    checker->program->location = term->location;
+    set_origin(checker, term);
     switch (term->kind) {
     case TERM_INTEGER:
         return integer_literal(checker, term->integer);
@@ -302,10 +309,13 @@ static Operand check_by_kind(Checker *checker, const Term *term) {
 Operand check_term(Checker *checker, const Term *term) {
     if (checker->diagnostics->list.count > LIMIT_ERRORS)
         return failed;
-    /* The parser bounds one expression, but consts nest in each other. */
+    /* The parser bounds one expression, but consts and calls nest in each other. */
     if (checker->depth > LIMIT_EXPRESSION_DEPTH) {
-        REFUSE(checker, term->location, "give some of them as numbers",
-               "the consts are nested more than %d operations deep", LIMIT_EXPRESSION_DEPTH);
+        REFUSE(checker, term->location,
+               checker->call ? "name the results of the inner ones"
+                             : "give some of them as numbers",
+               "the %s are nested more than %d operations deep", checker->call ? "calls" : "consts",
+               LIMIT_EXPRESSION_DEPTH);
         return failed;
     }
     checker->depth++;

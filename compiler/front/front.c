@@ -9,7 +9,9 @@
 typedef enum {
     SECTION_DFC,
     SECTION_NAME,
+    SECTION_INCLUDE,
     SECTION_CONSTS,
+    SECTION_FUNCTIONS,
     SECTION_INPUTS, /* these three in the order of TensorRole */
     SECTION_OUTPUTS,
     SECTION_INOUTS,
@@ -25,11 +27,10 @@ typedef enum {
 } Section;
 
 static const char *const section_keys[SECTION_COUNT] = {
-    "dfc",   "name", "consts", "inputs", "outputs", "inouts",   "assume",
-    "tasks", "axes", "stages", "graph",  "temps",   "schedule", "workload"};
+    "dfc",    "name",  "include", "consts", "functions", "inputs", "outputs",  "inouts",
+    "assume", "tasks", "axes",    "stages", "graph",     "temps",  "schedule", "workload"};
 
-/* Whether this dfc can read the rest. Nothing else is judged in a file of another version. */
-static bool check_dialect(Checker *checker, const Node *root) {
+bool check_dialect(Checker *checker, const Node *root) {
     if (root->kind != NODE_MAPPING) {
         ERROR_AT(checker, root->location, "%s",
                  node_is_absent(root) ? "the file is empty" : "this is not a dfc program");
@@ -136,7 +137,11 @@ static void check_file(Checker *checker, Parsed *parsed, const Node *root,
     require_section(checker, root, sections, SECTION_DFC, "'dfc: 1', the version of the language");
     if (require_section(checker, root, sections, SECTION_NAME, "'name: my_kernel'"))
         check_name(checker, sections[SECTION_NAME]);
-    declare_consts(checker, sections[SECTION_CONSTS], input->defines);
+    Definitions own = {sections[SECTION_INCLUDE], sections[SECTION_CONSTS],
+                       sections[SECTION_FUNCTIONS]};
+    declare_consts(checker, gather_definitions(checker, input->program, &own), input->defines);
+    parsed->included = checker->included.items;
+    parsed->included_count = checker->included.count;
     check_arguments(checker, &sections[SECTION_INPUTS]);
     if (sections[SECTION_GRAPH])
         parsed->graph = check_graph(checker, sections[SECTION_GRAPH], sections[SECTION_TEMPS]);
@@ -149,11 +154,12 @@ static void check_file(Checker *checker, Parsed *parsed, const Node *root,
     checker->program->location = NOWHERE;
 }
 
-static const char *canonical_text(const Parsed *parsed, Arena *arena) {
-    Text text = {.arena = arena};
+static const char *canonical_text(const Checker *checker, const Parsed *parsed) {
+    Text text = {.arena = checker->arena};
     for (size_t i = 0; i < parsed->consts.count; i++)
         text_format(&text, "const %s = %s\n", parsed->consts.items[i].key,
                     parsed->consts.items[i].value);
+    print_functions(checker, &text);
     program_print(parsed->program, &text);
     return text_string(&text);
 }
@@ -174,7 +180,7 @@ bool front_parse(Parsed *parsed, const FrontInput *input, Arena *arena, Diagnost
     if (!diagnostics_failed(&found) && program_verify(parsed->program, &found)) {
         check_laws(parsed->program, &found);
         mark_fully_stored_outputs(parsed->program);
-        parsed->canonical = canonical_text(parsed, arena);
+        parsed->canonical = canonical_text(&checker, parsed);
     }
     tidy_diagnostics(&found);
     for (size_t i = 0; i < found.list.count; i++)

@@ -52,6 +52,8 @@ typedef struct Parsed {
     Program *program;
     const GraphSource *graph; /* or NULL; with one, the program has only arguments */
     bool has_traces;
+    const char *const *included; /* the paths of the files that it includes, directly or not */
+    size_t included_count;
     /* Under --trace, the same file with its trace lines, which this one lacks. Else NULL. */
     const struct Parsed *marked;
     Workload workload;

@@ -10,7 +10,9 @@ enum {
     LIMIT_NAME_LENGTH = 128,
     LIMIT_BRACKET_DEPTH = 100,
     LIMIT_EXPRESSION_DEPTH = 1000,
-    LIMIT_TERMS = 400000, /* names, numbers and operations in all expressions */
+    LIMIT_TERMS = 400000, /* names, numbers and operations in all expressions; and in all calls */
+    LIMIT_CALL_DEPTH = 64,
+    LIMIT_INCLUDES = 256,
     LIMIT_VALUE_DEPTH = 4096,
     LIMIT_STATEMENTS = 20000,
     LIMIT_OPEN_TRACES = 64,

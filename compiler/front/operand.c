@@ -119,6 +119,24 @@ Operand operand_apply(Checker *checker, Op op, Operand left, Operand right) {
     return result;
 }
 
+Operand operand_power(Checker *checker, Operand base, Operand exponent) {
+    int64_t count = -1;
+    bool is_whole = value_is_integer(exponent.value, &count) && count >= 0;
+    /* The product is the correctly rounded square, and far cheaper. */
+    if (is_whole && count == 2)
+        return operand_apply(checker, OP_MULTIPLY, base, base);
+    if (!is_whole || is_float(base))
+        return operand_apply(checker, OP_POW, base, exponent);
+    Operand result = integer_literal(checker, 1);
+    for (; count; count >>= 1) {
+        if (count & 1)
+            result = operand_apply(checker, OP_MULTIPLY, result, base);
+        if (count > 1)
+            base = operand_apply(checker, OP_MULTIPLY, base, base);
+    }
+    return result;
+}
+
 /* Whether a literal is within the range of a type. It may still be rounded, by an eighth at
  * most, which is the coarsest type's half step. */
 static bool adapts_to(Checker *checker, Operand literal, Type type) {
@@ -216,7 +234,8 @@ Operand operand_reduce(Checker *checker, Op op, IndexSet axes, Operand operand) 
     IndexSet varying = axes & ~step & value->free;
     IndexSet uniform = axes & ~step & ~value->free;
     if (varying)
-        value = value_reduce(program, op, varying, value);
+        value = op == OP_SUM ? build_sum(checker, varying, value)
+                             : value_reduce(program, op, varying, value);
     /* A range that moves with the tasks comes first, as a mask in its place would. */
     FOR_EACH_INDEX (axis, uniform) {
         const Index *range = &program->indices.items[axis];

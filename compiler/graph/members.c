@@ -147,6 +147,8 @@ static bool parse_member(const Use *use, SettingList defines, SettingList defaul
     paths_add(arena, &use->whole->inputs, options.path);
     if (!compilation_parse(use->member))
         return false;
+    for (size_t i = 0; i < use->member->parsed.included_count; i++)
+        paths_add(arena, &use->whole->inputs, use->member->parsed.included[i]);
     return !use->member->parsed.graph ||
            diagnose_error(diagnostics, (Location){.file = use->member->source},
                           "copy its steps into the outer graph",

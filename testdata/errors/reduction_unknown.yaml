@@ -10,4 +10,4 @@ axes:
   k: K
 stages:
   - map: |
-      y[i] = mean(k: x[i, k])
+      y[i] = median(k: x[i, k])

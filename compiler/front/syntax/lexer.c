@@ -21,7 +21,7 @@ static const char spell_out[] = "only '+=' exists: write the whole expression af
 static const struct {
     const char *text, *problem, *hint;
 } marks[] = {
-    {"**", "there is no '**' operator", "write pow(x, y), or x * x for a square"},
+    {.text = "**"},
     {"&&", "there is no '&&' operator", "write 'and'"},
     {"||", "there is no '||' operator", "write 'or'"},
     {"-=", "there is no '-=' statement", spell_out},

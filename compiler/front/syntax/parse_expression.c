@@ -131,10 +131,13 @@ static const Term *parse_application(Parser *parser, Term term) {
     if (!parse_items(parser, &operands))
         return NULL;
     if (term.kind == TERM_REDUCTION) {
+        term.axis_count = (int)operands.count;
         const Term *body = parser_expect(parser, ":") ? parser_term(parser, PRECEDENCE_OR) : NULL;
         if (!body)
             return NULL;
         LIST_PUSH(parser->arena, operands, body);
+        if (parser_accept(parser, ",") && !parse_items(parser, &operands))
+            return NULL;
     }
     if (!close_bracket(parser, &opening))
         return NULL;
@@ -192,6 +195,15 @@ static const Term *parse_atom(Parser *parser) {
     return make(parser, number, NULL, 0);
 }
 
+/* As in Python, `-a ** -b ** c` is `-(a ** (-(b ** c)))`. */
+static const Term *parse_power(Parser *parser, Precedence least) {
+    const Term *base = parse_atom(parser);
+    Term power = {TERM_OPERATOR, OP_POW, parser->lexer.token.location, .name = "**"};
+    if (!base || least > PRECEDENCE_UNARY || !parser_accept(parser, "**"))
+        return base;
+    return make(parser, power, (const Term *[]){base, parser_term(parser, PRECEDENCE_UNARY)}, 2);
+}
+
 static const Term *parse_prefixed(Parser *parser, Precedence least) {
     static const struct {
         const char *mark;
@@ -209,7 +221,7 @@ static const Term *parse_prefixed(Parser *parser, Precedence least) {
             Term term = {TERM_OPERATOR, prefixes[i].op, location, .name = prefixes[i].mark};
             return make(parser, term, &operand, 1);
         }
-    return parse_atom(parser);
+    return parse_power(parser, least);
 }
 
 /* Fills in the operator in hand, if it is one between two operands. */

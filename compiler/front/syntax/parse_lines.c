@@ -14,7 +14,7 @@ typedef struct {
 
 typedef LIST(Block) BlockList;
 
-static bool accept_word(Parser *parser, const char *word) {
+bool parser_accept_word(Parser *parser, const char *word) {
     const Token *token = &parser->lexer.token;
     if (token->kind != TOKEN_NAME || strlen(word) != (size_t)token->length ||
         strncmp(token->text, word, (size_t)token->length))
@@ -44,8 +44,8 @@ static bool parse_string(Parser *parser, const char **text) {
 
 static bool parse_trace_option(Parser *parser, Line *line) {
     Location location = parser->lexer.token.location;
-    bool is_lane = accept_word(parser, "lane");
-    if (!is_lane && !accept_word(parser, "payload"))
+    bool is_lane = parser_accept_word(parser, "lane");
+    if (!is_lane && !parser_accept_word(parser, "payload"))
         return report_trace_form(parser, "lane=\"NAME\" or payload=VALUE");
     if (is_lane ? line->lane != NULL : line->value != NULL)
         return REFUSE(parser, location, trace_form, "this argument is given twice");
@@ -98,16 +98,16 @@ static bool parse_assignment(Parser *parser, Line *line) {
 
 static bool parse_statement(Parser *parser, Line *line) {
     if (parser_accept(parser, "with"))
-        return (accept_word(parser, "trace") || report_trace_form(parser, "'trace'")) &&
+        return (parser_accept_word(parser, "trace") || report_trace_form(parser, "'trace'")) &&
                parse_trace(parser, line, LINE_TRACE_BEGIN) && parser_expect(parser, ":");
-    if (accept_word(parser, "trace_begin"))
+    if (parser_accept_word(parser, "trace_begin"))
         return parse_trace(parser, line, LINE_TRACE_BEGIN);
-    if (accept_word(parser, "trace_end"))
+    if (parser_accept_word(parser, "trace_end"))
         return parse_trace(parser, line, LINE_TRACE_END);
     return parse_assignment(parser, line);
 }
 
-static bool expect_line_end(Parser *parser) {
+bool parser_end_line(Parser *parser) {
     const Token *token = &parser->lexer.token;
     if (token->kind == TOKEN_NEWLINE || token->kind == TOKEN_END)
         return true;
@@ -136,7 +136,7 @@ static void parse_line(Parser *parser, BlockList *blocks, LineList *lines) {
     bool opens_block = lexer_at(&start, "with");
     Line line = {.location = start.token.location};
     close_blocks(parser, blocks, indent, lines);
-    if (!parse_statement(parser, &line) || !expect_line_end(parser)) {
+    if (!parse_statement(parser, &line) || !parser_end_line(parser)) {
         line.kind = LINE_BROKEN;
         parser->lexer = start;
         lexer_recover(&parser->lexer, opens_block ? INT_MAX : indent);

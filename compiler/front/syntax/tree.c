@@ -24,7 +24,7 @@ static void print_application(const Term *term, Text *out) {
     text_append(out, brackets, 1);
     for (int i = 0; i < term->count; i++) {
         if (i)
-            text_append(out, term->kind == TERM_REDUCTION && i == term->count - 1 ? ": " : ", ", 2);
+            text_append(out, i == term->axis_count ? ": " : ", ", 2);
         print_term(term->operands[i], PRECEDENCE_NONE, out);
     }
     text_append(out, brackets + 1, 1);
@@ -45,6 +45,15 @@ static void print_operator(const Term *term, Precedence least, Text *out) {
     text_append(out, ")", own < least);
 }
 
+/* '**' holds more tightly than a sign on its left, and less than one on its right. */
+static void print_power(const Term *term, Precedence least, Text *out) {
+    text_append(out, "(", least > PRECEDENCE_UNARY);
+    print_term(term->operands[0], PRECEDENCE_ATOM, out);
+    text_format(out, " ** ");
+    print_term(term->operands[1], PRECEDENCE_UNARY, out);
+    text_append(out, ")", least > PRECEDENCE_UNARY);
+}
+
 static void print_term(const Term *term, Precedence least, Text *out) {
     if (term->kind == TERM_INTEGER)
         text_format(out, term->integer < 0 ? "0x%" PRIx64 : "%" PRIu64, (uint64_t)term->integer);
@@ -52,6 +61,8 @@ static void print_term(const Term *term, Precedence least, Text *out) {
         real_print(term->real, false, out);
     else if (term->kind == TERM_NAME)
         print_name(term, out);
+    else if (term->kind == TERM_OPERATOR && term->op == OP_POW)
+        print_power(term, least, out);
     else if (term->kind >= TERM_OPERATOR)
         print_operator(term, least, out);
     else

@@ -11,7 +11,7 @@ typedef enum {
     TERM_NAME,      /* x, left.x */
     TERM_SUBSCRIPT, /* x[operands], left.x[operands] */
     TERM_CALL,      /* f(operands) */
-    TERM_REDUCTION, /* f(a, b: body): the operands are the axes' names, then the body */
+    TERM_REDUCTION, /* f(a, b: x, y): the operands are the axes' names, then the values */
     TERM_OPERATOR,  /* with one operand or two */
     TERM_RANGE,     /* low .. high */
 } TermKind;
@@ -31,6 +31,7 @@ struct Term {
     };
     const Term *const *operands;
     int count;
+    int axis_count;  /* of a TERM_REDUCTION; otherwise 0 */
     int depth, size; /* of the tree */
 };
 
@@ -53,6 +54,17 @@ typedef struct {
 
 typedef LIST(Line) LineList;
 
+/* A function that is written in the language. */
+typedef struct {
+    const char *name;
+    Location location;
+    const Term *header; /* a call whose operands are the parameters' names */
+    LineList locals;
+    const Term *result; /* NULL after an error, already reported */
+} Definition;
+
+typedef LIST(Definition *) DefinitionList;
+
 /* What all the parsing of one program shares. */
 typedef struct {
     Arena *arena;
@@ -67,6 +79,9 @@ const Term *parse_range(Syntax *syntax, const Node *node, const char *what);
 
 /* False if the node holds no text to parse. Lines with errors come back as LINE_BROKEN. */
 bool parse_lines(Syntax *syntax, const Node *node, LineList *lines);
+
+/* False if an error left a definition without its name. */
+bool parse_functions(Syntax *syntax, const Node *node, DefinitionList *definitions);
 
 /* Where the term's leftmost part is. */
 Location term_start(const Term *term);

@@ -1,5 +1,7 @@
 dfc: 1
 name: bad
+functions:
+  - def f(a): return a
 inputs:
   x: f32[N, K]
 outputs:
@@ -8,6 +10,7 @@ tasks:
   i: N
 axes:
   k: K
+  j: K
 stages:
   - map: |
-      y[i] = sum(k: x[i, k] ** 2)
+      y[i] = f(1)
