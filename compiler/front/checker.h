@@ -56,6 +56,8 @@ struct Binding {
     bool evaluating;
     bool was_size; /* it exists by -D alone */
     Type type;
+    const Operand *elements; /* of a list, which has no `operand`; otherwise NULL */
+    int element_count;
 
     IndexSet group; /* the axes that a function's axis parameter stands for; otherwise none */
 
@@ -226,8 +228,17 @@ void print_functions(const Checker *checker, Text *out);
 
 Operand expand_call(Checker *checker, const Term *term, const Definition *definition,
                     bool of_library);
+/* Counts the terms that a call or a read of a list stands for. False past the limit, which is
+ * reported once. */
+bool count_expansion(Checker *checker, const Term *term, size_t terms);
 /* New values come from this term; or, within a function, from the call in the program. */
 void set_origin(Checker *checker, const Term *term);
+
+/* lists.c */
+
+/* Of a const whose definition is a list. False after an error. */
+bool evaluate_list(Checker *checker, Binding *binding);
+Operand read_const_list(Checker *checker, const Term *term, const Binding *list);
 
 /* weighted_sum.c */
 

@@ -1,4 +1,5 @@
-/* Consts: numbers, types and expressions of sizes, evaluated on first use so that any order does.
+/* Consts: numbers, types, lists and expressions of sizes, evaluated on first use so that any order
+ * does.
  */
 #include "compiler/front/checker.h"
 
@@ -31,6 +32,12 @@ void declare_consts(Checker *checker, const Node *consts, SettingList defines) {
 }
 
 static void evaluate(Checker *checker, Binding *binding) {
+    if (binding->definition->kind == NODE_LIST) {
+        checker->depth++;
+        binding->broken |= !evaluate_list(checker, binding);
+        checker->depth--;
+        return;
+    }
     const char *what = arena_format(checker->arena, "const '%s'", binding->name);
     const Term *term = parse_expression(&checker->syntax, binding->definition, what);
     checker->depth++;
@@ -118,17 +125,28 @@ static void report_stray_define(Checker *checker, Binding *binding) {
         HINT(checker, "did you mean '%s'?", meant);
 }
 
+static void print_operand(const Checker *checker, Operand operand, Text *out) {
+    const Value *value = operand.value;
+    if (value->op == OP_CONSTANT && value->type == TYPE_BOOL)
+        text_format(out, "%s", value->constant.integer ? "true" : "false");
+    else if (operand.literal && value->type == TYPE_F32)
+        real_print(operand.real, false, out);
+    else
+        value_print(checker->program, value, out);
+}
+
 const char *const_text(const Checker *checker, const Binding *binding) {
-    const Value *value = binding->operand.value;
     Text text = {.arena = checker->arena};
     if (binding->kind == BINDING_TYPE)
         return type_name(binding->type);
-    if (value->op == OP_CONSTANT && value->type == TYPE_BOOL)
-        return value->constant.integer ? "true" : "false";
-    if (binding->operand.literal && value->type == TYPE_F32)
-        real_print(binding->operand.real, false, &text);
+    for (int i = 0; i < binding->element_count; i++) {
+        text_format(&text, "%s", i ? ", " : "[");
+        print_operand(checker, binding->elements[i], &text);
+    }
+    if (binding->elements)
+        text_format(&text, "]");
     else
-        value_print(checker->program, value, &text);
+        print_operand(checker, binding->operand, &text);
     return text_string(&text);
 }
 

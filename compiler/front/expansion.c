@@ -44,16 +44,20 @@ static bool check_nesting(Checker *checker, const Term *term, const Definition *
                   "the calls are nested more than %d deep", LIMIT_CALL_DEPTH);
 }
 
-/* Counts the terms of one more expansion. Only the first that passes the limit is reported. */
-static bool check_size(Checker *checker, const Term *term, const Definition *definition) {
+bool count_expansion(Checker *checker, const Term *term, size_t terms) {
     if (checker->expanded_terms > LIMIT_TERMS)
         return false;
-    checker->expanded_terms += (size_t)(definition->header->size + definition->result->size);
-    for (size_t i = 0; i < definition->locals.count; i++)
-        checker->expanded_terms += (size_t)definition->locals.items[i].value->size;
+    checker->expanded_terms += terms;
     return checker->expanded_terms <= LIMIT_TERMS ||
-           REFUSE(checker, term->location, "name a result that is used twice, and call once",
-                  "the calls expand to more than %d terms", LIMIT_TERMS);
+           REFUSE(checker, term->location, "name a result that is used twice, and compute it once",
+                  "calls and reads of lists expand to more than %d terms", LIMIT_TERMS);
+}
+
+static size_t count_terms(const Definition *definition) {
+    size_t terms = (size_t)definition->header->size + (size_t)definition->result->size;
+    for (size_t i = 0; i < definition->locals.count; i++)
+        terms += (size_t)definition->locals.items[i].value->size;
+    return terms;
 }
 
 static Binding *bind(Checker *checker, Call *call, BindingKind kind, const Term *name) {
@@ -135,7 +139,8 @@ Operand expand_call(Checker *checker, const Term *term, const Definition *defini
     IndexSet added = axes & ~checker->scope;
     checker->scope |= added;
     bool sound = bind_arguments(checker, &call, term, axes) &&
-                 check_nesting(checker, term, definition) && check_size(checker, term, definition);
+                 check_nesting(checker, term, definition) &&
+                 count_expansion(checker, term, count_terms(definition));
     Operand result = sound ? check_function_body(checker, &call, term) : failed;
     checker->scope &= ~added;
     set_origin(checker, term);

@@ -183,6 +183,8 @@ static Operand read_bound(Checker *checker, const Term *term, Binding *binding) 
         return read_tensor(checker, term, binding);
     if (binding->kind >= BINDING_TEMPORARY)
         return read_defined(checker, term, binding);
+    if (binding->elements)
+        return read_const_list(checker, term, binding);
     if (binding->kind == BINDING_TYPE) {
         ERROR_AT(checker, term->location, "'%s' is a type, not a value", term->name);
         HINT(checker, "a cast is written %s(x)", term->name);

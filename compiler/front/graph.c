@@ -146,7 +146,10 @@ static void check_define(Checker *checker, GraphStep *step, const Entry *entry) 
                        .definition = entry->value};
     if (!settle_const(checker, &binding))
         return;
-    if (binding.kind == BINDING_CONST && binding.operand.value->op != OP_CONSTANT)
+    if (binding.elements)
+        REFUSE(checker, binding.location, "put the list in a file that the step's program includes",
+               "'define' cannot give a list");
+    else if (binding.kind == BINDING_CONST && binding.operand.value->op != OP_CONSTANT)
         REFUSE(checker, entry->value->location,
                "a size reaches the program by its tensors' shapes, or by 'bind'",
                "the define '%s' must be a constant or a type", binding.name);

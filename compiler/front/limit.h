@@ -17,6 +17,7 @@ enum {
     LIMIT_STATEMENTS = 20000,
     LIMIT_OPEN_TRACES = 64,
     LIMIT_CONSTS = 1024,
+    LIMIT_LIST_LENGTH = 256, /* of a const; a power of two */
     LIMIT_ARGUMENTS = 256,
     LIMIT_STATES = 256,
     LIMIT_INDICES = 48, /* the rest of MAX_INDICES is left to the passes */

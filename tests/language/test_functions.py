@@ -1,5 +1,6 @@
-"""A program's own functions, and the files that it includes. testdata/errors has the messages."""
+"""A program's own functions, lists and included files. testdata/errors has the messages."""
 
+import re
 import shutil
 
 import numpy as np
@@ -73,7 +74,8 @@ def test_a_call_gives_the_code_of_its_text(compiler):
     in_place = write(compiler, "", "y[r, d] = x[r, d] * sigmoid(1.5 * x[r, d])")
     compiler.compile(in_place, "--emit=ptx", "-o", "b")
     called, written = ((compiler.folder / f"{x}/calls.ptx").read_text() for x in "ab")
-    assert called[called.index(".entry") :] == written[written.index(".entry") :]
+    code = re.compile(r"(?ms)\.entry.*?^}$")
+    assert code.search(called)[0] == code.search(written)[0]
 
 
 def test_no_word_is_reserved(dfc):
@@ -95,6 +97,33 @@ def test_the_library_keeps_its_own_calls(dfc):
     program = write(dfc, head, "y[r, d] = mean(e: 1) + sigmoid(1) + var(e: x[r, e]) + silu(2)")
     wanted = 1100 + X.var(1, keepdims=True) + 2 / (1 + np.exp(-2)) + 0 * X
     assert_close(result(dfc, program), wanted, 1e-6)
+
+
+def test_consts_that_are_lists(dfc, device):
+    codes, squares = [0, -0.0, 0.5, -1.5, 6, np.inf, 1e-6], [n * n - 2**40 for n in range(256)]
+    program = dfc.write(f"""
+        dfc: 1
+        name: lists
+        consts:
+          CODES: [0, -0.0, HALF, -3 * HALF, 6, inf, 1e-6]
+          HALF: 0.5
+          SQUARES: {squares}
+          SHAPE: [7, 270]
+        functions: |
+          def decoded(code): return CODES[code]
+        inputs: {{at: "i32[SHAPE[1]]"}}
+        outputs: {{code: "f32[SHAPE[1]]", square: "i64[SHAPE[1]]"}}
+        tasks: {{i: "SHAPE[1]"}}
+        stages:
+          - map: |
+              code[i] = decoded(at[i])
+              square[i] = SQUARES[at[i]]
+        workload:
+          at[i]: i - SHAPE[0]
+    """)
+    found = dfc.run(program, device=device)
+    assert found["code"].bits.tobytes() == np.pad(np.float32(codes), (7, 256)).tobytes()
+    np.testing.assert_array_equal(found["square"].values, np.pad(squares, 7))
 
 
 @pytest.fixture
@@ -143,6 +172,14 @@ def test_a_graph_depends_on_what_its_programs_include(compiler):
     compiler.write("dfc: 1\n", "shared.yaml")
     compiler.compile("relay.yaml", "--depfile=rule")
     assert "shared.yaml:\n" in (compiler.folder / "rule").read_text()
+
+
+def test_a_step_cannot_define_a_list(dfc):
+    graph = edited(
+        (GRAPHS / "relay.yaml").read_text(),
+        ("use: bump.yaml", "use: bump.yaml\n    define: {A: [1]}"),
+    )
+    assert "'define' cannot give a list" in refusal(dfc, dfc.write(graph))
 
 
 def test_an_error_in_an_included_function_names_the_call(dfc):

@@ -40,12 +40,22 @@ def test_every_program_fits_its_schema():
             assert faults("program", read_yaml(path.read_text(encoding="utf-8"))) == [], path
 
 
+def test_functions_includes_and_lists_fit_the_schema(compiler):
+    compiler.write("dfc: 1", "other.yaml")
+    added = "include: [other.yaml]\nfunctions: |\n  def f(x): return x\nconsts:\n  L: [1, 0.5]\n"
+    text = SCALE.replace("consts:\n", added)
+    compiler.compile(compiler.write(text))
+    assert faults("program", yaml.safe_load(text)) == []
+
+
 @pytest.mark.parametrize(
     ("old", "new"),
     [
         ("dfc: 1", "dfc: 2"),
         ("name: scale", "name: a/b"),
         ("outputs:", "output:"),
+        ("outputs:", "functions: [f]\noutputs:"),
+        ("D: 64", "D: []"),
         ("- map:", "- mapp:"),
         ("x: f32[N, D]", "x: {strides: [1]}"),
         ("- map: |", "- partial: |"),
