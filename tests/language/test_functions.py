@@ -56,8 +56,8 @@ def test_values_and_axes_as_parameters(dfc, device):
         dfc,
         head,
         "n[e] = normalized(e: x[r, e])",
-        "corner = saddle(e, d: x[r, d] * (e - 5))",
-        "y[r, d] = n[d] + HALF * dot(d: x[r, d], n[d]) + ramp(d: halved(x[r, d])) + corner * three()",
+        "corner = saddle(e, d: x[r, d] * (e - 5)) * three()",
+        "y[r, d] = n[d] + HALF * dot(d: x[r, d], n[d]) + ramp(d: halved(x[r, d])) + corner",
     )
     n = X / np.sqrt((X * X).mean(1, keepdims=True) + 0.25)
     ramp = np.cumsum(X / 2, 1) + np.arange(5) / 5

@@ -210,7 +210,7 @@ def test_a_long_variance_takes_one_pass(dfc, device):
     """)
     dfc("compile", program, "--emit=schedule")
     assert (dfc.folder / "moments.schedule").read_text().count("reduces [i]") == 1
-    x = rounded("f32", np.random.default_rng(0).standard_normal((4099, 3)) + [0, 3e4, -1e3])
+    x = rounded("f32", np.random.default_rng(0).normal([0, 3e4, -1e3], size=(4099, 3)))
     found = dfc.run(program, device=device, inputs={"x": Tensor.of("f32", x)})
     np.testing.assert_allclose(found["mean"].values, x.mean(0), 1e-6, 1e-6)
     np.testing.assert_allclose(found["var"].values, x.var(0), 1e-4)
