@@ -59,8 +59,9 @@ static const FunctionTable *library_of(Checker *checker) {
     SourceFile *file = ARENA_NEW(checker->arena, SourceFile);
     *file = (SourceFile){"<the library>", front_library_text, strlen(front_library_text)};
     Diagnostics none = {.arena = checker->arena};
-    Checker reader = {
-        .arena = checker->arena, .diagnostics = &none, .syntax = {checker->arena, &none}};
+    Checker reader = {.arena = checker->arena,
+                      .diagnostics = &none,
+                      .syntax = {.arena = checker->arena, .diagnostics = &none}};
     declare_functions(&reader, node_find(node_read(file, checker->arena, &none), "functions"),
                       &checker->library);
     return &checker->library;

@@ -32,8 +32,9 @@ static const Value *untested(Checker *checker, const Value *term, IndexSet axes,
     if (depth == MOST_DEPTH || !type_is_float(term->type) ||
         (term->op != OP_CAST && term->op != OP_MULTIPLY))
         return NULL;
-    for (int side = 0; side < term->operand_count; side++) {
-        const Value *operands[] = {term->operands[0], term->operands[term->operand_count - 1]};
+    int last = term->op == OP_MULTIPLY;
+    for (int side = 0; side <= last; side++) {
+        const Value *operands[] = {term->operands[0], term->operands[last]};
         operands[side] = untested(checker, operands[side], axes, depth + 1, is_masked);
         if (!operands[side])
             continue;
