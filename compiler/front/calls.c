@@ -147,10 +147,7 @@ static Operand check_library_call(Checker *checker, const Term *term) {
         report_unknown_call(checker, term);
         return failed;
     }
-    Operand result = expand_call(checker, term, definition, true);
-    if (!strcmp(term->name, "softmax"))
-        note_softmax(checker, result.value);
-    return result;
+    return expand_call(checker, term, definition, true);
 }
 
 /* A const may be defined by a function of its own name, as in `sign: sign(N - 4)`. */

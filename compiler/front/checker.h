@@ -114,7 +114,6 @@ typedef struct {
     FunctionTable functions, library;
     const Call *call; /* the innermost, or NULL */
     size_t expanded_terms;
-    LIST(const Value *) softmaxes; /* what the library's function of that name has returned */
 
     Place place;
     int depth;
@@ -239,13 +238,6 @@ void set_origin(Checker *checker, const Term *term);
 /* Of a const whose definition is a list. False after an error. */
 bool evaluate_list(Checker *checker, Binding *binding);
 Operand read_const_list(Checker *checker, const Term *term, const Binding *list);
-
-/* weighted_sum.c */
-
-/* Takes note of what the library's softmax has returned. */
-void note_softmax(Checker *checker, const Value *value);
-/* The sum over axes along which `term` varies. */
-const Value *build_sum(Checker *checker, IndexSet axes, const Value *term);
 
 /* consts.c */
 

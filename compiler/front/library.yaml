@@ -48,8 +48,9 @@ functions: |
 
   def softmax(t: x):
       top = max(t: f32(x))
-      weight = exp(x - top)
-      return where(top == -inf and x == -inf, 0, weight / sum(t: weight))
+      weight = exp(x - where(top == -inf, 0, top))
+      total = sum(t: weight)
+      return weight / where(total == 0, 1, total)
 
   # One word of a round of Philox: the high half of a product, the low half of the one before, and the key.
   def _mix(product, earlier, key):

@@ -234,8 +234,7 @@ Operand operand_reduce(Checker *checker, Op op, IndexSet axes, Operand operand) 
     IndexSet varying = axes & ~step & value->free;
     IndexSet uniform = axes & ~step & ~value->free;
     if (varying)
-        value = op == OP_SUM ? build_sum(checker, varying, value)
-                             : value_reduce(program, op, varying, value);
+        value = value_reduce(program, op, varying, value);
     /* A range that moves with the tasks comes first, as a mask in its place would. */
     FOR_EACH_INDEX (axis, uniform) {
         const Index *range = &program->indices.items[axis];

@@ -14,11 +14,9 @@ bool reduces_along(const Program *program, const Value *value, IndexSet axes) {
     return false;
 }
 
-/* Whether `pair` has an x and the extreme of x over these axes. */
-static bool meets_extreme(const Value *pair, IndexSet axes) {
-    const Value *extreme = pair->operands[1];
+static bool is_extreme_of(const Value *extreme, const Value *x, IndexSet axes) {
     return (extreme->op == OP_REDUCE_MAX || extreme->op == OP_REDUCE_MIN) &&
-           extreme->bound == axes && extreme->operands[0] == pair->operands[0];
+           extreme->bound == axes && extreme->operands[0] == x;
 }
 
 /* What is left of a sum's term without its weights, the factors that need no pass of their own. */
@@ -47,10 +45,11 @@ static const Value *find_difference(const Program *program, const Value *sum) {
             return NULL;
         value = value->operands[side];
     }
-    return value->op == OP_SUBTRACT && meets_extreme(value, sum->bound) &&
-                   value->operands[1]->op == OP_REDUCE_MAX
-               ? value
-               : NULL;
+    if (value->op != OP_SUBTRACT)
+        return NULL;
+    const Value *top = unguarded_maximum(value->operands[1]);
+    return top->op == OP_REDUCE_MAX && is_extreme_of(top, value->operands[0], sum->bound) ? value
+                                                                                          : NULL;
 }
 
 /* The condition of min(where(x == extreme(x), position, nothing)). */
@@ -63,13 +62,22 @@ static const Value *find_match(const Program *program, const Value *least) {
         reduces_along(program, choice->operands[1], least->bound))
         return NULL;
     const Value *match = choice->operands[0];
-    return match->op == OP_EQUAL && meets_extreme(match, least->bound) ? match : NULL;
+    return match->op == OP_EQUAL &&
+                   is_extreme_of(match->operands[1], match->operands[0], least->bound)
+               ? match
+               : NULL;
 }
 
-const Value *followed_extreme(const Program *program, const Value *reduction) {
+/* As the terms use it, which may be under a guard; or NULL. */
+static const Value *extreme_in_terms(const Program *program, const Value *reduction) {
     const Value *pair = find_difference(program, reduction);
     pair = pair ? pair : find_match(program, reduction);
     return pair ? pair->operands[1] : NULL;
+}
+
+const Value *followed_extreme(const Program *program, const Value *reduction) {
+    const Value *extreme = extreme_in_terms(program, reduction);
+    return extreme ? unguarded_maximum(extreme) : NULL;
 }
 
 static const Value *is_bottom(Program *program, const Value *maximum) {
@@ -90,7 +98,7 @@ const Value *term_at_extreme(Program *program, const Value *reduction, const Val
         extreme =
             value_select(program, is_bottom(program, extreme), value_real(program, 0), extreme);
     return rough_if_weight(
-        program, value_replace(program, term, followed_extreme(program, reduction), extreme));
+        program, value_replace(program, term, extreme_in_terms(program, reduction), extreme));
 }
 
 const Value *move_to_extreme(Program *program, const Value *reduction, const Value *gathered,
@@ -112,10 +120,11 @@ const Value *move_to_extreme(Program *program, const Value *reduction, const Val
         value_binary(program, OP_MULTIPLY, gathered, rough_if_weight(program, factor)));
 }
 
-/* If no finite maximum came, each term was NaN after all. */
+/* If no finite maximum came, each term was NaN after all, unless the program guards against that.
+ */
 const Value *result_at_extreme(Program *program, const Value *reduction, const Value *gathered,
                                const Value *extreme) {
-    if (reduction->op != OP_SUM)
+    if (reduction->op != OP_SUM || extreme_in_terms(program, reduction)->op == OP_SELECT)
         return gathered;
     const Value *invalid = is_bottom(program, extreme);
     FOR_EACH_INDEX (axis, reduction->bound)

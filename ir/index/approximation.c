@@ -74,19 +74,26 @@ static bool is_carried(const Value *value) {
     return value->op == OP_STATE && value->version != STATE_FINAL;
 }
 
-static bool is_zero(const Value *value) {
-    return value->op == OP_CONSTANT && value->constant.real == 0;
+static bool is_real(const Value *value, float real) {
+    return value->op == OP_CONSTANT && value->constant.real == real;
 }
 
-/* Whether `top` is a maximum that has x among its terms, or is 0 in place of a maximum of -inf. */
+/* The x of where(x == avoided, instead, x); any other value itself. */
+static const Value *without_guard(const Value *value, float avoided, float instead) {
+    const Value *test = value->op == OP_SELECT ? value->operands[0] : value;
+    return test != value && test->op == OP_EQUAL && test->operands[0] == value->operands[2] &&
+                   is_real(test->operands[1], avoided) && is_real(value->operands[1], instead)
+               ? value->operands[2]
+               : value;
+}
+
+const Value *unguarded_maximum(const Value *top) {
+    return without_guard(top, -INFINITY, 0);
+}
+
+/* Whether `top` is a maximum that has x among its terms. */
 static bool is_at_least(const Value *top, const Value *x) {
-    if (top->op == OP_SELECT) {
-        const Value *test = top->operands[0];
-        return test->op == OP_EQUAL && test->operands[0] == top->operands[2] &&
-               test->operands[1]->op == OP_CONSTANT &&
-               test->operands[1]->constant.real == -INFINITY && is_zero(top->operands[1]) &&
-               is_at_least(top->operands[2], x);
-    }
+    top = unguarded_maximum(top);
     for (int side = 0; side < 2 && top->op == OP_MAX; side++)
         if (is_carried(top->operands[side]) &&
             (top->operands[side] == x || is_at_least(top->operands[!side], x)))
@@ -108,13 +115,16 @@ bool sums_weights(const Value *sum) {
 const Value *normalising_total(const Value *value) {
     for (int side = 0; side < 2 && (value->op == OP_MULTIPLY || value->op == OP_DIVIDE); side++) {
         const Value *total = value->operands[!side];
-        bool by_reciprocal = value->op == OP_MULTIPLY && total->op == OP_DIVIDE &&
-                             total->operands[0]->op == OP_CONSTANT &&
-                             total->operands[0]->constant.real == 1;
-        total = by_reciprocal ? total->operands[1] : total;
-        if ((by_reciprocal || (value->op == OP_DIVIDE && !side)) && sums_weights(total) &&
-            total->operands[0] == value->operands[side])
-            return total;
+        bool by_reciprocal =
+            value->op == OP_MULTIPLY && total->op == OP_DIVIDE && is_real(total->operands[0], 1);
+        const Value *divisor = by_reciprocal ? total->operands[1] : total;
+        total = without_guard(divisor, 0, 1);
+        if (!(by_reciprocal || (value->op == OP_DIVIDE && !side)) || !sums_weights(total) ||
+            total->operands[0] != value->operands[side])
+            continue;
+        /* Under a guarded maximum the weights may all be 0, and 0 / 0 must stay NaN. */
+        const Value *top = total->operands[0]->operands[0]->operands[1];
+        return total != divisor || top == unguarded_maximum(top) ? total : NULL;
     }
     return NULL;
 }
@@ -143,7 +153,7 @@ static int slack_of_operand(const Search *search, const Value *value, int side, 
     case OP_NOT_EQUAL:
     case OP_LESS:
     case OP_LESS_EQUAL:
-        return is_zero(value->operands[!side]) ? ROUNDED : EXACT;
+        return is_real(value->operands[!side], 0) ? ROUNDED : EXACT;
     case OP_MULTIPLY:
     case OP_DIVIDE:
         return slack_of_factor(value, side, slack);

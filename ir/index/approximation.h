@@ -6,6 +6,9 @@
 
 #include "ir/index/program.h"
 
+/* The m of where(m == -inf, 0, m), which keeps x - m from being NaN; any other value itself. */
+const Value *unguarded_maximum(const Value *top);
+
 /* Whether it is exp(x - top), or the same with exp2, where `top` is a maximum that includes x. The
  * rough form's error grows with the distance from the top, but the weight shrinks faster: none errs
  * by more than a few units in the last place of the largest, which is 1. */
@@ -17,7 +20,7 @@ bool sums_weights(const Value *sum);
  * 16 bits or fewer, which it moves by one unit at most; or it is a weight that is summed, or that
  * rescales a fold's state. */
 const bool *find_rough_values(const Program *program, Arena *arena);
-/* The sum of weights, if `value` is one of them divided by it; else NULL. */
+/* The sum of weights, if `value` is one of them divided by it, or by 1 where it is 0; else NULL. */
 const Value *normalising_total(const Value *value);
 /* Whether it casts a weight, so divided or not, to 16 bits. A kernel may round the weight at
  * another scale, and correct that after the sum. */

@@ -167,7 +167,7 @@ def test_reductions_of_hard_rows(dfc, device, width):
             got = found[name].values[r]
             np.testing.assert_allclose(got, value, rtol, 1e-7, err_msg=f"{name} of row {r}")
         got = found["softmax"].values[r, : len(row)]
-        weights = softmax(row) if np.any(row > -INF) else np.where(np.isnan(row), NAN, 0)
+        weights = softmax(row)
         np.testing.assert_allclose(got, weights, 2e-5, 1e-37, err_msg=f"softmax of row {r}")
 
 
@@ -236,9 +236,10 @@ def test_attention_with_masked_and_empty_rows(dfc, device):
               out[b, h, d] = sum(t: bf16(p[t]) * v[b, t, d])
     """)
     random, at = np.random.default_rng(0), np.arange(150)
-    q, k, v = (rounded("bf16", random.standard_normal((6, n, 32))) for n in (16, 150, 150))
+    q, k, v = (rounded("bf16", random.standard_normal((8, n, 32))) for n in (16, 150, 150))
     bias = [0 * at, 0 * at, at - INF, np.where(at < 140, -INF, 0), at + 1e3, np.where(at, 0, NAN)]
-    length = [150, 0, 150, 150, 77, 150]
+    bias += [at + NAN, np.where(at, -INF, NAN)]
+    length = [150, 0, 150, 150, 77, 150, 150, 150]
     inputs = {name: Tensor.of("bf16", x) for name, x in zip("qkv", (q, k, v), strict=True)}
     inputs |= {"bias": Tensor.of("f32", bias), "length": Tensor.of("i32", length)}
     wanted = [
