@@ -164,7 +164,8 @@ bool size_for_blocks(Sketch *sketch) {
     while (tiling->warp_bits &&
            tile_elements(tiling->blocked, tiling->sizes) < 16 * tiling_threads(tiling))
         tiling->warp_bits--;
-    if (sum->transient)
+    /* A CTA with fewer warps than an SM has schedulers must not have the SM to itself. */
+    if (sum->transient && (tiling->warp_bits >= 2 || sketch->options.pipeline.value))
         pipeline_blocks(sketch);
     return true;
 }
