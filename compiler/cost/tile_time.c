@@ -33,12 +33,23 @@ static double sm_gb_per_s(const CostModel *model) {
     return model->sm_gb_per_s / 2;
 }
 
+/* A read at a shift has another swizzle, so its address is no constant offset from the last. */
+static double shifted_read_factor(const TiledKernel *kernel) {
+    for (size_t i = 0; i < kernel->analysis->accesses.count; i++) {
+        const Value *load = kernel->analysis->accesses.items[i].load;
+        if (load && kernel->values[load->id].shifts)
+            return 1.2;
+    }
+    return 1;
+}
+
 /* Warps that share a scheduler hide each other's waits, unless they meet at a barrier in every
  * chunk. Warpgroups tend to fall into step, which ping-pong scheduling (WAVES_INTER) prevents. */
 static double compute_us(const TiledKernel *kernel, Waves waves, const Effort *effort) {
     const Tiling *tiling = kernel->tiling;
     double sharing = effort->exchanges > 0 ? 1 : fmax((1 << tiling->warp_bits) / 4.0, 1);
     double pipes = SOFT_MAX(effort->tensor, 0.8 * effort->shared);
+    pipes *= shifted_read_factor(kernel);
     double cycles =
         fmax(fmax(pipes, effort->issue), (pipes + effort->issue) / sharing + effort->latency);
     if (waves == WAVES_INTER)
