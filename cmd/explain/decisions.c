@@ -224,7 +224,7 @@ static void add_by_stage(Document *document, const Subject *subject, const char 
     for (size_t i = 0; i < json_array_size(stages); i++) {
         const char *over = member_string(json_array_get(stages, i), "over");
         document_section(document,
-                         arena_format(document->arena, "%s of the graph's stage %zu%s%s", title, i,
+                         arena_format(document->arena, "%s of the graph's nest %zu%s%s", title, i,
                                       *over ? ", in pieces of " : "", over),
                          false);
         add(document, subject, json_array_get(stages, i));

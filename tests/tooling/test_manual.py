@@ -65,7 +65,7 @@ def test_the_programs_beside_triton_and_cuda(dfc):
 def labels(report):
     """Each section's title, with the first cell of the lines that are not indented further."""
     for title, body in re.findall(r"(?m)^(\S.*)\n((?: .*\n|\n)*)", report):
-        title = re.sub(r" of the graph's stage .*", "", title)
+        title = re.sub(r" of the graph's nest .*", "", title)
         title = re.sub(r".* for sm_\w+", "The heading", title)
         if title == "Instructions":
             yield from ((title, x) for x in re.findall(r"(?m)^    (\w+)", body))
