@@ -6,6 +6,8 @@
  * as a difference or a logarithm, leaves its operands none. */
 #include "ir/index/approximation.h"
 
+#include "ir/index/build.h"
+
 #include <math.h>
 
 enum { EXACT = -1, ROUNDED = 4, UNUSED };
@@ -74,15 +76,12 @@ static bool is_carried(const Value *value) {
     return value->op == OP_STATE && value->version != STATE_FINAL;
 }
 
-static bool is_real(const Value *value, float real) {
-    return value->op == OP_CONSTANT && value->constant.real == real;
-}
-
 /* The x of where(x == avoided, instead, x); any other value itself. */
 static const Value *without_guard(const Value *value, float avoided, float instead) {
     const Value *test = value->op == OP_SELECT ? value->operands[0] : value;
     return test != value && test->op == OP_EQUAL && test->operands[0] == value->operands[2] &&
-                   is_real(test->operands[1], avoided) && is_real(value->operands[1], instead)
+                   value_is_real(test->operands[1], avoided) &&
+                   value_is_real(value->operands[1], instead)
                ? value->operands[2]
                : value;
 }
@@ -115,8 +114,8 @@ bool sums_weights(const Value *sum) {
 const Value *normalising_total(const Value *value) {
     for (int side = 0; side < 2 && (value->op == OP_MULTIPLY || value->op == OP_DIVIDE); side++) {
         const Value *total = value->operands[!side];
-        bool by_reciprocal =
-            value->op == OP_MULTIPLY && total->op == OP_DIVIDE && is_real(total->operands[0], 1);
+        bool by_reciprocal = value->op == OP_MULTIPLY && total->op == OP_DIVIDE &&
+                             value_is_real(total->operands[0], 1);
         const Value *divisor = by_reciprocal ? total->operands[1] : total;
         total = without_guard(divisor, 0, 1);
         if (!(by_reciprocal || (value->op == OP_DIVIDE && !side)) || !sums_weights(total) ||
@@ -153,7 +152,7 @@ static int slack_of_operand(const Search *search, const Value *value, int side, 
     case OP_NOT_EQUAL:
     case OP_LESS:
     case OP_LESS_EQUAL:
-        return is_real(value->operands[!side], 0) ? ROUNDED : EXACT;
+        return value_is_real(value->operands[!side], 0) ? ROUNDED : EXACT;
     case OP_MULTIPLY:
     case OP_DIVIDE:
         return slack_of_factor(value, side, slack);

@@ -335,6 +335,10 @@ const Value *value_reduce(Program *program, Op op, IndexSet axes, const Value *o
         &(Value){.op = op, .type = type, .bound = axes, .operand_count = 1, .operands = &operand});
 }
 
+bool value_is_real(const Value *value, float real) {
+    return value->op == OP_CONSTANT && value->type == TYPE_F32 && value->constant.real == real;
+}
+
 bool value_is_integer(const Value *value, int64_t *integer) {
     if (value->op != OP_CONSTANT || type_is_float(value->type))
         return false;

@@ -36,6 +36,8 @@ void settle_states(Program *program, const Stage *fold, size_t first);
 
 /* Whether `value` is an integer or bool constant, and which. */
 bool value_is_integer(const Value *value, int64_t *integer);
+/* Whether it is this constant of type f32. */
+bool value_is_real(const Value *value, float real);
 
 /* Strips the integer constants that are added to or subtracted from a value, and sums them up. */
 const Value *value_less_offset(const Value *value, int64_t *offset);

@@ -74,10 +74,6 @@ static bool find_bound(Program *program, Mask *mask) {
     return true;
 }
 
-static bool is_real(const Value *value, float real) {
-    return value->op == OP_CONSTANT && value->type == TYPE_F32 && value->constant.real == real;
-}
-
 static const Value *with_test_as(Program *program, const Mask *mask, bool truth,
                                  const Value *value) {
     return value == mask->test ? value_constant(program, TYPE_BOOL, (Number){.integer = truth})
@@ -92,7 +88,7 @@ static const Value *left_out(Program *program, const Value *value, const Value *
         return with_test_as(program, mask, !mask->keeps, original);
     if (value->bound & INDEX_BIT(mask->axis))
         return original;
-    if (value->op == OP_SUM && is_real(value->operands[0], 0))
+    if (value->op == OP_SUM && value_is_real(value->operands[0], 0))
         return value->operands[0];
     for (int side = 0; side < 2 && value->operand_count == 2 && mask->leeway.assumes_finite;
          side++) {
@@ -100,8 +96,9 @@ static const Value *left_out(Program *program, const Value *value, const Value *
         bool scales = value->op == OP_MULTIPLY || (value->op == OP_DIVIDE && !side);
         bool shifts = value->op == OP_ADD || (value->op == OP_SUBTRACT && !side);
         if (own != original->operands[side] &&
-            ((scales && is_real(own, 0)) ||
-             (is_real(own, -INFINITY) && (shifts || (scales && is_positive(program, other))))))
+            ((scales && value_is_real(own, 0)) ||
+             (value_is_real(own, -INFINITY) &&
+              (shifts || (scales && is_positive(program, other))))))
             return own;
     }
     return value;
@@ -128,7 +125,7 @@ static const Value *left_in(Program *program, const Value *value, const Value *o
         return without_axis(program, value, mask->axis);
     for (int side = 0; side < 2 && (value->op == OP_MULTIPLY || value->op == OP_ADD); side++)
         if (value->operands[side] != original->operands[side] &&
-            is_real(value->operands[side], value->op == OP_MULTIPLY))
+            value_is_real(value->operands[side], value->op == OP_MULTIPLY))
             return value->operands[!side];
     return value;
 }
