@@ -122,6 +122,9 @@ Operand operand_apply(Checker *checker, Op op, Operand left, Operand right) {
 Operand operand_power(Checker *checker, Operand base, Operand exponent) {
     int64_t count = -1;
     bool is_whole = value_is_integer(exponent.value, &count) && count >= 0;
+    if (is_whole && base.literal && !is_float(base) &&
+        fabs(pow(real_of(base), (double)count)) >= 0x1p63)
+        return real_literal(checker, pow(real_of(base), (double)count));
     /* The product is the correctly rounded square, and far cheaper. */
     if (is_whole && count == 2)
         return operand_apply(checker, OP_MULTIPLY, base, base);

@@ -114,6 +114,7 @@ def test_other_powers_are_those_of_pow(dfc, device):
         "x ** 3": x**3,
         "x ** 0": x**0,
         "2 ** x": 2**x,
+        "x - 10 ** 19": x - 1e19,
         "2 ** -x ** 2": 2 ** -(x**2),
         "i64(clamp(x, -9, 9)) ** -1": whole**-1,
         "2 ** i64(clamp(x, -9, 9))": 2**whole,

@@ -24,6 +24,8 @@ EINSUMS = {
 DISTANCES = {
     "manhattan": "sum(k: abs(a[i, k] - d[j, k]))",
     "euclidean": "sqrt(sum(k: (a[i, k] - d[j, k]) * (a[i, k] - d[j, k])))",
+    "weighted": "sum(k: abs(a[i, k] - d[j, k]) * b[k, 0])",
+    "weighted product": "sum(k: a[i, k] * d[j, k] * b[k, 0])",
     "chebyshev": "max(k: abs(a[i, k] - d[j, k]))",
     "shortest path": "min(l: b[i % K, l] + c[l, j])",
 }

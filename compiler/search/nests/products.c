@@ -70,11 +70,15 @@ static const Value *without_padding(Program *program, const Value *value) {
 }
 
 /* The two factors that alone have some of the summed axes, and have the fewest points together, as
- * their sum over those. NULL if there is no such matrix product. */
+ * their sum over those. NULL if no such matrix product saves terms or suits the tensor cores. */
 static const Value *cheapest_pair(const Draft *draft, const Factors *factors, IndexSet summed,
                                   int *pair) {
     Program *program = draft->program;
     const Value *best = NULL;
+    IndexSet all = 0;
+    for (int i = 0; i < factors->count; i++)
+        all |= factors->varying[i]->free;
+    double all_points = workload_points(draft, all);
     for (int i = 0; i < factors->count; i++)
         for (int k = i + 1; k < factors->count; k++) {
             const Value *left = factors->varying[i], *right = factors->varying[k];
@@ -85,7 +89,11 @@ static const Value *cheapest_pair(const Draft *draft, const Factors *factors, In
                 (best && workload_points(draft, left->free | right->free) >=
                              workload_points(draft, best->free | best->bound)))
                 continue;
-            best = value_reduce(program, OP_SUM, axes, times(program, left, right));
+            const Value *sum = value_reduce(program, OP_SUM, axes, times(program, left, right));
+            if (2 * workload_points(draft, left->free | right->free) > all_points &&
+                !contraction_match(&(Contraction){0}, program, sum))
+                continue;
+            best = sum;
             pair[0] = i;
             pair[1] = k;
         }
@@ -133,11 +141,17 @@ static const Value *simplify_product(Program *program, const Value *value, const
     for (int i = 0; i < factors.count; i++)
         factors.varying[i] = without_padding(program, factors.varying[i]);
     IndexSet left = pair_factors(draft, &factors, value->bound);
-    for (int i = 0; i < factors.count; i++)
-        term = times(program, term, factors.varying[i]);
+    /* Weights along the summed axes go first, and so become part of one matrix. */
+    for (int has_own = 0; has_own < 2; has_own++)
+        for (int i = 0; i < factors.count; i++)
+            if ((factors.count == 2 || (factors.varying[i]->free & ~left)) == has_own)
+                term = times(program, term, factors.varying[i]);
     const Value *sum = value_reduce(program, OP_SUM, left, term);
     bool is_paired = left != value->bound;
-    if (sum == value || !(is_paired || contraction_match(&(Contraction){0}, program, sum)))
+    bool is_regrouped =
+        multiplies_matrices(term, left) && !multiplies_matrices(value->operands[0], left);
+    if (sum == value ||
+        !(is_paired || is_regrouped || contraction_match(&(Contraction){0}, program, sum)))
         return value;
     sum = times(program, factors.scale, sum);
     sum = factors.divisor ? value_binary(program, OP_DIVIDE, sum, factors.divisor) : sum;

@@ -151,7 +151,10 @@ bool size_for_blocks(Sketch *sketch) {
 
     tiling->blocked = INDEX_BIT(sides[0]) | INDEX_BIT(sides[1]);
     tiling->unrolled = sum->bound;
-    tiling->sizes[depth] = DEPTH;
+    /* Only FMA takes the terms a step at a time. Others are all computed before they are reduced.
+     */
+    bool is_product = multiplies_matrices(sum->operands[0], 0) && atom_within_threads(sketch, sum);
+    tiling->sizes[depth] = is_product ? DEPTH : DEPTH / 2;
     tiling->warp_bits = 3;
     FOR_EACH_INDEX (task, tiling->blocked) {
         tiling->sizes[task] = least(power_of_two_above(sketch->extents[task]), LONG_SIDE);
@@ -165,7 +168,7 @@ bool size_for_blocks(Sketch *sketch) {
            tile_elements(tiling->blocked, tiling->sizes) < 16 * tiling_threads(tiling))
         tiling->warp_bits--;
     /* A CTA with fewer warps than an SM has schedulers must not have the SM to itself. */
-    if (sum->transient && (tiling->warp_bits >= 2 || sketch->options.pipeline.value))
+    if (sum->transient && is_product && (tiling->warp_bits >= 2 || sketch->options.pipeline.value))
         pipeline_blocks(sketch);
     return true;
 }

@@ -105,7 +105,8 @@ static const char *objection(const Sketch *sketch, const Value *value,
      */
     int depth_axis = product_depth_axis(sketch, value, contraction);
     if (sketch->extents[depth_axis] < 4 &&
-        extent_of(sketch, value->bound) < atom_depth(FIRST_TENSOR_ATOM, contraction->type) &&
+        (type_bytes(contraction->type) == 1 ||
+         extent_of(sketch, value->bound) < atom_depth(FIRST_TENSOR_ATOM, contraction->type)) &&
         !(depth_axis == folded_index(sketch) && folds_ragged_ranges(sketch)))
         return "the sum is too short";
     return NULL;

@@ -27,7 +27,7 @@ int longest_useful(const Sketch *sketch, int index) {
     int size = round_up(extent, greatest(power_of_two_above(extent) / 8, 1));
     /* Lanes can share a chunk's row only if it has an even number of runs. */
     int run = is_chunk(sketch, index) ? sketch->analysis.runs[index] : 0;
-    return run && size > run ? round_up(size, 2 * run) : size;
+    return run > 1 && size > 2 * run ? round_up(size, 2 * run) : size;
 }
 
 typedef struct {
@@ -103,15 +103,23 @@ static double budget_for_parallelism(const Growth *growth, double budget, double
     return fmin(budget, fmax(share, floor));
 }
 
+static IndexSet accessed_indices(const Analysis *analysis) {
+    IndexSet all = 0;
+    for (size_t i = 0; i < analysis->accesses.count; i++)
+        all |= analysis->accesses.items[i].free;
+    return all;
+}
+
 /* A CTA has no loads in flight between two rounds along an axis, so those are made long. Not so
  * long as to take more than eight warps, if there are so few tiles that they may be split. Several
  * streams have enough in flight, and no registers for more. */
 static double budget_for_rounds(const Growth *growth, double budget) {
     const Analysis *analysis = &growth->sketch->analysis;
     uint64_t streams = 0;
+    IndexSet all = accessed_indices(analysis);
     for (size_t i = 0; i < analysis->accesses.count; i++)
-        streams |= (uint64_t)analysis->accesses.items[i].major
-                   << analysis->accesses.items[i].tensor % 64;
+        if (analysis->accesses.items[i].free == all)
+            streams |= (uint64_t)1 << analysis->accesses.items[i].tensor % 64;
     if (__builtin_popcountll(streams) > 2)
         return budget;
     bool few = task_tiles(growth) < 2 * growth->sketch->target->typical_sms;
@@ -153,9 +161,7 @@ static bool only_results_walk(const Sketch *sketch, int task) {
 /* L1 gathers the pieces of a sector for loads, but each store goes to L2 by itself. So a thread's
  * run is one vector of the widest result, where there is a result for every element. */
 static void fill_stored_sectors(const Sketch *sketch, Tiling *tiling) {
-    IndexSet all = 0;
-    for (size_t i = 0; i < sketch->analysis.accesses.count; i++)
-        all |= sketch->analysis.accesses.items[i].free;
+    IndexSet all = accessed_indices(&sketch->analysis);
     for (size_t i = 0; i < sketch->analysis.accesses.count; i++) {
         const Access *access = &sketch->analysis.accesses.items[i];
         if (access->store && access->free == all && access->contiguous >= 0)
