@@ -27,7 +27,7 @@ axes:
   e: D
 stages:
   - map: |
-      y[r, d] = sum(e: bf16(x[r, e]) * bf16(x[0, e]))
+      y[r, d] = sum(e: bf16(x[r, e]) * bf16(x[d, e]))
 workload:
   ROWS: 4096
   D: 4096

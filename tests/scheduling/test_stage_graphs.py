@@ -306,7 +306,7 @@ def test_explain_and_diff_show_each_stage_and_edge(compiler):
         text = compiler("explain", f"{transport}/moe.json", "--html=page.html").stdout
         page = (compiler.folder / "page.html").read_text()
         assert re.search(rf"act +0 +{transport}", text) and "piece 1 of stage 1" in page
-        for heading in ("stage 0, in pieces of f", "stage 1, in pieces of d"):
+        for heading in ("nest 0, in pieces of f", "nest 1, in pieces of d"):
             assert text.count(heading) == page.count(heading) == 2
     changes = compiler("diff", "global/moe.json", "cluster/moe.json", status=(0, 1)).stdout
     assert "edges act transport: global -> cluster" in changes
