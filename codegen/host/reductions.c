@@ -20,32 +20,34 @@ static void remember(const HostWriter *writer, const Value *value, LLVMValueRef 
     LLVMBuildStore(writer->builder, number, cell_number(writer, cell));
 }
 
-/* Floats add up in a double, so that a long sum in order is as good as a GPU's tree. */
-static LLVMValueRef write_sum(HostWriter *writer, const Value *value) {
+/* Floats add up, or multiply, in a double, so that a long sum in order is as good as a GPU's tree.
+ */
+static LLVMValueRef write_sum_or_product(HostWriter *writer, const Value *value) {
     LLVMBuilderRef builder = writer->builder;
-    bool real = type_is_float(value->type);
-    LLVMTypeRef wide =
-        real ? LLVMDoubleTypeInContext(LLVMGetModuleContext(writer->module)) : writer->integer;
-    LLVMValueRef total = host_variable(writer, LLVMConstNull(wide));
-    LLVMValueRef result = host_variable(writer, host_integer(writer, 0));
+    bool real = type_is_float(value->type), multiplies = op_reduction(value->op) == OP_PRODUCT;
+    LLVMOpcode step = multiplies ? (real ? LLVMFMul : LLVMMul) : (real ? LLVMFAdd : LLVMAdd);
+    LLVMTypeRef wide = LLVMDoubleTypeInContext(LLVMGetModuleContext(writer->module));
+    LLVMValueRef total = host_variable(writer, real ? LLVMConstReal(wide, multiplies)
+                                                    : host_integer(writer, multiplies));
+    LLVMValueRef result = host_variable(
+        writer, host_number(writer, value->type, op_identity(value->op, value->type)));
     const Nest *nest = host_nest_open(writer, value->bound);
     LLVMValueRef term = host_value(writer, value->operands[0]);
     if (real)
         term = LLVMBuildFPExt(builder, host_to_real(writer, term), wide, "");
-    LLVMValueRef sum =
-        LLVMBuildBinOp(builder, real ? LLVMFAdd : LLVMAdd, host_read(writer, total), term, "");
+    LLVMValueRef sum = LLVMBuildBinOp(builder, step, host_read(writer, total), term, "");
     LLVMBuildStore(builder, sum, total);
     if (real)
         sum = host_from_real(writer, LLVMBuildFPTrunc(builder, sum, writer->real, ""));
     LLVMBuildStore(builder, sum, result);
-    if (value->op == OP_CUMSUM)
+    if (op_is_cumulative(value->op))
         remember(writer, value, sum);
     host_nest_close(writer, nest);
     return host_read(writer, result);
 }
 
 static LLVMValueRef write_extremum(HostWriter *writer, const Value *value) {
-    Op op = value->op == OP_REDUCE_MAX ? OP_MAX : OP_MIN;
+    Op op = reduction_operation(value->op);
     LLVMValueRef best = host_variable(
         writer, host_number(writer, value->type, op_identity(value->op, value->type)));
     const Nest *nest = host_nest_open(writer, value->bound);
@@ -53,6 +55,8 @@ static LLVMValueRef write_extremum(HostWriter *writer, const Value *value) {
     LLVMBuildStore(writer->builder,
                    host_apply(writer, op, value->type, value->type, host_read(writer, best), term),
                    best);
+    if (op_is_cumulative(value->op))
+        remember(writer, value, host_read(writer, best));
     host_nest_close(writer, nest);
     return host_read(writer, best);
 }
@@ -102,12 +106,12 @@ static LLVMValueRef write_reindexed(HostWriter *writer, const Value *value) {
 }
 
 static LLVMValueRef compute(HostWriter *writer, const Value *value) {
-    switch (value->op) {
+    switch (op_reduction(value->op)) {
     case OP_REINDEX:
         return write_reindexed(writer, value);
     case OP_SUM:
-    case OP_CUMSUM:
-        return write_sum(writer, value);
+    case OP_PRODUCT:
+        return write_sum_or_product(writer, value);
     case OP_REDUCE_MAX:
     case OP_REDUCE_MIN:
         return write_extremum(writer, value);
@@ -127,8 +131,8 @@ void host_write_binding(HostWriter *writer, const Value *value) {
     LLVMValueRef result = compute(writer, value);
     FOR_EACH_INDEX (axis, value->bound)
         frame_set(writer, FRAME_POSITIONS + axis, saved[axis]);
-    /* A running sum has filled in its whole axis. */
-    if (value->op != OP_CUMSUM)
+    /* A cumulative one has filled in its whole axis. */
+    if (!op_is_cumulative(value->op))
         remember(writer, value, result);
     host_end_if(writer, after);
     LLVMBuildRet(builder, LLVMBuildLoad2(builder, writer->integer,

@@ -16,18 +16,10 @@ bool index_is_fused(const Program *program, int index) {
     return strchr(program->indices.items[index].name, '*');
 }
 
-Op reduction_operation(Op op) {
-    return op == OP_REDUCE_MAX ? OP_MAX : op == OP_REDUCE_MIN ? OP_MIN : OP_ADD;
-}
-
 Number reduction_identity(const Value *reduction) {
-    bool real = type_is_float(reduction->type);
-    if (reduction->op == OP_REDUCE_MAX)
-        return real ? (Number){.real = -INFINITY} : (Number){.integer = INT64_MIN};
-    if (reduction->op == OP_REDUCE_MIN)
-        return real ? (Number){.real = INFINITY}
-                    : (Number){.integer = type_greatest(reduction->type)};
-    return (Number){0};
+    return reduction->op == OP_REDUCE_MIN && !type_is_float(reduction->type)
+               ? (Number){.integer = type_greatest(reduction->type)}
+               : op_identity(reduction->op, reduction->type);
 }
 
 Type state_held_as(const State *state) {

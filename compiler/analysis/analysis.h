@@ -43,8 +43,7 @@ const Value *axis_length_bound(Program *program, int axis);
 /* The most that one task's range of `axis` can hold in any launch that meets the assumptions. */
 int64_t axis_longest(Program *program, int axis);
 
-/* The operation that a reduction or scan repeats, and what it gives over nothing. */
-Op reduction_operation(Op op);
+/* What a reduction gives over nothing. */
 Number reduction_identity(const Value *reduction);
 
 /* A sum of products of two factors of one narrow type. */

@@ -265,7 +265,7 @@ static double workload_us(const Tile *tile, const Estimate *estimate) {
     double whole = waves * whole_us(tile, sms) + (rest > 0 ? whole_us(tile, rest) : 0);
     if (paired >= 0)
         return launch_us + pairing_factor(kernel->tiling) * whole + pairing_us(kernel);
-    if (!tile->fold || !tile->fold->mergeable)
+    if (!tile->fold || !fold_splits(tile->fold))
         return launch_us + whole;
     if (keeps_state_in_memory(tile)) {
         bool ragged = kernel->splits_ragged_folds && has_loaded_range(tile);

@@ -6,7 +6,7 @@
 static const Operand failed = {0};
 
 static bool binds_axes(Op op) {
-    return op_is_reduction(op) || op == OP_CUMSUM;
+    return op_is_reduction(op) || op_is_cumulative(op);
 }
 
 static bool is_callable(Op op, bool with_axes) {
@@ -24,7 +24,6 @@ static Op find_callable(const char *name, bool with_axes) {
 
 /* Names from NumPy, PyTorch and C. */
 static const char *other_spelling(const char *name) {
-    static const char running[] = "a 'partial' with 'step: 1', which runs as a parallel scan";
     static const char *const spellings[][2] = {
         {"maximum", "max(a, b)"},
         {"minimum", "min(a, b)"},
@@ -32,10 +31,6 @@ static const char *other_spelling(const char *name) {
         {"swish", "silu(x)"},
         {"std", "sqrt(var(d: ...))"},
         {"log_softmax", "x - logsumexp(d: x)"},
-        {"prod", running},
-        {"cumprod", running},
-        {"cummax", running},
-        {"cummin", running},
         {"dot", "sum(k: a[k] * b[k])"},
         {"any", "max(d: condition)"},
         {"all", "min(d: condition)"},
@@ -215,8 +210,8 @@ static bool check_reduced(Checker *checker, const Term *term, Op op, IndexSet ax
                       "declare one axis over both, and split it with '//' and '%'",
                       "'%s' runs along one axis", term->name);
     const Term *name = term->operands[0];
-    return op != OP_CUMSUM || check_in_scope(checker, innermost(axes), name->location) ||
-           HINT(checker, "cumsum leaves its axis free: add '%s' on the left", name->name);
+    return !op_is_cumulative(op) || check_in_scope(checker, innermost(axes), name->location) ||
+           HINT(checker, "%s leaves its axis free: add '%s' on the left", term->name, name->name);
 }
 
 Operand check_reduction(Checker *checker, const Term *term) {

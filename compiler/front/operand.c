@@ -219,6 +219,14 @@ static const Value *reduce_uniform(Checker *checker, Op op, IndexSet axes, const
         const Value *count = value_binary(program, OP_ADD, before, value_integer(program, 1));
         return value_binary(program, OP_MULTIPLY, value, value_cast(program, value->type, count));
     }
+    /* A power has no closed form in integers, so the value gets a test that always holds. */
+    if (op == OP_PRODUCT || op_is_cumulative(op)) {
+        const Value *nothing = value_constant(program, value->type, op_identity(op, value->type));
+        FOR_EACH_INDEX (each, axes)
+            value = value_select(program, value_inside(program, each, value_index(program, each)),
+                                 value, nothing);
+        return value->free & axes ? value_reduce(program, op, axes, value) : value;
+    }
     const Value *count = count_points(checker, axes);
     if (op_finds_position(op))
         value = chunk_bound(checker, OP_CHUNK_BEGIN, axis);
@@ -249,7 +257,8 @@ Operand operand_reduce(Checker *checker, Op op, IndexSet axes, Operand operand) 
     if (uniform)
         value = reduce_uniform(checker, op, uniform, value);
 
-    if (operand.value->type == TYPE_BOOL && (op == OP_REDUCE_MAX || op == OP_REDUCE_MIN))
+    Op kind = op_reduction(op);
+    if (operand.value->type == TYPE_BOOL && (kind == OP_REDUCE_MAX || kind == OP_REDUCE_MIN))
         value = value_binary(program, OP_LESS, value_integer(program, 0), value);
     return (Operand){.value = value};
 }

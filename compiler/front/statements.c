@@ -98,9 +98,9 @@ static bool may_store(Checker *checker, const Line *line, const Tensor *tensor) 
         ERROR_AT(checker, line->location, "'+=' cannot add to '%s', which is bool", tensor->name);
         return HINT(checker, "count in an i32 tensor");
     }
-    if (checker->fold && checker->fold->mergeable) {
-        ERROR_AT(checker, line->location, "a fold with a 'reduce' cannot store");
-        return HINT(checker, "store in 'finalize' or a later stage, or drop the 'reduce'");
+    if (checker->merging) {
+        ERROR_AT(checker, line->location, "a 'reduce' cannot store");
+        return HINT(checker, "store in the body of the 'partial', or in 'finalize'");
     }
     return true;
 }

@@ -63,7 +63,7 @@ static const Layout *lay_out_stores(const Sketch *sketch) {
 static bool splits_ragged_folds(const Sketch *sketch) {
     const Program *program = sketch->program;
     int fold = first_fold(program);
-    return fold >= 0 && program->stages.items[fold].mergeable && !sketch->graph &&
+    return fold >= 0 && fold_splits(&program->stages.items[fold]) && !sketch->graph &&
            (!bounds_indices(program, program->tasks) || cuts_ragged_tasks(sketch)) &&
            bounds_indices(program, fold_chunks(&program->stages.items[fold]));
 }

@@ -152,8 +152,9 @@ static float own_error(const Value *value, bool rough, const Number *operands, f
 }
 
 static bool is_extreme(const Value *value) {
-    return value->op == OP_MAX || value->op == OP_MIN || value->op == OP_REDUCE_MAX ||
-           value->op == OP_REDUCE_MIN || value->op == OP_STATE;
+    Op op = op_reduction(value->op);
+    return op == OP_MAX || op == OP_MIN || op == OP_REDUCE_MAX || op == OP_REDUCE_MIN ||
+           op == OP_STATE;
 }
 
 /* Whether `large` is exact, and adding `small` to it cannot move it. */
@@ -296,7 +297,7 @@ double sum_rounding(const Value *value) {
 }
 
 Extremum extremum_start(const Value *value) {
-    bool greatest = value->op == OP_REDUCE_MAX || value->op == OP_ARGMAX || value->op == OP_MAX;
+    bool greatest = value->op == OP_MAX || reduction_operation(value->op) == OP_MAX;
     Extremum extremum = {
         .type = value->operands[0]->type,
         .sign = greatest ? 1 : -1,

@@ -153,23 +153,16 @@ static void compute_choice(Evaluator *evaluator, const Value *value, Strip strip
 
 static Estimate compute_reduction(Evaluator *evaluator, const Value *value, Type wanted) {
     Estimate *terms = operand_strips(evaluator, value)[0];
-    Sum sum = {0};
-    Extremum extremum = extremum_start(value);
+    Tally tally = tally_start(value);
     for (StripWalk walk = strips_of(evaluator, value->bound); strips_next(evaluator, &walk);) {
         evaluate_strip(evaluator, value->operands[0], walk.strip, terms);
-        if (value->op == OP_SUM)
-            sum_add(&sum, value->type, terms, walk.strip.count);
-        else
-            extremum_add(&extremum, terms, walk.strip.count, walk.strip.first);
+        tally_add(&tally, value, terms, walk.strip.count, walk.strip.first);
     }
-    if (wanted != value->type)
-        return sum_in_real_parts(&sum);
-    return value->op == OP_SUM ? sum_result(&sum, value->type, sum_rounding(value))
-                               : extremum_result(&extremum, value->op);
+    return wanted != value->type ? sum_in_real_parts(&tally.sum) : tally_result(&tally, value);
 }
 
 /* Goes on from the nearest earlier point that is known. */
-static Estimate compute_running_sum(Evaluator *evaluator, const Value *value) {
+static Estimate compute_cumulative(Evaluator *evaluator, const Value *value) {
     Memo *memo = &evaluator->slots[value->id].memo;
     int axis = index_after(value->bound, -1);
     int64_t last = evaluator->position[axis];
@@ -179,16 +172,16 @@ static Estimate compute_running_sum(Evaluator *evaluator, const Value *value) {
     for (; strip.first > evaluator->range[axis].low && !memo_find(memo, key - step); key -= step)
         strip.first--;
 
-    Sum sum = {0};
+    Tally tally = tally_start(value);
     if (strip.first > evaluator->range[axis].low)
-        sum = memo->sums[memo_place(memo, key - step)];
+        tally = memo->tallies[memo_place(memo, key - step)];
     Estimate result = {0};
     for (; strip.first <= last && !evaluator->failed; strip.first++, key += step) {
         evaluate_strip(evaluator, value->operands[0], strip, &result);
-        sum_add(&sum, value->type, &result, 1);
-        result = sum_result(&sum, value->type, sum_rounding(value));
+        tally_add(&tally, value, &result, 1, strip.first);
+        result = tally_result(&tally, value);
         memo_keep(memo, key, result);
-        memo->sums[memo_place(memo, key)] = sum;
+        memo->tallies[memo_place(memo, key)] = tally;
     }
     return result;
 }
@@ -243,8 +236,8 @@ static void compute_binding(Evaluator *evaluator, const Value *value, Type wante
             evaluator->position[strip.axis] = strip.first + i;
         if (value->op == OP_REINDEX)
             out[i] = compute_reindexed(evaluator, value);
-        else if (value->op == OP_CUMSUM)
-            out[i] = compute_running_sum(evaluator, value);
+        else if (op_is_cumulative(value->op))
+            out[i] = compute_cumulative(evaluator, value);
         else
             out[i] = compute_reduction(evaluator, value, wanted);
         FOR_EACH_INDEX (axis, moved) {
@@ -357,7 +350,7 @@ static void recall(Evaluator *evaluator, const Value *value, Strip strip, Estima
     IndexSet axes = value->free & ~evaluator->program->tasks;
     if (is_outdated(evaluator, value))
         memo_reset(memo, evaluator_key_count(evaluator, axes, value->location),
-                   value->op == OP_CUMSUM, evaluator->arena);
+                   op_is_cumulative(value->op), evaluator->arena);
     slot->checked = evaluator->clock;
     uint64_t step;
     uint64_t key = evaluator_key(evaluator, axes, strip, &step);
@@ -372,9 +365,9 @@ static void recall(Evaluator *evaluator, const Value *value, Strip strip, Estima
         while (start + count < strip.count && !memo_find(memo, key + (uint64_t)count * step))
             count++;
         compute(evaluator, value, strip_part(strip, start, count), out + start);
-        /* A running sum keeps its own points, each with its Sum. */
+        /* A cumulative value keeps its own points, each with its Tally. */
         for (; count > 0; count--, start++, key += step)
-            if (value->op != OP_CUMSUM)
+            if (!op_is_cumulative(value->op))
                 memo_keep(memo, key, out[start]);
     }
 }

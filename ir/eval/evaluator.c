@@ -28,7 +28,7 @@ static void plan_value(Evaluator *evaluator, const Value *value) {
             slot->expiry = evaluator->slots[operand->id].expiry;
     }
     /* A reduction may serve many tasks, and a reindexing may ask for one point many times. */
-    slot->remembered = op_is_reduction(value->op) || value->op == OP_CUMSUM;
+    slot->remembered = op_is_reduction(value->op) || op_is_cumulative(value->op);
     if (value->op == OP_REINDEX)
         evaluator->slots[value->operands[0]->id].remembered = true;
 }

@@ -2,7 +2,7 @@
 
 enum { MAX_CAPACITY = 1 << 23 };
 
-void memo_reset(Memo *memo, uint64_t size, bool with_sums, Arena *arena) {
+void memo_reset(Memo *memo, uint64_t size, bool with_tallies, Arena *arena) {
     memo->base += memo->size;
     memo->size = size;
     uint64_t capacity = memo->capacity ? memo->capacity : 1;
@@ -12,5 +12,5 @@ void memo_reset(Memo *memo, uint64_t size, bool with_sums, Arena *arena) {
         return;
     memo->capacity = capacity;
     memo->entries = ARENA_ARRAY(arena, MemoEntry, capacity);
-    memo->sums = with_sums ? ARENA_ARRAY(arena, Sum, capacity) : NULL;
+    memo->tallies = with_tallies ? ARENA_ARRAY(arena, Tally, capacity) : NULL;
 }

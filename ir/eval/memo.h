@@ -3,7 +3,7 @@
 #ifndef DFC_IR_EVAL_MEMO_H
 #define DFC_IR_EVAL_MEMO_H
 
-#include "ir/eval/estimate.h"
+#include "ir/eval/tally.h"
 
 typedef struct {
     uint64_t tag; /* `base + key + 1` */
@@ -13,12 +13,12 @@ typedef struct {
 /* Zeroed, it is empty and needs memo_reset. */
 typedef struct {
     MemoEntry *entries;
-    Sum *sums; /* beside the entries, for a running sum */
+    Tally *tallies; /* beside the entries, for a cumulative value */
     uint64_t capacity, base, size;
 } Memo;
 
 /* Forgets everything, and makes room for the keys below `size`. */
-void memo_reset(Memo *memo, uint64_t size, bool with_sums, Arena *arena);
+void memo_reset(Memo *memo, uint64_t size, bool with_tallies, Arena *arena);
 
 static inline uint64_t memo_place(const Memo *memo, uint64_t key) {
     return key & (memo->capacity - 1);

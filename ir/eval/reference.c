@@ -2,6 +2,7 @@
 
 #include "ir/eval/footprint.h"
 #include "ir/eval/random.h"
+#include "ir/index/rewrite.h"
 
 #include <math.h>
 
@@ -20,6 +21,7 @@ typedef struct {
     Ledger *ledger;
     Random random;
     bool completing; /* the task was not chosen: it only adds to what chosen tasks added to */
+    bool rehearsing; /* a fold's body runs for its states alone, and stores nothing */
 
     StateSet *finals; /* by stage */
     StateSet spare, parts[MAX_MERGE_DEPTH][2];
@@ -153,7 +155,8 @@ static void fold_chunk(Run *run, const Stage *stage, IndexRange chunk, StateSet 
     evaluator_set_range(run->evaluator, stage->over, chunk);
     run->evaluator->position[stage->over] = chunk.low;
     bind_states(run, stage, STATE_CURRENT, set);
-    run_body(run, stage);
+    if (!run->rehearsing)
+        run_body(run, stage);
     compute_states(run, stage, RULE_NEXT, &run->spare);
     StateSet before = *set;
     *set = run->spare;
@@ -176,7 +179,6 @@ static int64_t random_cut(Run *run, IndexRange range) {
 
 static void fold_in_order(Run *run, const Stage *stage, IndexRange range, StateSet *set) {
     bool cutting = run->options->random_cuts && !stage->stepped;
-    compute_states(run, stage, RULE_INITIAL, set);
     while (range.low < range.high && !run->evaluator->failed) {
         int64_t end = stage->stepped ? range.low + 1 : range.high;
         if (cutting)
@@ -191,6 +193,7 @@ static void fold_in_order(Run *run, const Stage *stage, IndexRange range, StateS
 static void fold(Run *run, const Stage *stage, IndexRange range, int depth, StateSet *set) {
     if (!run->options->random_cuts || !stage->mergeable || depth == MAX_MERGE_DEPTH ||
         random_below(&run->random, 8) < 1 + 2 * depth) {
+        compute_states(run, stage, RULE_INITIAL, set);
         fold_in_order(run, stage, range, set);
         return;
     }
@@ -201,6 +204,27 @@ static void fold(Run *run, const Stage *stage, IndexRange range, int depth, Stat
     bind_states(run, stage, STATE_LEFT, &parts[0]);
     bind_states(run, stage, STATE_RIGHT, &parts[1]);
     compute_states(run, stage, RULE_MERGED, set);
+}
+
+/* A fold that both stores and merges. Each part is folded by itself for the sake of those that
+ * follow, and once more from the merge of all before it, to make its stores. */
+static void scan_parts(Run *run, const Stage *stage, IndexRange range, StateSet *set) {
+    StateSet *after = &run->parts[0][0], *own = &run->parts[0][1];
+    compute_states(run, stage, RULE_INITIAL, set);
+    while (range.low < range.high && !run->evaluator->failed) {
+        IndexRange part = {range.low, random_cut(run, range)};
+        run->rehearsing = true;
+        fold(run, stage, part, 1, own);
+        run->rehearsing = false;
+        bind_states(run, stage, STATE_LEFT, set);
+        bind_states(run, stage, STATE_RIGHT, own);
+        compute_states(run, stage, RULE_MERGED, after);
+        fold_in_order(run, stage, part, set);
+        StateSet stale = *set;
+        *set = *after;
+        *after = stale;
+        range.low = part.high;
+    }
 }
 
 /* Tasks */
@@ -216,7 +240,10 @@ static void run_task(Run *run, TaskSpace *space, int64_t task, size_t stage_coun
             continue;
         }
         int axis = run->program->indices.items[stage->over].axis;
-        fold(run, stage, run->evaluator->range[axis], 0, &run->finals[i]);
+        if (run->options->random_cuts && stage->mergeable && !fold_splits(stage))
+            scan_parts(run, stage, run->evaluator->range[axis], &run->finals[i]);
+        else
+            fold(run, stage, run->evaluator->range[axis], 0, &run->finals[i]);
         bind_states(run, stage, STATE_FINAL, &run->finals[i]);
     }
 }

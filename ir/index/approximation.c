@@ -165,6 +165,8 @@ static int slack_of_operand(const Search *search, const Value *value, int side, 
     case OP_REINDEX:
     case OP_REDUCE_MAX:
     case OP_REDUCE_MIN:
+    case OP_CUMMAX:
+    case OP_CUMMIN:
     case OP_SELECT:
     case OP_NEGATE:
     case OP_ABS:

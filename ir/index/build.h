@@ -77,8 +77,14 @@ bool op_is_elementwise(Op op);
 /* OP_SUM to OP_ARGMIN. */
 bool op_is_reduction(Op op);
 bool op_finds_position(Op op); /* argmax or argmin */
-bool op_is_scan(Op op);
+bool op_is_cumulative(Op op);  /* OP_CUMSUM to OP_CUMMIN */
+bool op_is_scan(Op op);        /* those, and OP_SCAN */
 bool op_is_comparison(Op op);
+
+/* OP_SUM for OP_CUMSUM, and so on; any other operation is its own. */
+Op op_reduction(Op op);
+/* The elementwise operation that a reduction repeats, be it cumulative or not. */
+Op reduction_operation(Op op);
 
 /* What an elementwise value gives for these operands: the one definition of each operation, for
  * the builder and the reference evaluator. */

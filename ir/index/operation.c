@@ -32,11 +32,15 @@ static const OpInfo operations[OP_COUNT] = {
     [OP_LOAD] = CALL("load", NULL, -1, DOMAIN_INTEGER),
     [OP_REINDEX] = CALL("reindex", NULL, -1, DOMAIN_ANY),
     [OP_SUM] = CALL("sum", "sum", 1, DOMAIN_NUMBER),
+    [OP_PRODUCT] = CALL("prod", "prod", 1, DOMAIN_NUMBER),
     [OP_REDUCE_MAX] = CALL("reduce_max", "max", 1, DOMAIN_NUMBER),
     [OP_REDUCE_MIN] = CALL("reduce_min", "min", 1, DOMAIN_NUMBER),
     [OP_ARGMAX] = CALL("argmax", "argmax", 1, DOMAIN_NUMBER),
     [OP_ARGMIN] = CALL("argmin", "argmin", 1, DOMAIN_NUMBER),
     [OP_CUMSUM] = CALL("cumsum", "cumsum", 1, DOMAIN_NUMBER),
+    [OP_CUMPROD] = CALL("cumprod", "cumprod", 1, DOMAIN_NUMBER),
+    [OP_CUMMAX] = CALL("cummax", "cummax", 1, DOMAIN_NUMBER),
+    [OP_CUMMIN] = CALL("cummin", "cummin", 1, DOMAIN_NUMBER),
     [OP_SCAN] = CALL("scan", NULL, 4, DOMAIN_NUMBER),
     [OP_CAST] = CALL("cast", NULL, 1, DOMAIN_ANY),
     [OP_BITCAST] = CALL("bitcast", "bitcast", 1, DOMAIN_ANY),
@@ -102,8 +106,23 @@ bool op_finds_position(Op op) {
     return op == OP_ARGMAX || op == OP_ARGMIN;
 }
 
+bool op_is_cumulative(Op op) {
+    return op >= OP_CUMSUM && op <= OP_CUMMIN;
+}
+
 bool op_is_scan(Op op) {
-    return op == OP_CUMSUM || op == OP_SCAN;
+    return op_is_cumulative(op) || op == OP_SCAN;
+}
+
+Op op_reduction(Op op) {
+    return op_is_cumulative(op) ? OP_SUM + (op - OP_CUMSUM) : op;
+}
+
+Op reduction_operation(Op op) {
+    static const Op repeated[OP_COUNT] = {
+        [OP_SUM] = OP_ADD,        [OP_PRODUCT] = OP_MULTIPLY, [OP_REDUCE_MAX] = OP_MAX,
+        [OP_REDUCE_MIN] = OP_MIN, [OP_ARGMAX] = OP_MAX,       [OP_ARGMIN] = OP_MIN};
+    return repeated[op_reduction(op)];
 }
 
 bool op_is_comparison(Op op) {
@@ -244,8 +263,11 @@ Number op_evaluate(const Value *value, const Number *operands) {
 
 Number op_identity(Op op, Type type) {
     Number identity = {0};
+    op = op_reduction(op);
     if (op_finds_position(op))
         identity.integer = -1;
+    else if (op == OP_PRODUCT)
+        return type_is_float(type) ? (Number){.real = 1} : (Number){.integer = 1};
     else if (op != OP_REDUCE_MAX && op != OP_REDUCE_MIN)
         return identity;
     else if (type_is_float(type))

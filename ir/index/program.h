@@ -51,17 +51,22 @@ typedef enum {
      * Outside an axis's range the result is 0. */
     OP_REINDEX,
 
-    /* operands[0] (i64 or f32) over the axes in `bound`. The last three bind exactly one. */
+    /* operands[0] (i64 or f32) over the axes in `bound`. From OP_ARGMAX on, exactly one. */
     OP_SUM,
+    OP_PRODUCT,
     OP_REDUCE_MAX,
     OP_REDUCE_MIN,
     OP_ARGMAX,
     OP_ARGMIN,
-    OP_CUMSUM, /* its axis stays free */
+    /* The first four reductions, in their order, up to each point of the axis, which stays free. */
+    OP_CUMSUM,
+    OP_CUMPROD,
+    OP_CUMMAX,
+    OP_CUMMIN,
 
     /* Only the lowering makes it. Its operands are (term, decay, reset, start), and it gives the
      * state before each step along a chunk, which stays free. A step takes the state s to
-     * (reset ? identity : decay * s) OP term, where `ref` is OP_ADD, OP_MAX or OP_MIN. */
+     * (reset ? identity : decay * s) OP term, where OP is what the reduction `ref` repeats. */
     OP_SCAN,
 
     /* Elementwise from here on. */

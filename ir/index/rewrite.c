@@ -17,6 +17,17 @@ bool only_defines(const Stage *stage) {
     return true;
 }
 
+bool stage_writes(const Stage *stage) {
+    for (size_t i = 0; i < stage->body.count; i++)
+        if (statement_writes(stage->body.items[i]))
+            return true;
+    return false;
+}
+
+bool fold_splits(const Stage *fold) {
+    return fold->mergeable && !stage_writes(fold);
+}
+
 int first_fold(const Program *program) {
     for (size_t i = 0; i < program->stages.count; i++)
         if (program->stages.items[i].kind == STAGE_FOLD)

@@ -12,6 +12,10 @@ bool statement_writes(const Statement *statement);
 bool statement_marks(const Statement *statement);
 /* Whether none of its statements writes. */
 bool only_defines(const Stage *stage);
+bool stage_writes(const Stage *stage);
+/* Whether parts of its range can be folded apart and then merged. One that stores needs the state
+ * of all that came before. */
+bool fold_splits(const Stage *fold);
 
 /* The first fold among the stages, or -1. */
 int first_fold(const Program *program);

@@ -219,7 +219,7 @@ static const char *nest_fault(const KernelFrame *frame, const NestSchedule *nest
     if ((nest->split_stage >= 0) != (nest->slicings.count > 0))
         return "a fold is cut but not merged, or merged but not cut";
     if (nest->split_stage >= 0 && !(is_fold(program, nest->split_stage) &&
-                                    program->stages.items[nest->split_stage].mergeable))
+                                    fold_splits(&program->stages.items[nest->split_stage])))
         return "the stage that is cut is no fold with a merge";
 
     const char *fault = mapping_fault(frame, nest, &nest->mapping);

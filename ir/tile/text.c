@@ -175,7 +175,7 @@ static bool names_axes_first(const TileOp *op) {
 
 /* The words that tell an operation's variants apart. */
 static void describe_variant(const Listing *listing, TileOp *op) {
-    static const char *const reductions[] = {"sum", "max", "min", NULL};
+    static const char *const reductions[] = {"sum", "prod", "max", "min", NULL};
     Syntax *syntax = listing->syntax;
     static const char *const masks[] = {"own", "union", "covered", "storable", "leader", NULL};
     static const char *const arguments[] = {"first",   "end",      "whole",  "left",

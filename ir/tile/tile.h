@@ -239,7 +239,7 @@ struct TileOp {
             const Value *expressions[2];
         } contract;
         struct {
-            Op op; /* OP_SUM, OP_REDUCE_MAX or OP_REDUCE_MIN */
+            Op op; /* OP_SUM to OP_REDUCE_MIN */
             Layout input;
             bool across;
             unsigned threads;

@@ -80,14 +80,26 @@ def readable(scope: Scope, is_real: bool) -> dict[Named, float]:
     }
 
 
+def reduced(scope: Scope, prefix: str, axes: list[Index], term: str, is_real: bool) -> str:
+    """Any of the four plain reductions, or with the prefix "cum" their scans. None grows large."""
+    names, count = ", ".join(axis.name for axis in axes), volume(axes)
+    factor = f"1 + tanh({term}) / {count}" if is_real else f"1 - ({term}) % 2 * 2"
+    total = f"{prefix}sum({names}: {term})"
+    forms = {
+        f"({total} / {count})" if is_real else total: 3,
+        f"{prefix}prod({names}: {factor})": 0.5,
+        f"max({prefix}max({names}: {term}), -2)": 1,
+        f"min({prefix}min({names}: {term}), 2)": 1,
+    }
+    return scope.draws.weighted(forms)
+
+
 def reduction(scope: Scope, term: Maker) -> str:
     draws = scope.draws
     bound = [scope.another_axis(scope.program.spare)]
     if draws.chance(0.15) and scope.within(*bound).has_room:
         bound.append(scope.within(*bound).another_axis(scope.program.spare))
-    inside = f"{', '.join(axis.name for axis in bound)}: {term(scope.within(*bound).deeper())}"
-    total = f"(sum({inside}) / {volume(bound)})" if term is real else f"sum({inside})"
-    return draws.weighted({total: 3, f"max(max({inside}), -2)": 1, f"min(min({inside}), 2)": 1})
+    return reduced(scope, "", bound, term(scope.within(*bound).deeper()), term is real)
 
 
 def shifted_sum(scope: Scope) -> str:
@@ -101,10 +113,9 @@ def shifted_sum(scope: Scope) -> str:
     return f"(sum({axis.name}: {term}) / {volume([axis])})"
 
 
-def running_sum(scope: Scope, term: Maker) -> str:
+def scan(scope: Scope, term: Maker) -> str:
     axis = scope.draws.pick([axis for axis in scope.axes if axis != scope.over])
-    text = f"cumsum({axis.name}: {term(scope.deeper())})"
-    return f"({text} / {volume([axis])})" if term is real else text
+    return reduced(scope, "cum", [axis], term(scope.deeper()), term is real)
 
 
 def position(scope: Scope) -> str:
@@ -146,7 +157,7 @@ def real(scope: Scope) -> str:
             case "reduction":
                 return shifted_sum(scope) if draws.chance(0.15) else reduction(scope, real)
             case "scan":
-                return running_sum(scope, real)
+                return scan(scope, real)
             case "extreme":
                 return f"max(min({extreme_function(scope)}, 2), -2)"
             case "lookup":
@@ -173,7 +184,7 @@ def integer(scope: Scope) -> str:
             case "reduction":
                 return reduction(scope, integer)
             case "scan":
-                return running_sum(scope, integer)
+                return scan(scope, integer)
             case _:
                 return position(scope)
 

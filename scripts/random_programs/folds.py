@@ -159,7 +159,7 @@ def kinds(fold: Fold) -> dict[Callable[[Fold, Scope], None], float]:
     chained = 30 if fold.body.program.large else 12 * fold.body.program.multiplies
     usual = {total: 3, count: 1.5, extreme: 1.5, latest: 1, alternating: 1.5, mirrored: 0.7}
     weighting = 1.5 + 2 * chained * (not fold.body.program.has_columns)
-    return usual | {weighted: weighting, product: chained, carried: 3 * (not fold.merges)}
+    return usual | {weighted: weighting, product: chained, carried: 1 if fold.merges else 3}
 
 
 def add_fold(outer: Scope) -> list[Named]:

@@ -19,4 +19,4 @@ stages:
       c = random(0.5, i) + _mix(1, 2, 3)
       d = position(k, j: x[i, k] * x[i, j])
       e = sum(k: x[i, k], 2) + gelu_tan(1)
-      y[i] = prod(k: x[i, k])
+      y[i] = std(k: x[i, k]) + cummax(k: x[i, k]) + prod(x[i, 0])

@@ -89,15 +89,14 @@ static Number reduce(Probe *probe, const Value *value, IndexSet axes, const Mome
     if (axis < 0)
         return evaluate(probe, operand, moment);
     bool finds_place = op_finds_position(value->op);
-    Op step = value->op == OP_REDUCE_MAX || value->op == OP_ARGMAX   ? OP_MAX
-              : value->op == OP_REDUCE_MIN || value->op == OP_ARGMIN ? OP_MIN
-                                                                     : OP_ADD;
+    Op step = reduction_operation(value->op);
     int64_t saved = probe->point[axis];
     int64_t range[2];
     find_range(probe, axis, moment, range);
     Number result = op_identity(value->op, value->type);
     Number total = {0};
-    for (int64_t at = range[0]; at < range[1] && (value->op != OP_CUMSUM || at <= saved); at++) {
+    for (int64_t at = range[0]; at < range[1] && (!op_is_cumulative(value->op) || at <= saved);
+         at++) {
         if (--probe->steps_left < 0)
             break;
         probe->point[axis] = at;

@@ -136,6 +136,7 @@ static bool hides_all_terms(Program *program, const ValueList *live, Mask *mask)
         bool is_checked_later = value->op == OP_REINDEX && mask->bound->free;
         if ((value->bound & INDEX_BIT(mask->axis)) && !is_checked_later &&
             (!op_is_reduction(value->op) || op_finds_position(value->op) ||
+             value->op == OP_PRODUCT || /* of equal terms, it would have no closed form */
              (value->bound != INDEX_BIT(mask->axis) && mask->bound->free &&
               !mask->leeway.is_priced) ||
              value_rewrite(program, value->operands[0], left_out, mask) !=

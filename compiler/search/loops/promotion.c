@@ -134,7 +134,7 @@ static IndexSet wanted_for_products(const Sketch *sketch, const ValueList *live)
 static IndexSet wanted_for_parallelism(const Sketch *sketch, const ValueList *live) {
     const Program *program = sketch->program;
     int fold = first_fold(program);
-    if (sketch->graph || (fold >= 0 && program->stages.items[fold].mergeable) ||
+    if (sketch->graph || (fold >= 0 && fold_splits(&program->stages.items[fold])) ||
         points_along(sketch, program->tasks) >= 2 * sketch->target->typical_sms)
         return 0;
     IndexSet large = 0, in_all = ~(IndexSet)0;

@@ -44,7 +44,7 @@ const Value *recurrence_scan(Program *program, const Recurrence *step, int index
     const Value *operands[] = {step->term, step->decay, step->reset, start};
     return value_build(program, &(Value){.op = OP_SCAN,
                                          .type = start->type,
-                                         .ref = (int)step->combine,
+                                         .ref = (int)reduction_of(step->combine),
                                          .bound = INDEX_BIT(index),
                                          .operand_count = COUNT_OF(operands),
                                          .operands = operands});

@@ -55,7 +55,7 @@ CallSize draft_call_size(const Draft *draft);
 
 const Value *zero_of(Program *program, Type type);
 bool is_zero_constant(const Value *value);
-/* A sum, a maximum or a minimum: its result does not depend on how its terms are numbered. */
+/* A sum, a product or an extreme: its result does not depend on how its terms are numbered. */
 bool is_plain_reduction(const Value *value);
 /* The quotient, rounded up. */
 const Value *divided_up(Program *program, const Value *value, int64_t divisor);

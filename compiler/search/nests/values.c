@@ -10,7 +10,7 @@ bool is_zero_constant(const Value *value) {
 }
 
 bool is_plain_reduction(const Value *value) {
-    return value->op == OP_SUM || value->op == OP_REDUCE_MAX || value->op == OP_REDUCE_MIN;
+    return value->op >= OP_SUM && value->op <= OP_REDUCE_MIN;
 }
 
 const Value *divided_up(Program *program, const Value *value, int64_t divisor) {

@@ -94,7 +94,7 @@ void count_resident_ctas(const Sketch *sketch, Tiling *tiling) {
     /* A split fold's grid counts on the number. Other kernels only lose by a limit that spills. */
     if (!only_streams(sketch, tiling) ||
         (fold < 0 ? is_long || !tests_vectors(sketch)
-                  : !sketch->program->stages.items[fold].mergeable))
+                  : !fold_splits(&sketch->program->stages.items[fold])))
         return;
     double registers = BASE_REGISTERS + (is_long ? FUNCTION_REGISTERS : 0), tested = 0;
     for (size_t i = 0; i < sketch->analysis.accesses.count; i++) {

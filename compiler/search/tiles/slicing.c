@@ -85,7 +85,7 @@ bool shares_last_stores(const Sketch *sketch, const Tiling *tiling) {
     const Stage *last = &program->stages.items[program->stages.count - 1];
     int fold = first_fold(program);
     if (fold < 0 || fold + 2 != (int)program->stages.count || last->kind != STAGE_MAP ||
-        !program->stages.items[fold].mergeable || tiling->on_tensor_cores || sketch->graph)
+        !fold_splits(&program->stages.items[fold]) || tiling->on_tensor_cores || sketch->graph)
         return false;
     IndexSet axes = 0;
     for (size_t i = 0; i < last->body.count; i++)

@@ -206,14 +206,6 @@ static int scattered_terms_per_thread(const Sketch *sketch) {
     return half * bytes >= 4 * VECTOR_BYTES ? half : VECTOR_BYTES;
 }
 
-static bool stores_in_fold(const Program *program, int fold) {
-    const StatementList *body = &program->stages.items[fold].body;
-    for (size_t i = 0; i < body->count; i++)
-        if (statement_writes(body->items[i]))
-            return true;
-    return false;
-}
-
 void size_for_streaming(const Sketch *sketch, Tiling *tiling) {
     const Analysis *analysis = &sketch->analysis;
     const Program *program = sketch->program;
@@ -278,7 +270,7 @@ void size_for_streaming(const Sketch *sketch, Tiling *tiling) {
     make_resident(&growth, axes);
     /* The fewer the task tiles of a fold that may be split, the more parts each has to merge. */
     int fold = first_fold(program);
-    bool merges = fold >= 0 && program->stages.items[fold].mergeable;
+    bool merges = fold >= 0 && fold_splits(&program->stages.items[fold]);
     for (int bytes = 256; bytes <= 512; bytes *= 2)
         grow(&growth,
              merges && task_tiles(&growth) < 2 * ENOUGH_TILES ? contiguous & axes : contiguous,
@@ -287,7 +279,7 @@ void size_for_streaming(const Sketch *sketch, Tiling *tiling) {
     /* Beside a row of state, a fold that stores has registers for one vector a thread if two CTAs
      * are to share an SM. */
     double round = stepped ? budget
-                   : state_axes && stores_in_fold(program, fold)
+                   : state_axes && stage_writes(&program->stages.items[fold])
                        ? budget / 4
                        : budget_for_rounds(&growth, budget);
     grow(&growth, contiguous & axes, INT32_MAX, round);

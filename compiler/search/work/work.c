@@ -54,6 +54,8 @@ static const char *obstacle_to_splitting(const Sketch *sketch, int fold) {
     const Program *program = sketch->program;
     if (fold < 0 || !program->stages.items[fold].mergeable)
         return "the program has no fold with a reduce to cut";
+    if (!fold_splits(&program->stages.items[fold]))
+        return "its fold stores, so each chunk needs the state of all before it";
     if (sketch->tiling.paired_task >= 0)
         return "pairs of CTAs share their loads";
     if (bounds_indices(program, bounds_indices(program, program->tasks)))

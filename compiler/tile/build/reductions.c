@@ -93,8 +93,7 @@ static bool is_neutral(Build *build, const Value *scan, Op reduction, int part) 
 }
 
 static TileOp *scan_tile(Build *build, const Value *value, TileOp *carry) {
-    Op combine = value->op == OP_SCAN ? (Op)value->ref : OP_ADD;
-    Op reduction = combine == OP_MAX ? OP_REDUCE_MAX : combine == OP_MIN ? OP_REDUCE_MIN : OP_SUM;
+    Op reduction = value->op == OP_SCAN ? (Op)value->ref : op_reduction(value->op);
     TileOp *operands[] = {[SCAN_CARRY] = carry};
     for (int part = 0; part < SCAN_CARRY && part < value->operand_count; part++)
         if (!is_neutral(build, value, reduction, part))
@@ -104,7 +103,7 @@ static TileOp *scan_tile(Build *build, const Value *value, TileOp *carry) {
                                .type = value->type, .indices = value->free, .has_layout = true,
                                .layout = schedule_of(build, value)->input, .axes = value->bound,
                                .masked = value->bound,
-                               .reduce = {reduction, .inclusive = value->op == OP_CUMSUM}});
+                               .reduce = {reduction, .inclusive = value->op != OP_SCAN}});
 }
 
 /* Directly inside the loop over its axis, a scan carries its state from round to round. Under a
@@ -116,7 +115,9 @@ TileOp *build_scan(Build *build, const Value *value) {
 
     move_to(build, loop && loop == here ? loop->parent : here);
     TileType rows = {value->type, value->free & ~value->bound, schedule_of(build, value)->input};
-    TileOp *start = value->op == OP_SCAN ? build_value(build, value->operands[SCAN_CARRY]) : NULL;
+    TileOp *start = value->op == OP_SCAN     ? build_value(build, value->operands[SCAN_CARRY])
+                    : value->op == OP_CUMSUM ? NULL
+                                             : identity(build, value);
     TileOp *carry = tile_variable(&build->builder, rows, start);
     move_to(build, here);
     if (loop && loop != here) {

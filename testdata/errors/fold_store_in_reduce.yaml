@@ -15,8 +15,6 @@ stages:
         total: 0
       body: |
         total = total + sum(k: x[i, k])
-        y[k] = 0
   - reduce: |
       total = left.total + right.total
-  - finalize: |
       y[i] = total
