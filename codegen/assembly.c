@@ -14,7 +14,7 @@ static const char constraint_letters[] = {
 static const char *const element_names[TYPE_COUNT] = {
     [TYPE_BOOL] = "pred",   [TYPE_I8] = "s8",   [TYPE_U8] = "u8",       [TYPE_I32] = "s32",
     [TYPE_I64] = "s64",     [TYPE_F16] = "f16", [TYPE_F8E4M3] = "e4m3", [TYPE_BF16] = "bf16",
-    [TYPE_F8E5M2] = "e5m2", [TYPE_F32] = "f32"};
+    [TYPE_F8E5M2] = "e5m2", [TYPE_F32] = "f32", [TYPE_U32] = "u32",     [TYPE_TF32] = "tf32"};
 
 /* The results are $0 and up; each use of an operand then takes the next number. */
 typedef struct {

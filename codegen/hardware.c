@@ -112,7 +112,7 @@ static const HardwareOperation operations[] = {
     {T_PREFETCH, GUARDED, "<if>prefetch.global.L2 <[1]>;", .emulate = emu_nothing},
 
     {T_REDUCE_ADD, GUARDED, "<if>red.relaxed.gpu.global.add.<element> <[1]>, <2>;",
-     emu_reduce_add, .elements = ONLY(TYPE_I32) | ONLY(TYPE_F32), .operands = 3},
+     emu_reduce_add, .elements = ONLY(TYPE_I32) | ONLY(TYPE_U32) | ONLY(TYPE_F32), .operands = 3},
     {T_REDUCE_ADD, GUARDED, "<if>red.relaxed.gpu.global.add.v<#2>.f32 <[1]>, <2:*>;",
      emu_reduce_add, .elements = ONLY(TYPE_F32)},
     {T_REDUCE_ADD, GUARDED, "<if>red.relaxed.gpu.global.add.u64 <[1]>, <2>;",
@@ -121,13 +121,13 @@ static const HardwareOperation operations[] = {
      emu_reduce_shared, .elements = ONLY(TYPE_I64)},
     /* For an unsigned 1, ptxas has an instruction that counts the lanes with one address at once. */
     {T_REDUCE_SHARED, GUARDED, "<if>red.relaxed.cta.shared.add.u32 <[1]>, <2>;",
-     emu_reduce_shared, .elements = ONLY(TYPE_I32)},
+     emu_reduce_shared, .elements = ONLY(TYPE_I32) | ONLY(TYPE_U32)},
     {T_REDUCE_SHARED, GUARDED, "<if>red.relaxed.cta.shared.add.f32 <[1]>, <2>;",
      emu_reduce_shared, .elements = ONLY(TYPE_F32)},
     ATOMIC(ATOMIC_ADD, "add.u32 <out>, <[1]>, <2>;", emu_atomic_add),
     ATOMIC(ATOMIC_INCREMENT, "inc.u32 <out>, <[1]>, <2>;", emu_atomic_increment),
     ATOMIC(ATOMIC_COMPARE_SWAP, "cas.b32 <out>, <[1]>, <3>, <2>;", emu_atomic_compare_swap),
-    {T_SWAP_BYTE, GUARDED,
+    {T_SWAP_NARROW, GUARDED,
      ".reg .b32 held;\n"
      ".reg .pred taken, same;\n"
      "@!<0> bra done;\n"
@@ -135,13 +135,13 @@ static const HardwareOperation operations[] = {
      "atom.acquire.gpu.global.exch.b32 held, [" LOCK_SYMBOL "], 1;\n"
      "setp.ne.b32 taken, held, 0;\n"
      "@taken bra again;\n"
-     "ld.relaxed.gpu.global.u8 held, <[1]>;\n"
+     "ld.relaxed.gpu.global.<vector> held, <[1]>;\n"
      "setp.eq.b32 same, held, <3>;\n"
-     "@same st.relaxed.gpu.global.u8 <[1]>, <2>;\n"
+     "@same st.relaxed.gpu.global.<vector> <[1]>, <2>;\n"
      "st.release.gpu.global.b32 [" LOCK_SYMBOL "], 0;\n"
      "mov.b32 <out>, held;\n"
      "done:",
-     .emulate = emu_swap_byte},
+     .emulate = emu_swap_narrow},
 
     {T_SHUFFLE, WARP, "shfl.sync.idx.b32 <out>, <0>, <1>, 31, -1;",
      emu_shuffle_index, .modes = ONLY(SHUFFLE_INDEX)},
@@ -164,6 +164,8 @@ static const HardwareOperation operations[] = {
      emu_mma, .elements = FLOAT8S, .needs = NEEDS_FLOAT8},
     {T_MMA, WARP, "mma.sync.aligned.m16n8k32.row.col.s32.<element>.<element>.s32" MMA_OPERANDS,
      emu_mma, .elements = BYTES},
+    {T_MMA, WARP, "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32" MMA_OPERANDS,
+     emu_mma, .elements = ONLY(TYPE_TF32)},
     {T_SYNC_WARP, WARP, "bar.warp.sync -1;", .emulate = emu_sync_warp},
     {T_ELECT, WARP, "elect.sync _|<out>, -1;", emu_elect, .needs = NEEDS_SM_90},
     {T_ELECT, WARP, ".reg .b32 lane;\nmov.u32 lane, %laneid;\nsetp.eq.u32 <out>, lane, 0;",
@@ -177,6 +179,8 @@ static const HardwareOperation operations[] = {
     {T_GROUP_MMA, WARP | TIED, GROUP_MMA("32", "f32", ", 1, 1"),
      emu_group_mma, .elements = FLOAT8S},
     {T_GROUP_MMA, WARP | TIED, GROUP_MMA("32", "s32", ""), emu_group_mma, .elements = BYTES},
+    {T_GROUP_MMA, WARP | TIED, GROUP_MMA("8", "f32", ", 1, 1"),
+     emu_group_mma, .elements = ONLY(TYPE_TF32)},
     {T_GROUP_FENCE, WARP | TIED, "wgmma.fence.sync.aligned;", .emulate = emu_group_fence},
     {T_GROUP_COMMIT, WARP, "wgmma.commit_group.sync.aligned;", .emulate = emu_group_commit},
     {T_GROUP_WAIT, WARP | TIED, "wgmma.wait_group.sync.aligned <immediate>;",

@@ -7,7 +7,7 @@
 
 /* The array that all dynamic shared memory is. */
 #define SHARED_SYMBOL "__dfc_shared"
-/* The word that T_SWAP_BYTE locks. */
+/* The word that T_SWAP_NARROW locks. */
 #define LOCK_SYMBOL "__dfc_lock"
 
 typedef enum {

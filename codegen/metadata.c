@@ -13,7 +13,7 @@ _Static_assert(SAME_NUMBER(NODE_OF(OP_ADD), NODE_ADD) &&
                    SAME_NUMBER(NODE_OF(OP_DIVIDE), NODE_DIVIDE) &&
                    SAME_NUMBER(NODE_OF(OP_SHIFTED_EXP), NODE_TASK),
                "operations");
-_Static_assert(SAME_NUMBER(TYPE_F32 + DFC_BOOL, DFC_F32) && SAME_NUMBER(TYPE_COUNT, DFC_F32),
+_Static_assert(SAME_NUMBER(TYPE_F32 + DFC_BOOL, DFC_F32) && SAME_NUMBER(TYPE_COUNT, DFC_TF32),
                "types");
 _Static_assert(SAME_NUMBER(ROLE_INOUT + DFC_INPUT, DFC_INOUT), "roles");
 _Static_assert(SAME_NUMBER(PARAMETER_TENSOR_MAP, PASS_MAP) &&

@@ -104,7 +104,7 @@ static void declare_lock(const Translation *translation) {
     const Code *code = &translation->kernel->code;
     bool needed = false;
     for (size_t reg = 1; reg < code->registers.count; reg++)
-        needed |= code->registers.items[reg].definition->opcode == T_SWAP_BYTE;
+        needed |= code->registers.items[reg].definition->opcode == T_SWAP_NARROW;
     if (!needed)
         return;
     LLVMTypeRef type =

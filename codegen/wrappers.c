@@ -24,11 +24,10 @@ static const char *parameter_name(Arena *arena, const char *name, size_t positio
 }
 
 static ArgumentList list_arguments(const Program *program, Arena *arena) {
-    static const char *const integer_types[TYPE_COUNT] = {[TYPE_BOOL] = "int",
-                                                          [TYPE_I8] = "int8_t",
-                                                          [TYPE_U8] = "uint8_t",
-                                                          [TYPE_I32] = "int32_t",
-                                                          [TYPE_I64] = "int64_t"};
+    static const char *const integer_types[TYPE_COUNT] = {
+        [TYPE_BOOL] = "int",     [TYPE_I8] = "int8_t",    [TYPE_U8] = "uint8_t",
+        [TYPE_I16] = "int16_t",  [TYPE_U16] = "uint16_t", [TYPE_I32] = "int32_t",
+        [TYPE_U32] = "uint32_t", [TYPE_I64] = "int64_t"};
     ArgumentList arguments = {0};
     for (size_t i = 0; i < program->tensors.count; i++) {
         const char *name = parameter_name(arena, program->tensors.items[i].name, i);

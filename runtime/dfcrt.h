@@ -52,7 +52,16 @@ typedef enum {
     DFC_F8E5M2 = 7,
     DFC_F16 = 8,
     DFC_BF16 = 9,
-    DFC_F32 = 10
+    DFC_F32 = 10,
+    DFC_I16 = 11,
+    DFC_U16 = 12,
+    DFC_U32 = 13,
+    DFC_F8E8M0 = 14,
+    /* Only the values within a program have these types, and no argument. */
+    DFC_I4 = 15,
+    DFC_U4 = 16,
+    DFC_F4E2M1 = 17,
+    DFC_TF32 = 18
 } DfcType;
 
 typedef struct {

@@ -7,10 +7,7 @@
 
 /* But for dfc_type_name, these take valid types only. */
 int dfcrt_type_bytes(DfcType type);
-
-static inline bool dfcrt_type_is_float(DfcType type) {
-    return type >= DFC_F8E4M3;
-}
+bool dfcrt_type_is_float(DfcType type);
 
 /* The number whose bits are the low ones of `bits`. */
 DfcScalar dfcrt_decode(DfcType type, uint64_t bits);

@@ -33,6 +33,12 @@ def device(request):
     return request.param
 
 
+@pytest.fixture(params=["ref", "host", "emu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def anywhere(request):
+    """Those, the reference and the host target, for `graphs.run_anywhere`."""
+    return request.param
+
+
 @pytest.fixture(scope="session")
 def mock_driver(tmp_path_factory):
     path = tmp_path_factory.mktemp("mock") / "libcuda.so.1"

@@ -111,6 +111,27 @@ static void write_fold(HostWriter *writer, const Stage *stage) {
     host_loop_close(writer, &loop);
 }
 
+/* It borrows the frame's places for indices, which the tasks set anew. */
+static void write_zeros(HostWriter *writer, int tensor) {
+    LLVMBuilderRef builder = writer->builder;
+    const Tensor *output = &writer->program->tensors.items[tensor];
+    for (int d = 0; d < output->rank; d++) {
+        frame_set(writer, FRAME_LOWS + d, host_integer(writer, 0));
+        frame_set(writer, FRAME_HIGHS + d, host_value(writer, output->shape[d]));
+    }
+    const Nest *nest = host_nest_open(writer, INDEX_BIT(output->rank) - 1);
+    LLVMValueRef address = call_element(writer, offsetof(HostCall, targets), tensor);
+    for (int d = 0; d < output->rank; d++) {
+        LLVMValueRef stride = LLVMBuildMul(builder, host_value(writer, output->strides[d]),
+                                           host_integer(writer, type_bytes(output->type)), "");
+        address = LLVMBuildAdd(builder, address,
+                               LLVMBuildMul(builder, nest->loops[d].position, stride, ""), "");
+    }
+    host_store(writer, output->type, LLVMBuildIntToPtr(builder, address, writer->pointer, ""),
+               host_integer(writer, 0));
+    host_nest_close(writer, nest);
+}
+
 static void write_tasks(HostWriter *writer) {
     const Program *program = writer->program;
     Nest *nest = ARENA_NEW(writer->arena, Nest);
@@ -159,6 +180,9 @@ void host_write_program(const Translation *translation, const Program *program) 
     for (int place = FRAME_CALL + 1; place < FRAME_LOWS; place++)
         frame_set(&writer, place, host_integer(&writer, 1));
     frame_set(&writer, FRAME_CALL, LLVMGetParam(entry, 0));
+    for (int tensor = 0; tensor < (int)program->tensors.count; tensor++)
+        if (program->tensors.items[tensor].starts_at_zero)
+            write_zeros(&writer, tensor);
     write_tasks(&writer);
     LLVMBuildRetVoid(writer.builder);
 

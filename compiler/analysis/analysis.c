@@ -64,7 +64,7 @@ bool contraction_match(Contraction *contraction, const Program *program, const V
         free[side] = (widened->free & ~value->bound) | unshared_tasks(program, value, widened);
     }
     Type type = contraction->type = contraction->factors[0]->type;
-    if (type != contraction->factors[1]->type || type == TYPE_BOOL || type_bytes(type) > 2 ||
+    if (type != contraction->factors[1]->type || !type_is_factor(type) ||
         type_is_float(type) != type_is_float(value->type))
         return false;
     /* Each bound of a summed axis is the mask of one factor, which so has all its tasks. Where

@@ -3,6 +3,7 @@
 #ifndef DFC_COMPILER_ANALYSIS_ANALYSIS_H
 #define DFC_COMPILER_ANALYSIS_ANALYSIS_H
 
+#include "ir/index/bounds.h"
 #include "ir/index/rewrite.h"
 #include "ir/layout/shared.h"
 #include "ir/support/numbers.h"
@@ -29,19 +30,11 @@ int64_t index_fixed_extent(const Program *program, int index);
  * dimensions before its own, and its range may exceed EXTENT_LIMIT. */
 bool index_is_fused(const Program *program, int index);
 
-/* Whether it is made of constants, sizes and scalars alone. */
-bool is_known_at_launch(const Program *program, const Value *value);
-/* Such a value, and a tensor's bytes, when the symbols have these sizes; a negative one is guessed.
+/* A value that is known at launch, and a tensor's bytes, when the symbols have these sizes; a
+ * negative one is guessed.
  */
 Number value_at_sizes(const Value *value, const int64_t *sizes);
 double tensor_bytes(const Tensor *tensor, const int64_t *sizes);
-/* The most that the ranges of `axis` can span over all tasks, from sizes and scalars alone; or
- * NULL. */
-const Value *axis_extent_bound(Program *program, int axis);
-/* The same for one task, in which what both bounds have cancels. */
-const Value *axis_length_bound(Program *program, int axis);
-/* The most that one task's range of `axis` can hold in any launch that meets the assumptions. */
-int64_t axis_longest(Program *program, int axis);
 
 /* What a reduction gives over nothing. */
 Number reduction_identity(const Value *reduction);

@@ -3,12 +3,13 @@
 #include "compiler/driver/choices.h"
 #include "compiler/driver/nests.h"
 #include "compiler/workload/workload.h"
+#include "ir/index/bounds.h"
 
 static bool lower_under(Compilation *compilation, SettingList schedule, Diagnostics *diagnostics) {
     Arena *arena = compilation->arena;
     choices_profile(compilation);
     LowerInput input = {
-        .program = compilation->parsed.program,
+        .program = bounded_by_rooms(compilation->parsed.program),
         .target = compilation->options.target,
         .schedule = schedule,
         .parsed = &compilation->parsed,

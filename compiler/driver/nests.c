@@ -100,9 +100,13 @@ static void share_buffers(Split *split, Arena *arena) {
     }
 }
 
-/* A call without tasks reads nothing, so a nest that lacks the empty task must not run either. */
+/* A call without tasks reads nothing, so a nest that lacks the empty task must not run either. But
+ * an output that starts at 0 gets its zeros from such nests. */
 static const Value *only_with_tasks(Program *program, const Program *written,
                                     const Value *condition) {
+    for (size_t i = 0; i < written->tensors.count; i++)
+        if (written->tensors.items[i].starts_at_zero)
+            return condition;
     FOR_EACH_INDEX (task, written->tasks) {
         const Index *index = &written->indices.items[task];
         if (!is_known_at_launch(written, index->low) || !is_known_at_launch(written, index->high))

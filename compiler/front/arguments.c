@@ -95,6 +95,13 @@ static void declare_entry(Checker *checker, const Entry *entry, TensorRole role,
     }
     binding->broken =
         !check_type(checker, declaration.type->name, declaration.type->location, &tensor.type);
+    if (tensor.type >= ARGUMENT_TYPE_COUNT) {
+        binding->broken = true;
+        REFUSE(checker, declaration.type->location,
+               tensor.type == TYPE_TF32 ? "declare it as f32, and cast with tf32(x)"
+                                        : "declare its bytes as u8, and read them with unpack()",
+               "only values can be %s, and no argument", type_name(tensor.type));
+    }
     if (role == ROLE_INPUT && declaration.type->kind == TERM_NAME) {
         declare_scalar(checker, &declaration, tensor.type);
         return;

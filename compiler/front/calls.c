@@ -69,6 +69,8 @@ static bool report_unknown_call(Checker *checker, const Term *term) {
     for (Op op = 0; op < OP_COUNT; op++)
         if (is_callable(op, with_axes))
             LIST_PUSH(checker->arena, names, op_info(op)->spelling);
+    if (!with_axes)
+        LIST_PUSH(checker->arena, names, "unpack");
     add_function_names(checker, with_axes, &names);
     size_t operations = names.count;
     add_type_names(checker, &names);
@@ -78,8 +80,7 @@ static bool report_unknown_call(Checker *checker, const Term *term) {
     return HINT(checker, "there are %s", names_join(checker->arena, names.items, operations));
 }
 
-/* `form` shows the arguments that it takes. */
-static bool check_count(Checker *checker, const Term *term, int count, const char *form) {
+bool check_count(Checker *checker, const Term *term, int count, const char *form) {
     if (term->count == count)
         return true;
     ERROR_AT(checker, term->location, "'%s' takes %d argument%s, but has %d here", term->name,
@@ -89,36 +90,10 @@ static bool check_count(Checker *checker, const Term *term, int count, const cha
     return HINT(checker, "write %s(%s)", term->name, form);
 }
 
-static bool check_bare_name(Checker *checker, const Term *term, const char *what) {
+bool check_bare_name(Checker *checker, const Term *term, const char *what) {
     return (term->kind == TERM_NAME && term->version == STATE_CURRENT) ||
            REFUSE(checker, term_start(term), "it stands alone, as in bitcast(i32, x) and begin(t)",
                   "expected the name of %s", what);
-}
-
-static Operand check_bitcast(Checker *checker, const Term *term) {
-    Type type;
-    if (!check_count(checker, term, 2, "TYPE, x") ||
-        !check_bare_name(checker, term->operands[0], "a type") ||
-        !check_type(checker, term->operands[0]->name, term->operands[0]->location, &type))
-        return failed;
-    Operand operand = check_term(checker, term->operands[1]);
-    const Value *value = operand.value;
-    if (!value)
-        return failed;
-    set_origin(checker, term);
-    /* Arithmetic has widened the integer, whose low bits are meant. */
-    bool widened = value->type == TYPE_I64 && value->op != OP_LOAD && !operand.is_cast;
-    if (widened && (type_bytes(type) == 4 || type_bytes(type) == 1))
-        value = operand_cast(checker, type_bytes(type) == 4 ? TYPE_I32 : TYPE_U8, operand);
-    if (type_bytes(type) != type_bytes(value->type)) {
-        ERROR_AT(checker, term->location, "cannot bitcast %s, of %d bits, to %s, of %d",
-                 type_name(value->type), 8 * type_bytes(value->type), type_name(type),
-                 8 * type_bytes(type));
-        HINT(checker, "cast it to a type of the same width first");
-        return failed;
-    }
-    Value model = {.op = OP_BITCAST, .type = type, .operand_count = 1, .operands = &value};
-    return (Operand){.value = value_build(checker->program, &model), .is_cast = true};
 }
 
 static Operand check_chunk_bound(Checker *checker, const Term *term, Op op) {
@@ -161,6 +136,8 @@ Operand check_call(Checker *checker, const Term *term) {
     Op op = find_callable(term->name, false);
     if (op == OP_COUNT && names_type(checker, term->name, &type))
         op = OP_CAST;
+    if (op == OP_COUNT && !strcmp(term->name, "unpack"))
+        return check_unpack(checker, term);
     if (op == OP_COUNT)
         return check_library_call(checker, term);
     if (op == OP_BITCAST)

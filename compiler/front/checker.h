@@ -54,7 +54,8 @@ struct Binding {
     /* Consts, which are evaluated on first use. */
     const Node *definition; /* NULL once that is done; an index has one too */
     bool evaluating;
-    bool was_size; /* it exists by -D alone */
+    bool wanted_as_type; /* by the use that has it evaluated */
+    bool was_size;       /* it exists by -D alone */
     Type type;
     const Operand *elements; /* of a list, which has no `operand`; otherwise NULL */
     int element_count;
@@ -85,6 +86,13 @@ typedef struct {
     bool knows_chunk;   /* it can tell where the chunk begins or ends */
     const Value *stray; /* a read of a temporary that is bound to leave the chunk; or NULL */
 } Traits;
+
+/* An axis of a state or a reshared temporary, which has this name. */
+typedef struct {
+    int axis;
+    const char *name;
+    Location location;
+} UnboundedAxis;
 
 typedef struct {
     NameTable by_name; /* of Definitions */
@@ -125,6 +133,7 @@ typedef struct {
     const char *stage_name;
     const Stage *fold; /* whose body or `reduce` this is; or NULL */
     bool merging;
+    LIST(UnboundedAxis) unbounded;
     StatementList open_traces;
     bool skip_traces, has_traces;
 } Checker;
@@ -194,6 +203,16 @@ Operand check_call(Checker *checker, const Term *term);
 Operand check_reduction(Checker *checker, const Term *term);
 /* The axes before the colon. None after an error. */
 IndexSet check_bound_axes(Checker *checker, const Term *term);
+
+/* Whether a call has this many arguments, which `form` shows. An error if not. */
+bool check_count(Checker *checker, const Term *term, int count, const char *form);
+/* Whether an argument is a name alone, that of `what`. An error if not. */
+bool check_bare_name(Checker *checker, const Term *term, const char *what);
+
+/* bits.c */
+
+Operand check_bitcast(Checker *checker, const Term *term);
+Operand check_unpack(Checker *checker, const Term *term);
 
 /* includes.c */
 
@@ -308,7 +327,12 @@ void tidy_diagnostics(Diagnostics *diagnostics);
 /* traits.c */
 
 Traits traits_of(Checker *checker, const Value *value);
-/* Reports an axis of a state or a reshared temporary whose extent depends on loaded data. */
-void check_extents_unloaded(Checker *checker, const Binding *binding, Location location);
+
+/* extents.c */
+
+/* Notes the axes of a state or a reshared temporary whose extents have no bound of their own. */
+void note_kept(Checker *checker, const Binding *binding, Location location);
+/* After the stages: bounds each of those by a tensor that it subscripts, or reports it. */
+void check_kept_extents(Checker *checker);
 
 #endif

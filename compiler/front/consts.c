@@ -31,6 +31,24 @@ void declare_consts(Checker *checker, const Node *consts, SettingList defines) {
     }
 }
 
+/* Whether a const that is just this name stands for a type. A program's own name wins over a
+ * type's that is not reserved, and so does a size that a shape is about to declare. */
+static bool stands_for_type(Checker *checker, Binding *binding, const char *name) {
+    Binding *other = find_binding(checker, name);
+    if (type_from_name(name, &binding->type) &&
+        (type_name_is_reserved(binding->type) || other == binding ||
+         (!other && (checker->place != PLACE_SHAPE || binding->wanted_as_type))))
+        return true;
+    if (other && other->kind == BINDING_CONST) {
+        other->wanted_as_type = binding->wanted_as_type;
+        settle_const(checker, other);
+    }
+    if (!other || other->kind != BINDING_TYPE)
+        return false;
+    binding->type = other->type;
+    return true;
+}
+
 static void evaluate(Checker *checker, Binding *binding) {
     if (binding->definition->kind == NODE_LIST) {
         checker->depth++;
@@ -42,7 +60,7 @@ static void evaluate(Checker *checker, Binding *binding) {
     const Term *term = parse_expression(&checker->syntax, binding->definition, what);
     checker->depth++;
     if (term && term->kind == TERM_NAME && checker->depth < LIMIT_EXPRESSION_DEPTH &&
-        find_type(checker, term->name, &binding->type))
+        stands_for_type(checker, binding, term->name))
         binding->kind = BINDING_TYPE;
     else if (term)
         binding->operand = check_term(checker, term);
@@ -78,19 +96,24 @@ bool settle_const(Checker *checker, Binding *binding) {
 }
 
 bool find_type(Checker *checker, const char *name, Type *type) {
-    if (type_from_name(name, type))
-        return true;
+    bool is_built_in = type_from_name(name, type);
     Binding *binding = find_binding(checker, name);
-    if (binding && binding->kind == BINDING_CONST)
+    if (is_built_in && (type_name_is_reserved(*type) || !binding || binding->evaluating))
+        return true;
+    if (binding && binding->kind == BINDING_CONST) {
+        binding->wanted_as_type = true;
         settle_const(checker, binding);
+    }
     if (!binding || binding->kind != BINDING_TYPE)
-        return false;
+        return is_built_in;
     *type = binding->type;
     return true;
 }
 
 void add_type_names(Checker *checker, NameList *names) {
-    for (Type type = TYPE_COUNT; type-- > 0;)
+    for (Type type = TYPE_F32 + 1; type-- > 0;)
+        LIST_PUSH(checker->arena, *names, type_name(type));
+    for (Type type = TYPE_F32 + 1; type < TYPE_COUNT; type++)
         LIST_PUSH(checker->arena, *names, type_name(type));
 }
 

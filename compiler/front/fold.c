@@ -65,7 +65,7 @@ static Binding read_state(Checker *checker, const Fold *fold, const Term *target
         HINT(checker, "state sums up the range so far; store what belongs to each '%s'",
              fold->over->name);
     } else if (!binding.broken) {
-        check_extents_unloaded(checker, &binding, target->location);
+        note_kept(checker, &binding, target->location);
         check_initial(checker, fold, initial, &state);
     }
     binding.ref = (int)checker->program->states.count;

@@ -34,7 +34,7 @@ void declare_functions(Checker *checker, const Node *section, FunctionTable *tab
         Definition *definition = definitions.items[i];
         const Definition *other = names_find(&table->by_name, definition->name);
         Type type;
-        if (type_from_name(definition->name, &type)) {
+        if (type_from_name(definition->name, &type) && type_name_is_reserved(type)) {
             REFUSE(checker, definition->location, "choose another name", "'%s' is a type",
                    definition->name);
             continue;

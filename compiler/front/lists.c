@@ -53,11 +53,8 @@ Operand read_const_list(Checker *checker, const Term *term, const Binding *list)
         return failed;
     set_origin(checker, term);
     Operand subscript = {.value = position, .literal = position->op == OP_CONSTANT};
-    Operand zero = integer_literal(checker, 0),
-            count = integer_literal(checker, list->element_count);
-    Operand from_first = operand_apply(checker, OP_LESS_EQUAL, zero, subscript);
-    Operand inside = operand_apply(checker, OP_AND, from_first,
-                                   operand_apply(checker, OP_LESS, subscript, count));
-    return operand_select(checker, inside, choose(checker, list, subscript, 0, LIMIT_LIST_LENGTH),
-                          zero);
+    Operand element = choose(checker, list, subscript, 0, LIMIT_LIST_LENGTH);
+    element.value = value_list_read(checker->program, position, list->element_count, element.value);
+    element.literal = element.value->op == OP_CONSTANT && element.literal;
+    return element;
 }

@@ -75,7 +75,7 @@ static void check_reshare(Checker *checker, const Node *names, Stage *stage) {
                    "'%s' is not a temporary of the stage before", name->text);
         } else if (!binding->used) {
             binding->used = true;
-            check_extents_unloaded(checker, binding, name->location);
+            note_kept(checker, binding, name->location);
             LIST_PUSH(checker->arena, stage->reshared, binding->operand.value);
         }
     }
@@ -169,6 +169,9 @@ void check_stages(Checker *checker, const Node *stages) {
         i += check_item(checker, &items[i], i ? items[i - 1].key : KEY_COUNT);
     }
     close_traces(checker, "outside any fold");
-    if (!diagnostics_failed(checker->diagnostics))
-        warn_of_unwritten(checker);
+    /* A statement with an error may be the one that would bound an axis. */
+    if (diagnostics_failed(checker->diagnostics))
+        return;
+    check_kept_extents(checker);
+    warn_of_unwritten(checker);
 }

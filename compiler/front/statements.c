@@ -89,15 +89,13 @@ static bool may_store(Checker *checker, const Line *line, const Tensor *tensor) 
         ERROR_AT(checker, line->location, "input '%s' cannot be written", tensor->name);
         return HINT(checker, "move it to 'inouts', or give a temporary another name");
     }
-    if (line->kind == LINE_ADD && tensor->role != ROLE_INOUT) {
-        ERROR_AT(checker, line->location, "'+=' needs what '%s' holds, but it is an output",
-                 tensor->name);
-        return HINT(checker, "move it to 'inouts', or store a sum with '='");
-    }
     if (line->kind == LINE_ADD && tensor->type == TYPE_BOOL) {
         ERROR_AT(checker, line->location, "'+=' cannot add to '%s', which is bool", tensor->name);
         return HINT(checker, "count in an i32 tensor");
     }
+    if (line->kind == LINE_ADD && tensor->type == TYPE_F8E8M0)
+        return REFUSE(checker, line->location, "add to an f32 tensor",
+                      "'+=' cannot add to '%s', which holds only powers of two", tensor->name);
     if (checker->merging) {
         ERROR_AT(checker, line->location, "a 'reduce' cannot store");
         return HINT(checker, "store in the body of the 'partial', or in 'finalize'");
@@ -106,9 +104,10 @@ static bool may_store(Checker *checker, const Line *line, const Tensor *tensor) 
 }
 
 static bool check_store(Checker *checker, const Line *line, int number, Statement *statement) {
-    const Tensor *tensor = &checker->program->tensors.items[number];
+    Tensor *tensor = &checker->program->tensors.items[number];
     if (!may_store(checker, line, tensor))
         return false;
+    tensor->starts_at_zero |= line->kind == LINE_ADD && tensor->role == ROLE_OUTPUT;
     checker->scope = step_index(checker);
     checker->collecting = true;
     checker->collected = 0;
@@ -134,7 +133,7 @@ static bool report_bad_addition(Checker *checker, const Term *target, const Bind
     }
     ERROR_AT(checker, target->location, "'+=' cannot change '%s', which is %s", target->name,
              binding_noun(binding));
-    return HINT(checker, "it adds to a tensor under 'inouts', or to state; name the sum anew");
+    return HINT(checker, "it adds to an output, an inout or a state; name the sum anew");
 }
 
 static bool check_assignment(Checker *checker, const Line *line, Statement *statement) {

@@ -270,9 +270,9 @@ static Program *create_scope(const Program *program) {
     const Value *low = value_integer(scope, 0);
     const Value *high = value_integer(scope, EXTENT_LIMIT - 1);
     for (int i = 0; i < MAX_RANK; i++)
-        LIST_PUSH(
-            scope->arena, scope->indices,
-            (Index){arena_format(scope->arena, "i%d", i), NOWHERE, INDEX_AXIS, low, high, -1});
+        LIST_PUSH(scope->arena, scope->indices,
+                  (Index){arena_format(scope->arena, "i%d", i), NOWHERE, INDEX_AXIS, low, high,
+                          .axis = -1});
     return scope;
 }
 

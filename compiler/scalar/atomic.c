@@ -1,8 +1,8 @@
 /* Atomic addition of an integer or an f32. */
 #include "compiler/scalar/parts.h"
 
-/* `word` with `element` added to the byte that starts at bit `shift`. */
-static Reg add_to_byte(Builder *builder, Type type, Reg word, Reg shift, Reg element) {
+/* `word` with `element` added to the field that starts at bit `shift`. */
+static Reg add_to_field(Builder *builder, Type type, Reg word, Reg shift, Reg element) {
     Reg lowered = emit_binary(builder, T_SHIFT_RIGHT, word, shift), old, bits;
     scalar_unpack(builder, type, &lowered, 1, &old);
     old = cast_element(builder, TYPE_I64, type, old);
@@ -11,7 +11,8 @@ static Reg add_to_byte(Builder *builder, Type type, Reg word, Reg shift, Reg ele
                            scalar_apply(builder, OP_ADD, TYPE_I64, TYPE_I64, addends));
     scalar_pack(builder, type, &sum, 1, &bits);
 
-    Reg changed = with_integer(builder, T_AND, emit_binary(builder, T_XOR, bits, lowered), 0xff);
+    Reg changed = with_integer(builder, T_AND, emit_binary(builder, T_XOR, bits, lowered),
+                               (1 << type_bits(type)) - 1);
     return emit_binary(builder, T_XOR, word, emit_binary(builder, T_SHIFT_LEFT, changed, shift));
 }
 
@@ -24,7 +25,7 @@ static Block *add_by_swapping(Builder *builder, Instruction swap, Type type, Reg
     block_open(builder);
     Reg expected = emit_read(builder, guess);
     const Reg operands[] = {emit_bool(builder, true), address,
-                            add_to_byte(builder, type, expected, shift, element), expected};
+                            add_to_field(builder, type, expected, shift, element), expected};
     swap.operands = operands;
     swap.operand_count = COUNT_OF(operands);
     swap.result_count = 1;
@@ -44,12 +45,13 @@ static Reg cuts_word(Builder *builder, Reg edge, Reg address) {
         int_equal(builder, int_divide(builder, edge, word), int_divide(builder, address, word)));
 }
 
-static void add_byte(Builder *builder, Type type, Reg address, Reg element, Extent tensor) {
+static void add_narrow(Builder *builder, Type type, Reg address, Reg element, Extent tensor) {
     Reg at_edge = emit_or(builder, cuts_word(builder, tensor.start, address),
                           cuts_word(builder, tensor.end, address));
     Reg shift = with_integer(builder, T_AND, int_as(builder, address, REG_I32), WORD_BYTES - 1);
-    Block *alone = add_by_swapping(builder, (Instruction){.opcode = T_SWAP_BYTE}, type, address,
-                                   emit_i32(builder, 0), element);
+    Block *alone =
+        add_by_swapping(builder, (Instruction){T_SWAP_NARROW, .immediate = type_bytes(type)}, type,
+                        address, emit_i32(builder, 0), element);
     Block *in_word = add_by_swapping(builder, (Instruction){T_ATOMIC, .mode = ATOMIC_COMPARE_SWAP},
                                      type, with_integer(builder, T_AND, address, -WORD_BYTES),
                                      with_integer(builder, T_MULTIPLY, shift, 8), element);
@@ -59,13 +61,13 @@ static void add_byte(Builder *builder, Type type, Reg address, Reg element, Exte
 void scalar_add_atomically(Builder *builder, Type type, Reg condition, Reg address, Reg element,
                            Extent tensor) {
     address = int_as(builder, address, REG_I64);
-    if (type_bytes(type) > 1) {
+    if (type_bytes(type) >= WORD_BYTES) {
         Reg addend = scalar_to_storage(builder, type, element);
         emit(builder, REG_BOOL,
              &(Instruction){T_REDUCE_ADD, .element = type, OPERANDS(condition, address, addend)});
         return;
     }
     block_open(builder);
-    add_byte(builder, type, address, element, tensor);
+    add_narrow(builder, type, address, element, tensor);
     emit_if(builder, condition, block_close(builder), NULL);
 }

@@ -168,7 +168,9 @@ void scalar_pack(Builder *builder, Type type, const Reg *elements, int count, Re
 }
 
 static Reg unpack_one(Builder *builder, Type type, const Reg *words, int offset) {
-    if (type == TYPE_I32)
+    if (type == TYPE_I32 || type == TYPE_U32)
+        return type == TYPE_I32 ? words[0] : scalar_from_storage(builder, type, words[0]);
+    if (type == TYPE_TF32)
         return words[0];
     if (type == TYPE_F32)
         return as_real(builder, words[0]);
@@ -177,7 +179,10 @@ static Reg unpack_one(Builder *builder, Type type, const Reg *words, int offset)
         Reg high = emit_unary(builder, T_ZERO_EXTEND, REG_I64, words[1]);
         return emit_or(builder, low, with_integer(builder, T_SHIFT_LEFT, high, 32));
     }
-    Reg bits = field_extract(builder, (Field){words[0], offset}, type_bytes(type), type == TYPE_I8);
+    if (type_bits(type) == 4)
+        return nibble_as(builder, type, with_integer(builder, T_SHIFT_RIGHT, words[0], 8 * offset));
+    Reg bits =
+        field_extract(builder, (Field){words[0], offset}, type_bytes(type), type_least(type) < 0);
     return scalar_from_storage(builder, type, bits);
 }
 

@@ -33,6 +33,12 @@ static Reg widen_float8(Builder *builder, Type type, Field field) {
 }
 
 static Reg widen(Builder *builder, Type type, Reg element) {
+    if (type == TYPE_TF32)
+        return as_real(builder, element);
+    if (type == TYPE_F4E2M1)
+        return float4_widen(builder, element);
+    if (type == TYPE_F8E8M0)
+        return widen(builder, TYPE_BF16, power_to_bf16(builder, element));
     Field field = field_of(builder, element, type_bytes(type));
     if (type == TYPE_F16)
         return widen_one_of_pair(builder, type, field.word, field.offset / 2);
@@ -73,6 +79,17 @@ static Reg to_real(Builder *builder, Type from, Reg element) {
     return from == TYPE_F32 ? element : widen(builder, from, element);
 }
 
+/* To nearest even. A NaN's carry would run into its sign, and its fraction may be all cut off. */
+static Reg round_to_tf32(Builder *builder, Reg real) {
+    Reg bits = as_bits(builder, real);
+    Reg odd = with_integer(builder, T_AND,
+                           with_integer(builder, T_SHIFT_RIGHT, bits, __builtin_ctz(TF32_MASK)), 1);
+    bits = emit_binary(builder, T_ADD, with_integer(builder, T_ADD, bits, ~TF32_MASK / 2), odd);
+    bits = emit_select(builder, emit_binary(builder, T_NOT_EQUAL, real, real),
+                       emit_i32(builder, INT32_MAX), bits);
+    return with_integer(builder, T_AND, bits, TF32_MASK);
+}
+
 static Reg to_float(Builder *builder, Type to, Type from, Reg element) {
     if (from == TYPE_F8E5M2 && to == TYPE_F16) {
         Field field = field_of(builder, element, 1);
@@ -82,8 +99,13 @@ static Reg to_float(Builder *builder, Type to, Type from, Reg element) {
     Reg real = to_real(builder, from, element);
     if (to == TYPE_F32)
         return real;
+    if (to == TYPE_F4E2M1 || to == TYPE_F8E8M0)
+        return (to == TYPE_F4E2M1 ? float4_encode : power_encode)(builder, real);
     bool has_few_bits =
         type_is_float(from) ? type_bytes(from) == 1 : is_small(int_facts(builder, element));
+    if (to == TYPE_TF32)
+        return has_few_bits || from == TYPE_BF16 ? as_bits(builder, real)
+                                                 : round_to_tf32(builder, real);
     if (to == TYPE_BF16 && has_few_bits) /* nothing to round */
         return field_extract(builder, (Field){as_bits(builder, real), 2}, 2, false);
     if (type_bytes(to) == 1 && !builder->target->float8)
@@ -92,7 +114,8 @@ static Reg to_float(Builder *builder, Type to, Type from, Reg element) {
 }
 
 static Reg saturate(Builder *builder, Type to, Reg real) {
-    Reg integer = emit_unary(builder, T_TO_INTEGER, scalar_storage(to), real);
+    Reg integer =
+        emit_unary(builder, T_TO_INTEGER, type_greatest(to) > INT32_MAX ? REG_I64 : REG_I32, real);
     integer = int_max(builder, integer, int_constant(builder, type_least(to)));
     return int_min(builder, integer, int_constant(builder, type_greatest(to)));
 }
@@ -104,6 +127,8 @@ static Reg wrap(Builder *builder, Type to, Reg integer) {
         return integer;
     if (to == TYPE_I32)
         return int_as(builder, integer, REG_I32);
+    if (to == TYPE_I4)
+        return nibble_as(builder, to, int_as(builder, integer, REG_I32));
     Reg period = int_constant(builder, type_greatest(to) - least + 1);
     return int_offset(builder, int_modulo(builder, int_offset(builder, integer, -least), period),
                       least);
@@ -130,9 +155,9 @@ Reg cast_element(Builder *builder, Type to, Type from, Reg element) {
                                    : wrap(builder, to, element);
 
     /* Zero stays zero, so a mask moves outside: the cast then sees the word that the element came
-     * from, and packing sees the mask. */
+     * from, and packing sees the mask. The bits 0 of an f8e8m0 are no zero. */
     Masked masked = masked_of(builder, element);
-    if (masked.value == element)
+    if (masked.value == element || from == TYPE_F8E8M0)
         return to_float(builder, to, from, element);
     Reg cast = cast_element(builder, to, from, masked.value);
     return emit_select(builder, masked.condition, cast, scalar_constant(builder, to, (Number){0}));

@@ -7,48 +7,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { WORD_BITS = 32, HALF_BITS = 16, WIDEST_LEVEL = 8, BOTH_HALVES = 0x10001 };
-
-typedef struct {
-    Reg word;
-    int bit, width;
-    bool is_signed;
-} Bits;
-
-/* Any i32 is at least all the bits of itself. */
-static Bits bits_of(Builder *builder, Reg integer) {
-    Facts facts = int_facts(builder, integer);
-    Bits whole = facts.low < 0 ? (Bits){integer, 0, WORD_BITS, true}
-                               : (Bits){integer, 0,
-                                        WORD_BITS - __builtin_clz((unsigned)facts.high | 1), false};
-    const Instruction *made = builder->code->registers.items[integer].definition;
-    Field byte = field_of(builder, integer, 1);
-    int64_t constant;
-    if (byte.word != integer)
-        return (Bits){byte.word, 8 * byte.offset, 8, facts.low < 0};
-    bool shifts = made->opcode == T_SHIFT_RIGHT || made->opcode == T_SHIFT_RIGHT_SIGNED;
-    if ((!shifts && made->opcode != T_AND) ||
-        !reg_is_constant(builder, made->operands[1], &constant))
-        return whole;
-    Bits outer = bits_of(builder, made->operands[0]);
-    if (!shifts) {
-        int width = __builtin_popcountll((uint64_t)constant);
-        bool is_run = constant > 0 && !(constant & (constant + 1)) && width <= outer.width;
-        return is_run ? (Bits){outer.word, outer.bit, width, false} : whole;
-    }
-    bool drops_sign = outer.is_signed && made->opcode == T_SHIFT_RIGHT;
-    if (constant >= outer.width || (drops_sign && outer.width < WORD_BITS))
-        return whole;
-    return (Bits){outer.word, outer.bit + (int)constant, outer.width - (int)constant,
-                  outer.is_signed && !drops_sign};
-}
-
-Reg scalar_low_bits(Builder *builder, Reg integer, int width) {
-    integer = int_as(builder, integer, REG_I32);
-    Bits bits = bits_of(builder, integer);
-    return bits.width >= width ? with_integer(builder, T_SHIFT_RIGHT, bits.word, bits.bit)
-                               : integer;
-}
+enum { WIDEST_LEVEL = 8 };
 
 /* Flipping it makes a signed level unsigned, and that much larger. */
 static int64_t sign_bit(Bits bits) {
@@ -125,33 +84,18 @@ static Facts facts_of_level(Level level) {
     return (Facts){low, low + (1 << level.bits.width) - 1, 1};
 }
 
-/* In what follows, a pair is a word with two floats of `type`, and 0 stands for none. */
-
-static Reg constant_pair(Builder *builder, Type type, float real) {
+Reg constant_pair(Builder *builder, Type type, float real) {
     uint64_t bits = type_encode(type, (Number){.real = real});
     return type_decode(type, bits).real == real
                ? emit_constant(builder, REG_I32, (int64_t)bits * BOTH_HALVES)
                : 0;
 }
 
-static Reg fma_pair(Builder *builder, Type type, Reg a, Reg b, Reg addend) {
+Reg fma_pair(Builder *builder, Type type, Reg a, Reg b, Reg addend) {
     return a && b && addend
                ? emit(builder, REG_I32,
                       &(Instruction){T_FMA_PAIR, type, OPERANDS(a, b, addend), .result_count = 1})
                : 0;
-}
-
-/* A word with one level at the start of each half. */
-static Reg side_by_side(Builder *builder, Bits low, Bits high) {
-    int further = low.bit + HALF_BITS - high.bit;
-    Bits all = bits_of(builder, low.word);
-    if (low.word == high.word && !further)
-        return with_integer(builder, T_SHIFT_RIGHT, low.word, low.bit);
-    if (low.word == high.word && !low.bit && !all.is_signed && all.width <= further)
-        return with_integer(builder, T_MULTIPLY, low.word, 1 + (1 << further));
-    return emit_permute(builder, with_integer(builder, T_SHIFT_RIGHT, low.word, low.bit % 8),
-                        with_integer(builder, T_SHIFT_RIGHT, high.word, high.bit % 8),
-                        low.bit / 8 | (WORD_BYTES + high.bit / 8) << 8);
 }
 
 static Reg carry_pair(Builder *builder, Type type, Reg low, Reg high) {
@@ -178,6 +122,9 @@ static Reg carry_pair(Builder *builder, Type type, Reg low, Reg high) {
 }
 
 Reg pair_of_levels(Builder *builder, Type type, Reg low, Reg high) {
+    Reg codes = pair_of_float4(builder, type, low, high);
+    if (codes)
+        return codes;
     const Instruction *a = reg_made_by(builder, low, T_SUBTRACT);
     const Instruction *b = reg_made_by(builder, high, T_SUBTRACT);
     Reg added = a && b ? carry_pair(builder, type, a->operands[0], b->operands[0]) : 0;
@@ -191,11 +138,19 @@ Reg pair_of_levels(Builder *builder, Type type, Reg low, Reg high) {
                : 0;
 }
 
-/* Of two f32 that were `type` before, or one constant that it holds. */
+/* Both 16-bit types hold every f8e4m3. */
+static bool is_widened_float8(const Builder *builder, Reg real) {
+    const Instruction *widening = reg_made_by(builder, real, T_WIDEN_PAIR);
+    return widening && widening->element == TYPE_F8E4M3;
+}
+
+/* Of two f32 that were `type` before, or one number that it holds. */
 static Reg narrow_again(Builder *builder, Type type, Reg low, Reg high) {
     int64_t bits;
     if (low == high && reg_is_constant(builder, low, &bits))
         return constant_pair(builder, type, real_of_bits(bits));
+    if (low == high && is_widened_float8(builder, low))
+        return emit_narrow_pair(builder, type, low, high);
     Field fields[] = {widened_from(builder, type, low), widened_from(builder, type, high)};
     if (!fields[0].word || !fields[1].word)
         return 0;
@@ -208,8 +163,9 @@ static Reg narrow_again(Builder *builder, Type type, Reg low, Reg high) {
 Reg pair_of_scaled_levels(Builder *builder, Type type, Reg low, Reg high) {
     const Instruction *a = builder->code->registers.items[low].definition;
     const Instruction *b = reg_made_by(builder, high, a->opcode);
-    if (!b || (a->opcode != T_MULTIPLY && a->opcode != T_FMA))
-        return pair_of_levels(builder, type, low, high);
+    Reg unscaled = pair_of_levels(builder, type, low, high);
+    if (unscaled || !b || (a->opcode != T_MULTIPLY && a->opcode != T_FMA))
+        return unscaled;
     /* The builder orders the factors of each product by itself. */
     for (int sides = 0; sides < 4; sides++) {
         int i = sides & 1, k = sides >> 1;

@@ -6,6 +6,13 @@
 #include "ir/thread/opcode.h"
 
 enum { WORD_BYTES = 4, F32_FRACTION_BITS = 23, F32_BIAS = 127 };
+enum {
+    WORD_BITS = 32,
+    HALF_BITS = 16,
+    NIBBLE_BITS = 4,
+    BOTH_HALVES = 0x10001,
+    TF32_MASK = ~0x1fff
+};
 
 /* The last place of this f32 is 1: adding a small integer to its bits or its value is the same. */
 #define INTEGER_CARRIER 0x1.8p23F
@@ -72,7 +79,31 @@ Reg narrowed_from(const Builder *builder, Type type, Reg element);
 /* Where the 16-bit float lies that `real` was widened from; without a word if there is none. */
 Field widened_from(const Builder *builder, Type type, Reg real);
 
-/* levels.c: each gives 0 for anything but levels. */
+/* runs.c */
+
+/* `width` bits of `word`, from `bit` up. */
+typedef struct {
+    Reg word;
+    int bit, width;
+    bool is_signed;
+} Bits;
+
+/* Any i32 is at least all the bits of itself. */
+Bits bits_of(Builder *builder, Reg integer);
+/* A word with one run at the start of each half, and anything between. */
+Reg side_by_side(Builder *builder, Bits low, Bits high);
+/* The same for runs of four bits, with zeros between. */
+Reg nibbles_apart(Builder *builder, Bits low, Bits high);
+/* The element of a 4-bit type that the lowest bits of an i32 are. */
+Reg nibble_as(Builder *builder, Type type, Reg word);
+Reg bitcast_element(Builder *builder, Type to, Type from, Reg element);
+
+/* levels.c: each gives 0 for anything but levels. A pair is a word with two floats of `type`. */
+
+/* 0 unless `type` holds the number. */
+Reg constant_pair(Builder *builder, Type type, float real);
+/* 0 if an operand is. */
+Reg fma_pair(Builder *builder, Type type, Reg a, Reg b, Reg addend);
 
 /* A small integer that is a run of bits plus a constant, and perhaps less another run. */
 Reg level_to_real(Builder *builder, Reg integer);
@@ -80,6 +111,16 @@ Reg level_to_real(Builder *builder, Reg integer);
 Reg pair_of_levels(Builder *builder, Type type, Reg low, Reg high);
 /* The same, but they may have been scaled and offset by values of `type`, and are rounded. */
 Reg pair_of_scaled_levels(Builder *builder, Type type, Reg low, Reg high);
+
+/* microscaling.c */
+
+Reg float4_widen(Builder *builder, Reg nibble);
+/* Two f32 that were made so, as a pair; 0 for any others. */
+Reg pair_of_float4(Builder *builder, Type type, Reg low, Reg high);
+Reg float4_encode(Builder *builder, Reg real);
+/* From an f8e8m0 to the bits of a bf16, which holds them all; and from an f32 to one. */
+Reg power_to_bf16(Builder *builder, Reg exponent);
+Reg power_encode(Builder *builder, Reg real);
 
 /* float8.c: for targets that have no instruction for it. */
 

@@ -26,6 +26,8 @@ Reg scalar_from_storage(Builder *builder, Type type, Reg stored) {
         return with_integer(builder, T_NOT_EQUAL, stored, 0);
     if (type_is_float(type))
         return stored;
+    if (type == TYPE_U32)
+        stored = emit_unary(builder, T_ZERO_EXTEND, REG_I64, stored);
     return int_assume(builder, stored, (Facts){type_least(type), type_greatest(type), 1});
 }
 
@@ -106,18 +108,11 @@ Reg scalar_apply_rough(Builder *builder, Op op, const Reg *operands) {
                         : recipe.binary(builder, operands[0], operands[1]);
 }
 
-static Reg bitcast(Builder *builder, Type to, Type from, Reg element) {
-    Reg words[2];
-    scalar_pack(builder, from, &element, 1, words);
-    scalar_unpack(builder, to, words, 1, &element);
-    return element;
-}
-
 Reg scalar_apply(Builder *builder, Op op, Type type, Type operand_type, const Reg *operands) {
     if (op == OP_CAST)
         return cast_element(builder, type, operand_type, operands[0]);
     if (op == OP_BITCAST)
-        return bitcast(builder, type, operand_type, operands[0]);
+        return bitcast_element(builder, type, operand_type, operands[0]);
     if (op == OP_SELECT)
         return (type_is_integer(type) ? int_select : emit_select)(builder, operands[0], operands[1],
                                                                   operands[2]);

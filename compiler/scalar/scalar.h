@@ -1,7 +1,7 @@
 /* One element of an index IR value in one thread IR register, and the operations on it.
  *
  * A bool is a bool register and an f32 an f32 register. An integer of any type is its value, as
- * ir/thread/integer.h makes them. A narrower float is its bits, zero-extended in an i32. */
+ * ir/thread/integer.h makes them. Any other float is its bits, zero-extended in an i32. */
 #ifndef DFC_COMPILER_SCALAR_SCALAR_H
 #define DFC_COMPILER_SCALAR_SCALAR_H
 
@@ -43,8 +43,9 @@ typedef struct {
     Reg start, end;
 } Extent;
 
-/* Adds `element` to the `type` at a global address, atomically, where `condition` holds. A byte
- * takes a compare-and-swap loop on the word around it, or on itself if that word leaves the tensor.
+/* Adds `element` to the `type` at a global address, atomically, where `condition` holds. A narrow
+ * integer takes a compare-and-swap loop on the word around it, or on itself if that word leaves the
+ * tensor.
  */
 void scalar_add_atomically(Builder *builder, Type type, Reg condition, Reg address, Reg element,
                            Extent tensor);

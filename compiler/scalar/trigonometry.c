@@ -1,8 +1,6 @@
 /* Sine and cosine: the angle is reduced by whole quarter turns, and a polynomial does the rest. */
 #include "compiler/scalar/real.h"
 
-enum { WORD_BITS = 32 };
-
 /* From here on, three f32 do not hold enough digits of pi. */
 #define LARGE_ANGLE 0x1p17F
 

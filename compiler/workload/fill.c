@@ -1,5 +1,7 @@
 #include "compiler/workload/fill.h"
 
+#include "ir/index/build.h"
+
 #include <math.h>
 
 bool formula_is_zero(const Value *formula) {
@@ -119,6 +121,8 @@ static void search_uses(UseSearch *search) {
             note_subscripts(search, value->ref, value->operands);
             continue;
         }
+        if (list_subscript(value))
+            note_steering(search, list_subscript(value), value->ref);
         for (int j = 0; j < value->operand_count; j++)
             search->derived[i] |= search->derived[value->operands[j]->id];
     }
@@ -135,16 +139,14 @@ static void search_uses(UseSearch *search) {
 }
 
 IndexRange typical_integers(const Arguments *arguments, int tensor, Arena *arena) {
-    static const IndexRange widest[TYPE_COUNT] = {
-        [TYPE_BOOL] = {0, 2},
-        [TYPE_I8] = {INT8_MIN, INT8_MAX + 1},
-        [TYPE_U8] = {0, UINT8_MAX + 1},
-        [TYPE_I32] = {-WIDE_INTEGERS, WIDE_INTEGERS},
-        [TYPE_I64] = {-WIDE_INTEGERS, WIDE_INTEGERS},
-    };
     Type type = arguments->tensors[tensor].type;
-    if (!type_is_integer(type))
-        return widest[type];
+    if (type_is_float(type))
+        return (IndexRange){0};
+    IndexRange widest = {type_least(type),
+                         type_bytes(type) == 1 ? type_greatest(type) + 1 : WIDE_INTEGERS};
+    widest.low = widest.low < -WIDE_INTEGERS ? -WIDE_INTEGERS : widest.low;
+    if (type == TYPE_BOOL)
+        return widest;
     UseSearch search = {
         .arguments = arguments,
         .tensor = tensor,
@@ -153,7 +155,7 @@ IndexRange typical_integers(const Arguments *arguments, int tensor, Arena *arena
     };
     search_uses(&search);
     if (search.limit == INT64_MAX)
-        return widest[type];
-    bool narrow = type_bytes(type) == 1 && search.limit > widest[type].high;
-    return (IndexRange){0, narrow ? widest[type].high : search.limit};
+        return widest;
+    return (IndexRange){0, search.limit > type_greatest(type) ? type_greatest(type) + 1
+                                                              : search.limit};
 }

@@ -31,6 +31,12 @@ static int fixed_size(const Resolver *resolver, const Value *extent, int64_t len
     return fixes ? extent->ref : -1;
 }
 
+/* A file that does not tell the 8-bit floats apart has whichever the program declares. */
+static Type given_type(const NamedTensor *given, Type declared) {
+    bool is_float8 = type_is_float(declared) && type_bits(declared) == 8;
+    return given->any_float8 && is_float8 ? declared : given->tensor.type;
+}
+
 static bool take_scalar(Resolver *resolver, int index, const NamedTensor *given) {
     const Symbol *symbol = &resolver->program->symbols.items[index];
     const HostTensor *tensor = &given->tensor;
@@ -39,8 +45,7 @@ static bool take_scalar(Resolver *resolver, int index, const NamedTensor *given)
                         "`%s` has the shape %s, but a scalar has no dimensions", given->name,
                         subscripts_text(tensor->shape, tensor->rank, resolver->arena));
     HostTensor typed = *tensor;
-    if (given->any_float8 && symbol->type == TYPE_F8E5M2)
-        typed.type = TYPE_F8E5M2;
+    typed.type = given_type(given, symbol->type);
     Number number = host_tensor_get(&typed, 0);
     Number cast = type_cast(symbol->type, typed.type, number);
     if (!type_is_float(symbol->type) &&
@@ -60,7 +65,7 @@ static bool take_tensor(Resolver *resolver, int index, const NamedTensor *given)
     const HostTensor *tensor = &given->tensor;
     if (is_pinned(resolver, given->name))
         return true;
-    if (tensor->type != declared->type && !(given->any_float8 && declared->type == TYPE_F8E5M2))
+    if (given_type(given, declared->type) != declared->type)
         return diagnose_error(resolver->diagnostics, given->location,
                               "dfc converts no tensor: save it in the declared type",
                               "`%s` is %s, but the program takes %s", given->name,

@@ -10,7 +10,7 @@ typedef struct {
     const char *name;
     Location location;
     HostTensor tensor;
-    bool any_float8; /* its file does not tell the two 8-bit floats apart */
+    bool any_float8; /* its file does not tell the 8-bit floats apart */
 } NamedTensor;
 
 typedef LIST(NamedTensor) NamedTensorList;

@@ -57,18 +57,12 @@ static const Accuracy rough_accuracies[OP_COUNT] = {
 };
 
 float type_spacing(Type type, float magnitude) {
-    static const struct {
-        int fraction_bits, least_exponent;
-    } formats[TYPE_COUNT] = {
-        [TYPE_F8E4M3] = {3, -6}, [TYPE_F8E5M2] = {2, -14}, [TYPE_F16] = {10, -14},
-        [TYPE_BF16] = {7, -126}, [TYPE_F32] = {23, -126},
-    };
     if (!isfinite(magnitude))
         return 0;
     int exponent = ilogbf(fmaxf(fabsf(magnitude), FLT_MIN));
-    if (exponent < formats[type].least_exponent)
-        exponent = formats[type].least_exponent;
-    return ldexpf(1, exponent - formats[type].fraction_bits);
+    if (exponent < type_least_exponent(type))
+        exponent = type_least_exponent(type);
+    return ldexpf(1, exponent - type_fraction_bits(type));
 }
 
 float number_distance(Type type, Number a, Number b) {
@@ -125,7 +119,9 @@ static float cast_error(const Value *value, Estimate operand, Estimate result) {
     Type from = value->operands[0]->type;
     /* It stays marked as inexact, though both ends of its interval may round alike. */
     float error = isfinite(result.number.real) ? fmaxf(result.error, operand.error) : result.error;
-    bool rounded = type_is_float(from) && type_bytes(value->type) < type_bytes(from) &&
+    bool is_coarser = type_bytes(value->type) < type_bytes(from) ||
+                      type_fraction_bits(value->type) < type_fraction_bits(from);
+    bool rounded = type_is_float(from) && is_coarser &&
                    (operand.error > 0 || operand.number.real != result.number.real);
     /* Under other cuts it is another number that is rounded, up to twice as coarsely. */
     if (rounded && (value->transient || rounds_weight(value)))

@@ -126,6 +126,20 @@ static void evaluate_side(Evaluator *evaluator, const Value *value, bool conditi
         fill(out, strip.count, (Estimate){.number.integer = condition});
 }
 
+static void report_outside_list(Evaluator *evaluator, const Value *read, Strip strip) {
+    Estimate position = {0};
+    if (list_subscript(read))
+        evaluate_strip(evaluator, list_subscript(read), strip_part(strip, 0, 1), &position);
+    const char *where = list_subscript(read) ? arena_format(evaluator->arena, " at %lld,",
+                                                            (long long)position.number.integer)
+                                             : "";
+    if (evaluator_fault(evaluator, read->location,
+                        arena_format(evaluator->arena,
+                                     "this list is read%s outside its range 0 .. %d", where,
+                                     read->ref)))
+        diagnose_hint(evaluator->diagnostics, "guard the read with `where`");
+}
+
 static void compute_choice(Evaluator *evaluator, const Value *value, Strip strip, Estimate *out) {
     Estimate *conditions = operand_strips(evaluator, value)[0];
     Estimate *others = operand_strips(evaluator, value)[1];
@@ -134,6 +148,8 @@ static void compute_choice(Evaluator *evaluator, const Value *value, Strip strip
         count = conditions_agreeing(conditions + start, strip.count - start);
         Strip part = strip_part(strip, start, count);
         bool condition = conditions[start].number.integer;
+        if (value->ref && !condition && !evaluator->guessing)
+            report_outside_list(evaluator, value, part);
         evaluate_side(evaluator, value, condition, part, out + start);
         if (conditions[start].error == 0)
             continue;

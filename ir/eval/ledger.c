@@ -7,6 +7,14 @@ static const char READ_AND_ADDED[] = "is read and also gets +=";
 static const char STORED_AND_ADDED[] = "is stored and also gets +=";
 static const char SHARED[] = "is read by one task and stored by another";
 
+/* What lies between the elements of a strided tensor stays. */
+static void fill_with_zeros(const HostTensor *tensor) {
+    int64_t subscripts[MAX_RANK] = {0};
+    for (bool more = host_tensor_count(tensor) > 0; more;
+         more = host_tensor_step(tensor, tensor->rank, subscripts))
+        host_tensor_set_bits(tensor, host_tensor_offset(tensor, subscripts), 0);
+}
+
 Ledger *ledger_create(const Arguments *arguments, bool record_reads, Arena *arena) {
     const Program *program = arguments->program;
     Ledger *ledger = ARENA_NEW(arena, Ledger);
@@ -16,6 +24,8 @@ Ledger *ledger_create(const Arguments *arguments, bool record_reads, Arena *aren
     ledger->tensors = ARENA_ARRAY(arena, TensorLedger, program->tensors.count);
     for (size_t i = 0; i < program->tensors.count; i++) {
         size_t span = (size_t)host_tensor_span(&arguments->tensors[i]);
+        if (program->tensors.items[i].starts_at_zero)
+            fill_with_zeros(&ledger->results.tensors[i]);
         if (program->tensors.items[i].role != ROLE_INPUT)
             ledger->tensors[i].elements = ARENA_ARRAY(arena, ElementRecord, span);
         else if (record_reads)

@@ -32,7 +32,8 @@ typedef struct {
     int64_t task; /* the one that is running; -1 before the first */
 } Ledger;
 
-/* The results start as a copy of the arguments, which are never changed. */
+/* The results start as a copy of the arguments, which are never changed; or, for an output that
+ * gets +=, as zeros. */
 Ledger *ledger_create(const Arguments *arguments, bool record_reads, Arena *arena);
 
 /* Notes that the elements of an input at `base` plus each of the offsets were read. */

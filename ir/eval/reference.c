@@ -229,10 +229,33 @@ static void scan_parts(Run *run, const Stage *stage, IndexRange range, StateSet 
 
 /* Tasks */
 
+static void check_rooms(Evaluator *evaluator) {
+    const Program *program = evaluator->program;
+    for (size_t i = 0; i < program->indices.count; i++) {
+        const Index *index = &program->indices.items[i];
+        IndexRange range = evaluator->range[i];
+        if (!index->room || range.low == range.high)
+            continue;
+        int64_t room = evaluate_point(evaluator, index->room).number.integer;
+        if ((range.low < 0 || range.high > room) &&
+            evaluator_fault(
+                evaluator, index->location,
+                arena_format(evaluator->arena,
+                             "`%s` runs over %lld .. %lld, outside the extent %lld of the "
+                             "tensor that it subscripts",
+                             index->name, (long long)range.low, (long long)range.high,
+                             (long long)room)))
+            diagnose_hint(evaluator->diagnostics,
+                          "that extent bounds what is kept along the axis; min(..., N) gives it "
+                          "another bound");
+    }
+}
+
 static void run_task(Run *run, TaskSpace *space, int64_t task, size_t stage_count) {
     run->ledger->task = task;
     run->random = random_stream(run->options->seed, (uint64_t)task);
     task_space_enter(space, task);
+    check_rooms(run->evaluator);
     for (size_t i = 0; i < stage_count; i++) {
         const Stage *stage = &run->program->stages.items[i];
         if (stage->kind == STAGE_MAP) {

@@ -28,7 +28,7 @@ static bool may_be_negative(const Search *search, const Value *value) {
     for (int i = value->op == OP_SELECT; i < (value->bound ? 1 : value->operand_count); i++)
         any |= search->may_be_negative[value->operands[i]->id];
     if (!type_is_float(value->type))
-        return value->type != TYPE_BOOL && value->type != TYPE_U8;
+        return type_least(value->type) < 0;
     switch (value->op) {
     case OP_CONSTANT:
         return value->constant.real < 0;
@@ -147,7 +147,7 @@ static int slack_of_operand(const Search *search, const Value *value, int side, 
         return EXACT;
     switch (value->op) {
     case OP_CAST:
-        return type_is_float(value->type) ? ROUNDED : EXACT;
+        return type_is_float(value->type) && type_bits(value->type) <= 16 ? ROUNDED : EXACT;
     case OP_EQUAL:
     case OP_NOT_EQUAL:
     case OP_LESS:

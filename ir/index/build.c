@@ -250,6 +250,8 @@ static const Value *simplify(Program *program, const Value *model) {
     bool selects = model->op == OP_SELECT && model->operand_count == 3;
     if ((model->op == OP_CAST || model->op == OP_BITCAST) && first->type == model->type)
         return first;
+    if (selects && model->ref && !equals(first, 1))
+        return NULL;
     if (selects && first->op == OP_CONSTANT)
         return model->operands[first->constant.integer ? 1 : 2];
     if (selects && model->operands[1] == model->operands[2])
@@ -326,6 +328,25 @@ const Value *value_select(Program *program, const Value *condition, const Value 
                           const Value *if_false) {
     return apply(program, OP_SELECT, if_true->type, 3,
                  (const Value *[]){condition, if_true, if_false});
+}
+
+const Value *value_list_read(Program *program, const Value *subscript, int length,
+                             const Value *element) {
+    const Value *inside = value_binary(
+        program, OP_AND, value_binary(program, OP_LESS_EQUAL, value_integer(program, 0), subscript),
+        value_binary(program, OP_LESS, subscript, value_integer(program, length)));
+    const Value *operands[] = {inside, element,
+                               value_constant(program, element->type, (Number){0})};
+    return value_build(program, &(Value){.op = OP_SELECT,
+                                         .type = element->type,
+                                         .ref = length,
+                                         .operand_count = 3,
+                                         .operands = operands});
+}
+
+const Value *list_subscript(const Value *value) {
+    bool varies = value->op == OP_SELECT && value->ref && value->operands[0]->op == OP_AND;
+    return varies ? value->operands[0]->operands[1]->operands[0] : NULL;
 }
 
 const Value *value_reduce(Program *program, Op op, IndexSet axes, const Value *operand) {

@@ -27,6 +27,12 @@ const Value *value_unary(Program *program, Op op, const Value *operand);
 const Value *value_binary(Program *program, Op op, const Value *left, const Value *right);
 const Value *value_select(Program *program, const Value *condition, const Value *if_true,
                           const Value *if_false);
+/* `element`, where the subscript lies within a list of this length. Elsewhere a kernel gives 0, and
+ * the reference reports a fault. */
+const Value *value_list_read(Program *program, const Value *subscript, int length,
+                             const Value *element);
+/* The subscript of such a read, unless it is a constant; NULL for any other value. */
+const Value *list_subscript(const Value *value);
 const Value *value_reduce(Program *program, Op op, IndexSet axes, const Value *operand);
 
 /* Gives a fold's states the task indices of whatever flows into them, other states included, and

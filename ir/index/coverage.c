@@ -91,11 +91,11 @@ static bool counts_through(const Program *program, const Value *subscript, const
     return products_equal(&reached, &wanted);
 }
 
-static bool covers(const Program *program, const Stage *stage, const Statement *store) {
+bool store_covers(const Program *program, const Statement *store, IndexSet indices) {
+    if (store->kind != STATEMENT_STORE || store->guard)
+        return false;
     const Tensor *tensor = &program->tensors.items[store->tensor];
-    IndexSet unused = program->tasks | store->axes;
-    if (stage->over >= 0)
-        unused |= INDEX_BIT(stage->over);
+    IndexSet unused = indices | store->axes;
     for (int i = 0; i < tensor->rank; i++)
         if (!counts_through(program, store->subscripts[i], tensor->shape[i], &unused))
             return false;
@@ -110,15 +110,21 @@ static bool covers(const Program *program, const Stage *stage, const Statement *
     return true;
 }
 
+IndexSet stage_indices(const Program *program, const Stage *stage) {
+    return program->tasks | (stage->over >= 0 ? INDEX_BIT(stage->over) : 0);
+}
+
 void mark_fully_stored_outputs(Program *program) {
     for (size_t i = 0; i < program->stages.count; i++) {
         const Stage *stage = &program->stages.items[i];
         for (size_t k = 0; k < stage->body.count; k++) {
             const Statement *store = stage->body.items[k];
-            if (store->kind != STATEMENT_STORE || store->guard)
+            if (store->kind != STATEMENT_STORE && store->kind != STATEMENT_ADD)
                 continue;
             Tensor *tensor = &program->tensors.items[store->tensor];
-            tensor->fully_stored |= tensor->role == ROLE_OUTPUT && covers(program, stage, store);
+            tensor->fully_stored |= tensor->starts_at_zero ||
+                                    (tensor->role == ROLE_OUTPUT &&
+                                     store_covers(program, store, stage_indices(program, stage)));
         }
     }
 }

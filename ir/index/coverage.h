@@ -4,8 +4,13 @@
 
 #include "ir/index/program.h"
 
-/* Sets Tensor.fully_stored where one store without a guard covers the output. Each subscript must
- * count through its extent, as `i` and `h * G + g` do. It builds no value. */
+/* Whether a store without a guard covers its tensor, when it holds for these indices besides its
+ * own axes. Each subscript must count through its extent, as `i` and `h * G + g` do. */
+bool store_covers(const Program *program, const Statement *store, IndexSet indices);
+/* Those indices, for a statement of this stage. */
+IndexSet stage_indices(const Program *program, const Stage *stage);
+
+/* Sets Tensor.fully_stored for each output that is covered, or starts at 0. It builds no value. */
 void mark_fully_stored_outputs(Program *program);
 
 #endif

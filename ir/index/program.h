@@ -72,8 +72,10 @@ typedef enum {
     /* Elementwise from here on. */
     OP_CAST,
     OP_BITCAST,
-    OP_SELECT, /* condition, then two operands of any one type; the other side is not read */
-    OP_AND,    /* bool; the second operand is read only if it matters */
+    /* A condition, then two operands of any one type; the other side is not read. With a `ref` it
+     * reads a list of that length, and a false condition is a fault: see value_list_read. */
+    OP_SELECT,
+    OP_AND, /* bool; the second operand is read only if it matters */
     OP_OR,
     OP_NOT,
     OP_EQUAL,
@@ -176,6 +178,7 @@ typedef struct {
     bool strided;
     int align;            /* bytes */
     const Value *outside; /* a constant of the tensor's type, or NULL */
+    bool starts_at_zero;  /* an output that gets `+=` */
     bool fully_stored;    /* an output of which every call provably stores every element */
 } Tensor;
 
@@ -196,6 +199,9 @@ typedef struct {
     IndexKind kind;
     const Value *low, *high;
     int axis; /* for INDEX_CHUNK, the axis that it cuts */
+    /* A range that is not empty must lie within 0 .. `room`, which a launch knows; or NULL. Only
+     * the front end sets it, and bounded_by_rooms makes it part of the bounds. */
+    const Value *room;
 } Index;
 
 typedef struct {

@@ -39,7 +39,7 @@ bool value_suits_operands(const Value *value) {
     case OP_CAST:
         return true;
     case OP_BITCAST:
-        return type_bytes(value->type) == type_bytes(value->operands[0]->type);
+        return type_bits(value->type) == type_bits(value->operands[0]->type);
     case OP_SELECT:
         return value->operands[0]->type == TYPE_BOOL && operands_are(value, 1, value->type);
     default:

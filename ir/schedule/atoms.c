@@ -4,8 +4,6 @@ enum {
     REGISTERS = SPACE_BIT(SPACE_REGISTERS),
     SHARED = SPACE_BIT(SPACE_SHARED),
     GLOBAL = SPACE_BIT(SPACE_GLOBAL),
-    NARROW = 1U << TYPE_I8 | 1U << TYPE_U8 | 1U << TYPE_F8E4M3 | 1U << TYPE_F8E5M2 |
-             1U << TYPE_F16 | 1U << TYPE_BF16,
 };
 
 #define NEEDS(capability) .needs = offsetof(Target, capability)
@@ -20,14 +18,14 @@ static const AtomInfo atoms[ATOM_COUNT] = {
         .rate = "fma_lanes"},
     [ATOM_MMA] = {
         "mma.sync", "mma.sync", T_MMA, .threads = WARP_SIZE, .spaces = {REGISTERS, REGISTERS},
-        .types = NARROW, .depth_bytes = 32, .shape = {16, 8}, .most_columns = 8,
+        .types = FACTOR_TYPES, .depth_bytes = 32, .shape = {16, 8}, .most_columns = 8,
         .digits = {{2, 3, 4, IN_REGISTERS}, {2, 3, 4}},
         .rate = "warp_products",
         .reason = "both factors are narrow, and one is shared by several results"},
     [ATOM_WGMMA] = {
         "wgmma", "wgmma", T_GROUP_MMA, .threads = GROUP_SIZE,
         .spaces = {REGISTERS | SHARED, SHARED}, .asynchronous = true, NEEDS(group_products),
-        .types = NARROW, .depth_bytes = 32, .shape = {64, 8}, .most_columns = 256,
+        .types = FACTOR_TYPES, .depth_bytes = 32, .shape = {64, 8}, .most_columns = 256,
         .digits = {{2, 3, 4, IN_REGISTERS, 5, 6}, {2, 3, 4}}, .in_memory_order = true,
         .rate = "group_products",
         .reason = "both factors are narrow, and the tile has 64 rows for a warpgroup"},

@@ -38,7 +38,7 @@ int matrix_run(const MatrixForm *form, const int *offsets, int count, int *step)
 
 bool matrix_form(MatrixForm *form, const Fit *fit, int side, const SharedLayout *layout) {
     const Digit *bits = fit->operands[side].bits;
-    int bytes = layout->element_bytes, in_word = bytes == 1 ? 2 : 1;
+    int bytes = layout->element_bytes, in_word = __builtin_ctz(4U / (unsigned)bytes);
     Digit depth[4] = {fit->in_word[0], fit->in_word[1]};
     depth[in_word] = bits[0];
     depth[in_word + 1] = bits[1];

@@ -105,10 +105,10 @@ typedef enum {
      * scope. `mode` is an AtomicMode; it acquires and releases if `immediate` is 1, else it is
      * relaxed. */
     T_ATOMIC,
-    /* (if, address, i32 wanted, i32 expected) -> the old byte: a compare-and-swap of one byte,
-     * which touches no other. It holds a lock of the whole cubin, so it is atomic only against its
-     * like. */
-    T_SWAP_BYTE,
+    /* (if, address, i32 wanted, i32 expected) -> the old bits: a compare-and-swap of `immediate`
+     * bytes, 1 or 2, which touches no others. It holds a lock of the whole cubin, so it is atomic
+     * only against its like. */
+    T_SWAP_NARROW,
 
     /* Warps: all 32 lanes take part. */
     T_SHUFFLE, /* (i32 or f32, i32 lane) -> that lane's value; `mode` is a ShuffleMode */

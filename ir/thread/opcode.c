@@ -85,7 +85,7 @@ static const OpcodeInfo opcodes[T_OPCODE_COUNT] = {
     [T_PREFETCH] = ACTS_IF("prefetch", "l", "", ""),
     [T_DISCARD] = ACTS_IF("discard", "l", "", ""),
     [T_ATOMIC] = ACTS_IF("atomic", "lw+", "w", ""),
-    [T_SWAP_BYTE] = ACTS_IF("swap_byte", "lww", "w", ""),
+    [T_SWAP_NARROW] = ACTS_IF("swap_narrow", "lww", "w", ""),
 
     [T_SHUFFLE] = OBSERVES("shuffle", "tw", "t", "wf"),
     [T_BALLOT] = OBSERVES("ballot", "b", "w", ""),

@@ -90,8 +90,8 @@ static bool is_access(int64_t bytes, int words) {
 }
 
 static bool is_narrow_float(const Target *target, Type element) {
-    return type_is_float(element) &&
-           (type_bytes(element) == 2 || (type_bytes(element) == 1 && target->float8));
+    return element == TYPE_F16 || element == TYPE_BF16 ||
+           ((element == TYPE_F8E4M3 || element == TYPE_F8E5M2) && target->float8);
 }
 
 static RegType addend_type(Type element) {
@@ -105,7 +105,7 @@ static bool is_matrix_count(int words) {
 }
 
 static bool can_multiply(const Target *target, Type element, RegType accumulator) {
-    return accumulator == REG_F32 ? is_narrow_float(target, element)
+    return accumulator == REG_F32 ? is_narrow_float(target, element) || element == TYPE_TF32
                                   : element == TYPE_I8 || element == TYPE_U8;
 }
 
@@ -204,6 +204,8 @@ static bool details_hold(const Kernel *kernel, const Instruction *instruction) {
     case T_REDUCE_SHARED:
         return type_bytes(element) >= 4 && last == addend_type(element) &&
                (operands == 3 || (element == TYPE_F32 && (operands == 4 || operands == 6)));
+    case T_SWAP_NARROW:
+        return immediate == 1 || immediate == 2;
     case T_ATOMIC:
         return operands == (instruction->mode == ATOMIC_COMPARE_SWAP ? 4 : 3);
     case T_LOAD_MATRIX:

@@ -178,14 +178,16 @@ void emu_atomic_compare_swap(EmuThread *thread, const EmuSite *site, const EmuVa
     atomic(thread, site, operands, results, swapped);
 }
 
-void emu_swap_byte(EmuThread *thread, const EmuSite *site, const EmuValue *operands,
-                   EmuValue *results) {
+void emu_swap_narrow(EmuThread *thread, const EmuSite *site, const EmuValue *operands,
+                     EmuValue *results) {
     results[0].word = 0;
     if (!operands[0].word)
         return;
-    uint8_t *byte = destination(thread, site, operands[1].wide, 1);
-    results[0].word = *byte;
-    *byte = (uint8_t)swapped(*byte, operands + 2);
+    size_t bytes = (size_t)site->immediate;
+    uint8_t *memory = destination(thread, site, operands[1].wide, bytes);
+    memcpy(&results[0].word, memory, bytes);
+    uint32_t word = swapped(results[0].word, operands + 2);
+    memcpy(memory, &word, bytes);
 }
 
 static bool poll_word(const EmuThread *thread, const EmuSite *site, const EmuValue *operands,

@@ -32,6 +32,11 @@ typedef union {
     Floats halves[DEPTH_BYTES][2];
 } Panel;
 
+/* The tensor cores ignore the lowest 13 bits of a tf32. */
+static inline float tf32_of(uint32_t word) {
+    return (EmuValue){.word = word & ~0x1fffU}.real;
+}
+
 /* From two words of each lane, which hold the lower and the upper half of the depth. */
 static inline void read_words(Panel *panel, const EmuThread *lanes, int lower, int upper,
                               const float *values, int bits) {
@@ -51,8 +56,12 @@ static void read_fragment(Panel *panel, const EmuThread *lanes, int lower, int u
                           const EmuElement *element) {
     if (element->bytes == 1)
         read_words(panel, lanes, lower, upper, element->values, 8);
-    else
+    else if (element->bytes == 2)
         read_words(panel, lanes, lower, upper, element->values, 16);
+    for (int lane = 0; element->bytes == 4 && lane < LANES; lane++) {
+        panel->numbers[lane % QUAD][lane / QUAD] = tf32_of(lanes[lane].operands[lower].word);
+        panel->numbers[lane % QUAD + QUAD][lane / QUAD] = tf32_of(lanes[lane].operands[upper].word);
+    }
 }
 
 /* Sixteen rows, from the four operands that start at `first`. */
@@ -151,6 +160,8 @@ static inline void widen_line(float *numbers, size_t step, const uint8_t *line,
         numbers[i * step] = element->values[halves[i]];
     for (size_t i = 0; element->bytes == 1 && i < SHARED_LINE; i++)
         numbers[i * step] = element->values[line[i]];
+    for (size_t i = 0; element->bytes == 4 && i < QUAD; i++)
+        numbers[i * step] = tf32_of(halves[2 * i] | (uint32_t)halves[2 * i + 1] << 16);
 }
 
 static void read_panel(Panel *panel, ProxyRead *read, const Matrix *matrix, uint32_t index) {

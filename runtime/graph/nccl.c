@@ -46,9 +46,8 @@ static DfcStatus count_ranks(void *context, const DfcDomain *domain, int *ranks,
 
 static int run_rank(const NcclEngine *engine, DfcNodeKind kind, const DfcRank *rank) {
     /* ncclDataType_t, for the types that a schedule may add. */
-    static const int types[DFC_F32 + 1] = {
-        [DFC_I8] = 0,  [DFC_U8] = 1,  [DFC_I32] = 2, [DFC_I64] = 4,
-        [DFC_F16] = 6, [DFC_F32] = 7, [DFC_BF16] = 9};
+    static const int types[] = {[DFC_I8] = 0,  [DFC_U8] = 1,  [DFC_I32] = 2, [DFC_U32] = 3,
+                                [DFC_I64] = 4, [DFC_F16] = 6, [DFC_F32] = 7, [DFC_BF16] = 9};
     const Nccl *nccl = &engine->library;
     void *communicator = engine->options->communicators[rank->domain->device];
     if (kind == DFC_NODE_ALL_GATHER)

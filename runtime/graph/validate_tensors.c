@@ -150,8 +150,12 @@ static DfcStatus check_pair(const Trial *trial, const ScheduledNode *node) {
                     "the %s does not match: '%s' is %s, but '%s' is %s",
                     from->type != to->type ? "type" : "shape", strings + from->name,
                     strings + from->declaration, strings + to->name, strings + to->declaration);
+    enum { /* those that NCCL adds */
+           ADDED_TYPES = 1U << DFC_I8 | 1U << DFC_U8 | 1U << DFC_I32 | 1U << DFC_U32 |
+                         1U << DFC_I64 | 1U << DFC_F16 | 1U << DFC_BF16 | 1U << DFC_F32
+    };
     bool adds = node->kind == DFC_NODE_ALL_REDUCE || node->kind == DFC_NODE_REDUCE_SCATTER;
-    if (adds && (from->type == DFC_BOOL || from->type == DFC_F8E4M3 || from->type == DFC_F8E5M2))
+    if (adds && !(ADDED_TYPES & 1U << from->type))
         return FAIL(trial->error, DFC_ERROR_GRAPH, "it cannot add the type %s",
                     dfc_type_name(from->type));
     return DFC_OK;

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from .program import Extent, Index, Load, Program, subscripted
+from .program import BITS, Extent, Index, Load, Program, subscripted
 
 MOST_DIMENSIONS = 8
 
@@ -25,6 +25,10 @@ class Access:
         outside = self.program.draws.weighted({0: 3, 1: 1}) if self.overhangs else None
         name = self.program.tensor(section, type, self.extents, outside)
         return subscripted(name, self.subscripts or ["0"])
+
+    def declare_sum(self, type: str) -> str:
+        """The target of a `+=`. An output starts at 0."""
+        return self.declare(self.program.draws.weighted({"inouts": 2, "outputs": 1}), type)
 
     def declare_strands(self, section: str, type: str) -> list[str]:
         """Mostly one access; or several, whose elements alternate in the last dimension."""
@@ -184,3 +188,17 @@ def load(program: Program, type: str, indices: Sequence[Index]) -> str:
             text = f"where({indices[-1].position} % 4 == {number}, {other}, {text})"
     program.loads.append(Load(type, frozenset(indices), text))
     return text
+
+
+def unpacked(program: Program, type: str, indices: Sequence[Index]) -> str:
+    """Values of `type` along the last index, in rows of another type, behind a header."""
+    draws, along = program.draws, indices[-1]
+    with draws.part("unpack"):
+        holder = draws.weighted({"u8": 4, "i32": 1, "u16": 1})
+        access = arrange(program, indices[:-1][: MOST_DIMENSIONS - 1], ANY_STYLE)
+        header = draws.weighted({0: 4, 1: 1, 2: 1, 16: 1})
+        elements = -(-along.room.value * BITS[type] // BITS[holder])
+        access.add(str(header), header + max(elements, 1) + draws.pick([0, -elements % 16]))
+        outside = 0 if access.overhangs else None
+        name = program.tensor("inputs", holder, access.extents, outside, dense=True)
+    return f"unpack({type}, {subscripted(name, access.subscripts)}, {along.position})"

@@ -98,14 +98,14 @@ def add_across_tasks(scope: Scope, value: Named) -> None:
     kept = [task for task in program.tasks if scope.draws.chance(0.25)]
     styles = ANY_STYLE if scope.draws.chance(0.2) else PLAIN
     type = scope.draws.weighted(ADDED_TYPES)
-    target = arrange(program, [*kept, *scope.axes], styles).declare("inouts", type)
+    target = arrange(program, [*kept, *scope.axes], styles).declare_sum(type)
     scope.lines.append(f"{target} += {term(scope, value)}{guard(scope)}")
 
 
 def scatter_add(scope: Scope, value: Named) -> None:
     scope = some_axes(scope, *value.axes)
     access = arrange(scope.program, scope.indices, {plain: 1, gathered: 3})
-    target = access.declare("inouts", scope.draws.weighted(ADDED_TYPES))
+    target = access.declare_sum(scope.draws.weighted(ADDED_TYPES))
     scope.lines.append(f"{target} += {term(scope, value)}{guard(scope)}")
 
 

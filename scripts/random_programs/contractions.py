@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
-from .accesses import in_memory, load
+from .accesses import in_memory, load, unpacked
 from .program import FLOATS, Extent, Index, volume
 from .scope import Scope
 
 NARROW_FLOATS = {"bf16": 6, "f16": 4, "f8e4m3": 1.5, "f8e5m2": 1}
-NARROW = NARROW_FLOATS | {"i8": 1.5, "u8": 1}
+NARROW = NARROW_FLOATS | {"i8": 1.5, "u8": 1, "tf32": 1}
 TYPICAL_PRODUCT = {"i8": 4096, "u8": 16384}
 
 Real = Callable[[Scope], str]
@@ -16,6 +16,8 @@ Real = Callable[[Scope], str]
 def factor(scope: Scope, type: str, indices: Sequence[Index], real: Real) -> str:
     program, draws = scope.program, scope.draws
     with draws.part("factor"):
+        if type == "tf32":
+            return f"tf32({load(program, 'f32', indices)})"
         forms = {
             "loaded": 40 if program.large else 12,
             "converted": 1.5,
@@ -23,7 +25,12 @@ def factor(scope: Scope, type: str, indices: Sequence[Index], real: Real) -> str
             "unpacked": 0.7,
         }
         if type in NARROW_FLOATS:
-            forms |= {"packed": 4, "scaled": 1.2, "computed": 2.5 * (scope.depth > 0)}
+            forms |= {
+                "packed": 4,
+                "microscaled": 1.5,
+                "scaled": 1.2,
+                "computed": 2.5 * (scope.depth > 0),
+            }
         form = draws.weighted(forms)
         if form == "loaded":
             return load(program, type, indices)
@@ -39,6 +46,9 @@ def factor(scope: Scope, type: str, indices: Sequence[Index], real: Real) -> str
             return f"{type}(({level}) / 4)" if type in FLOATS else f"{type}({level})"
         if form == "packed":
             return packed(scope, type, indices)
+        if form == "microscaled":
+            scale = load(program, "f8e8m0", [*indices[:-1], quotient(indices[-1], 32)])
+            return f"{type}({unpacked(program, 'f4e2m1', indices)} * {scale})"
         if form == "scaled":
             scale = load(program, draws.pick(["f32", "f16"]), indices[:-1])
             return f"{type}({load(program, 'i8', indices)} * {scale} / 64)"

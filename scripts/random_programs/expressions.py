@@ -3,7 +3,7 @@
 
 from collections.abc import Callable
 
-from .accesses import load
+from .accesses import load, unpacked
 from .contractions import contraction
 from .extremes import extreme_function, stretched
 from .program import FLOATS, INTEGERS, Index, volume
@@ -19,6 +19,7 @@ RARE_FORMS = ["exp(min(R, 2))", "exp2(-abs(R))", "log(1 + abs(R))", "log2(2 + ab
 RARE_FORMS += ["log1p(abs(R))", "sqrt(1 + abs(R))", "rsqrt(1 + abs(R))", "pow(1 + abs(E), 0.7)"]
 RARE_FORMS += ["sin(R)", "cos(R)", "floor(E)", "ceil(E)", "round(E)", "f8e4m3(E)", "f8e5m2(E)"]
 RARE_FORMS += ["(E // 0.5)", "(E % 0.5)", "bitcast(f32, i32(bitcast(i32, f32(E)) & -4096))"]
+RARE_FORMS += ["f4e2m1(E)", "tf32(R)", "min(f8e8m0(E), 4)", "bitcast(f4e2m1, I + 1)"]
 INTEGER_FORMS = {"(I + I)": 4, "(I - I)": 2, "(I % 100 * I)": 2, "where(T, I, I)": 2}
 INTEGER_FORMS |= dict.fromkeys(["(I // 3)", "(I // 8)", "(I % 16)", "(I % -5)", "(I // I)"], 1)
 INTEGER_FORMS |= dict.fromkeys(["(I % I)", "(I >> 2)", "(I << (I & 3))", "(I & I)", "(I | I)"], 1)
@@ -26,6 +27,7 @@ INTEGER_FORMS |= dict.fromkeys(["(I ^ I)", "max(I, I)", "min(I, I)", "abs(I)", "
 INTEGER_FORMS |= dict.fromkeys(["i8(I)", "u8(I)", "i32(T)", "i8(E * 64)", "i32(E * 8)"], 1)
 INTEGER_FORMS |= {"(bitcast(i32, f32(E)) >> 20)": 1, "bitcast(u8, f8e4m3(E))": 1}
 INTEGER_FORMS |= {"(I % 9999 * 3000000007 % 1009)": 1, "(i32(I % 9999 * 5000011) >> 22)": 1}
+INTEGER_FORMS |= dict.fromkeys(["i4(I)", "u4(E * 8)", "bitcast(i16, I * 77)", "(u32(I) >> 24)"], 1)
 TRUTH_FORMS = {"(E > 0)": 3, "(I < I)": 3, "(I % 3 == 0)": 2, "(I != I)": 1, "(E <= E)": 1}
 TRUTH_FORMS |= {"(T and T)": 1, "(T or T)": 1, "(not T)": 1}
 
@@ -170,7 +172,11 @@ def integer(scope: Scope) -> str:
     program, draws = scope.program, scope.draws
     with draws.part("integer"):
         kinds = common_kinds(scope, False) | {"index": 2 * bool(scope.indices)}
+        kinds["unpack"] = 0.4 * bool(scope.indices)
         match draws.weighted(kinds | {"position": kinds["reduction"] / 2}):
+            case "unpack":
+                type = draws.pick(["u4", "i4", "i8", "u16", "i16"])
+                return unpacked(program, type, scope.indices)
             case "load":
                 return load(program, draws.weighted(INTEGERS), scope.some_indices())
             case "named":

@@ -54,6 +54,13 @@ def loaded_ends(program: Program, name: str, length: int, parent: Index) -> Inde
     return Index(name, low, high, program.extent(length), length, parent=parent, loaded=True)
 
 
+def capped_length(program: Program, name: str, length: int, parent: Index) -> Index:
+    """A state may have it, since it has a bound."""
+    room = program.extent(length)
+    high = f"min({per_task(program, parent, length + 3)}, {room.text})"
+    return Index(name, "0", high, room, length, parent=parent)
+
+
 def loaded_window(program: Program, name: str, length: int, parent: Index) -> Index:
     """Its bounds are loaded, and its length is not."""
     low = per_task(program, parent, 19)
@@ -142,7 +149,7 @@ def new_index(
         name = program.fresh("i" if section == "tasks" else "a")
         parents = [task for task in reversed(program.tasks) if loaded or not task.loaded]
         if draws.chance(ragged if parents else 0):
-            kinds = (LOADED if loaded else {loaded_window: 3}) | COMPUTED
+            kinds = (LOADED if loaded else {loaded_window: 3, capped_length: 3}) | COMPUTED
             index = draws.weighted(kinds)(program, name, length, draws.pick(parents))
         else:
             index = draws.weighted(RANGES)(program, name, length)

@@ -10,9 +10,11 @@ from math import prod
 from .draws import Draws
 
 BYTES = {"f32": 4, "bf16": 2, "f16": 2, "f8e4m3": 1, "f8e5m2": 1}
-BYTES |= {"i32": 4, "i64": 8, "i8": 1, "u8": 1, "bool": 1}
+BYTES |= {"i32": 4, "i64": 8, "i8": 1, "u8": 1, "bool": 1, "i16": 2, "u16": 2, "u32": 4}
+BYTES |= {"f8e8m0": 1}
+BITS = {type: 8 * size for type, size in BYTES.items()} | {"i4": 4, "u4": 4, "f4e2m1": 4}
 FLOATS = {"f32": 8, "bf16": 3, "f16": 3, "f8e4m3": 1, "f8e5m2": 1}
-INTEGERS = {"i32": 4, "i64": 2, "i8": 1, "u8": 1}
+INTEGERS = {"i32": 4, "i64": 2, "i8": 1, "u8": 1, "i16": 0.4, "u16": 0.4, "u32": 0.4}
 SECTIONS = ["consts", "inputs", "outputs", "inouts", "assume", "tasks", "axes", "stages"]
 SECTIONS += ["workload", "schedule"]
 
@@ -129,13 +131,18 @@ class Program:
         return name
 
     def tensor(
-        self, section: str, type: str, extents: Sequence[Extent], outside: int | None = None
+        self,
+        section: str,
+        type: str,
+        extents: Sequence[Extent],
+        outside: int | None = None,
+        dense: bool = False,
     ) -> str:
         name = self.fresh({"inputs": "x", "outputs": "y", "inouts": "z"}[section])
         shape = [extent.text for extent in extents] or ["1"]
         self.shapes += shape
         details = [] if outside is None else [f"outside: {outside}"]
-        for _ in self.draws.several("strides", 0.15 * self.oddness * bool(extents)):
+        for _ in self.draws.several("strides", 0.15 * self.oddness * bool(extents and not dense)):
             details.append(f"strides: [{', '.join(self._strides(extents))}]")
         for _ in self.draws.several("align", 0.08 * self.oddness):
             details.append(f"align: {self.draws.pick([1, 2, 4, 32]) * BYTES[type]}")

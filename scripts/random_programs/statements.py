@@ -8,7 +8,7 @@ from .extremes import extreme_function, extreme_reduction, overflowing_sum
 from .program import FLOATS, INTEGERS, volume
 from .scope import Named, Scope
 
-ADDED_TYPES = {"f32": 3, "i32": 2, "i64": 1, "u8": 0.5}
+ADDED_TYPES = {"f32": 3, "i32": 2, "i64": 1, "u8": 0.5, "i16": 0.3, "u32": 0.3}
 FEW_POINTS = 32
 
 
@@ -98,7 +98,7 @@ def add(scope: Scope) -> None:
     type = scope.draws.weighted(ADDED_TYPES)
     scope = with_axes(scope)
     tasks = [task for task in scope.program.tasks if not scope.draws.chance(0.3)]
-    target = arrange(scope.program, [*tasks, *scope.axes], ANY_STYLE).declare("inouts", type)
+    target = arrange(scope.program, [*tasks, *scope.axes], ANY_STYLE).declare_sum(type)
     scope.lines.append(f"{target} += {value(scope, type == 'f32')}{guard(scope)}")
 
 

@@ -16,6 +16,6 @@ stages:
       state:
         total[j]: 0
       body: |
-        total[j] = total[j] + sum(k: x[j, k])
+        total[j] = total[j] + sum(k: x[i, k] * j)
   - finalize: |
-      y[j] = total[j]
+      y[i] = sum(j: total[j])

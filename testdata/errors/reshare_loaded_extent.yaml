@@ -13,7 +13,7 @@ stages:
   - map:
       over: k
       body: |
-        s[k] = x[i, k]
+        s[k] = x[i, k % K]
   - reshare: [s]
   - map: |
       y[i] = sum(k: s[k])

@@ -29,6 +29,7 @@ workload: {gain: 1}
 """
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 NUMPY_TYPES = ["bool", "int8", "uint8", "int32", "int64", "float16", "float32"]
+NUMPY_TYPES += ["int16", "uint16", "uint32"]
 
 
 def copy(dfc, *options, status=0):
@@ -179,7 +180,7 @@ def test_a_truncated_file_is_named(dfc, contents):
         (with_header({"x": ENTRY | {"shape": [1] * 9}}), "at most 8 dimensions"),
         (with_header({"x": ENTRY | {"data_offsets": [-4, 20]}}), "do not match"),
         (with_header({"x": ENTRY | {"dtype": None}}), "needs a dtype"),
-        (with_header({"x": ENTRY | {"dtype": "U32"}}), "`x` has the type U32"),
+        (with_header({"x": ENTRY | {"dtype": "U64"}}), "`x` has the type U64"),
         (with_header({"x": ENTRY, "y": ENTRY}), "`y` overlaps"),
         (with_header({"x": ENTRY, "y": ENTRY}, bytes(48)), "`y` overlaps"),
         (with_header({"x": ENTRY | {"data_offsets": [20, 44]}, "y": ENTRY}, bytes(48)), "overlaps"),

@@ -58,7 +58,10 @@ def test_pytorch_on_its_current_stream_from_two_threads(dfc):
         list(pool.map(work, [[9000, 0, 17], [1, 4097]]))
 
 
-@pytest.mark.parametrize("type", ["bool", "i8", "u8", "i64", "f8e4m3", "f8e5m2", "f16", "bf16"])
+@pytest.mark.parametrize(
+    "type",
+    ["bool", "i8", "u8", "i16", "u16", "u32", "i64", "f8e4m3", "f8e5m2", "f8e8m0", "f16", "bf16"],
+)
 def test_each_type_in_and_out(dfc, tmp_path, type):
     program = tmp_path / "copy.yaml"
     program.write_text(SCALE.read_text().replace("f32[", f"{type}[").replace(" * factor", ""))

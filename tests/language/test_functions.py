@@ -100,6 +100,7 @@ def test_the_library_keeps_its_own_calls(dfc):
 
 
 def test_consts_that_are_lists(dfc, device):
+    """A read outside a list is a fault, for which a kernel gives 0."""
     codes, squares = [0, -0.0, 0.5, -1.5, 6, np.inf, 1e-6], [n * n - 2**40 for n in range(256)]
     program = dfc.write(f"""
         dfc: 1

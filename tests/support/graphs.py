@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from types import SimpleNamespace
 
 from harness import ROOT, edited
 
@@ -44,3 +45,11 @@ def on_the_host(dfc, case):
     step = {"use": "inner.yaml", "on": "host", "define": case.defines}
     graph = {"homes": dict.fromkeys(strided, "host"), "steps": [step]}
     return dfc.write(f"{outer}graph: {json.dumps(graph)}\n")
+
+
+def run_anywhere(dfc, where, text, inputs):
+    """The results of a program on a device, or as a graph's step on the "host"."""
+    if where != "host":
+        return dfc.run(dfc.write(text), device=where, inputs=inputs)
+    graph = on_the_host(dfc, SimpleNamespace(text=text, defines={}))
+    return dfc.run(graph, device="emu", inputs=inputs)

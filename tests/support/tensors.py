@@ -12,7 +12,10 @@ TYPES = {
     "bool": ("BOOL", np.bool_),
     "i8": ("I8", np.int8),
     "u8": ("U8", np.uint8),
+    "i16": ("I16", np.int16),
+    "u16": ("U16", np.uint16),
     "i32": ("I32", np.int32),
+    "u32": ("U32", np.uint32),
     "i64": ("I64", np.int64),
     "f16": ("F16", np.float16),
     "f32": ("F32", np.float32),
@@ -20,6 +23,7 @@ TYPES = {
     "bf16": ("BF16", np.uint16),
     "f8e4m3": ("F8_E4M3", np.uint8),
     "f8e5m2": ("F8_E5M2", np.uint8),
+    "f8e8m0": ("F8_E8M0", np.uint8),
 }
 
 
@@ -43,6 +47,7 @@ NUMBERS = {
     "f8e4m3": list_numbers(4, 3, 0x7F),
     "f8e5m2": list_numbers(5, 2, 0x7C),
 }
+POWERS = np.append(np.exp2(np.arange(-127.0, 128)), np.nan)  # f8e8m0 has no sign
 
 
 def nearest_codes(type_name, values):
@@ -67,6 +72,9 @@ class Tensor:
     def of(cls, type_name, values):
         if type_name in NUMBERS:
             values = nearest_codes(type_name, np.asarray(values, np.float64))
+        if type_name == "f8e8m0":
+            nearest = np.searchsorted(1.5 * POWERS[:-2], np.abs(values), side="right")
+            values = np.where(np.isnan(values), 255, nearest)
         with np.errstate(over="ignore"):
             return cls(type_name, np.asarray(values).astype(TYPES[type_name][1]))
 
@@ -75,6 +83,8 @@ class Tensor:
         """As float64, int64 or bool."""
         if self.type in NUMBERS:
             return np.concatenate([NUMBERS[self.type], -NUMBERS[self.type]])[self.bits]
+        if self.type == "f8e8m0":
+            return POWERS[self.bits]
         wide = {"f": np.float64, "b": np.bool_}.get(self.bits.dtype.kind, np.int64)
         with np.errstate(invalid="ignore"):  # a signalling NaN
             return self.bits.astype(wide)

@@ -15,7 +15,7 @@ static const Type narrow_floats[] = {TYPE_F8E4M3, TYPE_F8E5M2, TYPE_F16, TYPE_BF
 
 static void add_index(Program *program, const char *name, IndexKind kind, const Value *high) {
     LIST_PUSH(program->arena, program->indices,
-              (Index){name, NOWHERE, kind, value_integer(program, 0), high, RAGGED});
+              (Index){name, NOWHERE, kind, value_integer(program, 0), high, .axis = RAGGED});
 }
 
 /* A task index b, an axis t that runs up to b, an axis d, and a chunk of t. */

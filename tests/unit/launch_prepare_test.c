@@ -270,7 +270,7 @@ static void test_every_operation_means_what_the_compiler_means(void **state) {
         assert_string_equal(dfc_type_name(metadata_type(from)), type_name(from));
         for (Type to = 0; to < TYPE_COUNT; to++) {
             compare_with_compiler(OP_CAST, to, from, &random);
-            if (type_bytes(to) == type_bytes(from))
+            if (type_bits(to) == type_bits(from))
                 compare_with_compiler(OP_BITCAST, to, from, &random);
         }
     }

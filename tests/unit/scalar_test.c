@@ -70,12 +70,19 @@ static uint64_t circuit_run(Circuit *circuit, uint64_t left, uint64_t right) {
 static bool same_number(Type type, uint64_t bits, Number expected) {
     if (type_is_float(type) && isnan(expected.real))
         return isnan(type_decode(type, bits).real);
-    return bits == type_encode(type, expected);
+    /* An i4 fills its byte with its sign. */
+    return bits == type_encode(type == TYPE_I4 ? TYPE_I8 : type, expected);
+}
+
+/* No tf32 has any of its lowest 13 bits set. */
+static uint64_t held_as(Type type, uint64_t bits) {
+    return type == TYPE_TF32 ? bits >> 13 << 13 : bits;
 }
 
 /* A tolerance is relative. tests/language/test_accuracy.py holds each function to its own. */
 static void circuit_check(Circuit *circuit, uint64_t left, uint64_t right, double tolerance) {
     Type from = circuit->operand.type, to = circuit->value.type;
+    left = held_as(from, left);
     Number expected =
         op_evaluate(&circuit->value, (Number[]){type_decode(from, left), type_decode(from, right)});
     uint64_t bits = circuit_run(circuit, left, right);
@@ -122,7 +129,7 @@ static void casts_are_exact(void **state) {
             check_conversion(target_names[0], OP_CAST, to, from);
             if (type_bytes(from) == 1 || (type_bytes(to) == 1 && type_is_float(to)))
                 check_conversion(target_names[1], OP_CAST, to, from);
-            if (type_bytes(to) == type_bytes(from))
+            if (type_bits(to) == type_bits(from))
                 check_conversion(target_names[0], OP_BITCAST, to, from);
         }
 }
@@ -194,6 +201,8 @@ static void check_random_packing(uint64_t random, Type to, Type from) {
         else
             conditions[i - MOST_WORDS] = bench_input(bench, REG_BOOL);
     }
+    for (int i = 0; i < MOST_WORDS; i++)
+        bench->arguments[i] = (int64_t)held_as(from, (uint64_t)bench->arguments[i]);
     for (size_t i = 0; i < sizeof memory; i++)
         memory[i] = (uint8_t)(bench->arguments[i / 4] >> (i % 4 * 8));
     scalar_unpack(builder, from, words, MOST_ELEMENTS, elements);
@@ -233,7 +242,7 @@ static void check_random_packing(uint64_t random, Type to, Type from) {
 
 static void packing_keeps_every_element(void **state) {
     (void)state;
-    for (uint64_t seed = 0; seed < (uint64_t)100 * TYPE_COUNT * TYPE_COUNT; seed++)
+    for (uint64_t seed = 0; seed < (uint64_t)40 * TYPE_COUNT * TYPE_COUNT; seed++)
         check_random_packing(seed << 32, seed % TYPE_COUNT, seed / TYPE_COUNT % TYPE_COUNT);
 }
 
@@ -254,7 +263,7 @@ static int conversion_cost(Type to, Type from) {
 
 static void conversions_of_words_are_short(void **state) {
     (void)state;
-    for (Type type = TYPE_I8; type < TYPE_COUNT; type++)
+    for (Type type = TYPE_I8; type < ARGUMENT_TYPE_COUNT; type++)
         if (type != TYPE_I64)
             assert_int_equal(conversion_cost(type, type), 0);
     assert_int_equal(conversion_cost(TYPE_F32, TYPE_BF16), 1);

@@ -7,11 +7,12 @@
 
 enum { MAGIC_BYTES = sizeof NPY_MAGIC - 1, LATEST_VERSION = 3, DATA_ALIGN = 64 };
 
-/* NumPy lacks three of the floats, and holds them as raw bytes of type V. */
-static const char *const type_codes[TYPE_COUNT] = {
+/* NumPy lacks four of the floats, and holds them as raw bytes of type V. */
+static const char *const type_codes[ARGUMENT_TYPE_COUNT] = {
     [TYPE_BOOL] = "b1", [TYPE_I8] = "i1",     [TYPE_U8] = "u1",     [TYPE_I32] = "i4",
     [TYPE_I64] = "i8",  [TYPE_F8E4M3] = "V1", [TYPE_F8E5M2] = "V1", [TYPE_F16] = "f2",
-    [TYPE_BF16] = "V2", [TYPE_F32] = "f4",
+    [TYPE_BF16] = "V2", [TYPE_F32] = "f4",    [TYPE_I16] = "i2",    [TYPE_U16] = "u2",
+    [TYPE_U32] = "u4",  [TYPE_F8E8M0] = "V1",
 };
 
 /* What follows a key and its colon; "" if the key is not there. */
@@ -32,9 +33,9 @@ static bool read_type(const TensorReader *reader, StoredTensor *stored, const ch
         *type = stored->is_double ? TYPE_F32 : TYPE_F8E5M2;
         return true;
     }
-    while (*type < TYPE_COUNT && strcmp(type_codes[*type], code))
+    while (*type < ARGUMENT_TYPE_COUNT && strcmp(type_codes[*type], code))
         ++*type;
-    return *type < TYPE_COUNT ||
+    return *type < ARGUMENT_TYPE_COUNT ||
            reader_reject_type(reader, stored->named.name, *value == '[' ? "record" : description);
 }
 

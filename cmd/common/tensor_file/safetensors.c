@@ -4,18 +4,20 @@
 #include <jansson.h>
 #include <string.h>
 
-static const char *const type_codes[TYPE_COUNT] = {
+static const char *const type_codes[ARGUMENT_TYPE_COUNT] = {
     [TYPE_BOOL] = "BOOL", [TYPE_I8] = "I8",          [TYPE_U8] = "U8",          [TYPE_I32] = "I32",
     [TYPE_I64] = "I64",   [TYPE_F8E4M3] = "F8_E4M3", [TYPE_F8E5M2] = "F8_E5M2", [TYPE_F16] = "F16",
-    [TYPE_BF16] = "BF16", [TYPE_F32] = "F32",
+    [TYPE_BF16] = "BF16", [TYPE_F32] = "F32",        [TYPE_I16] = "I16",        [TYPE_U16] = "U16",
+    [TYPE_U32] = "U32",   [TYPE_F8E8M0] = "F8_E8M0",
 };
 
 static bool read_type(const TensorReader *reader, StoredTensor *stored, const char *code) {
     Type *type = &stored->named.tensor.type;
     stored->is_double = !strcmp(code, "F64");
-    while (*type < TYPE_COUNT && strcmp(type_codes[*type], stored->is_double ? "F32" : code))
+    while (*type < ARGUMENT_TYPE_COUNT &&
+           strcmp(type_codes[*type], stored->is_double ? "F32" : code))
         ++*type;
-    return *type < TYPE_COUNT || reader_reject_type(reader, stored->named.name, code);
+    return *type < ARGUMENT_TYPE_COUNT || reader_reject_type(reader, stored->named.name, code);
 }
 
 typedef LIST(Bytes) Claims;

@@ -4,6 +4,7 @@
 
 #include "compiler/front/laws/probe.h"
 #include "compiler/front/limit.h"
+#include "ir/eval/estimate.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -56,14 +57,14 @@ typedef struct {
 /* Laws hold to the rounding of the narrowest cast, with room for a guard such as `n + 1e-4`. */
 static double find_tolerance(const Program *program) {
     static const double by_bytes[] = {[1] = 0.15, [2] = 0.02, [4] = 0.002};
-    int bytes = 4;
+    double tolerance = by_bytes[4];
     for (size_t i = 0; i < program->values.count; i++) {
         const Value *value = program->values.items[i];
-        if (value->op == OP_CAST && value->transient && type_is_float(value->type) &&
-            type_bytes(value->type) < bytes)
-            bytes = type_bytes(value->type);
+        if (value->op == OP_CAST && value->transient && type_is_float(value->type))
+            tolerance = fmax(tolerance, fmax(by_bytes[type_bytes(value->type)],
+                                             0.6 * type_spacing(value->type, 1)));
     }
-    return by_bytes[bytes];
+    return tolerance;
 }
 
 static bool same(const Trial *trial, Type type, Number a, Number b) {

@@ -2,6 +2,7 @@
 #include "compiler/search/nests/additions.h"
 
 #include "compiler/search/work/bins.h"
+#include "ir/index/coverage.h"
 
 #include <math.h>
 
@@ -41,7 +42,10 @@ bool adds_once(const Program *program, const Statement *addition, IndexSet indic
 }
 
 static const Value *plus_old(Program *program, const Statement *statement, const Value *term) {
-    const Value *old = value_load(program, statement->tensor, statement->subscripts);
+    const Tensor *target = &program->tensors.items[statement->tensor];
+    const Value *old = target->starts_at_zero
+                           ? zero_of(program, target->type)
+                           : value_load(program, statement->tensor, statement->subscripts);
     return value_cast(program, old->type,
                       value_binary(program, OP_ADD, widened(program, old), term));
 }
@@ -150,4 +154,38 @@ void spread_additions(Draft *draft) {
         if (copies >= 2)
             spread(draft, i, (int64_t)exp2(floor(log2(copies))));
     }
+}
+
+static bool is_covered(const Draft *draft, int tensor) {
+    const Program *program = draft->program;
+    for (const Stage *stage = program->stages.items;
+         stage < program->stages.items + program->stages.count; stage++) {
+        IndexSet indices =
+            &stage->body == loose_statements(draft) ? 0 : stage_indices(program, stage);
+        for (size_t i = 0; i < stage->body.count; i++)
+            if (stage->body.items[i]->tensor == tensor &&
+                store_covers(program, stage->body.items[i], indices))
+                return true;
+    }
+    return false;
+}
+
+StatementList zero_outputs(Draft *draft) {
+    Program *program = draft->program;
+    StatementList zeroings = {0};
+    draft->added = &zeroings;
+    for (int tensor = 0; !is_temporary(draft, tensor); tensor++) {
+        const Tensor *output = &program->tensors.items[tensor];
+        if (!output->starts_at_zero || is_covered(draft, tensor))
+            continue;
+        const Value *points[MAX_RANK];
+        IndexSet axes = 0;
+        if (add_axes_of(draft, tensor, points, &axes))
+            add_store(draft, tensor, points, axes, zero_of(program, output->type))->location =
+                output->location;
+        else
+            draft->is_full = true;
+    }
+    draft->added = NULL;
+    return zeroings;
 }

@@ -2,6 +2,7 @@
  * gives each group tasks of its own. */
 #include "compiler/search/loops/loops.h"
 #include "compiler/search/nests/edges.h"
+#include "compiler/search/nests/rewrites.h"
 #include "runtime/metadata.h"
 
 /* With more, a nest would run out of registers, and its code out of the instruction cache. */
@@ -16,6 +17,7 @@ typedef struct {
     const Value *on_fma; /* a matrix product, which takes most of the registers; or NULL */
     ValueList roots, loads;
     bool *writes; /* by tensor */
+    bool zeroes;  /* an output, before all else that writes it */
     int level;    /* it follows all groups of a lower level */
 } Group;
 
@@ -140,6 +142,7 @@ static int lag_of(const Draft *draft, const Group *earlier, const Group *later,
                   bool orders_inouts) {
     const Statement *store = earlier->statements.count ? earlier->statements.items[0] : NULL;
     if (feeds(draft, earlier, later) ||
+        (store && earlier->zeroes && later->writes[store->tensor]) ||
         (store && store->kind == STATEMENT_STORE && adds_to_temporary(draft, later, store->tensor)))
         return 1;
     if (!orders_inouts || !is_overwritten(draft, earlier, later, false))
@@ -228,13 +231,17 @@ static GroupList merge_levels(const Draft *draft, GroupList single) {
 }
 
 /* Empty if there would be too many levels. */
-static GroupList group_statements(const Draft *draft) {
+static GroupList group_statements(const Draft *draft, StatementList zeroings) {
     const StatementList *loose = loose_statements(draft);
     GroupList groups = {0};
     if (draft->program->stages.count > 1)
         LIST_PUSH(draft->program->arena, groups, written_group(draft));
     for (size_t i = 0; i < loose->count; i++)
         LIST_PUSH(draft->program->arena, groups, group_of(draft, loose->items[i]));
+    for (size_t i = 0; i < zeroings.count; i++) {
+        LIST_PUSH(draft->program->arena, groups, group_of(draft, zeroings.items[i]));
+        groups.items[groups.count - 1].zeroes = true;
+    }
     return assign_levels(draft, groups, true) || assign_levels(draft, groups, false)
                ? merge_levels(draft, groups)
                : (GroupList){0};
@@ -257,10 +264,10 @@ static ValueList find_late_loads(const Draft *draft, GroupList groups) {
 }
 
 /* Every nest reads an inout as it was before the call. Empty if that cannot be had. */
-static GroupList group_safely(Draft *draft) {
+static GroupList group_safely(Draft *draft, StatementList zeroings) {
     enum { ATTEMPTS = 3 };
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-        GroupList groups = group_statements(draft);
+        GroupList groups = group_statements(draft, zeroings);
         ValueList late = find_late_loads(draft, groups);
         if (!late.count)
             return groups;
@@ -340,9 +347,10 @@ static const Program *interface_of(const Draft *draft) {
 
 Schedule *draft_finish(Draft *draft) {
     Arena *arena = draft->program->arena;
+    StatementList zeroings = zero_outputs(draft);
     if (draft->is_full)
         return NULL;
-    GroupList groups = group_safely(draft);
+    GroupList groups = group_safely(draft, zeroings);
     if (!groups.count || groups.count > MOST_NESTS ||
         draft->program->tensors.count > METADATA_MAX_TENSORS)
         return NULL;

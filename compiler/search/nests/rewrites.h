@@ -10,8 +10,12 @@
 void sum_additions(Draft *draft);
 /* A loose `+=` that scatters many terms over few elements goes to many copies of them. */
 void spread_additions(Draft *draft);
+/* The loose statements that must come first for outputs that start at 0, unless a store covers them
+ * by now. They are not put in the draft. */
+StatementList zero_outputs(Draft *draft);
 
-/* widening.c: `+=` on a narrow float sums in an f32, and rounds once. Every schedule needs this. */
+/* widening.c: `+=` on a narrow float sums in an f32, and rounds once. Every schedule needs this. An
+ * output whose elements get one term each is stored. */
 void widen_additions(Draft *draft);
 
 /* products.c: a sum of products of two narrow loads is written as just that. Factors that are

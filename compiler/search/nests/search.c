@@ -355,12 +355,15 @@ const Schedule *schedule_search(const LowerInput *input, Diagnostics *diagnostic
     widen_additions(written);
     Schedule *schedule = draft_finish(draft_copy(written));
     if (!schedule) {
-        diagnose_error(diagnostics, NOWHERE, "add to an f32 tensor, or split the program",
-                       "the program is too large to sum its narrow `+=` in f32");
+        diagnose_error(diagnostics, NOWHERE, "add to an f32 inout, or split the program",
+                       "the program is too large for the nests that its `+=` needs");
         return NULL;
     }
     const char *reason = reason_to_stay_whole(whole, &options);
-    schedule->reason = schedule_is_split(schedule) ? "`+=` on a narrow float sums in f32" : reason;
+    schedule->reason = !schedule_is_split(schedule) ? reason
+                       : is_temporary(written, (int)written->program->tensors.count - 1)
+                           ? "`+=` on a narrow float sums in f32"
+                           : "an output that gets `+=` is zeroed first";
     if (options.nests.value <= NESTS_WHOLE && !reason) {
         schedule = choose(&search, written, schedule, roofline);
     } else {

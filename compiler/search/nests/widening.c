@@ -2,13 +2,24 @@
 #include "compiler/search/nests/additions.h"
 #include "compiler/search/nests/edges.h"
 
+static bool is_only_added_to(const Program *program, int tensor) {
+    for (size_t i = 0; i < program->stages.count; i++)
+        for (size_t k = 0; k < program->stages.items[i].body.count; k++) {
+            const Statement *statement = program->stages.items[i].body.items[k];
+            if (statement->kind == STATEMENT_STORE && statement->tensor == tensor)
+                return false;
+        }
+    return true;
+}
+
 /* An element that got nothing is not stored, since another statement may store it. */
-static void add_total(Draft *draft, int tensor, const Value *const *subscripts, IndexSet axes,
-                      const Value *sum) {
+static Statement *add_total(Draft *draft, int tensor, const Value *const *subscripts, IndexSet axes,
+                            const Value *sum) {
     Statement *total = add_store(draft, tensor, subscripts, axes, sum);
     add_in_place(draft->program, total, sum);
     total->guard =
         value_binary(draft->program, OP_NOT_EQUAL, sum, zero_of(draft->program, TYPE_F32));
+    return total;
 }
 
 static int add_sums_of(Draft *draft, int tensor) {
@@ -20,7 +31,9 @@ static int add_sums_of(Draft *draft, int tensor) {
                           target.rank, target.shape, points, &axes);
     if (sums < 0)
         return -1;
-    add_total(draft, tensor, points, axes, value_load(program, sums, points));
+    bool stores_all = target.starts_at_zero && is_only_added_to(program, tensor);
+    Statement *total = add_total(draft, tensor, points, axes, value_load(program, sums, points));
+    total->guard = stores_all ? NULL : total->guard;
     return sums;
 }
 
@@ -119,6 +132,8 @@ static void widen(Draft *draft, const Stage *stage, const Statement **place, int
         add_in_place(program, addition, widened(program, addition->value));
         return;
     }
+    if (addition->value->type == program->tensors.items[addition->tensor].type)
+        return;
     Scatter scatter;
     if (stage->kind == STAGE_MAP && has_few_terms(&scatter, draft, addition, indices)) {
         add_to_owners(draft, addition, &scatter);
@@ -139,9 +154,10 @@ void widen_additions(Draft *draft) {
          stage < program->stages.items + program->stages.count; stage++)
         for (size_t i = 0; i < stage->body.count; i++) {
             const Statement *statement = stage->body.items[i];
-            if (statement->kind != STATEMENT_ADD ||
-                statement->value->type == program->tensors.items[statement->tensor].type)
+            if (statement->kind != STATEMENT_ADD)
                 continue;
-            widen(draft, stage, &stage->body.items[i], sums);
+            const Tensor *target = &program->tensors.items[statement->tensor];
+            if (statement->value->type != target->type || target->starts_at_zero)
+                widen(draft, stage, &stage->body.items[i], sums);
         }
 }

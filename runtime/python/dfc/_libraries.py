@@ -11,10 +11,14 @@ TYPE_NAMES = {
     "bool": "bool",
     "i8": "int8",
     "u8": "uint8",
+    "i16": "int16",
+    "u16": "uint16",
     "i32": "int32",
+    "u32": "uint32",
     "i64": "int64",
     "f8e4m3": "float8_e4m3fn",
     "f8e5m2": "float8_e5m2",
+    "f8e8m0": "float8_e8m0fnu",
     "f16": "float16",
     "bf16": "bfloat16",
     "f32": "float32",
@@ -84,7 +88,7 @@ class CuPy(Library):
 
     def allocate(self, like: Any, type: str, shape: Shape, zeroed: bool) -> Any:
         name = TYPE_NAMES[type]
-        if type in ("bf16", "f8e4m3", "f8e5m2"):
+        if type in ("bf16", "f8e4m3", "f8e5m2", "f8e8m0"):
             name = getattr(importlib.import_module("ml_dtypes"), name)
         with like.device:
             return (self.cupy.zeros if zeroed else self.cupy.empty)(shape, name)

@@ -16,10 +16,11 @@ typedef struct {
 
 static bool has_type(const PackedTensor *packed, DfcType type) {
     static const uint8_t kinds[] = {
-        [DFC_BOOL] = DLPACK_BOOL,   [DFC_I8] = DLPACK_SIGNED,  [DFC_U8] = DLPACK_UNSIGNED,
-        [DFC_I32] = DLPACK_SIGNED,  [DFC_I64] = DLPACK_SIGNED, [DFC_F8E4M3] = DLPACK_E4M3_FINITE,
-        [DFC_F8E5M2] = DLPACK_E5M2, [DFC_F16] = DLPACK_FLOAT,  [DFC_BF16] = DLPACK_BFLOAT,
-        [DFC_F32] = DLPACK_FLOAT,
+        [DFC_BOOL] = DLPACK_BOOL,    [DFC_I8] = DLPACK_SIGNED,   [DFC_U8] = DLPACK_UNSIGNED,
+        [DFC_I32] = DLPACK_SIGNED,   [DFC_I64] = DLPACK_SIGNED,  [DFC_F8E4M3] = DLPACK_E4M3_FINITE,
+        [DFC_F8E5M2] = DLPACK_E5M2,  [DFC_F16] = DLPACK_FLOAT,   [DFC_BF16] = DLPACK_BFLOAT,
+        [DFC_F32] = DLPACK_FLOAT,    [DFC_I16] = DLPACK_SIGNED,  [DFC_U16] = DLPACK_UNSIGNED,
+        [DFC_U32] = DLPACK_UNSIGNED, [DFC_F8E8M0] = DLPACK_E8M0,
     };
     return packed->type_kind == kinds[type] && packed->bits == 8 * dfcrt_type_bytes(type) &&
            packed->lanes == 1;
@@ -38,7 +39,7 @@ static bool read_tensor(DfcTensor *tensor, PyObject *capsule, const DfcArgumentI
     if (packed->device != device)
         return PyErr_Format(PyExc_TypeError, "'%s' is on GPU %d, but the call is on GPU %d",
                             info->name, packed->device, device);
-    for (DfcType type = DFC_BOOL; type <= DFC_F32; type++)
+    for (DfcType type = DFC_BOOL; type <= DFC_F8E8M0; type++)
         if (has_type(packed, type))
             tensor->type = type;
     if (!tensor->type || packed->rank > DFC_MAX_RANK)

@@ -17,6 +17,7 @@ enum {
     DLPACK_BOOL = 6,
     DLPACK_E4M3_FINITE = 10,
     DLPACK_E5M2 = 12,
+    DLPACK_E8M0 = 14,
 };
 
 typedef struct {

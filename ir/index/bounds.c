@@ -1,5 +1,8 @@
-/* Bounds that the host can work out before a launch, for the grid and the workspace. */
-#include "compiler/analysis/analysis.h"
+#include "ir/index/bounds.h"
+
+#include "ir/index/rewrite.h"
+
+#include <math.h>
 
 static const Value *clamp(Program *program, const Value *value, int64_t low, int64_t high) {
     value = value_binary(program, OP_MIN, value, value_integer(program, high));
@@ -12,27 +15,6 @@ bool is_known_at_launch(const Program *program, const Value *value) {
         if (parts.items[i]->op == OP_LOAD)
             return false;
     return !value->free;
-}
-
-Number value_at_sizes(const Value *value, const int64_t *sizes) {
-    if (value->op == OP_CONSTANT)
-        return value->constant;
-    if (value->op == OP_SYMBOL && sizes[value->ref] >= 0)
-        return (Number){.integer = sizes[value->ref]};
-    if (!op_is_elementwise(value->op))
-        return type_is_float(value->type) ? (Number){.real = GUESSED_EXTENT}
-                                          : (Number){.integer = GUESSED_EXTENT};
-    Number operands[3] = {0};
-    for (int i = 0; i < value->operand_count; i++)
-        operands[i] = value_at_sizes(value->operands[i], sizes);
-    return op_evaluate(value, operands);
-}
-
-double tensor_bytes(const Tensor *tensor, const int64_t *sizes) {
-    double bytes = type_bytes(tensor->type);
-    for (int d = 0; d < tensor->rank; d++)
-        bytes *= (double)value_at_sizes(tensor->shape[d], sizes).integer;
-    return bytes;
 }
 
 static const Value *extreme(Program *program, const Value *value, bool upper, int depth);
@@ -168,4 +150,66 @@ int64_t axis_longest(Program *program, int axis) {
     for (size_t i = 0; i < program->assumptions.count; i++)
         most = assumed_most(program->assumptions.items[i].condition, unclamped, most);
     return most;
+}
+
+/* The greatest that an integer can be, if it is never negative; otherwise infinity. */
+static double greatest_of(const Program *program, const Value *value, int depth) {
+    enum { DEEPEST = 12 };
+    int64_t low, constant = -1;
+    if (value_is_integer(value, &constant))
+        return constant < 0 ? INFINITY : (double)constant;
+    if (value->op == OP_INDEX) {
+        const Index *index = &program->indices.items[value->ref];
+        return index->low && value_is_integer(index->low, &low) && low >= 0 &&
+                       value_is_integer(index->high, &constant)
+                   ? fmax((double)constant - 1, 0)
+                   : INFINITY;
+    }
+    if (value->type != TYPE_I64 || !op_is_elementwise(value->op) || depth == DEEPEST)
+        return INFINITY;
+    if (value->op == OP_CAST)
+        return value->operands[0]->type == TYPE_BOOL ? 1 : INFINITY;
+    const Value *last = value->operands[value->operand_count - 1];
+    double left = greatest_of(program, value->operands[value->op == OP_SELECT], depth + 1);
+    double right = greatest_of(program, last, depth + 1);
+    value_is_integer(last, &constant);
+    switch (value->op) {
+    case OP_ADD:
+    case OP_BIT_OR:
+        return left + right;
+    case OP_MULTIPLY:
+        return left * right < 0x1p53 ? left * right : INFINITY;
+    case OP_SHIFT_LEFT:
+        return left * exp2(right) < 0x1p53 ? left * exp2(right) : INFINITY;
+    case OP_SELECT:
+        return fmax(left, right);
+    case OP_BIT_AND:
+        return fmin(left, right);
+    case OP_MODULO:
+        return constant > 0 ? fmin(left, right - 1) : INFINITY;
+    case OP_FLOOR_DIVIDE:
+        return constant > 0 ? floor(left / (double)constant) : INFINITY;
+    case OP_SHIFT_RIGHT:
+        return constant > 0 && constant < 53 ? floor(ldexp(left, -(int)constant)) : INFINITY;
+    default:
+        return INFINITY;
+    }
+}
+
+bool always_within(const Program *program, const Value *value, int64_t end) {
+    return greatest_of(program, value, 0) < (double)end;
+}
+
+const Program *bounded_by_rooms(const Program *program) {
+    Program *copy = NULL;
+    for (size_t i = 0; i < program->indices.count; i++) {
+        if (!program->indices.items[i].room)
+            continue;
+        copy = copy ? copy : program_copy(program);
+        Index *index = &copy->indices.items[i];
+        index->low = value_binary(copy, OP_MAX, index->low, value_integer(copy, 0));
+        index->high = value_binary(copy, OP_MIN, index->high, index->room);
+        index->room = NULL;
+    }
+    return copy ? program_clone(copy) : program;
 }

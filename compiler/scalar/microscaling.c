@@ -1,0 +1,108 @@
+/* The floats of the microscaling formats, f4e2m1 and f8e8m0, for which Hopper has no instruction.
+ *
+ * An f4e2m1 has a sign, two bits of exponent and one of fraction. Put at the sign, and astride the
+ * lower end of a wider float's exponent, they give the same number over a power of two, subnormal
+ * ones included. One product moves them to both places, and a second one scales the result. */
+#include "compiler/scalar/parts.h"
+
+#include <math.h>
+
+enum { FLOAT4_SIGN = 8, FLOAT4_LARGEST = 7, POWER_NAN = 0xff };
+
+/* Nibbles at the start of each float of `type` in a word, and zeros between, as those floats. They
+ * are too small by `float4_scale`. */
+static Reg place_float4(Builder *builder, Type type, Reg nibbles) {
+    int sign = type_bits(type) - NIBBLE_BITS, fraction = type_fraction_bits(type) - 1;
+    int64_t mask = (int64_t)FLOAT4_SIGN << sign | (int64_t)FLOAT4_LARGEST << fraction;
+    mask *= type == TYPE_F32 ? 1 : BOTH_HALVES;
+    if (sign - fraction >= NIBBLE_BITS)
+        return with_integer(builder, T_AND,
+                            with_integer(builder, T_MULTIPLY, nibbles, 1 << sign | 1 << fraction),
+                            mask);
+    /* In an f16 the two copies overlap, and their sum would carry. */
+    Reg signs = with_integer(builder, T_AND, nibbles, (int64_t)FLOAT4_SIGN * BOTH_HALVES);
+    return emit_binary(builder, T_ADD, with_integer(builder, T_MULTIPLY, nibbles, 1 << fraction),
+                       with_integer(builder, T_MULTIPLY, signs, (1 << sign) - (1 << fraction)));
+}
+
+static float float4_scale(Type type) {
+    return ldexpf(1, -type_least_exponent(type));
+}
+
+Reg float4_widen(Builder *builder, Reg nibble) {
+    return with_real(builder, T_MULTIPLY, as_real(builder, place_float4(builder, TYPE_F32, nibble)),
+                     float4_scale(TYPE_F32));
+}
+
+/* The bits that float4_widen made `real` from; without a word if it did not. */
+static Bits float4_of(Builder *builder, Reg real) {
+    static const Opcode steps[] = {T_MULTIPLY, T_BITCAST, T_AND, T_MULTIPLY};
+    Reg nibble = real;
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        const Instruction *made = reg_made_by(builder, nibble, steps[i]);
+        if (!made)
+            return (Bits){0};
+        nibble = made->operands[0];
+    }
+    Bits bits = bits_of(builder, nibble);
+    /* The builder gives the same register for the same instructions. */
+    return bits.width == NIBBLE_BITS && !bits.is_signed && float4_widen(builder, nibble) == real
+               ? bits
+               : (Bits){0};
+}
+
+Reg pair_of_float4(Builder *builder, Type type, Reg low, Reg high) {
+    Bits first = float4_of(builder, low), second = float4_of(builder, high);
+    if (!first.word || !second.word)
+        return 0;
+    return fma_pair(
+        builder, type, place_float4(builder, type, nibbles_apart(builder, first, second)),
+        constant_pair(builder, type, float4_scale(type)), constant_pair(builder, type, -0.0F));
+}
+
+/* The adder does the rounding, next to a number whose last place is the spacing of the codes. Each
+ * of the three spacings counts on from where the one before ends, by an even number. */
+Reg float4_encode(Builder *builder, Reg real) {
+    Reg magnitude =
+        with_real(builder, T_MIN, real_unary(builder, T_ABS, real), type_largest(TYPE_F4E2M1));
+    Reg code = 0;
+    for (int exponent = 0; exponent < 3; exponent++) {
+        float carrier = ldexpf(1, F32_FRACTION_BITS - 1 + exponent);
+        Reg steps = with_integer(builder, T_SUBTRACT,
+                                 as_bits(builder, with_real(builder, T_ADD, magnitude, carrier)),
+                                 bits_of_real(carrier) - 2 * exponent);
+        code =
+            code ? emit_select(builder, with_real(builder, T_LESS, magnitude, ldexpf(1, exponent)),
+                               code, steps)
+                 : steps;
+    }
+    Reg sign = with_integer(
+        builder, T_AND,
+        with_integer(builder, T_SHIFT_RIGHT, as_bits(builder, real), WORD_BITS - NIBBLE_BITS),
+        FLOAT4_SIGN);
+    Reg is_nan = emit_binary(builder, T_NOT_EQUAL, real, real);
+    return nibble_as(builder, TYPE_F4E2M1,
+                     emit_select(builder, is_nan, code, emit_or(builder, code, sign)));
+}
+
+/* The least power and NaN are the two that need the fraction's highest bit. */
+Reg power_to_bf16(Builder *builder, Reg exponent) {
+    int fraction_bits = type_fraction_bits(TYPE_BF16);
+    Reg middle =
+        with_integer(builder, T_AND, with_integer(builder, T_ADD, exponent, 1), POWER_NAN - 1);
+    Reg bits = with_integer(builder, T_SHIFT_LEFT, exponent, fraction_bits);
+    return emit_select(builder, with_integer(builder, T_EQUAL, middle, 0),
+                       with_integer(builder, T_OR, bits, 1 << (fraction_bits - 1)), bits);
+}
+
+Reg power_encode(Builder *builder, Reg real) {
+    Reg magnitude =
+        with_real(builder, T_MIN, real_unary(builder, T_ABS, real), type_largest(TYPE_F8E8M0));
+    Reg carried =
+        with_integer(builder, T_ADD, as_bits(builder, magnitude), 1 << (F32_FRACTION_BITS - 1));
+    Reg exponent = emit_select(builder, with_real(builder, T_LESS, magnitude, 0x1.8p-127F),
+                               emit_i32(builder, 0),
+                               with_integer(builder, T_SHIFT_RIGHT, carried, F32_FRACTION_BITS));
+    return emit_select(builder, emit_binary(builder, T_NOT_EQUAL, real, real),
+                       emit_i32(builder, POWER_NAN), exponent);
+}

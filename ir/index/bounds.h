@@ -1,0 +1,23 @@
+/* Bounds that the host can work out before a launch, for the grid and the workspace. */
+#ifndef DFC_IR_INDEX_BOUNDS_H
+#define DFC_IR_INDEX_BOUNDS_H
+
+#include "ir/index/program.h"
+
+/* Whether it is made of constants, sizes and scalars alone. */
+bool is_known_at_launch(const Program *program, const Value *value);
+/* The most that the ranges of `axis` can span over all tasks, from sizes and scalars alone; or
+ * NULL. */
+const Value *axis_extent_bound(Program *program, int axis);
+/* The same for one task, in which what both bounds have cancels. */
+const Value *axis_length_bound(Program *program, int axis);
+/* The most that one task's range of `axis` can hold in any launch that meets the assumptions. */
+int64_t axis_longest(Program *program, int axis);
+
+/* Whether an integer provably lies from 0 up to, but not including, `end`. */
+bool always_within(const Program *program, const Value *value, int64_t end);
+
+/* The program with each Index.room in its index's bounds; the same one if it has none. */
+const Program *bounded_by_rooms(const Program *program);
+
+#endif
