@@ -23,7 +23,8 @@ typedef struct {
     Efforts efforts;
     int *passing; /* by state: registers of products that are free again once it is updated */
     double scratch_bytes;
-    double *loop_bytes; /* of a stage: by fold, and then by the id of a product */
+    bool has_head, has_tail; /* products of the main loop that could each have a ring */
+    double *loop_bytes;      /* of a stage: by fold, and then by the id of a product */
 } Counter;
 
 static double elements_of(const Counter *counter, const Layout *layout, IndexSet indices) {
@@ -368,6 +369,17 @@ static void count_edges(Counter *counter, const Value *value, const Product *pro
     }
 }
 
+/* A product that adds to a state can be deferred behind one that does not, if each is alone in
+ * reading its load. */
+static void note_deferrable(Counter *counter, const Value *value, const Product *product) {
+    int fold = fold_of(counter, value);
+    if (fold < 0 || fold != first_fold(counter->program) ||
+        !atom_info(product->atom)->asynchronous || product->operands[COLUMNS].feed != FEED_RING ||
+        access_of_load(counter->analysis, product->contraction.factors[COLUMNS])->container)
+        return;
+    *(accumulates(counter, value) ? &counter->has_tail : &counter->has_head) = true;
+}
+
 static void count_product(Counter *counter, const Value *value, const Product *product) {
     const AtomInfo *atom = atom_info(product->atom);
     double sums = elements_of(counter, &product->result, value->free) *
@@ -383,6 +395,7 @@ static void count_product(Counter *counter, const Value *value, const Product *p
         effort.issue = effort.tensor / 8;
     add_effort(counter, value, value->free | value->bound, effort);
     count_edges(counter, value, product, sums);
+    note_deferrable(counter, value, product);
     for (int side = 0; side < 2; side++)
         count_operand(counter, value, product, side, products);
     for (int side = 0; side < 2 && counter->analysis->halos.count; side++)
@@ -534,6 +547,8 @@ Efforts count_efforts(const TiledKernel *kernel) {
                        (Effort){.bytes = 8 * words * tiling_threads(tiling), .round_trips = 1});
     }
     counter.efforts.registers += passing;
+    counter.efforts.defers = counter.has_head && counter.has_tail &&
+                             tiling->pipeline == PIPELINE_SPECIALIZED && !kernel->in_stage_graph;
     counter.efforts.shared_bytes += counter.scratch_bytes;
     counter.efforts.stage_bytes = fmax(
         counter.efforts.stage_bytes, counter.efforts.chunk.buffered_bytes / counter.efforts.steps);

@@ -102,7 +102,8 @@ static double rounds_of(const Trace *trace, const Block *body) {
         double tiles = kernel_tiles(trace->kernel, loop->axes);
         if (loop->regions.count <= FOR_INTERIOR)
             return tiles;
-        return source == loop->regions.items[FOR_INTERIOR] ? tiles - 1 : 1;
+        double peeled = loop->regions.count > FOR_EDGE ? 2 : 1;
+        return source == loop->regions.items[FOR_INTERIOR] ? tiles - peeled : 1;
     }
     return 0;
 }

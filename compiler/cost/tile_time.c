@@ -98,7 +98,8 @@ static double pipelined_chunk_us(const TiledKernel *kernel, const Efforts *effor
     /* Without producers, a stage is filled again only when the next one is taken. */
     double stages =
         ring_stages(kernel, efforts) - (tiling->pipeline == PIPELINE_SPECIALIZED ? 0 : 0.5);
-    return SOFT_MAX(compute, 0.8 * (fetch + 2 * compute) / stages);
+    double held = (efforts->defers ? 1 : 2) * compute;
+    return SOFT_MAX(compute, 0.8 * (fetch + held) / stages);
 }
 
 /* Of a chunk's bytes, those that a CTA asks L2 for. With multicast, its partner fetches half of the

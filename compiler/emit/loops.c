@@ -121,16 +121,22 @@ static Cut interior_chunks(Emitter *emitter, const Chunks *chunks) {
     return (Cut){zero, int_select(builder, whole, chunks->end, zero)};
 }
 
-static void emit_round(Emitter *emitter, const TileOp *op, int region, const Odometer *odometer,
-                       Reg number) {
-    odometer_open(emitter, odometer, number);
-    result_of(emitter, op)->tile = tile_single(emitter, number);
+/* Emits one of the loop's regions for the tile in hand, and closes that tile's scope. */
+static void emit_and_close(Emitter *emitter, const TileOp *op, int region) {
+    result_of(emitter, op)->tile = tile_single(emitter, emitter->scope->round);
     emit_block(emitter, op->regions.items[region]);
     scope_close(emitter);
 }
 
+static void emit_round(Emitter *emitter, const TileOp *op, int region, const Odometer *odometer,
+                       Reg number) {
+    odometer_open(emitter, odometer, number);
+    emit_and_close(emitter, op, region);
+}
+
 /* A peeled loop. Each run is one tile with masks, then all the interior tiles that follow, without.
- * Two copies of the body thus serve both ends of the range, and the prologue of an overlap. */
+ * Two copies of the body thus serve both ends of the range, and the prologue of an overlap. With an
+ * edge, the tile after a run of interior tiles joins that run, which saves draining twice. */
 static void emit_runs(Emitter *emitter, const TileOp *op, const Odometer *odometer) {
     Builder *builder = emitter->builder;
     const Chunks *chunks = odometer->chunks;
@@ -146,10 +152,18 @@ static void emit_runs(Emitter *emitter, const TileOp *op, const Odometer *odomet
     Loop run = loop_open(emitter, next, end, one, 0);
     emit_round(emitter, op, FOR_INTERIOR, odometer, run.counter);
     loop_close(emitter, &run);
+    if (op->regions.count > FOR_EDGE) {
+        Reg goes_on = emit_and(
+            builder, int_within(builder, int_offset(builder, end, -1), interior.first, last),
+            int_less(builder, end, chunks->end));
+        branch_open(emitter);
+        emit_round(emitter, op, FOR_EDGE, odometer, end);
+        branch_close(emitter, goes_on);
+        end = int_select(builder, goes_on, int_offset(builder, end, 1), end);
+    }
     if (drains) {
         chunk_open(emitter, chunks, int_offset(builder, end, -1));
-        emit_block(emitter, op->regions.items[FOR_DRAIN]);
-        scope_close(emitter);
+        emit_and_close(emitter, op, FOR_DRAIN);
     }
     runs.step = int_subtract(builder, end, runs.counter);
     loop_close(emitter, &runs);

@@ -40,11 +40,11 @@ functions: |
       deviation = f32(x) - mean(t: f32(x))
       return mean(t: deviation * deviation)
 
+  # The total is that of softmax. Beside +inf it is NaN, and the magnitudes tell if any x was.
   def logsumexp(t: x):
       top = max(t: f32(x))
-      total = sum(t: exp(x - top))
-      any_nan = sum(t: where(isnan(x), nan, 0.0))
-      return where(abs(top) == inf, top + any_nan, top + log(total))
+      total = sum(t: exp(x - where(top == -inf, 0, top)))
+      return where(top == inf, sum(t: abs(f32(x))), top + log(total))
 
   def softmax(t: x):
       top = max(t: f32(x))

@@ -92,11 +92,25 @@ static const Value *rough_if_weight(Program *program, const Value *value) {
 }
 
 /* Terms of -inf must give 0 while they wait for a finite maximum. */
+static const Value *guarded(Program *program, const Value *maximum) {
+    return value_select(program, is_bottom(program, maximum), value_real(program, 0), maximum);
+}
+
+/* Whether the c of exp(c * difference) is known to be positive. */
+static bool grows_with(const Program *program, const Value *power, const Value *difference) {
+    for (const Value *value = power->operands[0]; value != difference;) {
+        int side = !value_is_under(program, difference, value->operands, 1);
+        if (!is_positive(program, value->operands[!side]))
+            return false;
+        value = value->operands[side];
+    }
+    return true;
+}
+
 const Value *term_at_extreme(Program *program, const Value *reduction, const Value *term,
                              const Value *extreme) {
     if (reduction->op == OP_SUM)
-        extreme =
-            value_select(program, is_bottom(program, extreme), value_real(program, 0), extreme);
+        extreme = guarded(program, extreme);
     return rough_if_weight(
         program, value_replace(program, term, extreme_in_terms(program, reduction), extreme));
 }
@@ -108,16 +122,16 @@ const Value *move_to_extreme(Program *program, const Value *reduction, const Val
         return value_select(
             program, value_binary(program, OP_EQUAL, from, to), gathered,
             value_constant(program, reduction->type, reduction_identity(reduction)));
-    const Value *factor = value_replace(program, unweighted(program, reduction), difference,
-                                        value_binary(program, OP_SUBTRACT, from, to));
-    /* A state with axes has many elements for each factor. */
-    if (gathered->free & ~factor->free)
-        return value_binary(program, OP_MULTIPLY, gathered,
-                            value_select(program, is_bottom(program, from), value_real(program, 1),
-                                         rough_if_weight(program, factor)));
-    return value_select(
-        program, is_bottom(program, from), gathered,
-        value_binary(program, OP_MULTIPLY, gathered, rough_if_weight(program, factor)));
+    /* Before a finite maximum, the sum is 0 or NaN, and stays so under a factor of 0 or 1. */
+    const Value *power = unweighted(program, reduction);
+    bool vanishes = grows_with(program, power, difference);
+    const Value *moved =
+        value_binary(program, OP_SUBTRACT, from, vanishes ? guarded(program, to) : to);
+    const Value *factor =
+        rough_if_weight(program, value_replace(program, power, difference, moved));
+    if (!vanishes)
+        factor = value_select(program, is_bottom(program, from), value_real(program, 1), factor);
+    return value_binary(program, OP_MULTIPLY, gathered, factor);
 }
 
 /* If no finite maximum came, each term was NaN after all, unless the program guards against that.

@@ -82,6 +82,27 @@ void scalar_divide_together(Builder *builder, const Reg *x, const Reg *y, int co
         quotients[i] = emit_read(builder, quotients[i]);
 }
 
+/* A subnormal divisor has no reciprocal, so a rare branch scales it and its dividends up. The
+ * reciprocal of a huge one is subnormal, but keeps 21 bits. */
+void scalar_divide_roughly(Builder *builder, const Reg *x, const Reg *y, int count,
+                           Reg *quotients) {
+    Reg *scales = ARENA_ARRAY(builder->arena, Reg, (size_t)count);
+    Reg one = emit_f32(builder, 1), any_tiny = emit_bool(builder, false);
+    for (int i = 0; i < count; i++) {
+        Reg is_tiny = is_below(builder, y[i], FLT_MIN);
+        scales[i] = emit_select(builder, is_tiny, emit_f32(builder, 0x1p24F), one);
+        any_tiny = i > 0 && y[i] == y[i - 1] ? any_tiny : emit_or(builder, any_tiny, is_tiny);
+        quotients[i] = emit_variable(builder, x[i]);
+    }
+    block_open(builder);
+    for (int i = 0; i < count; i++)
+        emit_write(builder, quotients[i], times(builder, x[i], scales[i]));
+    emit_if(builder, any_tiny, block_close(builder), NULL);
+    for (int i = 0; i < count; i++)
+        quotients[i] = times(builder, emit_read(builder, quotients[i]),
+                             rough_divide(builder, one, times(builder, y[i], scales[i])));
+}
+
 /* A significand shifted by this much still fits 64 bits. */
 enum { BITS_PER_STEP = 39 };
 

@@ -18,6 +18,8 @@ Reg scalar_apply_rough(Builder *builder, Op op, const Reg *operands);
  * has a branch for each; this has one for them all. */
 void scalar_divide_together(Builder *builder, const Reg *x, const Reg *y, int count,
                             Reg *quotients);
+/* Their rough forms, by one product each. */
+void scalar_divide_roughly(Builder *builder, const Reg *x, const Reg *y, int count, Reg *quotients);
 /* OP_SHIFTED_EXP, for elements of which many have the same scale and shift. */
 void scalar_shifted_exp(Builder *builder, const Reg *x, const Reg *scale, const Reg *shift,
                         int doublings, int count, Reg *powers);

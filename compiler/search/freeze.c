@@ -95,6 +95,10 @@ static LoopSchedule freeze_loop(const Sketch *sketch, const PipelinedLoop *loop)
     const Pipeline *pipeline = &sketch->pipeline;
     Pipelining pipelining = {sketch->tiling.pipeline, .overlap = loop->overlap,
                              .peeled = loop->peels};
+    /* Few pieces of a split fold end at an edge, and their scheduler needs the uniform registers.
+     */
+    pipelining.has_edge =
+        loop->overlap == OVERLAP_DEFERRED && loop->fold != sketch->work.split_stage;
     FOR_EACH_RING (kind, loop->rings)
         pipelining.rings |=
             pipeline->rings[kind].stages ? RING_BIT(ring_number(pipeline, (RingKind)kind)) : 0;

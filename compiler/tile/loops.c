@@ -1,4 +1,4 @@
-/* What several passes ask about a pipelined loop. */
+/* What several passes ask about a pipelined loop, or add to one. */
 #include "compiler/tile/passes.h"
 
 static void note_uses(TileOp *op, void *context) {
@@ -33,4 +33,33 @@ void make_bounds_explicit(TileBuilder *builder, TileOp *loop) {
     if (!bounds[FOR_END])
         bounds[FOR_END] =
             tile_emit(builder, &(TileOp){TILE_COUNT, .type = TYPE_I64, .axes = loop->axes});
+}
+
+void zero_edges(TileBuilder *builder, const TileOpList *buffers) {
+    IndexSet edges = 0;
+    for (size_t i = 0; i < buffers->count; i++)
+        edges |= buffers->items[i]->buffer.mirror->zero_filled;
+    if (!edges)
+        return;
+    TileOp *covered = tile_emit(builder, &(TileOp){TILE_MASK, .type = TYPE_BOOL, .masked = edges,
+                                                   .mask.kind = MASK_COVERED});
+    TileOp *branch = tile_open_if(builder, tile_scalar(builder, OP_NOT, covered, NULL));
+    for (size_t i = 0; i < buffers->count; i++) {
+        TileOp *buffer = buffers->items[i];
+        if (buffer->buffer.mirror->zero_filled)
+            tile_emit(builder, &(TileOp){TILE_WRITE, TILE_OPERANDS(buffer),
+                                         .masked = buffer->buffer.mirror->zero_filled});
+    }
+    tile_close(builder, branch);
+}
+
+void free_after_last_round(TileBuilder *builder, TileOp *loop, RingSet rings) {
+    if (!rings)
+        return;
+    TileOp *branch =
+        tile_open_if(builder, tile_scalar(builder, OP_EQUAL, tile_offset(builder, loop, 1),
+                                          loop->operands.items[FOR_END]));
+    FOR_EACH_RING (ring, rings)
+        tile_signal(builder, EVENT_FREE, ring, NULL);
+    tile_close(builder, branch);
 }

@@ -7,7 +7,8 @@
  *     issues its heads, then the tails of the round before; waits for the heads;
  *     computes all else; waits for the tails; makes their addends and operands for the next.
  *
- * The loop is peeled, so its first body starts such a run, and its drain ends it. */
+ * The loop is peeled, so its first body starts such a run, and its drain ends it. A third copy of
+ * the body, `edge`, may let the tile at the end of the range join the run before it. */
 #include "compiler/tile/passes.h"
 
 typedef struct {
@@ -20,9 +21,11 @@ typedef LIST(Tail) TailList;
 
 typedef struct {
     TileBuilder *builder;
-    TailList tails; /* of the first body */
-    RingSet late;   /* rings that only tails read, and so a round later */
-    RingSet early;  /* and that only heads do */
+    TailList tails;    /* of the first body */
+    RingSet late;      /* rings that only tails read, and so a round later */
+    RingSet early;     /* and that only heads do */
+    RingSet once;      /* rings whose stage serves the whole loop */
+    TileOpList zeroed; /* the late buffers whose edges are zeroed */
 } Loop;
 
 static bool is_part(const TileOp *op, ProductPart part) {
@@ -182,25 +185,6 @@ static bool needs_tails(const Loop *loop, TileOp *op) {
     return need.found;
 }
 
-/* Zeroing the edge of a late buffer cannot wait for the next round. */
-static void await_before_zeroing(const Loop *loop, const TileOp *op) {
-    TileBlock *block = op->opcode == TILE_IF ? op->regions.items[0] : NULL;
-    RingSet zeroed = 0;
-    for (size_t i = 0; block && i < block->ops.count; i++)
-        if (block->ops.items[i]->opcode == TILE_WRITE &&
-            tile_ring_of(block->ops.items[i]->operands.items[0]) >= 0)
-            zeroed |= RING_BIT(tile_ring_of(block->ops.items[i]->operands.items[0]));
-    if (!(zeroed & loop->late))
-        return;
-    TileBuilder builder = *loop->builder;
-    TileOpList writes = block->ops;
-    block->ops = (TileOpList){0};
-    builder.block = block;
-    on_rings(&builder, zeroed & loop->late, EVENT_FULL, NULL);
-    for (size_t i = 0; i < writes.count; i++)
-        tile_append(&builder, writes.items[i]);
-}
-
 /* One body of the loop while it is rewritten. */
 typedef struct {
     const Loop *loop;
@@ -244,7 +228,6 @@ static void defer_op(Round *round, TileOp *op) {
         LIST_PUSH(builder->kernel->arena, round->reads, op);
     } else if (!is_part(op, PRODUCT_TAIL) && !is_event(op, EVENT_FULL, loop->late) &&
                !is_event(op, EVENT_FREE, loop->late | loop->early)) {
-        await_before_zeroing(loop, op);
         tile_append(builder, op);
     }
 
@@ -255,12 +238,28 @@ static void defer_op(Round *round, TileOp *op) {
     }
 }
 
-static void keep(TileBuilder *builder, TileOp *op, void *context) {
-    tile_rewrite_regions(builder, op, keep, context);
-    tile_append(builder, op);
+/* Only the last tile of a run can lie at an edge, so the drain zeroes the late buffers for it. */
+static bool zeroes_late_buffer(const Loop *loop, const TileOp *op) {
+    int ring = op->opcode == TILE_WRITE ? tile_ring_of(op->operands.items[WRITE_BUFFER]) : -1;
+    return ring >= 0 && (loop->late & RING_BIT(ring));
 }
 
-static void defer_body(const Loop *loop, TileBlock *body, bool follows) {
+static void note_late_buffer(TileOp *op, void *context) {
+    Loop *loop = context;
+    if (zeroes_late_buffer(loop, op))
+        LIST_PUSH(loop->builder->kernel->arena, loop->zeroed, op->operands.items[WRITE_BUFFER]);
+}
+
+static void leave_to_drain(TileBuilder *builder, TileOp *op, void *context) {
+    const Loop *loop = context;
+    tile_rewrite_regions(builder, op, leave_to_drain, context);
+    bool is_empty =
+        op->opcode == TILE_IF && op->regions.count == 1 && !op->regions.items[0]->ops.count;
+    if (!is_empty && !zeroes_late_buffer(loop, op) && !is_event(op, EVENT_FREE, loop->once))
+        tile_append(builder, op);
+}
+
+static void defer_body(Loop *loop, TileBlock *body, bool follows) {
     Round round = {loop, .follows = follows};
     TileOpList ops = body->ops;
     for (size_t i = 0; i < ops.count; i++)
@@ -269,15 +268,29 @@ static void defer_body(const Loop *loop, TileBlock *body, bool follows) {
     loop->builder->block = body;
     for (size_t i = 0; i < ops.count; i++)
         defer_op(&round, ops.items[i]);
-    tile_rewrite(loop->builder, body, keep, NULL);
+    tile_rewrite(loop->builder, body, leave_to_drain, loop);
+}
+
+/* The next item's copy into a ring that serves the whole loop overlaps the last tails, unless they
+ * read that ring. */
+static void drain(const Loop *loop, TileOp *op, RingSet read_by_tails) {
+    TileBuilder *builder = loop->builder;
+    free_after_last_round(builder, op, loop->once & ~read_by_tails);
+    on_rings(builder, loop->late, EVENT_FULL, NULL);
+    zero_edges(builder, &loop->zeroed);
+    TileOpList last = resume_tails(loop);
+    on_rings(builder, loop->late, EVENT_FREE, NULL);
+    free_after_last_round(builder, op, loop->once & read_by_tails);
+    write_states(loop, &last);
 }
 
 static void defer(Loop *loop, TileOp *op) {
     TileBuilder *builder = loop->builder;
     RingUses uses = ring_uses(op->regions.items[FOR_BODY]);
-    RingSet rounds = op->loop.rings & ~uses.read_by_threads & ~uses.read_alone;
-    FOR_EACH_RING (ring, rounds)
-        rounds &= builder->kernel->frame.rings.items[ring].once ? ~RING_BIT(ring) : ~0U;
+    FOR_EACH_RING (ring, op->loop.rings)
+        loop->once |= builder->kernel->frame.rings.items[ring].once ? RING_BIT(ring) : 0;
+    loop->once &= uses.read_by_threads | uses.read_by_wgmma;
+    RingSet rounds = op->loop.rings & ~loop->once & ~uses.read_by_threads & ~uses.read_alone;
     loop->late = rounds & uses.read_by_tails & ~uses.read_by_heads;
     loop->early = rounds & uses.read_by_heads & ~uses.read_by_tails;
     for (Tail *tail = loop->tails.items; tail < loop->tails.items + loop->tails.count; tail++) {
@@ -290,12 +303,17 @@ static void defer(Loop *loop, TileOp *op) {
         tail->words->buffer.packed = INDEX_BIT(fit->in_word[0].index);
     }
 
+    tile_walk(op->regions.items[FOR_BODY], note_late_buffer, loop);
+
     defer_body(loop, op->regions.items[FOR_INTERIOR], true);
     tile_open(builder, op);
-    on_rings(builder, loop->late, EVENT_FULL, NULL);
-    TileOpList last = resume_tails(loop);
-    on_rings(builder, loop->late, EVENT_FREE, NULL);
-    write_states(loop, &last);
+    drain(loop, op, uses.read_by_tails);
+    if (op->loop.has_edge) {
+        tile_open(builder, op);
+        tile_clone_ops(builder, op->regions.items[FOR_BODY], NULL,
+                       TILE_TABLE(builder->kernel, TileOp *));
+        defer_body(loop, op->regions.items[FOR_EDGE], true);
+    }
     defer_body(loop, op->regions.items[FOR_BODY], false);
     tile_close(builder, op);
 }

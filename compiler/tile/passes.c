@@ -4,6 +4,7 @@
 const TilePass tile_passes[] = {
     {"layouts", assign_layouts},
     {"hoist", hoist_invariants},
+    {"premask", premask_scores},
     {"ahead", load_ahead},
     {"join", join_accesses},
     {"promote", promote_to_shared},

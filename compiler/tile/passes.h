@@ -27,6 +27,7 @@ void tile_build(TileKernel *kernel, const KernelSchedule *schedule, const Progra
 
 void assign_layouts(TileKernel *kernel);
 void hoist_invariants(TileKernel *kernel);
+void premask_scores(TileKernel *kernel);
 void load_ahead(TileKernel *kernel);
 void join_accesses(TileKernel *kernel);
 void promote_to_shared(TileKernel *kernel);
@@ -52,5 +53,10 @@ RingUses ring_uses(const TileBlock *block);
 
 /* Gives a loop both its bounds as operands, which are made at the cursor. */
 void make_bounds_explicit(TileBuilder *builder, TileOp *loop);
+/* Zeroes these buffers of rings beyond the ranges, where their schedule asks for that. A copy
+ * brings whole boxes or vectors, and with them whatever lies there. */
+void zero_edges(TileBuilder *builder, const TileOpList *buffers);
+/* Within a loop that has explicit bounds: frees the rings' stages if this round is its last. */
+void free_after_last_round(TileBuilder *builder, TileOp *loop, RingSet rings);
 
 #endif

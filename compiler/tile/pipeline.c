@@ -197,8 +197,11 @@ static void pipeline_with_producers(Loop *loop, const TileBlock *body) {
     append_all(builder, body);
     FOR_EACH_RING (ring, loop->rings & ~once)
         tile_signal(builder, EVENT_FREE, ring, NULL);
+    /* Deferred products keep the threads in the loop well after their last use of such a ring. */
+    RingSet within = loop->loop->loop.overlap == OVERLAP_DEFERRED ? once : 0;
+    free_after_last_round(builder, loop->loop, within);
     tile_close(builder, loop->loop);
-    wait_or_free_once(loop, once, EVENT_FREE);
+    wait_or_free_once(loop, once & ~within, EVENT_FREE);
 }
 
 /* An item that brings the start of one chunk into L2. */

@@ -182,25 +182,6 @@ static TileOpList buffers_filled_by(const Promoter *promoter, Arena *arena, cons
     return filled;
 }
 
-/* A copy brings whole boxes or vectors, and with them whatever lies beyond the ranges. */
-static void zero_edges(TileBuilder *builder, const TileOpList *buffers) {
-    IndexSet edges = 0;
-    for (size_t i = 0; i < buffers->count; i++)
-        edges |= buffers->items[i]->buffer.mirror->zero_filled;
-    if (!edges)
-        return;
-    TileOp *covered = tile_emit(builder, &(TileOp){TILE_MASK, .type = TYPE_BOOL, .masked = edges,
-                                                   .mask.kind = MASK_COVERED});
-    TileOp *branch = tile_open_if(builder, tile_scalar(builder, OP_NOT, covered, NULL));
-    for (size_t i = 0; i < buffers->count; i++) {
-        TileOp *buffer = buffers->items[i];
-        if (buffer->buffer.mirror->zero_filled)
-            tile_emit(builder, &(TileOp){TILE_WRITE, TILE_OPERANDS(buffer),
-                                         .masked = buffer->buffer.mirror->zero_filled});
-    }
-    tile_close(builder, branch);
-}
-
 /* Nothing is fetched for the part of a chunk that lies beyond the fold's range. */
 static void copy_in(TileBuilder builder, const TileOp *loop, const TileOpList *buffers) {
     TileBlock *body = builder.block = loop->regions.items[FOR_BODY];

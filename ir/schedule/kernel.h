@@ -51,6 +51,9 @@ typedef struct {
     int window;        /* the most sub-buffers of its first ring that are on their way; or 0 */
     Overlap overlap;
     bool peeled; /* the tiles that lie within every range run a copy of the body without masks */
+    /* Deferred products need no drain before the tile at the range's end, which has a third copy.
+     */
+    bool has_edge;
 } Pipelining;
 
 /* The loop of a fold, or the innermost over the looped axes that a product sums. If it sums none,

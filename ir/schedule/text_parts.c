@@ -114,6 +114,7 @@ void syntax_pipelining(Syntax *syntax, const KernelFrame *frame, Pipelining *pip
     SYNTAX_INT(syntax, pipelining, window);
     pipelining->overlap = syntax_enum(syntax, "overlap", overlaps, pipelining->overlap);
     SYNTAX_FLAG(syntax, pipelining, peeled);
+    SYNTAX_FLAG(syntax, pipelining, has_edge);
 }
 
 void syntax_tiles(Syntax *syntax, NestTiles *tiles) {

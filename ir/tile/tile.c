@@ -29,7 +29,7 @@ static const TileOpInfo operations[TILE_OPCODE_COUNT] = {
     [TILE_SIGNAL] = EFFECT("signal", 1, false),
     [TILE_WAIT] = EFFECT("wait", 0, true),
     [TILE_MARK] = EFFECT("mark", 1, false),
-    [TILE_FOR] = {"for", {"", "interior", "drain"}, 3, .has_result = true},
+    [TILE_FOR] = {"for", {"", "interior", "drain", "edge"}, 3, .has_result = true},
     [TILE_AT] = {"at", {""}, .operands = 1},
     [TILE_IF] = {"if", {"", "else"}, .operands = 1},
     [TILE_ROWS] = {"rows", {""}, ROWS_CAPTURED, true, .has_result = true},

@@ -60,10 +60,11 @@ typedef enum {
     TILE_MARK,   /* (payload?): begins or ends a range of the trace */
 
     /* Control. */
-    /* (first?, end?, step?) {body, interior?, drain?}: for each tile along `axes`, whose number is
-     * its value. Runs of tiles within every range take `interior`, and are followed by `drain`,
-     * with their last tile in hand. With a drain, any other tile is a run by itself. Without axes
-     * there is one round. */
+    /* (first?, end?, step?) {body, interior?, drain?, edge?}: for each tile along `axes`, whose
+     * number is its value. A run of tiles starts with `body`, goes on with `interior` for those
+     * within every range, and is followed by `drain`, with its last tile in hand. With a drain, any
+     * other tile is a run by itself, unless it can end a run of interior tiles by `edge`. Without
+     * axes there is one round. */
     TILE_FOR,
     /* (number?) {body}: with that tile along `axes` in hand. A halo axis has no numbered tiles:
      * its tile starts at what `expression` is at the first point of the tiles in hand. */
@@ -94,7 +95,7 @@ enum { COPY_BUFFER, COPY_NUMBER, COPY_WANTED };
 enum { FOR_FIRST, FOR_END, FOR_STEP };
 enum { ROWS_SCRATCH, ROWS_CAPTURED };
 /* And of regions. */
-enum { FOR_BODY, FOR_INTERIOR, FOR_DRAIN };
+enum { FOR_BODY, FOR_INTERIOR, FOR_DRAIN, FOR_EDGE };
 enum { MERGE_COMBINE, MERGE_FINISH };
 
 typedef enum {
@@ -343,7 +344,7 @@ enum { EXCHANGED_AT_ONCE = 8 };
 
 typedef struct {
     const char *name;
-    const char *regions[3]; /* their labels; the first has none */
+    const char *regions[4]; /* their labels; the first has none */
     int operands;           /* that it always has */
     bool variadic;
     bool has_result;

@@ -1,5 +1,7 @@
 """An infinity or a NaN reaches the tasks that have it in range, and no others of their tile."""
 
+import re
+
 import pytest
 from harness import settings
 
@@ -90,6 +92,29 @@ def test_attention_whose_products_overlap(dfc, device, low, width):
         low=low,
         width=width,
     )
+
+
+@pytest.mark.parametrize(
+    ("start", "keep"), [("lowest", "exp(m - top)"), ("-inf", "where(m == top, 1, exp(m - top))")]
+)
+def test_a_task_whose_range_starts_in_a_later_chunk(dfc, device, start, keep):
+    """Its masked scores meet a maximum that is still at its start."""
+    stages = f"""\
+  - partial:
+      over: t
+      state: {{m: {start}, l: 0}}
+      body: |
+        s[t] = sum(d: q[h, i, d] * k[h, t, d]) * 0.125
+        top = max(m, max(t: s[t]))
+        l = l * {keep} + sum(t: exp(s[t] - top))
+        m = top
+  - finalize: |
+      out[h, i, d] = 1 / l
+"""
+    text = ATTENTION.format(values="bf16", value="", low="i", queries=4096, width=64)
+    program = dfc.write(re.sub(r"(?s)  - map.*(?=workload)", stages, text))
+    pins = settings("--schedule", {"tile.i": 64, "tile.t": 32})
+    dfc.check_call(program, {"H": 1, "Q": 70, "T": 150}, *pins, device=device)
 
 
 def test_a_shared_factor_that_the_kernel_computes(dfc, device):

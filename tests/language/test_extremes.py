@@ -93,6 +93,21 @@ def test_quotients_with_one_divisor_are_correctly_rounded(dfc, device, divisor):
     np.testing.assert_array_equal(np.signbit(got[wanted == 0]), np.signbit(wanted[wanted == 0]))
 
 
+def test_rough_quotients_with_one_divisor_are_within_a_unit(dfc, device):
+    divisors = np.float32([3, -1e-5, 1e-39, 1e-44, 3.3e38, 0, np.inf, np.nan])
+    x = np.random.default_rng(0).normal(size=(8, 4096))
+    x *= np.array([1, 1e30, 1e-3, 1e-40, 5e37, 1, 1, 1])[:, None]
+    x[:, :3] = [0, np.inf, 1e-44]
+    inputs = {"x": Tensor.of("f32", x), "d": Tensor.of("f32", divisors)}
+    tensors = 'x: "f32[8, 4096]", d: "f32[8]"', 'y: "bf16[8, 4096]"'
+    pins = "schedule: {warps: 4, tile: {i: 1, j: 4096}}"
+    text = program(*tensors, "i: 8", "j: 4096", "y[i, j] = x[i, j] / d[i]", pins)
+    got = dfc.run(dfc.write(text), device=device, inputs=inputs)["y"].values
+    with np.errstate(all="ignore"):
+        wanted = rounded("bf16", inputs["x"].bits / divisors[:, None])
+    np.testing.assert_allclose(got, wanted, rtol=2**-7, atol=2**-133)
+
+
 def attention(dfc, device, scores, values, *options):
     """Of `prefill.yaml`'s last query, with these scores and values in column 0."""
     q, k, v = (np.zeros((len(scores), 1, 64)) for _ in "qkv")

@@ -2,8 +2,9 @@
  * reused for as long as no index that it depends on is bound anew. */
 #include "compiler/emit/memory/memory.h"
 
-/* This many divisions by one divisor make it worth computing its reciprocal once. */
-enum { LEAST_SHARING = 4 };
+/* This many divisions by one divisor make it worth computing its reciprocal once. Rough ones share
+ * that anyway, and it takes more of them to repay the branch that saves two products on each. */
+enum { LEAST_SHARING = 4, LEAST_ROUGH_SHARING = 16 };
 
 struct Memo {
     Memo *next;
@@ -34,9 +35,10 @@ static Tile calculate(Emitter *emitter, const Arithmetic *arithmetic, const Layo
                            tile.elements);
         return tile;
     }
-    if (arithmetic->op == OP_DIVIDE && !arithmetic->rough &&
-        count >= LEAST_SHARING * arithmetic->operands[1].fragment.count) {
-        scalar_divide_together(builder, operands[0], operands[1], count, tile.elements);
+    int sharing = arithmetic->rough ? LEAST_ROUGH_SHARING : LEAST_SHARING;
+    if (arithmetic->op == OP_DIVIDE && count >= sharing * arithmetic->operands[1].fragment.count) {
+        (arithmetic->rough ? scalar_divide_roughly : scalar_divide_together)(
+            builder, operands[0], operands[1], count, tile.elements);
         return tile;
     }
 

@@ -182,10 +182,13 @@ static bool is_plain(const Choice *choice, const Value *value) {
             (choice->streams && saves_a_pass(sketch, &choice->live, value)));
 }
 
-/* Any matrix product is better off with a pipeline. */
+/* Any matrix product is better off with a pipeline. One that follows an extreme would otherwise
+ * take several passes, however short it is. */
 static bool is_product(const Choice *choice, const Value *value) {
     const Sketch *sketch = choice->sketch;
-    double depth = fmin(known_terms(sketch, value), MOST_KEPT_BY_DEEP);
+    double depth = followed_extreme(sketch->program, value)
+                       ? MOST_KEPT_BY_DEEP
+                       : fmin(known_terms(sketch, value), MOST_KEPT_BY_DEEP);
     return !sketch->graph && is_foldable(sketch->program, value, fmax(depth, MOST_KEPT_POINTS)) &&
            product_terms(sketch, value) >= SHORTEST_PIPELINED &&
            !must_stay_whole(sketch->program, value, NULL);

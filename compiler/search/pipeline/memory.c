@@ -137,10 +137,12 @@ int plan_shared_memory(Sketch *sketch, int scratch_bytes) {
 
     int stage_bytes = greatest(bytes_per_stage(&sketch->pipeline), 1);
     Allotment lean = allotment;
+    /* With a late ring, each stage of either ring is held for only a part of its round. */
+    int steady = sketch->pipeline.rings[RING_LATE].stage_bytes ? 2 : ENOUGH_STAGES;
     int enough =
         sketch->options.epilogue.value == EPILOGUE_SHARED && allotment.stages <= ENOUGH_STAGES
             ? 2
-            : greatest(ENOUGH_STAGES, (ENOUGH_RING_BYTES - 1) / stage_bytes + 1);
+            : greatest(steady, (ENOUGH_RING_BYTES - 1) / stage_bytes + 1);
     lean.stages = greatest(least(allotment.stages, enough), fewest);
     allotment.outlet_bytes =
         plan_outlets(sketch, (room - allot(sketch, lean)) / SWIZZLE_ALIGN * SWIZZLE_ALIGN);
