@@ -102,6 +102,13 @@ static const HardwareOperation operations[] = {
      emu_load_read_only, .modes = ONLY(LOAD_STREAMING)},
     {T_LOAD_GLOBAL, GUARDED, "<if>ld.global.cg.<vector> <out>, <[1]>;",
      emu_load_global, .modes = ONLY(LOAD_FROM_L2)},
+    /* A vector of two words would not be atomic as a whole. */
+    {T_LOAD_GLOBAL, GUARDED,
+     ".reg .b64 both;\nmov.b64 both, 0;\n<if>ld.relaxed.gpu.global.b64 both, <[1]>;\nmov.b64 <out>, both;",
+     emu_load_global, ONLY(LOAD_RELAXED), .immediate = 8},
+    {T_STORE_GLOBAL, GUARDED,
+     ".reg .b64 both;\nmov.b64 both, <2:*>;\n<if>st.relaxed.gpu.global.b64 <[1]>, both;",
+     emu_store_global, ONLY(STORE_RELAXED), .immediate = 8},
     {T_LOAD_GLOBAL, GUARDED, "<if>ld.global.<vector> <out>, <[1]>;", .emulate = emu_load_global},
     {T_STORE_GLOBAL, GUARDED, EVICT_LAST "<if>st.global.L2::cache_hint.<vector> <[1]>, <2:*>, policy;",
      emu_store_global, .modes = ONLY(STORE_KEPT)},

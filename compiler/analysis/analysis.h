@@ -163,7 +163,7 @@ typedef struct {
     const Value *extent_bounds[MAX_INDICES]; /* of what a task tile spans; or NULL */
     const Value *length_bounds[MAX_INDICES]; /* as axis_length_bound gives them */
 
-    IndexSet used;
+    IndexSet used, scanned;
     /* Tiles along these hold one index: a stepped chunk, and tasks that may not share a tile. */
     IndexSet single;
     IndexSet bounding;     /* tasks that a bound depends on */

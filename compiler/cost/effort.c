@@ -525,7 +525,7 @@ Efforts count_efforts(const TiledKernel *kernel) {
             count_halo(&counter, value, analysis->traits[value->id].halo);
         } else if (value->op == OP_REINDEX) {
             count_reindexing(&counter, value);
-        } else if (value->bound) {
+        } else if (value->bound && value->op != OP_SCAN_END) {
             count_reduction(&counter, value);
         } else if (op_is_elementwise(value->op) && type_is_float(value->type) &&
                    !is_accumulation(&counter, value)) {

@@ -121,10 +121,64 @@ double gather_us(const TiledKernel *kernel, const Access *access) {
     return transfer_us(requests * SWIZZLE_LINE / kernel->sms, kernel->model->sm_gb_per_s);
 }
 
+double links_in_flight(const CostModel *model, const Estimate *estimate) {
+    enum { ROUND_TRIPS = 3 }; /* of a load that queues; a chunk's bytes include its stores */
+    return ROUND_TRIPS * busy_round_trip_us(model) /
+           transfer_us(fmax(estimate->chunk_bytes, SWIZZLE_LINE), model->memory_gb_per_s);
+}
+
+/* The links of one task tile, on average. */
+static double links_per_tile(const PlannedNest *nest) {
+    const Program *program = nest->tiled.call.program;
+    IndexSet chunks = fold_chunks(&program->stages.items[first_fold(program)]);
+    return fmax(ceil(kernel_tiles(&nest->tiled, chunks) / nest->chain.link_chunks), 1);
+}
+
+/* A link's own time includes its ticket and its look-back. One look-back after another leads from
+ * group to group, and every CTA goes through all the tasks that a range depends on. */
+static double links_us(const PlannedKernel *whole, int number) {
+    enum { ROUND_TRIPS_OF_LINK = 4, ROUND_TRIPS_OF_LOOK_BACK = 2 };
+    const PlannedNest *nest = &whole->nests.items[number];
+    const TiledKernel *kernel = &nest->tiled;
+    const CostModel *model = kernel->model;
+    const Program *program = kernel->call.program;
+    const Stage *fold = &program->stages.items[first_fold(program)];
+    IndexSet outer = bounds_indices(program, program->tasks | fold_chunks(fold));
+    double each = links_per_tile(nest), links = each * kernel_tiles(kernel, program->tasks);
+    /* The loops of `step: 1` are traced for a whole range. */
+    Execution traced = trace_execution(kernel, whole->emitted, number);
+    double share = fold->stepped ? 1 / each : 1, trip_us = busy_round_trip_us(model);
+    double busy_us = cycles_us(model, share * traced.busy_cycles);
+    double link_us =
+        busy_us + cycles_us(model, share * traced.wait_cycles) + ROUND_TRIPS_OF_LINK * trip_us;
+    double inner_tiles = kernel_tiles(kernel, program->tasks & ~outer);
+    double groups =
+        floor(each / chain_window(&nest->chain)) * ceil(inner_tiles / nest->chain.abreast);
+    return model->launch_us + link_us +
+           cycles_us(model, kernel_tiles(kernel, outer) * model->exchange_cycles) +
+           fmax(links / kernel->sms * fmax(busy_us, link_us / whole->resident_ctas),
+                groups * ROUND_TRIPS_OF_LOOK_BACK * trip_us);
+}
+
+/* Links wait for each other, and so load and store in bursts, which leave the memory idle at times.
+ */
+static double chain_memory_us(const PlannedNest *nest) {
+    const TiledKernel *kernel = &nest->tiled;
+    const Estimate *estimate = &kernel->tiling->estimate;
+    double bytes = links_per_tile(nest) * nest->chain.link_chunks * estimate->chunk_bytes *
+                       estimate->memory_share +
+                   estimate->item_bytes;
+    return kernel->model->launch_us +
+           1.35 * transfer_us(bytes * kernel_tiles(kernel, kernel->call.program->tasks),
+                              kernel->model->memory_gb_per_s);
+}
+
 /* The CTAs of an SM hide one another's waits, and a task tile
  * that is not split takes at least its own time, be it the longest. */
 double execution_us(const PlannedKernel *whole, int number) {
     const PlannedNest *nest = &whole->nests.items[number];
+    if (nest->chain.link_chunks)
+        return links_us(whole, number);
     TiledKernel kernel = nest->tiled;
     const Program *program = kernel.call.program;
     Execution mean = trace_execution(&kernel, whole->emitted, number);
@@ -148,7 +202,7 @@ static double nest_us(const PlannedKernel *whole, int number) {
     const PlannedNest *nest = &whole->nests.items[number];
     const TiledKernel *kernel = &nest->tiled;
     const Analysis *analysis = kernel->analysis;
-    double us = planned_us(nest);
+    double us = nest->chain.link_chunks ? chain_memory_us(nest) : planned_us(nest);
     for (size_t i = 0; i < analysis->live.count; i++) {
         const Value *value = analysis->live.items[i];
         if (tensor_product(kernel->tiling, value))

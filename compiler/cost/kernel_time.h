@@ -7,9 +7,10 @@
 /* One loop nest, with what is decided after its tiles. */
 typedef struct {
     TiledKernel tiled;
-    const bool *buffered;  /* by access: whether the pipeline does copy it */
-    bool lacks_pipeline;   /* some product loops over many tiles without a pipeline */
-    int split_fold;        /* the program's stage whose chunks are split among CTAs, or -1 */
+    const bool *buffered; /* by access: whether the pipeline does copy it */
+    bool lacks_pipeline;  /* some product loops over many tiles without a pipeline */
+    int split_fold;       /* the program's stage whose chunks are split among CTAs, or -1 */
+    Chain chain;
     const int *bins_bytes; /* by tensor, as in TensorSchedule; or NULL */
     double plan_us;        /* under the tile scheduler's plan; not used in a stage graph */
 } PlannedNest;
@@ -22,6 +23,9 @@ typedef struct {
 } PlannedKernel;
 
 double kernel_time_us(const PlannedKernel *kernel);
+
+/* The links of a chain whose loads, if all are on their way, just keep the memory busy. */
+double links_in_flight(const CostModel *model, const Estimate *estimate);
 
 /* The least that the instructions of one nest take. */
 double execution_us(const PlannedKernel *whole, int number);

@@ -41,7 +41,8 @@ struct Scope {
     const Chunks *chunks; /* and all the loop's tiles */
     int sizes[MAX_INDICES];
     Reg bases[MAX_INDICES];
-    IndexSet inside; /* the tiles known to lie within every task's range */
+    IndexSet inside;  /* the tiles known to lie within every task's range */
+    IndexSet guarded; /* no load is made beyond the ranges of these */
 };
 
 /* A tile in variables, to outlive a block. */
@@ -132,6 +133,7 @@ struct Emitter {
     /* The tile scheduler's. */
     const TileOp *items;
     struct Throttle *throttle; /* or NULL */
+    struct Link *link;         /* of a chain, the one in hand; or NULL */
     Reg counters, slots;       /* its regions of the workspace */
     PartKeeper *keep_part;
     void *keeper_context;

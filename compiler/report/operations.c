@@ -208,7 +208,7 @@ json_t *report_operations(const Lowered *lowered, const Sketch *sketch) {
             json_array_append_new(
                 operations,
                 report_access(lowered, sketch, (size_t)analysis->traits[value->id].access));
-        else if (value->bound)
+        else if (value->bound && value->op != OP_SCAN_END)
             json_array_append_new(operations, report_value(sketch, value));
     }
     for (size_t i = 0; i < analysis->accesses.count; i++)

@@ -69,6 +69,11 @@ json_t *report_scheduler(const Sketch *sketch) {
         json_object_set_new(report, "edges", report_edges(sketch->graph));
     if (sketch->no_graph)
         json_object_set_new(report, "no_stage_graph", json_string(sketch->no_graph));
+    if (work->chain.link_chunks)
+        json_object_set_new(report, "chain",
+                            json_pack("{s:i, s:i, s:i}", "link_chunks", work->chain.link_chunks,
+                                      "window", chain_window(&work->chain), "abreast",
+                                      work->chain.abreast));
     if (work->split_stage >= 0)
         json_object_update_new(report, report_cuts(sketch));
     return report;

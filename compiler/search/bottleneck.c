@@ -66,7 +66,8 @@ static bool blame_tasks(Quote *price, const Sketch *sketch, Location location) {
                      "each step waits for the one before",
                      "take a chunk at a time, without step: 1, or give the program more tasks");
     double tiles = tiles_along(sketch, &sketch->tiling, program->tasks);
-    if (sketch->graph || sketch->work.split_stage >= 0 || 2 * tiles > sketch->target->typical_sms)
+    if (sketch->graph || sketch->chained || sketch->work.split_stage >= 0 ||
+        2 * tiles > sketch->target->typical_sms)
         return false;
     return blame(price, location, arena_format(sketch->arena, "only %.0f SMs have work", tiles),
                  "give the program more tasks, or its fold a reduce");

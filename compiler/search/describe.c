@@ -101,7 +101,10 @@ static PlannedNest describe_nest(const Sketch *sketch) {
     const Analysis *analysis = &sketch->analysis;
     const WorkCandidate *selected = sketch->work.selection->selected;
     bool *buffered = ARENA_ARRAY(sketch->arena, bool, analysis->accesses.count);
-    PlannedNest nest = {describe_tiles(sketch), buffered, .split_fold = sketch->work.split_stage,
+    PlannedNest nest = {describe_tiles(sketch),
+                        buffered,
+                        .split_fold = sketch->work.split_stage,
+                        .chain = sketch->work.chain,
                         .bins_bytes = sketch->work.bins_bytes,
                         .plan_us = selected->cost_us - selected->imbalance_us};
     for (size_t i = 0; i < analysis->accesses.count; i++)

@@ -246,6 +246,7 @@ static TileScheduler freeze_scheduler(const Sketch *sketch) {
         sketch->options.sms.value,
         sketch->order,
         sketch->tiling.paired_task < 0 ? 0 : INDEX_BIT(sketch->tiling.paired_task),
+        work->chain,
         work->tiles_in_step,
         work->team_tasks,
         .part_bytes = work->split_stage < 0 ? 0 : part_bytes(sketch, work->split_stage),

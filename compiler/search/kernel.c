@@ -105,6 +105,11 @@ static Lowered *lower_as_one(Sketch *sketch) {
     fuse_indices(sketch);
     scan_recurrences(sketch);
     lead_with_longest_fold(sketch);
+    const char *obstacle = sketch->chained ? prepare_chain(sketch) : NULL;
+    if (obstacle) {
+        refuse_chain(sketch, obstacle);
+        return NULL;
+    }
     sketch->short_rows = find_short_rows(sketch);
     if (!sketch->short_rows)
         introduce_fold(sketch);
@@ -211,12 +216,13 @@ static Sketch *quiet_copy(const Sketch *sketch) {
 
 /* The folds of one nest share its tiles, while a stage graph has tiles for each. */
 static Lowered *lower_as_quicker(Sketch *sketch) {
-    Sketch *apart = quiet_copy(sketch), *on_fma = quiet_copy(sketch);
+    Sketch *apart = quiet_copy(sketch), *variant = quiet_copy(sketch);
     Lowered *one = lower_as_one(sketch);
-    on_fma->prefers_fma = true;
-    Lowered *other = one && might_gain_on_fma(one) ? lower_as_one(on_fma) : NULL;
+    variant->prefers_fma = one && might_gain_on_fma(one);
+    variant->chained = one && might_gain_as_chain(sketch);
+    Lowered *other = variant->prefers_fma || variant->chained ? lower_as_one(variant) : NULL;
     if (other && kernel_us(other) < kernel_us(one)) {
-        on_fma->diagnostics = sketch->diagnostics;
+        variant->diagnostics = sketch->diagnostics;
         return other;
     }
     if (!one || !might_gain_as_graph(sketch))
@@ -233,8 +239,11 @@ static Lowered *lower_as_quicker(Sketch *sketch) {
 static Lowered *lower_program(Sketch *sketch) {
     const Pin *pin = pin_for_graph(&sketch->options);
     const Stage *reshare = first_reshare(sketch->program);
-    if (!reshare)
+    sketch->chained = sketch->options.chain.value == WISH_TRUE;
+    if (!reshare || sketch->chained)
         settle_tasks(sketch);
+    if (sketch->chained)
+        return lower_as_one(sketch);
     if (!reshare && !pin)
         return lower_as_quicker(sketch);
     if (!reshare)

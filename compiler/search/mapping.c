@@ -70,11 +70,13 @@ static ValueSchedule freeze_value(const Sketch *sketch, const Tiling *tiling, co
     return frozen;
 }
 
-/* Whether it is in a fold with `step: 1`, and what it reads in later steps is known now. */
+/* Whether it is in a fold with `step: 1` or in a chain, and what it reads in later steps is known
+ * now. */
 static bool can_load_ahead(const Sketch *sketch, const Value *load) {
     const Program *program = sketch->program;
     int fold = sketch->analysis.traits[load->id].fold;
-    if (fold < 0 || !program->stages.items[fold].stepped ||
+    bool leads = sketch->work.chain.lead && fold == first_fold(program);
+    if (fold < 0 || !(program->stages.items[fold].stepped || leads) ||
         !(load->free & fold_chunks(&program->stages.items[fold])) ||
         sketch->tiling.on_tensor_cores || sketch->graph ||
         program->tensors.items[load->ref].role != ROLE_INPUT)

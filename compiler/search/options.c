@@ -39,6 +39,7 @@ static const Key keys[] = {
     {"candidate", offsetof(Options, candidate), .most = 0},
 
     {"batch_invariant", offsetof(Options, batch_invariant), .choices = truth_names},
+    {"chain", offsetof(Options, chain), .choices = wish_names},
     {"copy", offsetof(Options, copy), .choices = copy_names},
     {"ctas_per_sm", offsetof(Options, ctas_per_sm), .most = 8},
     {"epilogue", offsetof(Options, epilogue), .choices = epilogue_names},

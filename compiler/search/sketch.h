@@ -29,6 +29,7 @@ struct Sketch {
     /* The one axis, if its ragged rows are so short that a tile takes a task for each thread. */
     IndexSet short_rows;
     bool prefers_fma; /* for all its products */
+    bool chained;     /* its first fold is to be a chain */
 
     Program *program;
     Analysis analysis;

@@ -1,6 +1,7 @@
 /* Loads a step ahead in a fold with `step: 1`. A step is far shorter than a round trip to memory,
  * so each asks for the next one's elements, which wait in registers, and has those of a later one
- * brought into L2. */
+ * brought into L2. A link of a chain does the latter, which keeps the memory busy while it waits.
+ */
 #include "compiler/tile/passes.h"
 
 enum { STEPS_PREFETCHED = 6, MOST_WORDS_AHEAD = 16 };
@@ -18,6 +19,16 @@ static void load_step(TileBuilder *builder, const TileOp *loop, TileOp *step, co
     tile_close(builder, at);
 }
 
+static void prefetch_later_link(TileBuilder *builder, const TileOp *at, const TileOp *load) {
+    TileOp *later =
+        tile_offset(builder, at->operands.items[0], builder->kernel->frame.scheduler.chain.lead);
+    TileOp *count = tile_emit(
+        builder, &(TileOp){TILE_COUNT, .type = TYPE_I64, .axes = at->axes, .has_layout = true});
+    TileOp *branch = tile_open_if(builder, tile_scalar(builder, OP_LESS, later, count));
+    load_step(builder, at, later, load, NULL);
+    tile_close(builder, branch);
+}
+
 static void rewrite(TileBuilder *builder, TileOp *op, void *context) {
     TileOp *loop = builder->block->owner;
     bool ahead = op->opcode == TILE_LOAD && op->access.ahead;
@@ -28,6 +39,9 @@ static void rewrite(TileBuilder *builder, TileOp *op, void *context) {
         tile_fragment(builder->kernel, op).count > MOST_WORDS_AHEAD * 4 / type_bytes(op->type)) {
         tile_rewrite_regions(builder, op, rewrite, context);
         tile_append(builder, op);
+        if (ahead && loop->opcode == TILE_AT &&
+            loop->axes == tile_nest(builder->kernel, op->block)->folded)
+            prefetch_later_link(builder, loop, op);
         return;
     }
 

@@ -152,7 +152,11 @@ static void give_scratch(TileBuilder *builder, TileOp *op) {
     if (op->opcode == TILE_REDUCE && op->reduce.across && op->reduce.threads >= WARP_SIZE)
         operands[REDUCE_SCRATCH] =
             allocate_exchange(builder, op->type, tile_fragment(builder->kernel, op).count);
-    if (op->opcode == TILE_SCAN && layout_thread_mask(&op->layout, op->axes) >= WARP_SIZE) {
+    if (op->opcode == TILE_CHAIN)
+        operands[CHAIN_SCRATCH] = allocate_exchange(builder, TYPE_I32, EXCHANGED_AT_ONCE);
+    if (op->opcode == TILE_SCAN && op->reduce.chained) {
+        operands[SCAN_SCRATCH] = allocate_exchange(builder, op->type, EXCHANGED_AT_ONCE);
+    } else if (op->opcode == TILE_SCAN && layout_thread_mask(&op->layout, op->axes) >= WARP_SIZE) {
         int parts = !!operands[SCAN_TERM] + !!operands[SCAN_DECAY] + !!operands[SCAN_RESET];
         operands[SCAN_SCRATCH] =
             allocate_exchange(builder, op->type, parts * count_warp_blocks(builder->kernel, op));

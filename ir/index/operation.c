@@ -42,6 +42,7 @@ static const OpInfo operations[OP_COUNT] = {
     [OP_CUMMAX] = CALL("cummax", "cummax", 1, DOMAIN_NUMBER),
     [OP_CUMMIN] = CALL("cummin", "cummin", 1, DOMAIN_NUMBER),
     [OP_SCAN] = CALL("scan", NULL, 4, DOMAIN_NUMBER),
+    [OP_SCAN_END] = CALL("scan_end", NULL, 1, DOMAIN_NUMBER),
     [OP_CAST] = CALL("cast", NULL, 1, DOMAIN_ANY),
     [OP_BITCAST] = CALL("bitcast", "bitcast", 1, DOMAIN_ANY),
     [OP_SELECT] = CALL("select", "where", 3, DOMAIN_ANY),

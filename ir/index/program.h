@@ -68,6 +68,9 @@ typedef enum {
      * state before each step along a chunk, which stays free. A step takes the state s to
      * (reset ? identity : decay * s) OP term, where OP is what the reduction `ref` repeats. */
     OP_SCAN,
+    /* Likewise. The state after the whole chunk that operands[0] scans, be that cumulative or not.
+     */
+    OP_SCAN_END,
 
     /* Elementwise from here on. */
     OP_CAST,
@@ -213,9 +216,11 @@ typedef struct {
     int stage;
     /* Each has the state's type, and no free axis beyond `axes`. */
     const Value *initial;
-    const Value *next;   /* after one chunk, from STATE_CURRENT */
-    const Value *merged; /* from STATE_LEFT and STATE_RIGHT; NULL without a `reduce` */
-    bool fits_i32;       /* it gathers one contraction of integers, which accumulates in an i32 */
+    const Value *next; /* after one chunk, from STATE_CURRENT */
+    /* From STATE_LEFT and STATE_RIGHT; NULL without a `reduce`. The lowering also gives one to a
+     * state that merges by itself, once it is known what the others were before each chunk. */
+    const Value *merged;
+    bool fits_i32; /* it gathers one contraction of integers, which accumulates in an i32 */
 } State;
 
 typedef enum {

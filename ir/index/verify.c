@@ -85,7 +85,7 @@ static bool is_well_typed(const Verifier *verifier, const Value *value) {
 
 static bool binds_rightly(const Verifier *verifier, const Value *value) {
     int count = __builtin_popcountll(value->bound);
-    if (value->op < OP_REINDEX || value->op > OP_SCAN)
+    if (value->op < OP_REINDEX || op_is_elementwise(value->op))
         return count == 0;
     return !(value->bound & ~verifier->indices) && (value->op < OP_ARGMAX ? count > 0 : count == 1);
 }
@@ -156,7 +156,7 @@ static void verify_state(Verifier *verifier, const Stage *stage, const State *st
     IndexSet step = stage->stepped ? INDEX_BIT(stage->over) : 0;
     bool sound = fits(state->initial, state->type, scope) && !state->initial->transient &&
                  fits(state->next, state->type, scope | step) &&
-                 (stage->mergeable ? fits(state->merged, state->type, scope) : !state->merged);
+                 (state->merged ? fits(state->merged, state->type, scope) : !stage->mergeable);
     require(verifier, sound, state->location, state->name,
             "starts, advances or merges with the wrong type or indices");
 }

@@ -47,6 +47,12 @@ const char *frame_fault(const KernelFrame *frame) {
         if (ring->stages < 1 || ring->sub_buffers < 1 || ring->sub_buffers > MOST_SUB_BUFFERS ||
             ring->producer < 0 || ring->producer >= (int)frame->roles.count)
             return "a ring has no stage, or no role that fills it";
+    const Chain *chain = &frame->scheduler.chain;
+    if (chain->link_chunks &&
+        (chain->link_chunks < 0 || chain->abreast < 1 || frame->roles.count > 1 ||
+         chain->threads >= (unsigned)role_threads(frame, 0) || !frame->scheduler.ctas_per_sm))
+        return "a chain has no links, or more than one role, or threads or a grid that it cannot "
+               "have";
     return NULL;
 }
 
@@ -216,6 +222,8 @@ static const char *nest_fault(const KernelFrame *frame, const NestSchedule *nest
         if (!(rings & RING_BIT(buffer->ring)))
             return "no loop fills a buffer's ring";
     }
+    if (frame->scheduler.chain.link_chunks && (first_fold(program) < 0 || nest->split_stage >= 0))
+        return "a chain has no fold, or one that is cut";
     if ((nest->split_stage >= 0) != (nest->slicings.count > 0))
         return "a fold is cut but not merged, or merged but not cut";
     if (nest->split_stage >= 0 && !(is_fold(program, nest->split_stage) &&

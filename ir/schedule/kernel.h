@@ -9,7 +9,7 @@
 
 enum { POLICY_STAGE_GRAPH = POLICY_COUNT }; /* the one policy that no host plan has */
 enum { MOST_KERNEL_NESTS = 64, MOST_PARTS_IN_FLIGHT = 20 };
-enum { SHORT_ROW_RUN = 8 }; /* elements of a short row that a thread takes at once */
+enum { SHORT_ROW_RUN = 6 }; /* elements of a short row that a thread takes at once */
 
 /* When the tiles of a loop are copied, and by whom. */
 typedef enum {
@@ -95,7 +95,7 @@ typedef struct {
     Layout layout;          /* in which a store is computed */
     int buffer;             /* in NestSchedule.buffers, or -1 */
     const Staging *staging; /* or NULL */
-    bool ahead;             /* each step of a fold loads the next step's elements */
+    bool ahead;             /* a step loads the next step's elements; a link, a later link's */
     /* From this width on, a vector that cannot be proved whole is tested at run time; or 0. */
     int tested_bytes;
 } AccessSchedule;
@@ -193,7 +193,26 @@ typedef struct {
     /* Tasks whose tiles are neighbours in memory. They change fastest, the first of them first, so
      * that a sector which two tiles share is still in L2 for the second. */
     int fastest[2], fastest_count;
+    /* Unless it is 0, all tiles go by twice. The first time, only those run whose ranges along
+     * `weighed` span more than this, and the second time the others. */
+    int heavy, weighed;
 } Order;
+
+/* Shares a fold that needs the state before each chunk, as a scan does. A *link* is a work item
+ * with some chunks of one task tile. It publishes what they do to the state, and works out its own
+ * start from what earlier links have published. */
+typedef struct {
+    int link_chunks; /* 0 if the first fold is no chain */
+    /* Threads that differ only in these bits hold the same states. Each reads one earlier link. */
+    unsigned threads;
+    int abreast; /* the task tiles whose links are handed out in turn */
+    int lead;    /* a link brings the loads of the one this far on into L2; or 0 */
+} Chain;
+
+/* The most earlier links that one reads. */
+static inline int chain_window(const Chain *chain) {
+    return 1 << __builtin_popcount(chain->threads);
+}
 
 /* How a CTA finds its work items. Indices are those of the kernel's first nest. */
 typedef struct {
@@ -205,6 +224,7 @@ typedef struct {
     int most_sms;            /* or 0 */
     Order order;
     IndexSet paired; /* two CTAs take neighbouring tiles of this task, and share other loads */
+    Chain chain;
 
     /* Stream-K. */
     bool tiles_in_step;  /* they have equal ranges and share loads, so are best cut alike */

@@ -189,6 +189,8 @@ static void describe_order(Syntax *syntax, Order *order) {
         order->banded = describe_index(syntax, "along", order->banded);
         order->across = describe_index(syntax, "across", order->across);
     }
+    if (SYNTAX_INT(syntax, order, heavy))
+        order->weighed = describe_index(syntax, "weighed", order->weighed);
     int count = 0;
     if (syntax_key(syntax, "fastest", order->fastest_count))
         for (; syntax_list(syntax, count, order->fastest_count, COUNT_OF(order->fastest)); count++)
@@ -207,6 +209,11 @@ static void describe_scheduler(Syntax *syntax, TileScheduler *scheduler) {
     SYNTAX_INT(syntax, scheduler, most_sms);
     describe_order(syntax, &scheduler->order);
     SYNTAX_INDICES(syntax, scheduler, paired);
+    if (SYNTAX_INT(syntax, &scheduler->chain, link_chunks)) {
+        SYNTAX_INT(syntax, &scheduler->chain, threads);
+        SYNTAX_INT(syntax, &scheduler->chain, abreast);
+        SYNTAX_INT(syntax, &scheduler->chain, lead);
+    }
     SYNTAX_FLAG(syntax, scheduler, tiles_in_step);
     SYNTAX_INDICES(syntax, scheduler, team_tasks);
     SYNTAX_FLAG(syntax, scheduler, plans_first);

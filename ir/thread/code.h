@@ -219,11 +219,13 @@ typedef enum {
     LOAD_READ_ONLY, /* nothing writes the memory while the kernel runs */
     LOAD_FROM_L2,   /* another CTA wrote it */
     LOAD_STREAMING, /* read-only, and not worth a place in L1 */
+    LOAD_RELAXED,   /* 8 bytes, atomic at GPU scope: another CTA may be writing them */
 } LoadMode;
 
 typedef enum {
     STORE_PLAIN,
-    STORE_KEPT, /* another CTA will soon read it, so it should stay in the L2 cache */
+    STORE_KEPT,    /* another CTA will soon read it, so it should stay in the L2 cache */
+    STORE_RELAXED, /* 8 bytes, atomic at GPU scope */
 } StoreMode;
 
 typedef enum {

@@ -12,8 +12,9 @@ _Static_assert(COUNT_OF(parameter_names) == PARAMETER_ROUND + 1, "each kind has 
 static const char *const region_names[] = {"counters", "scratch", "snapshot"};
 
 /* The names of the modes of each opcode that has some. */
-static const char *const mode_names[T_OPCODE_COUNT][4] = {
-    [T_LOAD_GLOBAL] = {"", ".read_only", ".from_l2", ".streaming"},
+static const char *const mode_names[T_OPCODE_COUNT][5] = {
+    [T_LOAD_GLOBAL] = {"", ".read_only", ".from_l2", ".streaming", ".relaxed"},
+    [T_STORE_GLOBAL] = {"", "", ".relaxed"},
     [T_ATOMIC] = {".add", ".increment", ".compare_swap"},
     [T_SHUFFLE] = {".index", ".xor", ".up"},
     [T_LOAD_MATRIX] = {"", ".transposed"},

@@ -246,6 +246,7 @@ static void describe_value_attributes(Syntax *syntax, TileOp *op) {
         SYNTAX_FLAG(syntax, &op->reduce, across);
         SYNTAX_INT(syntax, &op->reduce, threads);
         SYNTAX_FLAG(syntax, &op->reduce, inclusive);
+        SYNTAX_FLAG(syntax, &op->reduce, chained);
         break;
     case TILE_GATHER:
         syntax_layout(syntax, "input", &op->gather.input);

@@ -38,6 +38,7 @@ static const TileOpInfo operations[TILE_OPCODE_COUNT] = {
     [TILE_ITEM] = {"item", .regions = {""}},
     [TILE_SEND] = EFFECT("send", 0, true),
     [TILE_MERGE] = {"merge", .regions = {"", "finish"}},
+    [TILE_CHAIN] = {"chain", {""}, CHAIN_VARIABLES, .variadic = true},
     [TILE_YIELD] = EFFECT("yield", 0, true),
 };
 
@@ -116,6 +117,8 @@ static const Layout *operand_layout(const TileOp *op, size_t operand) {
     case TILE_ROWS:
         return &op->reduce.input;
     case TILE_YIELD:
+        if (op->block->owner->opcode == TILE_CHAIN)
+            return &op->block->owner->operands.items[CHAIN_VARIABLES + operand]->layout;
         return op->block->owner->opcode == TILE_MERGE
                    ? &op->block->owner->merge->states.items[operand].layout
                    : &scalar;

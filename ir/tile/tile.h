@@ -31,7 +31,7 @@ typedef enum {
      * (partial, scratch): with `across`, combines the threads instead. */
     TILE_REDUCE,
     /* (term?, decay?, reset?, carry, scratch): along `axes`, from the buffer `carry`, which it
-     * brings up to the tile's end. */
+     * brings up to the tile's end. A `chained` one first brings that past the earlier links. */
     TILE_SCAN,
     /* (source, otherwise?, positions...): the source at a position along each of `axes`, where its
      * tile has that; or as a permutation says. The source may be a buffer. */
@@ -79,6 +79,9 @@ typedef enum {
     TILE_SEND,  /* (states...): hands a part of a split tile to the tile scheduler */
     /* {combine, finish}: merges the parts of a split tile, a slice at a time. */
     TILE_MERGE,
+    /* (scratch, variables...) {combine}: publishes the variables, which hold this link's part, and
+     * gives them the merge of all earlier links' parts; in the first link, anything. */
+    TILE_CHAIN,
     TILE_YIELD, /* (values...): the results of a region */
     TILE_OPCODE_COUNT
 } TileOpcode;
@@ -94,6 +97,7 @@ enum { WRITE_BUFFER, WRITE_VALUE, WRITE_BANK };
 enum { COPY_BUFFER, COPY_NUMBER, COPY_WANTED };
 enum { FOR_FIRST, FOR_END, FOR_STEP };
 enum { ROWS_SCRATCH, ROWS_CAPTURED };
+enum { CHAIN_SCRATCH, CHAIN_VARIABLES };
 /* And of regions. */
 enum { FOR_BODY, FOR_INTERIOR, FOR_DRAIN, FOR_EDGE };
 enum { MERGE_COMBINE, MERGE_FINISH };
@@ -108,11 +112,12 @@ typedef enum {
 } MaskKind;
 
 typedef enum {
-    /* In an item: the chunks of the split fold that it takes, and whether those are all. */
+    /* In an item: the chunks of the split fold that it takes, and whether those are all. A link is
+     * "whole" if it is the last, and so ends with the state of all. */
     ARGUMENT_FIRST,
     ARGUMENT_END,
     ARGUMENT_WHOLE,
-    /* In a merge: state n of the two sides. When finishing, the left is the result. */
+    /* In a merge or a chain: state n of the two sides. When finishing, the left is the result. */
     ARGUMENT_LEFT,
     ARGUMENT_RIGHT,
     ARGUMENT_FINAL,   /* whether no further merge takes that result */
@@ -245,7 +250,8 @@ struct TileOp {
             bool across;
             unsigned threads;
             bool inclusive; /* a scan gives the state after each step, not before it */
-        } reduce;           /* also scans and rows */
+            bool chained;
+        } reduce; /* also scans and rows */
         struct {
             Layout input;
             const TilePermutation *permutation;

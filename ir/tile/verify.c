@@ -70,7 +70,8 @@ static const char *place_fault(const TileOp *op) {
     case TILE_MERGE:
         return is_owned_by(op, TILE_ITEMS) ? NULL : "it is not directly within the items";
     case TILE_YIELD:
-        return is_owned_by(op, TILE_MERGE) || is_owned_by(op, TILE_ROWS)
+        return is_owned_by(op, TILE_MERGE) || is_owned_by(op, TILE_ROWS) ||
+                       is_owned_by(op, TILE_CHAIN)
                    ? NULL
                    : "its region has no results";
     case TILE_CONST:
@@ -85,6 +86,11 @@ static const char *place_fault(const TileOp *op) {
 
 static const char *argument_fault(const TileOp *op) {
     ArgumentKind kind = op->argument.kind;
+    const TileOp *chain = find_owner(op, TILE_CHAIN);
+    if (chain && (kind == ARGUMENT_LEFT || kind == ARGUMENT_RIGHT))
+        return (size_t)op->argument.number < chain->operands.count - CHAIN_VARIABLES
+                   ? NULL
+                   : "there is none with that number";
     const TileOp *owner = find_owner(op, kind <= ARGUMENT_WHOLE     ? TILE_ITEM
                                          : kind <= ARGUMENT_SHARERS ? TILE_MERGE
                                                                     : TILE_ROWS);
@@ -150,6 +156,24 @@ static const char *commit_fault(const TileOp *op) {
     return NULL;
 }
 
+static const char *link_fault(const Verifier *verifier) {
+    return verifier->kernel->frame.scheduler.chain.link_chunks
+               ? NULL
+               : "it is chained, and the tile scheduler is not";
+}
+
+static const char *chain_fault(const Verifier *verifier, const TileOp *op) {
+    const TileOpList *body = &op->regions.items[0]->ops;
+    const TileOp *last = body->count ? body->items[body->count - 1] : NULL;
+    for (size_t i = CHAIN_VARIABLES; i < op->operands.count; i++)
+        if (!tile_buffer(operand(op, i)) || operand(op, i)->buffer.kind != BUFFER_REGISTERS)
+            return "an operand is no variable";
+    return last && last->opcode == TILE_YIELD &&
+                   last->operands.count == op->operands.count - CHAIN_VARIABLES
+               ? link_fault(verifier)
+               : "it does not yield one value for each variable";
+}
+
 static const char *opcode_fault(const Verifier *verifier, const TileOp *op) {
     switch (op->opcode) {
     case TILE_MAP:
@@ -170,8 +194,10 @@ static const char *opcode_fault(const Verifier *verifier, const TileOp *op) {
                    : "it lacks its terms or its start, or keeps an axis that it reduces";
     case TILE_SCAN:
         return tile_buffer(operand(op, SCAN_CARRY)) && __builtin_popcountll(op->axes) == 1
-                   ? NULL
+                   ? (op->reduce.chained ? link_fault(verifier) : NULL)
                    : "it has no carry, or not one axis";
+    case TILE_CHAIN:
+        return chain_fault(verifier, op);
     case TILE_GATHER:
     case TILE_CONVERT:
         return operand(op, 0) ? NULL : "it has no source";

@@ -7,6 +7,9 @@ static void end_lap(EmuThread *thread, const EmuSite *site, uint64_t variables, 
     const Lap *last = &thread->lap;
     machine->progress += changed || last->loop != site || last->variables != variables;
     thread->lap = (Lap){site, variables, machine->progress, last->progress == machine->progress};
+    /* Until another thread has run, further laps would be the same. */
+    if (thread->lap.idle)
+        machine->quantum = 0;
     emu_preempt(thread);
 }
 

@@ -72,6 +72,8 @@ def add_schedule(program: Program) -> None:
     groups.append(
         (GRAPH_KEYS, 1) if is_graph else (PLAN_KEYS, 1 if "- reduce: |" in stages else 0.25)
     )
+    if any("cum" in line or "step: 1" in line or "- reduce" in line for line in stages):
+        add_pins(program, {"chain": (0.25, ["true"])}, not is_graph and not program.multiplies)
     for _ in program.draws.several("schedule", 0.9 if program.large or is_graph else 0.5):
         for keys, odds in groups:
             add_pins(program, keys, odds)

@@ -1,4 +1,4 @@
-"""Recurrences that become scans, and scans that the SMs share."""
+"""Recurrences that become scans, and when the SMs share a scan."""
 
 import json
 
@@ -68,6 +68,10 @@ def is_scanned(dfc, program):
     )
 
 
+def is_chained(dfc, program):
+    return "chain" in json.loads(artifact(dfc, program))["scheduler"]
+
+
 def agrees(dfc, program, device, *options, inputs=None):
     wanted = dfc.run(program, *options, inputs=inputs)
     got = dfc.run(program, *options, device=device, inputs=inputs)
@@ -123,7 +127,7 @@ def test_a_reset_ends_a_nan(dfc, device, length):
 @pytest.mark.parametrize("name", SCANNED)
 def test_long_recurrences_are_shared(dfc, device, name):
     program = recurrence(dfc, SCANNED[name], rows=2, length=LONG)
-    assert "block_starts" in artifact(dfc, program)
+    assert is_chained(dfc, program)
     agrees(dfc, program, device, "--inputs", dfc.inputs_of(program, {"T": 9001}))
 
 
@@ -145,7 +149,7 @@ workload: {R: 3, T: 2000000}
 @pytest.mark.parametrize("length", [0, 4097, 9001])
 def test_long_cumulative_sums_are_shared(dfc, device, length):
     program = dfc.write(CUMSUM)
-    assert "block_starts" in artifact(dfc, program)
+    assert is_chained(dfc, program)
     dfc.check_call(program, {"T": length}, device=device)
 
 
@@ -173,9 +177,9 @@ def test_a_position_in_two_layouts_is_that_of_the_outer_tile(dfc, device, value)
 IN_PLACE = """\
 dfc: 1
 name: in_place
-inouts: {x: "bf16[R, T]", carried: "f32[R, N]", total: "f32[T]"}
+inouts: {x: "bf16[R, T]", carried: "f32[R, 3]", total: "f32[T]"}
 tasks: {r: R}
-axes: {t: T, n: N}
+axes: {t: T, n: 3}
 stages:
   - partial:
       over: t
@@ -187,14 +191,15 @@ stages:
         total[t] += s[0]
   - finalize: |
       carried[r, n] = s[n]
-workload: {R: 2, N: 3, T: LENGTH}
+workload: {R: 2, T: LENGTH}
 """
 
 
-@pytest.mark.parametrize("length", [700, LONG])
+@pytest.mark.parametrize("length", [100, LONG])
 def test_a_recurrence_in_place(dfc, device, length):
     program = dfc.write(edited(IN_PLACE, ("LENGTH", str(length))))
-    assert ("block_starts" in artifact(dfc, program)) == (length == LONG)
+    if length == LONG:
+        assert is_chained(dfc, program) and "snapshot" not in artifact(dfc, program)
     dfc.check_call(program, {"T": 5000}, device=device)
 
 

@@ -34,8 +34,8 @@ BODIES = {
     "narrow": "y[h, r] = sum(e: bf16(value[e]) * bf16(x[h, column[e]])) / max(e: e - first[r] + 1)",
     "expand": "p[h, e] = s[e] + r if e % 3",
 }
-# On both sides of each team's limit.
-LENGTHS = [0, 1, 32, 33, 5, 1024, 1025, 0, 257, 2100, *[3, 9, 0, 17] * 35, 40, 1]
+# On both sides of each team's limit. Of the three tiles, the second is heavy.
+LENGTHS = [*[3, 9, 0, 17] * 64, 0, 1, 24, 25, 5, 384, 385, 0, 257, 6200, *[2, 0] * 130, 40, 1]
 
 
 def sparse(dfc, name):
@@ -46,7 +46,7 @@ def arguments():
     random = np.random.default_rng(1)
     first = np.cumsum([2, *LENGTHS])
     value = random.normal(size=first[-1] + 2)
-    value[[0, 1, -2, -1, first[4]]] = np.nan
+    value[[0, 1, -2, -1, first[260]]] = np.nan
     return {
         "first": Tensor.of("i32", first),
         "column": Tensor.of("i32", random.integers(50, size=len(value))),
@@ -60,7 +60,8 @@ def test_rows_share_a_tile_and_no_values(dfc, device, name):
     program = sparse(dfc, name)
     dfc("compile", program, "-o", "out")
     found = json.loads((dfc.folder / "out" / "sparse.json").read_text())
-    assert found["schedule"]["tiles"]["r"]["size"] == 128
+    assert found["schedule"]["tiles"]["r"]["size"] == 256
+    assert found["schedule"]["order"]["longest_first"]
     got = dfc.run(program, device=device, inputs=arguments())
     for tensor, wanted in dfc.run(program, inputs=arguments()).items():
         assert_close(got[tensor], wanted.values)

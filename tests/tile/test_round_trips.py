@@ -19,6 +19,7 @@ PINNED = [
     ("prefill", {"waves": "interwave"}),
     ("gqa_decode", {"plan": "host", "policy": "minimax", "reduce": "tree"}),
     ("gqa_decode", {"policy": "cluster_local"}),
+    ("ssm_scan", {"chain": "true"}),
     ("gated_mlp", {"transport": "global"}),
     ("lora", {"transport": "cluster"}),
 ]

@@ -16,9 +16,14 @@ Transfers locate(Emitter *emitter, Elements elements, const Fragment *fragment) 
                         ? (elements.stores ? T_STORE_SHARED : T_LOAD_SHARED)
                         : (elements.stores ? T_STORE_GLOBAL : T_LOAD_GLOBAL);
     Transfers transfers = transfers_create(emitter, opcode, tensor->type, fragment->count);
-    for (int i = 0; i < fragment->count; i++)
+    Tile wanted =
+        emit_mask(emitter, emitter->scope->guarded & fragment->indices, &fragment->layout);
+    for (int i = 0; i < fragment->count; i++) {
+        Point point = fragment_point(fragment, i);
+        transfers.conditions[i] = tile_at(&wanted, &point);
         transfers.addresses[i] =
             (elements.stores ? emitter->tensors : emitter->readable)[elements.tensor];
+    }
 
     for (int d = 0; d < tensor->rank; d++) {
         const Value *own = elements.expressions[d];

@@ -41,7 +41,7 @@ static void prefetch(Emitter *emitter, const TileOp *op) {
     int64_t distance;
     for (int i = 0, last = 0; i < places.count; i++) {
         if (i && int_distance(builder, places.addresses[i], places.addresses[last], &distance) &&
-            distance >= 0 && distance < SECTOR_BYTES)
+            distance > -SECTOR_BYTES && distance < SECTOR_BYTES)
             continue;
         last = i;
         EMIT_EFFECT(

@@ -85,7 +85,32 @@ static Transfer add_by_way_of_bins(Emitter *emitter, const TileOp *op, const Tra
     return (Transfer){.bytes = type_bytes(all->type)};
 }
 
+/* Along the fold's chunk, that is. Otherwise a whole vector has one test. */
+static bool tests_each_position(const Emitter *emitter, const TileOp *store) {
+    int rank = emitter->program->tensors.items[store->access.tensor].rank;
+    const Value *last = rank ? store->access.subscripts[rank - 1] : NULL;
+    return (last ? last->free : store->indices) & emitter->nest->folded;
+}
+
+/* A link's stores test the same positions as its loads, and ptxas would keep each result in a
+ * register for the whole look-back. It cannot know that a shuffle leaves the chunk's start as it
+ * is.
+ */
+static void reopen_chunk(Emitter *emitter) {
+    Builder *builder = emitter->builder;
+    Reg *start =
+        &scope_open(emitter, emitter->nest->folded)->bases[innermost(emitter->nest->folded)];
+    Type type = reg_type(builder, *start) == REG_I32 ? TYPE_I32 : TYPE_I64;
+    *start =
+        int_assume(builder, shuffle(emitter, type, *start, SHUFFLE_INDEX, int_constant(builder, 0)),
+                   int_facts(builder, *start));
+}
+
 void emit_stores(Emitter *emitter, TileOp *const *ops, int count) {
+    bool reopens =
+        emitter->scheduler->chain.link_chunks == 1 && tests_each_position(emitter, ops[0]);
+    if (reopens)
+        reopen_chunk(emitter);
     Transfers *parts = ARENA_ARRAY(emitter->arena, Transfers, (size_t)count);
     Tile *tiles = ARENA_ARRAY(emitter->arena, Tile, (size_t)count);
     for (int k = 0; k < count; k++) {
@@ -104,4 +129,6 @@ void emit_stores(Emitter *emitter, TileOp *const *ops, int count) {
         transfer = emit_joint_transfers(emitter, parts, tiles, count);
     for (int k = 0; k < count; k++)
         record_transfer(emitter, ops[k]->origin, transfer, &tiles[k].fragment.layout);
+    if (reopens)
+        scope_close(emitter);
 }

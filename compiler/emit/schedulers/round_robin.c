@@ -55,19 +55,43 @@ static void open_in_order(Emitter *emitter, const TileSpace *space, const Reg *c
     task_tile_open_at(emitter, space, digits);
 }
 
+/* The places in the order for each tile. */
+static int visits(const Emitter *emitter) {
+    return emitter->scheduler->order.heavy ? 2 : 1;
+}
+
+/* Runs the tile at a place in the order of `total` tiles, unless it has its turn at another. */
+static void visit(Emitter *emitter, const TileSpace *space, const Reg *counts, Reg total, Reg place,
+                  Item *item) {
+    Builder *builder = emitter->builder;
+    const Order *order = &emitter->scheduler->order;
+    Reg number = order->heavy ? int_modulo(builder, place, total) : place;
+    open_in_order(emitter, space, counts, number);
+    if (order->heavy) {
+        Span span = index_span(emitter, order->weighed);
+        Reg is_light =
+            int_less_equal(builder, span.high, int_offset(builder, span.low, order->heavy));
+        Reg has_turn = emit_binary(builder, T_XOR, int_less(builder, place, total), is_light);
+        branch_open(emitter);
+        item(emitter, number);
+        branch_close(emitter, has_turn);
+    } else {
+        item(emitter, number);
+    }
+    scope_close(emitter);
+}
+
 /* For a grid with a CTA for every tile. Without a loop, no registers are kept for a next one. */
 static void take_one_tile(Emitter *emitter, const TileSpace *space) {
     Builder *builder = emitter->builder;
-    Reg counts[MAX_INDICES], has_tile = int_less(builder, emitter->cta, space->count);
+    Reg places = int_scale(builder, space->count, visits(emitter));
+    Reg counts[MAX_INDICES], has_tile = int_less(builder, emitter->cta, places);
     FOR_EACH_INDEX (task, space->tasks)
         counts[task] = space->spans[task].count;
     branch_open(emitter);
-    Reg number =
-        int_assume(builder, emit_read(builder, emit_variable(builder, emitter->cta)),
-                   (Facts){0, greatest((int)int_facts(builder, space->count).high - 1, 0), 1});
-    open_in_order(emitter, space, counts, number);
-    emit_whole_item(emitter, number);
-    scope_close(emitter);
+    Reg number = int_assume(builder, emit_read(builder, emit_variable(builder, emitter->cta)),
+                            (Facts){0, greatest((int)int_facts(builder, places).high - 1, 0), 1});
+    visit(emitter, space, counts, space->count, number, emit_whole_item);
     branch_close(emitter, has_tile);
 }
 
@@ -91,17 +115,16 @@ static void walk_inner_tasks(Emitter *emitter, const Walk *walk) {
                     tiles_at_launch(emitter, program->tasks));
     }
     Reg step = walk->ticket ? int_constant(builder, INT32_MAX) : walk->step;
-    Loop loop = loop_open(emitter, first, total, step, 0);
-    open_in_order(emitter, space, counts, loop.counter);
-    walk->item(emitter, loop.counter);
-    scope_close(emitter);
+    Reg places = int_scale(builder, total, visits(emitter));
+    Loop loop = loop_open(emitter, first, places, step, 0);
+    visit(emitter, space, counts, total, loop.counter, walk->item);
     if (walk->ticket) {
         Reg ticket = draw_ticket(emitter);
         loop.step = int_subtract(builder, ticket, emit_read(builder, walk->ticket));
         emit_write(builder, walk->ticket, ticket);
     }
     loop_close(emitter, &loop);
-    Reg beyond = int_subtract(builder, emit_read(builder, loop.variable), total);
+    Reg beyond = int_subtract(builder, emit_read(builder, loop.variable), places);
     emit_write(builder, walk->next, int_as(builder, beyond, REG_I32));
 }
 
@@ -139,7 +162,7 @@ void schedule_round_robin(Emitter *emitter) {
     const TileSpace *all = emitter->scheduler->ctas_per_sm || emitter->scheduler->order.tickets
                                ? NULL
                                : tile_space(emitter, emitter->program->tasks);
-    if (all && int_facts(emitter->builder, all->count).high <= INT32_MAX)
+    if (all && int_facts(emitter->builder, all->count).high <= INT32_MAX / visits(emitter))
         take_one_tile(emitter, all);
     else
         walk_round_robin(emitter, emitter->scheduler->paired ? 2 : 1, emit_whole_item);

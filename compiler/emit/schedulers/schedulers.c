@@ -26,8 +26,11 @@ static const Protocol *protocol_of(const TileScheduler *scheduler) {
     static const Protocol capacity = {declare_sliced_merge, schedule_stream_k};
     static const Protocol cluster_local = {declare_cluster_slots, schedule_on_clusters};
     static const Protocol stage_graph = {declare_stage_graph, schedule_stage_graph};
+    static const Protocol chain = {declare_chain, schedule_chain};
     if (scheduler->on_host)
         return &from_host;
+    if (scheduler->chain.link_chunks)
+        return &chain;
     switch (scheduler->rules.policy) {
     case POLICY_CAPACITY:
         return &capacity;
@@ -65,13 +68,16 @@ static const Planning *describe_planning(const Emitter *emitter) {
 int64_t describe_grid(Emitter *emitter) {
     const TileScheduler *scheduler = emitter->scheduler;
     Kernel *kernel = emitter->kernel;
-    bool by_tile = !scheduler->on_host && !cuts_tiles(scheduler) &&
+    bool by_tile = !scheduler->on_host && !cuts_tiles(scheduler) && !scheduler->chain.link_chunks &&
                    scheduler->rules.policy != POLICY_STAGE_GRAPH;
     kernel->ctas_per_sm = scheduler->ctas_per_sm;
     kernel->most_sms = scheduler->most_sms;
     kernel->cluster = scheduler->paired ? 2 : (int)scheduler->rules.cluster;
     kernel->cta_limit =
         by_tile ? scheduler->most_tiles : value_integer(emitter->program, PLAN_MOST_CTAS);
+    if (scheduler->order.heavy && scheduler->most_tiles)
+        kernel->cta_limit =
+            value_binary(emitter->program, OP_ADD, scheduler->most_tiles, scheduler->most_tiles);
     kernel->planning = scheduler->on_host ? describe_planning(emitter) : NULL;
     return by_tile ? INT32_MAX : PLAN_MOST_CTAS;
 }

@@ -117,6 +117,29 @@ Reg divides_grid(Emitter *emitter, Reg count);
 void declare_stage_graph(Emitter *emitter);
 void schedule_stage_graph(Emitter *emitter);
 
+/* chain.c, look_back.c: the tile scheduler that hands out links, and how those pass their states
+ * on. */
+
+void declare_chain(Emitter *emitter);
+void schedule_chain(Emitter *emitter);
+
+/* One thread's elements of what a run of links does to the states. */
+typedef struct Summary Summary;
+struct Summary {
+    int count;
+    const Type *types;
+    Reg *elements;
+    /* Makes `left` that of both runs. It must use no other thread's, unless Chain.threads is 0. */
+    void (*combine)(Emitter *emitter, const Summary *summary, Reg *left, const Reg *right);
+    const void *context;
+};
+
+Reg is_first_link(Emitter *emitter);
+/* Publishes the summary of the link in hand, and returns the elements for all before it; in the
+ * first link, anything. The order of the combinations depends only on the link's number. */
+Reg *look_back(Emitter *emitter, const Summary *own, const TileOp *scratch);
+void emit_chain(Emitter *emitter, const TileOp *op);
+
 /* tickets.c: an atomic work counter, which numbers items in the order that CTAs ask for them. */
 
 enum { TICKET_BYTES = 32 }; /* at the start of the counters */

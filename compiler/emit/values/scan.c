@@ -1,7 +1,7 @@
 /* Scans, in two sweeps over the digits of the axis. Going up, the steps of neighbouring blocks are
  * composed: within a thread's registers, across lanes, across warps. Going down, each block hands
  * the state at its start to its parts. Threads that hold the same element agree on its bits. */
-#include "compiler/emit/emitter.h"
+#include "compiler/emit/schedulers/schedulers.h"
 
 enum { TERM = SCAN_TERM, DECAY = SCAN_DECAY, RESET = SCAN_RESET, STEP_PARTS };
 
@@ -84,30 +84,28 @@ static Step compose(const Scan *scan, const Step *first, const Step *second) {
 typedef struct {
     int span, count, bit;
     LIST(int) heads; /* the first register of each larger block */
-    Step *blocks;    /* `count` for each head */
+    /* For each head: within one thread, its first block; else all those before this thread's. */
+    Step *leading;
 } Tier;
 
 static Tier tier_above(const Scan *scan, int span) {
     const Fragment *fragment = &scan->states.fragment;
     const Digit *bits = fragment->layout.bits;
+    int taken = layout_digit_mask(&fragment->layout, scan->axis) / span;
     int left = scan->emitter->scope->sizes[scan->axis] / span;
-    Tier tier = {span, left % 2 ? left : 2, .bit = -1};
+    Tier tier = {span, taken ? taken & -taken : left, .bit = -1};
     for (int bit = 0; bit < MAX_THREAD_BITS; bit++) {
         if (digit_equal(bits[bit], (Digit){scan->axis, span}))
-            tier.bit = bit;
-        else if (tier.bit >= LANE_BITS && tier.count == 1 << (bit - tier.bit) &&
+            tier = (Tier){span, 2, .bit = bit};
+        else if (tier.bit >= 0 && bit != LANE_BITS && tier.count == 1 << (bit - tier.bit) &&
                  digit_equal(bits[bit], (Digit){scan->axis, span * tier.count}))
             tier.count *= 2;
     }
     for (int i = 0; i < fragment->count; i++)
         if (fragment_point(fragment, i).at[scan->axis] % (span * tier.count) == 0)
             LIST_PUSH(scan->emitter->arena, tier.heads, i);
-    tier.blocks = ARENA_ARRAY(scan->emitter->arena, Step, tier.heads.count * (size_t)tier.count);
+    tier.leading = ARENA_ARRAY(scan->emitter->arena, Step, tier.heads.count);
     return tier;
-}
-
-static Step *blocks_of(const Tier *tier, size_t head) {
-    return &tier->blocks[head * (size_t)tier->count];
 }
 
 static int register_after(const Scan *scan, int head, int elements) {
@@ -126,67 +124,159 @@ static Reg holds_later(const Scan *scan, const Tier *tier, int block) {
     return int_less(builder, int_constant(builder, block), own_block(scan, tier));
 }
 
-/* The first block matters on the way down only to the lane that holds the second. So where steps
- * commute, each lane takes the other's for the first. */
-static void fetch_from_lanes(const Scan *scan, const Tier *tier, const Step *own, Step *blocks) {
-    bool commutes = !own->parts[RESET] && !(own->parts[TERM] && own->parts[DECAY]);
-    Reg later = holds_later(scan, tier, 0);
-    for (int part = 0; part < STEP_PARTS; part++) {
-        Reg mine = own->parts[part];
-        if (!mine)
-            continue;
-        Reg other = shuffle(scan->emitter, scan->op->type, mine, SHUFFLE_XOR,
-                            int_constant(scan->emitter->builder, 1 << tier->bit));
-        blocks[0].parts[part] = commutes ? other : choose(scan, later, other, mine);
-        blocks[1].parts[part] = commutes ? mine : choose(scan, later, mine, other);
-    }
+/* Without `if_false`, a step that does nothing. */
+static Step choose_step(const Scan *scan, Reg condition, Step if_true, const Step *if_false) {
+    for (int part = 0; part < STEP_PARTS; part++)
+        if (if_true.parts[part])
+            if_true.parts[part] = choose(scan, condition, if_true.parts[part],
+                                         if_false ? if_false->parts[part] : neutral(scan, part));
+    return if_true;
 }
 
-static void fetch_from_warps(const Scan *scan, const Tier *tier) {
-    LIST(Reg) own = {0};
+/* What is known of an integer holds in every lane, so a count stays one word. */
+static Step from_lane(const Scan *scan, Step step, ShuffleMode mode, Reg lane) {
+    Builder *builder = scan->emitter->builder;
+    for (Reg *part = step.parts; part < step.parts + STEP_PARTS; part++) {
+        if (*part && scan->op->type == TYPE_I64 && reg_type(builder, *part) == REG_I32)
+            *part = int_assume(builder, shuffle(scan->emitter, TYPE_I32, *part, mode, lane),
+                               int_facts(builder, *part));
+        else if (*part)
+            *part = shuffle(scan->emitter, scan->op->type, *part, mode, lane);
+    }
+    return step;
+}
+
+/* Each lane composes the blocks up to its own, from twice as far in each round. */
+static void sweep_up_lanes(Scan *scan, const Tier *tier, size_t head) {
+    Builder *builder = scan->emitter->builder;
+    Step *total = &scan->steps[tier->heads.items[head]], through = *total;
+    for (int distance = 1; distance < tier->count; distance *= 2) {
+        Step earlier =
+            from_lane(scan, through, SHUFFLE_UP, int_constant(builder, distance << tier->bit));
+        through = choose_step(scan, holds_later(scan, tier, distance - 1),
+                              compose(scan, &earlier, &through), &through);
+    }
+    tier->leading[head] = choose_step(
+        scan, holds_later(scan, tier, 0),
+        from_lane(scan, through, SHUFFLE_UP, int_constant(builder, 1 << tier->bit)), NULL);
+    *total = from_lane(scan, through, SHUFFLE_INDEX,
+                       int_bitwise(builder, T_OR, thread_bits(scan->emitter, 0, LANE_BITS),
+                                   int_constant(builder, (tier->count - 1) << tier->bit)));
+}
+
+typedef LIST(Reg) RegList;
+
+static void push_step(const Scan *scan, RegList *list, const Step *step) {
+    for (int part = 0; part < STEP_PARTS; part++)
+        if (step->parts[part])
+            LIST_PUSH(scan->emitter->arena, *list, step->parts[part]);
+}
+
+/* Step `number` of a list in which all have the parts of `like`. */
+static Step step_at(const Reg *list, size_t number, Step like) {
+    list += number * (size_t)(!!like.parts[TERM] + !!like.parts[DECAY] + !!like.parts[RESET]);
+    for (int part = 0; part < STEP_PARTS; part++)
+        like.parts[part] = like.parts[part] ? *list++ : 0;
+    return like;
+}
+
+static void sweep_up_warps(Scan *scan, const Tier *tier) {
+    RegList own = {0};
     for (size_t head = 0; head < tier->heads.count; head++)
-        for (int part = 0; part < STEP_PARTS; part++)
-            if (scan->steps->parts[part])
-                LIST_PUSH(scan->emitter->arena, own,
-                          scan->steps[tier->heads.items[head]].parts[part]);
+        push_step(scan, &own, &scan->steps[tier->heads.items[head]]);
     Reg **all = gather_across_warps(scan->emitter, scan->op->operands.items[SCAN_SCRATCH],
                                     own.items, (int)own.count, scan->op->type,
                                     (unsigned)(tier->count - 1) << tier->bit);
-    for (int block = 0; block < tier->count; block++)
-        for (size_t head = 0, taken = 0; head < tier->heads.count; head++)
-            for (int part = 0; part < STEP_PARTS; part++)
-                if (scan->steps->parts[part])
-                    blocks_of(tier, head)[block].parts[part] = all[block][taken++];
+    for (size_t head = 0; head < tier->heads.count; head++) {
+        Step *total = &scan->steps[tier->heads.items[head]], *leading = &tier->leading[head];
+        *total = step_at(all[0], head, *total);
+        for (int block = 1; block < tier->count; block++) {
+            Step next = step_at(all[block], head, *total);
+            *leading = choose_step(scan, holds_later(scan, tier, block - 1), *total,
+                                   block > 1 ? leading : NULL);
+            *total = compose(scan, total, &next);
+        }
+    }
+}
+
+static void sweep_up_registers(Scan *scan, const Tier *tier, size_t head) {
+    int first = tier->heads.items[head];
+    Step *total = &scan->steps[first];
+    tier->leading[head] = *total;
+    for (int block = 1; block < tier->count; block++)
+        *total =
+            compose(scan, total, &scan->steps[register_after(scan, first, block * tier->span)]);
 }
 
 static void sweep_up(Scan *scan, const Tier *tier) {
     if (tier->bit >= LANE_BITS)
-        fetch_from_warps(scan, tier);
-    for (size_t i = 0; i < tier->heads.count; i++) {
-        int head = tier->heads.items[i];
-        Step *blocks = blocks_of(tier, i), *total = &scan->steps[head];
-        for (int block = 0; tier->bit < 0 && block < tier->count; block++)
-            blocks[block] = scan->steps[register_after(scan, head, block * tier->span)];
-        if (tier->bit >= 0 && tier->bit < LANE_BITS)
-            fetch_from_lanes(scan, tier, total, blocks);
-        *total = blocks[0];
-        for (int block = 1; block < tier->count; block++)
-            *total = compose(scan, total, &blocks[block]);
-    }
+        sweep_up_warps(scan, tier);
+    for (size_t head = 0; head < tier->heads.count && tier->bit < LANE_BITS; head++)
+        (tier->bit < 0 ? sweep_up_registers : sweep_up_lanes)(scan, tier, head);
 }
 
 static void sweep_down(Scan *scan, const Tier *tier) {
-    for (size_t i = 0; i < tier->heads.count; i++) {
-        int head = tier->heads.items[i];
-        Reg state = scan->states.elements[head];
-        for (int block = 0; block + 1 < tier->count; block++) {
-            Reg next = apply(scan, &blocks_of(tier, i)[block], state);
-            state =
-                tier->bit < 0 ? next : choose(scan, holds_later(scan, tier, block), next, state);
-            int place = tier->bit < 0 ? (block + 1) * tier->span : 0;
-            scan->states.elements[register_after(scan, head, place)] = state;
+    for (size_t head = 0; head < tier->heads.count; head++) {
+        int first = tier->heads.items[head];
+        Reg state = apply(scan, &tier->leading[head], scan->states.elements[first]);
+        if (tier->bit >= 0)
+            scan->states.elements[first] = state;
+        for (int block = 1; tier->bit < 0 && block < tier->count; block++) {
+            int next = register_after(scan, first, block * tier->span);
+            scan->states.elements[next] = state;
+            state = apply(scan, &scan->steps[next], state);
         }
     }
+}
+
+static int head_of_row(const Scan *scan, int row) {
+    Point point = fragment_point(&scan->carry.fragment, row);
+    return fragment_register(&scan->states.fragment, &point);
+}
+
+/* What a link publishes for a row. One part must be able to hold a state: the term, or else the
+ * decay of a plain product. */
+static Step published_step(const Scan *scan, int row) {
+    Step step = scan->steps[head_of_row(scan, row)];
+    if (!step.parts[TERM] && (step.parts[RESET] || !step.parts[DECAY]))
+        step.parts[TERM] = neutral(scan, TERM);
+    return step;
+}
+
+static void compose_links(Emitter *emitter, const Summary *summary, Reg *left, const Reg *right) {
+    (void)emitter;
+    const Scan *scan = summary->context;
+    RegList both = {0};
+    for (int row = 0; row < scan->carry.fragment.count; row++) {
+        Step like = published_step(scan, row);
+        Step first = step_at(left, (size_t)row, like), second = step_at(right, (size_t)row, like);
+        Step step = compose(scan, &first, &second);
+        push_step(scan, &both, &step);
+    }
+    for (size_t i = 0; i < both.count; i++)
+        left[i] = both.items[i];
+}
+
+/* The first link publishes the state after its tile, so any run that starts there gives a state. */
+static void pass_earlier_links(Scan *scan) {
+    Emitter *emitter = scan->emitter;
+    Reg is_first = is_first_link(emitter), *carry = scan->carry.elements;
+    int home = published_step(scan, 0).parts[TERM] ? TERM : DECAY;
+    RegList own = {0};
+    for (int row = 0; row < scan->carry.fragment.count; row++) {
+        Step step = published_step(scan, row);
+        step.parts[home] = choose(scan, is_first, apply(scan, &step, carry[row]), step.parts[home]);
+        push_step(scan, &own, &step);
+    }
+    Type *types = ARENA_ARRAY(emitter->arena, Type, own.count);
+    for (size_t i = 0; i < own.count; i++)
+        types[i] = scan->op->type;
+    const Reg *before =
+        look_back(emitter, &(Summary){(int)own.count, types, own.items, compose_links, scan},
+                  scan->op->operands.items[SCAN_SCRATCH]);
+    for (int row = 0; row < scan->carry.fragment.count; row++)
+        carry[row] = choose(scan, is_first, carry[row],
+                            step_at(before, (size_t)row, published_step(scan, row)).parts[home]);
 }
 
 static void sweep(Scan *scan, int span) {
@@ -197,9 +287,10 @@ static void sweep(Scan *scan, int span) {
         sweep_down(scan, &tier);
         return;
     }
+    if (scan->op->reduce.chained)
+        pass_earlier_links(scan);
     for (int row = 0; row < scan->carry.fragment.count; row++) {
-        Point point = fragment_point(&scan->carry.fragment, row);
-        int head = fragment_register(&scan->states.fragment, &point);
+        int head = head_of_row(scan, row);
         scan->states.elements[head] =
             scan->op->reduce.inclusive ? neutral(scan, TERM) : scan->carry.elements[row];
         scan->carry.elements[row] = apply(scan, &scan->steps[head], scan->carry.elements[row]);

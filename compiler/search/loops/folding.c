@@ -74,7 +74,7 @@ static const Value *use_final(Program *program, const Value *value, const Value 
     return final ? final : value;
 }
 
-static void add_chunk(Sketch *sketch, Folding *folding, int axis) {
+int add_chunk(Sketch *sketch, int axis) {
     Program *program = sketch->program;
     int number = (int)program->indices.count;
     Index chunk = program->indices.items[axis];
@@ -83,8 +83,7 @@ static void add_chunk(Sketch *sketch, Folding *folding, int axis) {
     LIST_PUSH(program->arena, program->indices, chunk);
     sketch->extents[number] = sketch->extents[axis];
     sketch->profile[number] = sketch->profile[axis];
-    folding->chunks |= INDEX_BIT(number);
-    folding->chunk_of[axis] = value_index(program, number);
+    return number;
 }
 
 void fold_around(Sketch *sketch, const ValueList *live, const Value *chosen, IndexSet kept) {
@@ -98,8 +97,10 @@ void fold_around(Sketch *sketch, const ValueList *live, const Value *chosen, Ind
     bool mergeable = !reduces_along(program, chosen->operands[0], axes);
     int place = stages_needed(program, &chosen, 1), first_state = (int)program->states.count;
     Folding folding = {.axes = axes};
-    FOR_EACH_INDEX (axis, axes)
-        add_chunk(sketch, &folding, axis);
+    FOR_EACH_INDEX (axis, axes) {
+        folding.chunk_of[axis] = value_index(program, add_chunk(sketch, axis));
+        folding.chunks |= folding.chunk_of[axis]->free;
+    }
 
     const Value **finals = ARENA_ARRAY(program->arena, const Value *, program->values.count);
     size_t known = program->values.count;

@@ -50,6 +50,9 @@ bool pins_tiles(const Options *options);
 /* Makes scans of the folds with `step: 1` that allow it, unless their loops would be fast. */
 void scan_recurrences(Sketch *sketch);
 
+/* Gives the program a first fold that can be a chain. Returns why it cannot, or NULL. */
+const char *prepare_chain(Sketch *sketch);
+
 /* The value for Sketch.short_rows. */
 IndexSet find_short_rows(const Sketch *sketch);
 
@@ -73,6 +76,8 @@ void advance_stage(Program *program, int from, int to);
 
 /* folding.c */
 
+/* A new index, for the chunks of the axis. */
+int add_chunk(Sketch *sketch, int axis);
 /* Whether it uses a scan or reindexing along its axes, or a reduction that is among `finals`. */
 bool must_stay_whole(const Program *program, const Value *value, const Value **finals);
 /* Folds `chosen`, and with it the other reductions over its axes that need no pass of their own and

@@ -1,6 +1,4 @@
 /* Turns a fold with `step: 1` into one that takes a chunk at a time, and scans within each. */
-#include "compiler/search/loops/recurrence.h"
-
 #include "compiler/search/loops/loops.h"
 
 #include <math.h>
@@ -14,48 +12,22 @@ enum {
     MOST_ELEMENTS_PER_ROW = 4,
 };
 
-Op reduction_of(Op combine) {
-    return combine == OP_MAX ? OP_REDUCE_MAX : combine == OP_MIN ? OP_REDUCE_MIN : OP_SUM;
-}
+/* One step of a state, as OP_SCAN takes it. No part uses that state. */
+typedef struct {
+    Op reduction;
+    const Value *term, *decay, *reset;
+} Recurrence;
 
-Recurrence recurrence_idle(Program *program, Op combine, Type type) {
-    return (Recurrence){combine,
-                        value_constant(program, type, op_identity(reduction_of(combine), type)),
+typedef struct {
+    int state;
+    Recurrence step;
+} ScannedState;
+
+/* The step that changes nothing. */
+static Recurrence recurrence_idle(Program *program, Op reduction, Type type) {
+    return (Recurrence){reduction, value_constant(program, type, op_identity(reduction, type)),
                         value_cast(program, type, value_integer(program, 1)),
                         value_cast(program, type, value_integer(program, 0))};
-}
-
-const Value *recurrence_apply(Program *program, const Recurrence *step, const Value *state) {
-    Recurrence idle = recurrence_idle(program, step->combine, state->type);
-    if (step->decay != idle.decay) {
-        /* As within a scan, an overflowed product of decays times 0 is 0. */
-        const Value *closes = value_binary(program, OP_EQUAL, step->decay, idle.term);
-        const Value *is_number = value_binary(program, OP_EQUAL, state, state);
-        state = value_select(program, value_binary(program, OP_AND, closes, is_number), idle.term,
-                             value_binary(program, OP_MULTIPLY, step->decay, state));
-    }
-    state = value_select(program, value_binary(program, OP_EQUAL, step->reset, idle.reset), state,
-                         idle.term);
-    return value_binary(program, step->combine, state, step->term);
-}
-
-const Value *recurrence_scan(Program *program, const Recurrence *step, int index,
-                             const Value *start) {
-    const Value *operands[] = {step->term, step->decay, step->reset, start};
-    return value_build(program, &(Value){.op = OP_SCAN,
-                                         .type = start->type,
-                                         .ref = (int)reduction_of(step->combine),
-                                         .bound = INDEX_BIT(index),
-                                         .operand_count = COUNT_OF(operands),
-                                         .operands = operands});
-}
-
-const Value *value_at_position(Program *program, const Value *value, int index,
-                               const Value *position) {
-    const Value *is_there = value_binary(program, OP_EQUAL, value_index(program, index), position);
-    return value_reduce(
-        program, OP_SUM, INDEX_BIT(index),
-        value_select(program, is_there, value, value_constant(program, value->type, (Number){0})));
 }
 
 typedef struct {
@@ -74,11 +46,11 @@ static bool extend(const Matcher *matcher, const Value *value, int side, Recurre
     Program *program = matcher->program;
     const Value *other = value->operands[value->operand_count - 1 - side];
     bool has_term = step->term != matcher->idle.term;
-    if (value->op == matcher->idle.combine) {
+    if (value->op == reduction_operation(matcher->idle.reduction)) {
         step->term = has_term ? value_binary(program, value->op, step->term, other) : other;
         return true;
     }
-    if (matcher->idle.combine != OP_ADD)
+    if (matcher->idle.reduction != OP_SUM)
         return false;
     if (value->op == OP_NEGATE || (value->op == OP_SUBTRACT && side)) {
         step->decay = value_unary(program, OP_NEGATE, step->decay);
@@ -114,7 +86,7 @@ static bool match_both(const Matcher *matcher, const Value *value, Recurrence *s
         step->reset = value_select(program, condition, step->reset, other.reset);
         return !uses_state(matcher, condition);
     }
-    if ((value->op != OP_ADD && value->op != OP_SUBTRACT) || matcher->idle.combine != OP_ADD ||
+    if ((value->op != OP_ADD && value->op != OP_SUBTRACT) || matcher->idle.reduction != OP_SUM ||
         step->reset != other.reset)
         return false;
     step->term = value_binary(program, value->op, step->term, other.term);
@@ -136,7 +108,7 @@ static bool match(const Matcher *matcher, const Value *value, Recurrence *step, 
         return false;
     /* Sums and products of integers may wrap at any time. */
     if (value->op == OP_CAST)
-        return type_is_integer(value->type) && matcher->idle.combine == OP_ADD &&
+        return type_is_integer(value->type) && matcher->idle.reduction == OP_SUM &&
                (value->type == matcher->current->type || value->type == matcher->type) &&
                matcher->type == TYPE_I64 && match(matcher, value->operands[0], step, depth);
     int side = !uses_state(matcher, value->operands[0]);
@@ -147,11 +119,11 @@ static bool match(const Matcher *matcher, const Value *value, Recurrence *step, 
 }
 
 static bool match_state(Recurrence *step, Program *program, int state) {
-    static const Op combiners[] = {OP_ADD, OP_MAX, OP_MIN};
+    static const Op reductions[] = {OP_SUM, OP_REDUCE_MAX, OP_REDUCE_MIN};
     Type held = program->states.items[state].type, type = type_is_integer(held) ? TYPE_I64 : held;
-    for (size_t i = 0; i < COUNT_OF(combiners) && (type == TYPE_I64 || type == TYPE_F32); i++) {
+    for (size_t i = 0; i < COUNT_OF(reductions) && (type == TYPE_I64 || type == TYPE_F32); i++) {
         Matcher matcher = {program, value_state(program, state, STATE_CURRENT), type,
-                           recurrence_idle(program, combiners[i], type)};
+                           recurrence_idle(program, reductions[i], type)};
         if (match(&matcher, program->states.items[state].next, step, 0))
             return true;
     }
@@ -168,7 +140,9 @@ static bool uses_only(const Program *program, const Recurrence *step, const bool
     return true;
 }
 
-const ScannedState *order_recurrences(Program *program, const Stage *fold) {
+/* All the states of a fold, in an order in which each step uses only earlier states, as a running
+ * variance does its mean. NULL if a step has no such form, or there is no such order. */
+static const ScannedState *order_recurrences(Program *program, const Stage *fold) {
     ScannedState *states = ARENA_ARRAY(program->arena, ScannedState, (size_t)fold->state_count + 1);
     bool *is_placed = ARENA_ARRAY(program->arena, bool, program->states.count);
     for (int i = 0; i < fold->state_count; i++) {
@@ -193,6 +167,7 @@ const ScannedState *order_recurrences(Program *program, const Stage *fold) {
 typedef struct {
     int chunk;
     const Value **before; /* by state: its value before each step, once that is known */
+    const Value **after;  /* and after the chunk */
 } Scanning;
 
 /* What a value of one step becomes in a chunk of many. */
@@ -213,28 +188,22 @@ static void scan_state(Program *program, Scanning *scanning, int state, Recurren
     program->location = program->states.items[state].location;
     program->statement = program->states.items[state].next->statement;
     const Value *current = value_state(program, state, STATE_CURRENT);
-    const Value *start = value_cast(program, step.term->type, current);
-    scanning->before[state] =
-        value_cast(program, current->type, recurrence_scan(program, &step, scanning->chunk, start));
-}
-
-/* From a state's value after each step, that after the chunk. */
-static const Value *after_chunk(Program *program, int chunk, int state, const Value *after_step) {
-    const Value *begin =
-        value_build(program, &(Value){.op = OP_CHUNK_BEGIN, .type = TYPE_I64, .ref = chunk});
-    const Value *end =
-        value_build(program, &(Value){.op = OP_CHUNK_END, .type = TYPE_I64, .ref = chunk});
-    const Value *wide =
-        value_cast(program, type_is_float(after_step->type) ? TYPE_F32 : TYPE_I64, after_step);
-    const Value *last = value_at_position(
-        program, wide, chunk, value_binary(program, OP_SUBTRACT, end, value_integer(program, 1)));
-    return value_select(program, value_binary(program, OP_LESS, begin, end),
-                        value_cast(program, after_step->type, last),
-                        value_state(program, state, STATE_CURRENT));
+    const Value *operands[] = {step.term, step.decay, step.reset,
+                               value_cast(program, step.term->type, current)};
+    const Value *scan = value_build(program, &(Value){.op = OP_SCAN,
+                                                      .type = step.term->type,
+                                                      .ref = (int)step.reduction,
+                                                      .bound = INDEX_BIT(scanning->chunk),
+                                                      .operand_count = COUNT_OF(operands),
+                                                      .operands = operands});
+    scanning->before[state] = value_cast(program, current->type, scan);
+    scanning->after[state] =
+        value_cast(program, current->type, value_reduce(program, OP_SCAN_END, scan->bound, scan));
 }
 
 static void take_chunks(Program *program, Stage *fold) {
     Scanning scanning = {fold->over,
+                         ARENA_ARRAY(program->arena, const Value *, program->states.count),
                          ARENA_ARRAY(program->arena, const Value *, program->states.count)};
     const ScannedState *states = order_recurrences(program, fold);
     if (!states)
@@ -251,14 +220,13 @@ static void take_chunks(Program *program, Stage *fold) {
             statement->value = NULL;
         fold->body.items[i] = statement;
     }
-    for (int number = fold->first_state; number < fold->first_state + fold->state_count; number++) {
-        State *state = &program->states.items[number];
-        program->location = state->location;
-        state->next = after_chunk(program, fold->over, number, state->next);
-    }
+    for (int number = fold->first_state; number < fold->first_state + fold->state_count; number++)
+        program->states.items[number].next = scanning.after[number];
 }
 
-bool walks_along_rows(const Program *program, ValueList roots, int index) {
+/* Whether each task walks along a row of its own, so that the tasks' loads of one step lie far
+ * apart. */
+static bool walks_along_rows(const Program *program, ValueList roots, int index) {
     ValueList parts = values_under(program, roots.items, roots.count);
     for (size_t i = 0; i < parts.count; i++) {
         const Value *load = parts.items[i];
@@ -285,6 +253,9 @@ static bool is_worth_scanning(const Sketch *sketch, const Stage *fold) {
     for (int i = 0; i < fold->state_count; i++)
         elements =
             fmax(elements, points_along(sketch, program->states.items[fold->first_state + i].axes));
+    if (sketch->options.chain.value == WISH_TRUE)
+        return fold == &program->stages.items[first_fold(program)] &&
+               sketch->options.tile[program->indices.items[fold->over].axis].value != 1;
     if (pins_tiles(&sketch->options) || sketch->extents[fold->over] < FEWEST_STEPS)
         return false;
     return elements * points_along(sketch, program->tasks) <

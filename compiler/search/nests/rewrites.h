@@ -42,10 +42,4 @@ void merge_moments(Draft *draft);
  * in common. False if there are no such; the draft is then of no further use. */
 bool share_row_blocks(Draft *draft);
 
-/* scans.c: both cut a long scan of few rows into blocks, for different SMs. */
-
-void share_cumulative_sums(Draft *draft);
-/* For a program whose one fold has `step: 1`. It may leave the program without that fold. */
-void share_recurrence(Draft *draft);
-
 #endif

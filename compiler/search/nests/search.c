@@ -77,7 +77,6 @@ static EdgeList copy_edges(const Draft *base, EdgeList edges) {
 static Draft *with_cuts(const Draft *base, EdgeList edges, ShiftedList shifted) {
     Draft *draft = draft_copy(base);
     place_edges(draft, edges, shifted);
-    share_cumulative_sums(draft);
     merge_moments(draft);
     return draft;
 }
@@ -201,7 +200,6 @@ static Priced share_reads(Search *search, const Draft *base, Priced best) {
 /* NULL for a program with folds. */
 static Draft *loose_draft(const LowerInput *input) {
     Draft *draft = draft_create(input);
-    share_recurrence(draft);
     if (!loosen(draft))
         return NULL;
     fix_windows(draft);

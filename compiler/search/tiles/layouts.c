@@ -31,6 +31,15 @@ static bool place_in_turn(Layout *layout, const int *sizes, const int *lowest, i
     return false;
 }
 
+/* Gives the threads from bit `first` on the highest digits of the axis. Each then has a stretch of
+ * its own, and a scan exchanges only one total for that. */
+static void raise_digits(Layout *layout, const int *sizes, int axis, int first) {
+    int weight = sizes[axis] & -sizes[axis];
+    for (int bit = MAX_THREAD_BITS - 1; bit >= first; bit--)
+        if (layout->bits[bit].weight && layout->bits[bit].index == axis)
+            layout->bits[bit].weight = weight /= 2;
+}
+
 Layout streaming_layout(const Sketch *sketch, const int *sizes, const int *runs, IndexSet indices,
                         int thread_bits) {
     Layout layout = {0};
@@ -56,6 +65,9 @@ Layout streaming_layout(const Sketch *sketch, const int *sizes, const int *runs,
         if (lane)
             place_in_turn(&layout, sizes, NULL, bit, indices, 0);
     }
+    FOR_EACH_INDEX (axis, tiling->on_tensor_cores ? 0 : indices & sketch->analysis.scanned)
+        raise_digits(&layout, sizes, axis,
+                     (contiguous | first | tiling->transposed) & INDEX_BIT(axis) ? LANE_BITS : 0);
     return layout;
 }
 

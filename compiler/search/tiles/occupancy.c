@@ -88,9 +88,71 @@ static double words_of(const Sketch *sketch, const Tiling *tiling, IndexSet indi
     return fragment_make(&layout, indices, tiling->sizes).count * type_bytes(type) / 4.0;
 }
 
+static IndexSet chunk_of_links(const Sketch *sketch) {
+    return fold_chunks(&sketch->program->stages.items[first_fold(sketch->program)]);
+}
+
+/* Of a scan's steps: its terms, and its decays and resets if it has any. */
+static int words_of_step(const Value *scan) {
+    int parts = 0;
+    for (int part = 0; part < scan->operand_count; part++)
+        parts += (scan->operands[part]->free & scan->bound) != 0;
+    return parts * type_bytes(scan->type) / 4;
+}
+
+/* The first scan takes over the registers of its load. */
+int words_per_link_element(const Sketch *sketch) {
+    const Analysis *analysis = &sketch->analysis;
+    IndexSet chunk = chunk_of_links(sketch);
+    int words = -1;
+    for (size_t i = 0; i < analysis->live.count; i++) {
+        const Value *value = analysis->live.items[i];
+        const Traits *traits = &analysis->traits[value->id];
+        if (value->free & chunk)
+            words += op_is_scan(value->op)
+                         ? words_of_step(value)
+                         : traits->loads && traits->uses > 1 && value->type != TYPE_BOOL;
+    }
+    for (size_t i = 0; i < analysis->accesses.count; i++) {
+        const Access *access = &analysis->accesses.items[i];
+        if (access->major && (access->free & chunk))
+            words += (access->load != NULL) + (access->contiguous < 0 ? 2 : 0);
+    }
+    return greatest(words, 1);
+}
+
+/* A link has no loads in flight while it waits, so an SM should hold as many as it can. */
+static int count_resident_links(const Sketch *sketch, const Tiling *tiling) {
+    enum { LINK_REGISTERS = 28, PER_STATE_WORD = 4 }; /* for its ticket and its look-back */
+    const Program *program = sketch->program;
+    const Stage *fold = &program->stages.items[first_fold(program)];
+    double registers = LINK_REGISTERS + (has_long_functions(sketch) ? FUNCTION_REGISTERS / 2 : 0);
+    IndexSet indices = chunk_of_links(sketch) | program->tasks;
+    int operations = 0, threads = tiling_threads(tiling);
+    for (size_t i = 0; i < sketch->analysis.live.count; i++) {
+        const Value *value = sketch->analysis.live.items[i];
+        indices |= value->transient ? value->free : 0;
+        operations += value->transient;
+        if (value->op == OP_SCAN && value->bound == fold_chunks(fold))
+            registers += PER_STATE_WORD * words_of_step(value) *
+                         words_of(sketch, tiling, value->free & ~value->bound, TYPE_F32);
+        if (value->op == OP_STATE && value->version == STATE_LEFT)
+            registers += PER_STATE_WORD * words_of(sketch, tiling, value->free, value->type);
+    }
+    registers += words_per_link_element(sketch) * words_of(sketch, tiling, indices, TYPE_F32);
+    return fold->stepped || operations > MOST_OPERATIONS || tiling->looped
+               ? 0
+               : (int)fmin(REGISTERS_PER_SM / (registers * threads),
+                           least(ENOUGH_THREADS / threads, 8));
+}
+
 void count_resident_ctas(const Sketch *sketch, Tiling *tiling) {
     int threads = tiling_threads(tiling), fold = first_fold(sketch->program);
     bool is_long = has_long_functions(sketch);
+    if (sketch->chained) {
+        tiling->resident_ctas = count_resident_links(sketch, tiling);
+        return;
+    }
     /* A split fold's grid counts on the number. Other kernels only lose by a limit that spills. */
     if (!only_streams(sketch, tiling) ||
         (fold < 0 ? is_long || !tests_vectors(sketch)

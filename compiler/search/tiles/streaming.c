@@ -9,6 +9,8 @@ enum {
     LONG_REDUCTION = 64,    /* terms, against which the store of the result does not count */
     STEPPED_ELEMENTS = 8,   /* of a state, for each thread of a fold with `step: 1` */
     REUSE = 8,              /* tasks that share a load, short of tensor cores */
+    LINK_WORDS = 88,        /* that a thread holds of a chain's chunk, if two CTAs share an SM */
+    FEWEST_STEPS = 64,      /* in a chunk of a recurrence, however many rows its tasks would make */
     ENOUGH_TILES = 32,      /* of a split fold, for each to have only one batch of parts to merge */
 };
 
@@ -169,6 +171,21 @@ static void fill_stored_sectors(const Sketch *sketch, Tiling *tiling) {
     }
 }
 
+/* A thread has registers for few elements of a recurrence, and should spend them on neighbouring
+ * steps. So it holds only pairs along the other indices. Returns the chunks of all recurrences. */
+static IndexSet leave_room_for_steps(const Sketch *sketch, Tiling *tiling) {
+    IndexSet chunks = 0;
+    for (size_t i = 0; i < sketch->analysis.live.count; i++) {
+        const Value *scan = sketch->analysis.live.items[i];
+        if (scan->op != OP_SCAN)
+            continue;
+        chunks |= scan->bound;
+        FOR_EACH_INDEX (index, scan->free & ~scan->bound)
+            tiling->runs[index] = least(tiling->runs[index], 2);
+    }
+    return chunks;
+}
+
 /* Where accesses walk along different indices of one tile, the lanes follow the first store, or
  * else the first load. Returns that access, or NULL. */
 static const Access *find_transposed(const Sketch *sketch, Tiling *tiling) {
@@ -237,6 +254,7 @@ void size_for_streaming(const Sketch *sketch, Tiling *tiling) {
         stepped |= is_chunk(sketch, index) ? analysis->single & INDEX_BIT(index) : 0;
     }
     fill_stored_sectors(sketch, tiling);
+    IndexSet recurring = leave_room_for_steps(sketch, tiling);
     const Access *lead = find_transposed(sketch, tiling);
 
     /* A stepped fold waits for each step's loads, so it wants many small tiles. */
@@ -253,6 +271,7 @@ void size_for_streaming(const Sketch *sketch, Tiling *tiling) {
         budget = fmin(budget, WARP_SIZE * per_thread << MOST_WARP_BITS);
     }
     make_resident(&growth, state_axes);
+    grow(&growth, recurring, FEWEST_STEPS, budget);
     int tasks_per_thread =
         (int)fmax(STEPPED_ELEMENTS / tile_elements(state_axes, tiling->sizes), 1);
     FOR_EACH_INDEX (task, stepped ? program->tasks : 0)
@@ -268,20 +287,26 @@ void size_for_streaming(const Sketch *sketch, Tiling *tiling) {
         grow(&growth, reused, REUSE, budget);
     make_resident(&growth, axes & contiguous);
     make_resident(&growth, axes);
-    /* The fewer the task tiles of a fold that may be split, the more parts each has to merge. */
+    /* The fewer the task tiles of a fold that may be split, the more parts each has to merge. The
+     * narrower the links of a chain, the further each looks back at once. */
     int fold = first_fold(program);
     bool merges = fold >= 0 && fold_splits(&program->stages.items[fold]);
     for (int bytes = 256; bytes <= 512; bytes *= 2)
         grow(&growth,
-             merges && task_tiles(&growth) < 2 * ENOUGH_TILES ? contiguous & axes : contiguous,
+             sketch->chained || (merges && task_tiles(&growth) < 2 * ENOUGH_TILES)
+                 ? contiguous & axes
+                 : contiguous,
              bytes / element_bytes, budget);
     grow(&growth, reused, REUSE, budget);
     /* Beside a row of state, a fold that stores has registers for one vector a thread if two CTAs
      * are to share an SM. */
     double round = stepped ? budget
-                   : state_axes && stage_writes(&program->stages.items[fold])
+                   : state_axes && !sketch->chained && stage_writes(&program->stages.items[fold])
                        ? budget / 4
                        : budget_for_rounds(&growth, budget);
+    if (sketch->chained)
+        round = fmin(round, (double)(LINK_WORDS * WARP_SIZE << MOST_WARP_BITS) /
+                                words_per_link_element(sketch));
     grow(&growth, contiguous & axes, INT32_MAX, round);
     grow(&growth, axes, INT32_MAX, round);
     budget = budget_for_parallelism(&growth, budget, budget / 4);

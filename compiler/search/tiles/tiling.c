@@ -190,13 +190,15 @@ bool has_tensor_products(const Sketch *sketch) {
     return false;
 }
 
+/* More warps finish a long row sooner, if there are rows enough to fill the SMs with such tiles. */
 static void size_for_short_rows(Sketch *sketch) {
-    enum { WARP_BITS = 2 };
+    enum { WARP_BITS = 2, ROWS_THAT_FILL_AN_SM = 1024 };
     Tiling *tiling = &sketch->tiling;
     int task = innermost(bounds_indices(sketch->program, sketch->short_rows));
     sketch->analysis.single &= ~INDEX_BIT(task);
     memset(tiling->runs, 0, sizeof tiling->runs);
-    tiling->warp_bits = WARP_BITS;
+    tiling->warp_bits = WARP_BITS + (points_along(sketch, sketch->program->tasks) >=
+                                     ROWS_THAT_FILL_AN_SM * sketch->target->typical_sms);
     tiling->sizes[task] = tiling_threads(tiling);
     tiling->sizes[innermost(sketch->short_rows)] = SHORT_ROW_RUN;
 }

@@ -82,6 +82,8 @@ const Halo *halo_over(const Sketch *sketch, IndexSet indices);
 int register_limit(const Sketch *sketch, const Tiling *tiling);
 /* As in a histogram: neighbouring terms go to unrelated elements, so each needs its own address. */
 bool scatters_terms(const Sketch *sketch);
+/* The registers that each element of a chain's chunk takes until its link has looked back. */
+int words_per_link_element(const Sketch *sketch);
 /* Once the layouts are known, sets the tiling's `resident_ctas`. */
 void count_resident_ctas(const Sketch *sketch, Tiling *tiling);
 /* Whether each element takes an exact quotient, or a function such as erf or log. */

@@ -10,7 +10,7 @@ typedef struct {
     /* Its first store. */
     int stage;
     const Statement *store;
-    int store_count;
+    int store_count, last_stage;
 } Update;
 
 static bool reads(const Update *update, const ValueList *roots) {
@@ -19,6 +19,12 @@ static bool reads(const Update *update, const ValueList *roots) {
         if (parts.items[i]->op == OP_LOAD && parts.items[i]->ref == update->tensor)
             return true;
     return false;
+}
+
+/* A link of one chunk computes its states before it stores. */
+static bool updates_come_first(const Sketch *sketch, const Stage *stage) {
+    return sketch->chained && stage->kind == STAGE_FOLD && !stage->stepped &&
+           stage == &sketch->program->stages.items[first_fold(sketch->program)];
 }
 
 /* Whether each round of a loop reads only the elements that this round stores. A reduction over
@@ -34,8 +40,11 @@ static bool reads_in_step(const Update *update, const Stage *stage, const ValueL
         if (part->op == OP_LOAD && part->ref == update->tensor &&
             memcmp(part->operands, store->subscripts, rank * sizeof(const Value *)) != 0)
             return false;
-        bool repeated = part->transient || (part->free & sketch->tiling.looped);
-        if (part->bound && (repeated || stage->kind == STAGE_FOLD) && reads(update, &operands))
+        IndexSet looped = sketch->tiling.looped;
+        bool repeated = updates_come_first(sketch, stage)
+                            ? ((part->free | part->bound) & looped) != 0
+                            : part->transient || (part->free & looped) || stage->kind == STAGE_FOLD;
+        if (part->bound && repeated && reads(update, &operands))
             return false;
     }
     /* A store that repeats along a loop, under a guard, would come before a later round's read. */
@@ -69,7 +78,23 @@ static bool is_ordered_within(const Update *update, const Stage *stage) {
     for (int i = 0; stage->kind == STAGE_FOLD && i < stage->state_count; i++)
         LIST_PUSH(sketch->arena, updates,
                   sketch->program->states.items[stage->first_state + i].next);
-    return !reads(update, &updates) && reads_in_step(update, stage, &all);
+    return (updates_come_first(sketch, stage) || !reads(update, &updates)) &&
+           reads_in_step(update, stage, &all);
+}
+
+/* Other links may still be at work while the last one runs the later stages. Only the first uses
+ * what the initial states load, and it does so before any other can end. */
+static void add_roots_of_links(const Update *update, ValueList *roots) {
+    const Program *program = update->sketch->program;
+    const Stage *fold = &program->stages.items[first_fold(program)];
+    for (size_t i = 0; i < fold->body.count; i++)
+        statement_roots(program, fold->body.items[i], roots);
+    for (int i = fold->first_state; i < fold->first_state + fold->state_count; i++) {
+        const State *state = &program->states.items[i];
+        LIST_PUSH(program->arena, *roots, state->next);
+        if (state->merged)
+            LIST_PUSH(program->arena, *roots, state->merged);
+    }
 }
 
 static Hazard hazard_of(const Update *update) {
@@ -84,6 +109,9 @@ static Hazard hazard_of(const Update *update) {
     }
     for (size_t i = (size_t)update->stage + 1; i < program->stages.count; i++)
         stage_roots(program, &program->stages.items[i], &late);
+    int fold = first_fold(program);
+    if (update->sketch->chained && update->last_stage > fold)
+        add_roots_of_links(update, &late);
     return !reads(update, &late) && is_ordered_within(update, &program->stages.items[update->stage])
                ? HAZARD_BARRIER
                : HAZARD_SNAPSHOT;
@@ -101,6 +129,7 @@ void find_hazards(Sketch *sketch) {
             for (size_t j = 0; j < body->count; j++) {
                 if (body->items[j]->kind != STATEMENT_STORE || body->items[j]->tensor != tensor)
                     continue;
+                update.last_stage = i;
                 if (update.store_count++ == 0) {
                     update.stage = i;
                     update.store = body->items[j];

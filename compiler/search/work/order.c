@@ -45,10 +45,27 @@ static void order_transposition(Sketch *sketch) {
     }
 }
 
+/* A tile with a long row that starts late would end long after all others. Where rows follow each
+ * other, the ends of a tile say how many elements it has. Any call may have such a row. */
+static void put_heavy_tiles_first(Sketch *sketch) {
+    enum { RESIDENT_TILES = 4 }; /* for each SM: no more than these all start at once */
+    const Program *program = sketch->program;
+    int axis = innermost(sketch->short_rows);
+    double usual = fmax(sketch->profile[axis].mean, 1) * tiling_threads(&sketch->tiling);
+    if (!program->indices.items[axis].low->free ||
+        tiles_along(sketch, &sketch->tiling, program->tasks) <=
+            RESIDENT_TILES * sketch->target->typical_sms)
+        return;
+    sketch->order.heavy = (int)(1.5 * usual);
+    sketch->order.weighed = axis;
+}
+
 void plan_order(Sketch *sketch) {
     const Program *program = sketch->program;
     Order *order = &sketch->order;
-    *order = (Order){0};
+    *order = (Order){.tickets = sketch->chained};
+    if (sketch->short_rows)
+        put_heavy_tiles_first(sketch);
     if (sketch->tiling.transposed)
         order_transposition(sketch);
     if (!sketch->tiling.on_tensor_cores || first_fold(program) < 0 || sketch->work.on_host ||

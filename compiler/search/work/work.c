@@ -52,6 +52,8 @@ bool cuts_ragged_tasks(const Sketch *sketch) {
 /* Why no task can be cut, or NULL. */
 static const char *obstacle_to_splitting(const Sketch *sketch, int fold) {
     const Program *program = sketch->program;
+    if (sketch->chained)
+        return "its chunks are the links of a chain";
     if (fold < 0 || !program->stages.items[fold].mergeable)
         return "the program has no fold with a reduce to cut";
     if (!fold_splits(&program->stages.items[fold]))
@@ -305,8 +307,6 @@ bool plan_work(Sketch *sketch) {
     bool memory_states = false;
     if (!selected)
         return refuse_work_pins(sketch, selection->reason);
-    if (!bound_memory_states(sketch, &memory_states))
-        return false;
 
     const Choices *choices = &selected->choices;
     Work *work = &sketch->work;
@@ -325,8 +325,10 @@ bool plan_work(Sketch *sketch) {
         work->tiles_in_step = !sketch->analysis.bounding && tiles_share_loads(sketch);
         work->team_tasks = sketch->analysis.bounding ? choose_team_tasks(sketch) : 0;
     }
-    work->persistent = work->bins_bytes || work->on_host || work->split_stage >= 0 ||
-                       sketch->pipeline.buffers.count || memory_states ||
+    if ((sketch->chained && !plan_chain(sketch)) || !bound_memory_states(sketch, &memory_states))
+        return false;
+    work->persistent = work->bins_bytes || sketch->chained || work->on_host ||
+                       work->split_stage >= 0 || sketch->pipeline.buffers.count || memory_states ||
                        !task_tile_bound(sketch) || sketch->options.ctas_per_sm.value ||
                        sketch->options.sms.value;
     find_hazards(sketch);

@@ -15,6 +15,7 @@ typedef struct {
     bool on_host;
     PlanRules rules;
     int split_stage; /* or -1 */
+    Chain chain;
 
     bool persistent; /* as many CTAs as fit at once; otherwise one for each task tile */
     int ctas_per_sm;
@@ -40,6 +41,15 @@ bool refuse_work_pins(const Sketch *sketch, const char *reason);
 /* Refuses a state in the workspace that has no size, and sets `any` if there is one. */
 bool bound_memory_states(const Sketch *sketch, bool *any);
 void find_hazards(Sketch *sketch);
+
+/* chain.c */
+
+/* For a kernel as it is without a chain: whether one is worth pricing. */
+bool might_gain_as_chain(const Sketch *sketch);
+/* Fills in Work.chain, or says why these tiles allow none. */
+bool plan_chain(Sketch *sketch);
+/* Reports the obstacle, and returns false. */
+bool refuse_chain(const Sketch *sketch, const char *obstacle);
 
 /* At least the number of task tiles, from sizes and scalars alone; or NULL. */
 const Value *task_tile_bound(const Sketch *sketch);

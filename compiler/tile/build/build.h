@@ -68,6 +68,7 @@ typedef struct {
     StateTiles *states;
     TileOp **buffers;
     TileOp *sharer, *sharers; /* of the CTAs that share the rounds of the stores; or NULL */
+    TileOp *writes_if;        /* a bool without which nothing is stored; or NULL */
     const Program *marked;    /* as written, with its marks; NULL unless it is traced */
     Body *bodies;             /* by stage, and one more for the marks after the last */
     LIST(Mark) marks;
@@ -143,6 +144,7 @@ TileOp *reduce_within_threads(Build *build, const Value *value, TileOp *start);
 TileOp *reduce_across_threads(Build *build, const Value *value, TileOp *partial);
 TileOp *keep_in_first_thread(Build *build, const Value *value, TileOp *start);
 TileOp *build_scan(Build *build, const Value *value);
+TileOp *build_scan_end(Build *build, const Value *value);
 TileOp *build_gather(Build *build, const Value *value);
 
 /* short_rows.c: what reduces or stores along NestSchedule.short_rows. */
@@ -169,6 +171,17 @@ TileType state_type(const Build *build, int state);
 void build_definition(Build *build, const Value *value);
 /* Over the chunks from `first` to `end`, or over all. Leaves the states' STATE_FINAL tiles. */
 void build_fold(Build *build, int stage, TileOp *first, TileOp *end);
+/* The same with only these of its lines, and from `starts`, by state, unless that is NULL. */
+void build_fold_from(Build *build, int stage, TileOp *first, TileOp *end, TileOp *const *starts,
+                     const StatementList *lines);
+
+/* items.c: gives `owner` a region that merges the fold's states: the `chosen`, or all for NULL. */
+
+void build_combine(Build *build, const Stage *fold, TileOp *owner, const bool *chosen);
+
+/* links.c: all the stages, for one link of a chain. */
+
+void build_link(Build *build);
 
 /* placement.c: fills in Build.bodies. */
 

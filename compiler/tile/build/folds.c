@@ -45,9 +45,9 @@ static bool has_part(const Build *build, const Value *value, ProductPart part) {
     return product && product->part == part;
 }
 
-static TileOp *initial_tile(Build *build, int state) {
+static TileOp *initial_tile(Build *build, int state, TileOp *start) {
     const Value *reduction = unfinished_reduction(build, state);
-    TileOp *tile = build_value(build, build->program->states.items[state].initial);
+    TileOp *tile = start ? start : build_value(build, build->program->states.items[state].initial);
     return reduction ? keep_in_first_thread(build, reduction, tile) : tile;
 }
 
@@ -89,7 +89,7 @@ static void write_to_workspace(Build *build, int state, const Value *value, Tile
     loops_close(build, loops);
 }
 
-static void start_states(Fold *fold) {
+static void start_states(Fold *fold, TileOp *const *starts) {
     Build *build = fold->build;
     TileBuilder *builder = &build->builder;
     TileOp *first_bank = NULL;
@@ -109,7 +109,8 @@ static void start_states(Fold *fold) {
         if (build->states[number].workspace)
             write_to_workspace(build, number, state->initial, first_bank);
         else
-            fold->variables[i] = tile_variable(builder, type, initial_tile(build, number));
+            fold->variables[i] = tile_variable(
+                builder, type, initial_tile(build, number, starts ? starts[i] : NULL));
     }
     if (fold->bank)
         tile_wait(builder, EVENT_THREADS, 0);
@@ -184,11 +185,12 @@ static void build_leading_products(Build *build, int stage) {
     }
 }
 
-void build_fold(Build *build, int stage, TileOp *first, TileOp *end) {
+void build_fold_from(Build *build, int stage, TileOp *first, TileOp *end, TileOp *const *starts,
+                     const StatementList *lines) {
     const Stage *entry = &build->program->stages.items[stage];
     Fold fold = {build, entry,
                  .variables = ARENA_ARRAY(build->arena, TileOp *, (size_t)entry->state_count)};
-    start_states(&fold);
+    start_states(&fold, starts);
 
     build->builder.location = entry->location;
     TileOp *loop =
@@ -197,9 +199,13 @@ void build_fold(Build *build, int stage, TileOp *first, TileOp *end) {
     for_open(build, loop, pipeline_of(build, stage, NULL))->steps = true;
     read_states(&fold, STATE_CURRENT);
     build_leading_products(build, stage);
-    build_statements(build, &build->bodies[stage].lines);
+    build_statements(build, lines);
     advance_states(&fold);
     build->builder.location = entry->location;
     region_close(build);
     read_states(&fold, STATE_FINAL);
+}
+
+void build_fold(Build *build, int stage, TileOp *first, TileOp *end) {
+    build_fold_from(build, stage, first, end, NULL, &build->bodies[stage].lines);
 }

@@ -40,12 +40,28 @@ static void build_cut_item(Build *build) {
     region_close(build);
 }
 
-static void take_states(Build *build, ArgumentKind side, StateVersion version) {
-    for (int i = 0; i < split_stage(build)->state_count; i++) {
-        int state = split_stage(build)->first_state + i;
-        build->states[state].tiles[version] =
-            build_argument(build, side, i, state_type(build, state));
+static void take_states(Build *build, const Stage *fold, const bool *chosen, ArgumentKind side,
+                        StateVersion version) {
+    for (int i = 0, taken = 0; i < fold->state_count; i++) {
+        int state = fold->first_state + i;
+        if (!chosen || chosen[i])
+            build->states[state].tiles[version] =
+                build_argument(build, side, taken++, state_type(build, state));
     }
+}
+
+void build_combine(Build *build, const Stage *fold, TileOp *owner, const bool *chosen) {
+    region_open(build, owner, 0)->steps = true;
+    take_states(build, fold, chosen, ARGUMENT_LEFT, STATE_LEFT);
+    take_states(build, fold, chosen, ARGUMENT_RIGHT, STATE_RIGHT);
+    TileOpList merged = {0};
+    for (int i = 0; i < fold->state_count; i++)
+        if (!chosen || chosen[i])
+            LIST_PUSH(
+                build->arena, merged,
+                build_value(build, build->program->states.items[fold->first_state + i].merged));
+    tile_emit(&build->builder, &(TileOp){TILE_YIELD, .operands = merged});
+    region_leave(build);
 }
 
 static void build_merge(Build *build, const SlicingSchedule *slicing) {
@@ -62,18 +78,10 @@ static void build_merge(Build *build, const SlicingSchedule *slicing) {
 
     build->builder.location = stage->location;
     TileOp *op = tile_create(&build->builder, &(TileOp){TILE_MERGE, .merge = merge});
-    region_open(build, op, 0)->steps = true;
-    take_states(build, ARGUMENT_LEFT, STATE_LEFT);
-    take_states(build, ARGUMENT_RIGHT, STATE_RIGHT);
-    TileOpList merged = {0};
-    for (int i = 0; i < stage->state_count; i++)
-        LIST_PUSH(build->arena, merged,
-                  build_value(build, build->program->states.items[stage->first_state + i].merged));
-    tile_emit(&build->builder, &(TileOp){TILE_YIELD, .operands = merged});
-    region_leave(build);
+    build_combine(build, stage, op, NULL);
 
     region_open(build, op, 0);
-    take_states(build, ARGUMENT_LEFT, STATE_FINAL);
+    take_states(build, stage, NULL, ARGUMENT_LEFT, STATE_FINAL);
     if (slicing->shares_stores) {
         build->sharer = build_argument(build, ARGUMENT_SHARER, 0, integer);
         build->sharers = build_argument(build, ARGUMENT_SHARERS, 0, integer);
@@ -120,7 +128,9 @@ static void build_nest(TileBuilder builder, const NestSchedule *nest, int number
 
     build->builder.location = NOWHERE;
     region_open(build, tile_create(&build->builder, &(TileOp){TILE_ITEM, .item.nest = number}), 0);
-    if (nest->split_stage < 0)
+    if (builder.kernel->frame.scheduler.chain.link_chunks)
+        build_link(build);
+    else if (nest->split_stage < 0)
         build_stages(build, 0, (int)program->stages.count);
     else
         build_cut_item(build);

@@ -94,16 +94,19 @@ static bool is_neutral(Build *build, const Value *scan, Op reduction, int part) 
 
 static TileOp *scan_tile(Build *build, const Value *value, TileOp *carry) {
     Op reduction = value->op == OP_SCAN ? (Op)value->ref : op_reduction(value->op);
+    bool chained = value->op == OP_SCAN && value->bound == build->nest->tiles.folded &&
+                   build->builder.kernel->frame.scheduler.chain.link_chunks;
     TileOp *operands[] = {[SCAN_CARRY] = carry};
     for (int part = 0; part < SCAN_CARRY && part < value->operand_count; part++)
         if (!is_neutral(build, value, reduction, part))
             operands[part] = build_value(build, value->operands[part]);
-    return tile_emit(&build->builder,
-                     &(TileOp){TILE_SCAN, .operands = {operands, COUNT_OF(operands), 0},
-                               .type = value->type, .indices = value->free, .has_layout = true,
-                               .layout = schedule_of(build, value)->input, .axes = value->bound,
-                               .masked = value->bound,
-                               .reduce = {reduction, .inclusive = value->op != OP_SCAN}});
+    return tile_emit(
+        &build->builder,
+        &(TileOp){TILE_SCAN, .operands = {operands, COUNT_OF(operands), 0}, .type = value->type,
+                  .indices = value->free, .has_layout = true,
+                  .layout = schedule_of(build, value)->input, .axes = value->bound,
+                  .masked = value->bound,
+                  .reduce = {reduction, .inclusive = value->op != OP_SCAN, .chained = chained}});
 }
 
 /* Directly inside the loop over its axis, a scan carries its state from round to round. Under a
@@ -130,6 +133,11 @@ TileOp *build_scan(Build *build, const Value *value) {
         region_close(build);
     }
     return scan_tile(build, value, carry);
+}
+
+TileOp *build_scan_end(Build *build, const Value *value) {
+    return tile_read(&build->builder,
+                     build_value(build, value->operands[0])->operands.items[SCAN_CARRY]);
 }
 
 static TileOp *permute_registers(Build *build, const Value *value) {

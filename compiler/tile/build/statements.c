@@ -16,6 +16,8 @@ static bool updates_in_place(const Build *build, const StatementList *statements
 /* If one updates a tensor in place, all of them read before any stores. */
 void build_writers(Build *build, const StatementList *writers, IndexSet axes) {
     bool in_place = updates_in_place(build, writers), by_first_sharer = build->sharers && !axes;
+    if (build->writes_if)
+        if_open(build, build->writes_if);
     if (by_first_sharer)
         if_open(build, tile_scalar(&build->builder, OP_EQUAL, build->sharer,
                                    tile_integer(&build->builder, 0)));
@@ -30,7 +32,7 @@ void build_writers(Build *build, const StatementList *writers, IndexSet axes) {
     }
     for (size_t i = 0; i < waiting.count; i++)
         tile_append(&build->builder, waiting.items[i]);
-    loops_close(build, loops + by_first_sharer);
+    loops_close(build, loops + by_first_sharer + (build->writes_if != NULL));
 }
 
 /* Statements that loop over the same axes share their loops. */

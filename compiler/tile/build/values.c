@@ -131,6 +131,8 @@ static TileOp *compute(Build *build, const Value *value) {
                                                : build_gather(build, value);
     if (op_is_scan(value->op))
         return build_scan(build, value);
+    if (value->op == OP_SCAN_END)
+        return build_scan_end(build, value);
     if (!value->bound)
         return build_elementwise(build, value);
     return schedule_of(build, value)->product ? build_product(build, value, NULL)
