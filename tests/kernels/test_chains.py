@@ -161,6 +161,12 @@ def test_few_long_rows_are_chained_unasked(dfc, name):
     assert "chain" in found and found["nests"] == 1
 
 
+def test_a_count_that_could_be_split_joins_the_chain(dfc):
+    path = program(dfc, CASES["compaction"][0], ROWS, axes="t: T", R=1, T=20_000_000)
+    found = scheduler(dfc, path)
+    assert "chain" in found and found["nests"] == 1
+
+
 def test_many_rows_are_not(dfc):
     path = program(dfc, CASES["sums"][0], ROWS, axes="t: T", R=4096, T=20_000)
     assert "chain" not in scheduler(dfc, path)

@@ -140,8 +140,8 @@ static void run_link(Emitter *emitter, const TileSpace *space, Reg chunks, Reg l
     task_tile_open(emitter, space, tile);
     Reg first = int_scale(builder, link->number, chain->link_chunks);
     Cut cut = {first, int_min(builder, int_offset(builder, first, chain->link_chunks), chunks)};
-    emit_cut_item(emitter, tile, cut,
-                  int_equal(builder, link->number, int_offset(builder, links, -1)), NULL, NULL);
+    link->is_last = int_equal(builder, link->number, int_offset(builder, links, -1));
+    emit_cut_item(emitter, tile, cut, link->is_last, NULL, NULL);
     scope_close(emitter);
 }
 

@@ -13,6 +13,7 @@ enum { TAGGED_BYTES = 8 };
 typedef struct Link {
     Reg ticket;
     Reg number;           /* within its task tile */
+    Reg is_last;          /* of those */
     Reg stride;           /* from the ticket of the link before it */
     Reg slots;            /* of a ring */
     LIST(int) slot_bytes; /* each look-back so far has a ring of its own */

@@ -71,12 +71,15 @@ static Reg tag_of(const LookBack *look, Reg ticket) {
     return int_as(builder, int_offset(builder, ticket, 1), REG_I32);
 }
 
+/* The last link publishes nothing. So every word is read by a link, and once that has ended the
+ * word is known to have landed, and may be overwritten or cleared without a fence. */
 static void publish(const LookBack *look, Reg condition, const Reg *elements) {
     Emitter *emitter = look->emitter;
     Builder *builder = emitter->builder;
     Reg ticket = emitter->link->ticket, slot = slot_address(look, ticket);
     const Reg *words = to_words(look, elements);
-    condition = emit_and(builder, condition, equals(emitter, look->place, 0));
+    condition = emit_and(builder, emit_and(builder, condition, equals(emitter, look->place, 0)),
+                         emit_not(builder, emitter->link->is_last));
     for (int i = 0; i < look->words; i++)
         EMIT_EFFECT(emitter, T_STORE_GLOBAL, .mode = STORE_RELAXED, .immediate = TAGGED_BYTES,
                     OPERANDS(condition, int_as(builder, word_address(look, slot, i), REG_I64),

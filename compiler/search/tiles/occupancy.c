@@ -95,8 +95,11 @@ static IndexSet chunk_of_links(const Sketch *sketch) {
 /* Of a scan's steps: its terms, and its decays and resets if it has any. */
 static int words_of_step(const Value *scan) {
     int parts = 0;
-    for (int part = 0; part < scan->operand_count; part++)
-        parts += (scan->operands[part]->free & scan->bound) != 0;
+    for (int part = 0; part < scan->operand_count; part++) {
+        const Value *value = scan->operands[part];
+        parts += (value->free & scan->bound) ||
+                 (part == SCAN_DECAY && value->type == TYPE_F32 && !value_is_real(value, 1));
+    }
     return parts * type_bytes(scan->type) / 4;
 }
 
@@ -139,7 +142,18 @@ static int count_resident_links(const Sketch *sketch, const Tiling *tiling) {
         if (value->op == OP_STATE && value->version == STATE_LEFT)
             registers += PER_STATE_WORD * words_of(sketch, tiling, value->free, value->type);
     }
-    registers += words_per_link_element(sketch) * words_of(sketch, tiling, indices, TYPE_F32);
+    /* Each element has tests of its own if it is no part of a vector, or its place takes 64 bits.
+     */
+    bool is_tested = sketch->analysis.traits[program->indices.items[fold->over].low->id].loads;
+    for (size_t i = 0; i < sketch->analysis.accesses.count; i++) {
+        const Access *access = &sketch->analysis.accesses.items[i];
+        is_tested |=
+            access->major && access->load && access->contiguous >= 0 &&
+            (access->misaligned || access->run * type_bytes(access->load->type) < VECTOR_BYTES);
+    }
+    registers +=
+        (words_per_link_element(sketch) + is_tested) * words_of(sketch, tiling, indices, TYPE_F32);
+    registers = 8 * ceil(registers / 8);
     return fold->stepped || operations > MOST_OPERATIONS || tiling->looped
                ? 0
                : (int)fmin(REGISTERS_PER_SM / (registers * threads),

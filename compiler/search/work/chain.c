@@ -14,17 +14,12 @@ enum {
     MOST_TICKETS_BACK = 4096,
 };
 
-static bool takes_whole_tiles(const Sketch *sketch) {
-    const Work *work = &sketch->work;
-    return !work->on_host && work->rules.policy == POLICY_CYCLIC && work->split_stage < 0;
-}
-
 bool might_gain_as_chain(const Sketch *sketch) {
     const Options *options = &sketch->options;
     const Program *program = sketch->program;
     int fold = first_fold(program);
     if (options->chain.value || !schedule_is_round_robin(sketch) || pins_tiles(options) ||
-        !takes_whole_tiles(sketch) || sketch->tiling.on_tensor_cores)
+        sketch->tiling.on_tensor_cores)
         return false;
     IndexSet along = sketch->analysis.scanned;
     if (fold >= 0 && program->stages.items[fold].mergeable &&
@@ -47,7 +42,7 @@ bool refuse_chain(const Sketch *sketch, const char *obstacle) {
 }
 
 static const char *obstacle_to_links(const Sketch *sketch, const Stage *fold) {
-    if (!takes_whole_tiles(sketch))
+    if (sketch->work.on_host || sketch->work.rules.policy != POLICY_CYCLIC)
         return "the schedule pins another policy, plan or merge";
     if (sketch->tiling.on_tensor_cores || sketch->pipeline.buffers.count)
         return "it has a matrix product";
