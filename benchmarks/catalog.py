@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from benchmarks.ranking.programs import RANKINGS
 from benchmarks.suite import programs as suite
 from benchmarks.suite.sizes import SHAPES
 from benchmarks.toolchain import Program
@@ -28,6 +29,8 @@ def _cases() -> Iterator[Case]:
     for group, shapes in tuned.GROUPS.items():
         for name, shape in shapes.items():
             yield Case(name, (group, "tuned"), shape.program)
+    for name, ranking in RANKINGS.items():
+        yield Case(name, ("ranking",), ranking.program)
 
 
 CASES = {case.name: case for case in _cases()}

@@ -13,6 +13,7 @@ from benchmarks.builds import Build, file_name
 from benchmarks.call import Call
 from benchmarks.catalog import CASES
 from benchmarks.measure import Arguments, Contender, Job
+from benchmarks.ranking import jobs as ranking
 from benchmarks.results import Result, Role, Row
 from benchmarks.suite import jobs as suite
 from benchmarks.supervisor import Progress
@@ -25,6 +26,7 @@ TUNED_JOBS: Mapping[str, Callable[[str], Iterator[Job]]] = {
     "quantized": quantized.jobs_of,
     "experts": experts.jobs_of,
     "stream": stream.jobs_of,
+    "ranking": ranking.jobs_of,
 }
 
 

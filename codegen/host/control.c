@@ -111,7 +111,7 @@ void host_nest_close(HostWriter *writer, const Nest *nest) {
     writer->scope++;
 }
 
-LLVMValueRef host_cell(const HostWriter *writer, uint32_t table, IndexSet axes) {
+LLVMValueRef host_key(const HostWriter *writer, IndexSet axes) {
     LLVMBuilderRef builder = writer->builder;
     LLVMValueRef key = host_integer(writer, 0);
     FOR_EACH_INDEX (axis, axes) {
@@ -121,7 +121,11 @@ LLVMValueRef host_cell(const HostWriter *writer, uint32_t table, IndexSet axes) 
             LLVMBuildSub(builder, frame_get(writer, FRAME_POSITIONS + axis), low, "");
         key = LLVMBuildAdd(builder, LLVMBuildMul(builder, key, extent, ""), place, "");
     }
-    return host_cell_at(writer, table, key);
+    return key;
+}
+
+LLVMValueRef host_cell(const HostWriter *writer, uint32_t table, IndexSet axes) {
+    return host_cell_at(writer, table, host_key(writer, axes));
 }
 
 LLVMValueRef host_cell_at(const HostWriter *writer, uint32_t table, LLVMValueRef key) {

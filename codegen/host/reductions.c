@@ -5,18 +5,17 @@
 #include "ir/index/build.h"
 
 static LLVMValueRef cell_of(const HostWriter *writer, const Value *value) {
-    const Program *program = writer->program;
-    return host_cell(writer, state_table((int)program->states.count, false) + value->id,
-                     value->free & ~program->tasks);
+    return host_cell(writer, value_table(writer->program, value),
+                     value->free & ~writer->program->tasks);
 }
 
-static LLVMValueRef stamp_of(const HostWriter *writer, const Value *value) {
+LLVMValueRef host_stamp(const HostWriter *writer, const Value *value) {
     return frame_get(writer, value->transient ? FRAME_CHUNK_STAMP : FRAME_TASK_STAMP);
 }
 
 static void remember(const HostWriter *writer, const Value *value, LLVMValueRef number) {
     LLVMValueRef cell = cell_of(writer, value);
-    LLVMBuildStore(writer->builder, stamp_of(writer, value), cell);
+    LLVMBuildStore(writer->builder, host_stamp(writer, value), cell);
     LLVMBuildStore(writer->builder, number, cell_number(writer, cell));
 }
 
@@ -124,7 +123,7 @@ void host_write_binding(HostWriter *writer, const Value *value) {
     LLVMBuilderRef builder = writer->builder;
     LLVMValueRef stamp = LLVMBuildLoad2(builder, writer->integer, cell_of(writer, value), "");
     LLVMBasicBlockRef after =
-        host_if(writer, LLVMBuildICmp(builder, LLVMIntNE, stamp, stamp_of(writer, value), ""));
+        host_if(writer, LLVMBuildICmp(builder, LLVMIntNE, stamp, host_stamp(writer, value), ""));
     LLVMValueRef saved[MAX_INDICES];
     FOR_EACH_INDEX (axis, value->bound)
         saved[axis] = frame_get(writer, FRAME_POSITIONS + axis);

@@ -2,6 +2,7 @@
  * with `step: 1` one for each index. */
 #include "codegen/host/writer.h"
 
+#include "ir/index/build.h"
 #include "runtime/graph/host.h"
 
 static void outdate(HostWriter *writer, int stamp) {
@@ -189,6 +190,6 @@ void host_write_program(const Translation *translation, const Program *program) 
     for (size_t i = 0; i < writer.unwritten.count; i++) {
         const Value *value = writer.unwritten.items[i];
         begin_function(&writer, writer.functions[value->id]);
-        host_write_binding(&writer, value);
+        (op_is_ranking(value->op) ? host_write_ranking : host_write_binding)(&writer, value);
     }
 }

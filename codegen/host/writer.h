@@ -67,6 +67,8 @@ void host_loop_close(HostWriter *writer, const Loop *loop);
 Nest *host_nest_open(HostWriter *writer, IndexSet indices);
 void host_nest_close(HostWriter *writer, const Nest *nest);
 
+/* The number of the point that `axes` are at, in row-major order. */
+LLVMValueRef host_key(const HostWriter *writer, IndexSet axes);
 /* The address of a table's cell for the point that `axes` are at, and of the number in a cell. */
 LLVMValueRef host_cell(const HostWriter *writer, uint32_t table, IndexSet axes);
 LLVMValueRef host_cell_at(const HostWriter *writer, uint32_t table, LLVMValueRef key);
@@ -76,6 +78,10 @@ LLVMValueRef cell_number(const HostWriter *writer, LLVMValueRef cell);
  * then those of tensors. */
 static inline uint32_t state_table(int state, bool next) {
     return 2 * (uint32_t)state + next;
+}
+
+static inline uint32_t value_table(const Program *program, const Value *value) {
+    return state_table((int)program->states.count, false) + value->id;
 }
 
 /* numbers.c */
@@ -97,8 +103,15 @@ LLVMValueRef host_value(HostWriter *writer, const Value *value);
 LLVMValueRef host_element(HostWriter *writer, size_t bases, int tensor,
                           const Value *const *subscripts, LLVMValueRef *inside);
 
-/* reductions.c: the code of the function for a value that binds axes. */
+/* reductions.c */
+
+/* Under which the value's cells are good. */
+LLVMValueRef host_stamp(const HostWriter *writer, const Value *value);
+/* The code of the function for a value that binds axes. */
 void host_write_binding(HostWriter *writer, const Value *value);
+
+/* ranking.c: the same for a ranking. */
+void host_write_ranking(HostWriter *writer, const Value *value);
 
 /* stages.c: adds the program's entry point, and the functions that it calls. */
 void host_write_program(const Translation *translation, const Program *program);

@@ -129,6 +129,7 @@ static void derive_traits(Analysis *analysis, const Program *program) {
 static void visit_value(Analysis *analysis, Program *program, const Value *value) {
     analysis->used |= value->free | value->bound;
     analysis->scanned |= op_is_scan(value->op) ? value->bound : 0;
+    analysis->whole |= row_axis(value);
     for (int i = 0; i < value->operand_count; i++)
         analysis->traits[value->operands[i]->id].uses++;
     if (value->op == OP_LOAD) {

@@ -36,6 +36,11 @@ bool index_is_fused(const Program *program, int index);
 Number value_at_sizes(const Value *value, const int64_t *sizes);
 double tensor_bytes(const Tensor *tensor, const int64_t *sizes);
 
+/* The indices of the tile that a value takes: its own, and the axes that it reduces. */
+static inline IndexSet taken_indices(const Value *value) {
+    return (value->free | value->bound) & ~row_axis(value);
+}
+
 /* What a reduction gives over nothing. */
 Number reduction_identity(const Value *reduction);
 
@@ -166,6 +171,7 @@ typedef struct {
     IndexSet used, scanned;
     /* Tiles along these hold one index: a stepped chunk, and tasks that may not share a tile. */
     IndexSet single;
+    IndexSet whole;        /* a tile holds all of these: the rows of sorts and histograms */
     IndexSet bounding;     /* tasks that a bound depends on */
     IndexSet aligned;      /* tiles start at a multiple of their size, not at the range's start */
     int runs[MAX_INDICES]; /* the longest run of a major access along the index, or 0 */

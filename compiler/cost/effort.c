@@ -1,6 +1,7 @@
 #include "compiler/cost/effort.h"
 
 #include "compiler/cost/constants.h"
+#include "compiler/cost/ranking.h"
 #include "ir/thread/target.h"
 
 #include <math.h>
@@ -427,6 +428,22 @@ static void count_reduction(Counter *counter, const Value *value) {
     add_effort(counter, accumulates(counter, value) ? NULL : value, value->free, across);
 }
 
+/* A sort or a histogram. */
+static void count_row(Counter *counter, const Value *value) {
+    const Tiling *tiling = counter->tiling;
+    IndexSet taken = taken_indices(value);
+    double keys = elements_of(counter, &tiling->inputs[value->id], taken);
+    double row = elements_of(counter, &tiling->natural[value->id], value->free);
+    bool sorts = value->op == OP_SORT;
+    double instructions =
+        sorts ? fmax(keys, row) * sort_instructions(tiling->sizes[value->ref], value->type)
+              : histogram_instructions(keys, row);
+    counter->scratch_bytes =
+        fmax(counter->scratch_bytes, sorts ? 0 : 4 * tile_elements(value->free, tiling->sizes));
+    add_effort(counter, value, taken,
+               (Effort){.issue = issue_cycles(counter, instructions), .exchanges = 2});
+}
+
 /* The reads of one halo share its buffer. A thread reads what its windows share only once, and its
  * neighbours in vectors. */
 static void count_halo(Counter *counter, const Value *read, const Halo *halo) {
@@ -525,6 +542,8 @@ Efforts count_efforts(const TiledKernel *kernel) {
             count_halo(&counter, value, analysis->traits[value->id].halo);
         } else if (value->op == OP_REINDEX) {
             count_reindexing(&counter, value);
+        } else if (op_makes_row(value->op)) {
+            count_row(&counter, value);
         } else if (value->bound && value->op != OP_SCAN_END) {
             count_reduction(&counter, value);
         } else if (op_is_elementwise(value->op) && type_is_float(value->type) &&

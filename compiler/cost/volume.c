@@ -63,7 +63,7 @@ double call_terms(CallSize call, const Value *const *roots, size_t count, IndexS
     ValueList parts = values_under(call.program, roots, count);
     double terms = 0;
     for (size_t i = 0; i < parts.count; i++) {
-        IndexSet indices = parts.items[i]->free | parts.items[i]->bound;
+        IndexSet indices = taken_indices(parts.items[i]);
         if (parts.items[i]->bound && (indices & axes))
             terms += call_points(call, indices | tasks_placing(call.program, indices));
     }

@@ -316,15 +316,21 @@ Reg shuffle(Emitter *emitter, Type type, Reg element, ShuffleMode mode, Reg lane
  * order. They pass through `buffer`, between barriers. */
 Reg **gather_across_warps(Emitter *emitter, const TileOp *buffer, Reg *elements, int count,
                           Type type, unsigned mask);
+/* The `elements` of the thread whose number differs from this one's in all the bits of `mask`. The
+ * buffer is needed only if some of those are warp bits. */
+Reg *swap_between_threads(Emitter *emitter, const TileOp *buffer, Reg *elements, int count,
+                          Type type, unsigned mask);
 Tile emit_gather(Emitter *emitter, const TileOp *op);
 
-/* values/reduce.c, scan.c, rows.c */
+/* values/reduce.c, scan.c, sort.c, histogram.c, rows.c */
 
 Tile emit_reduce(Emitter *emitter, const TileOp *op);
 /* Reduces by `op` across the threads whose numbers differ only in the bits of `threads`. */
 Tile reduce_across(Emitter *emitter, const TileOp *op, const TileOp *scratch, unsigned threads,
                    Tile tile);
 Tile emit_scan(Emitter *emitter, const TileOp *op);
+Tile emit_sort(Emitter *emitter, const TileOp *op);
+Tile emit_histogram(Emitter *emitter, const TileOp *op);
 Tile emit_rows(Emitter *emitter, const TileOp *op);
 
 #endif

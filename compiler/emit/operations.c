@@ -174,6 +174,7 @@ static const struct {
     [TILE_MASK] = {.value = emit_mask_op},    [TILE_COUNT] = {.value = emit_count},
     [TILE_MAP] = {.value = emit_map},         [TILE_CONTRACT] = {.value = emit_contract},
     [TILE_REDUCE] = {.value = emit_reduce},   [TILE_SCAN] = {.value = emit_scan},
+    [TILE_SORT] = {.value = emit_sort},       [TILE_HISTOGRAM] = {.value = emit_histogram},
     [TILE_GATHER] = {.value = emit_gather},   [TILE_ARGUMENT] = {.value = emit_argument},
     [TILE_ALLOC] = {.effect = emit_alloc},    [TILE_READ] = {.value = emit_read_op},
     [TILE_WRITE] = {.effect = emit_write_op}, [TILE_COPY] = {.value = emit_copy},

@@ -6,7 +6,7 @@
 static const Operand failed = {0};
 
 static bool binds_axes(Op op) {
-    return op_is_reduction(op) || op_is_cumulative(op);
+    return op_is_reduction(op) || op_is_cumulative(op) || op_is_ranking(op);
 }
 
 static bool is_callable(Op op, bool with_axes) {
@@ -31,6 +31,10 @@ static const char *other_spelling(const char *name) {
         {"swish", "silu(x)"},
         {"std", "sqrt(var(d: ...))"},
         {"log_softmax", "x - logsumexp(d: x)"},
+        {"sort", "topk(t: x, j), along an axis j of places"},
+        {"argsort", "argtopk(t: x, j), along an axis j of places"},
+        {"median", "topk(t: x, N // 2)"},
+        {"kthvalue", "topk(t: x, k), which counts from the greatest"},
         {"dot", "sum(k: a[k] * b[k])"},
         {"any", "max(d: condition)"},
         {"all", "min(d: condition)"},
@@ -44,13 +48,21 @@ static const char *other_spelling(const char *name) {
     return NULL;
 }
 
+const char *arguments_along_axis(Op op) {
+    return op == OP_CUTOFF     ? "AXIS: VALUE, WEIGHT, AMOUNT"
+           : op_is_ranking(op) ? "AXIS: VALUE, PLACE"
+                               : "AXIS: VALUE";
+}
+
 static bool report_unknown_call(Checker *checker, const Term *term) {
     bool with_axes = term->kind == TERM_REDUCTION;
     const Binding *binding = find_binding(checker, term->name);
     if (find_callable(term->name, !with_axes) != OP_COUNT) {
         ERROR_AT(checker, term->location, with_axes ? "'%s' binds no axis" : "'%s' needs an axis",
                  term->name);
-        return HINT(checker, with_axes ? "write %s(x)" : "write %s(AXIS: VALUE)", term->name);
+        return with_axes ? HINT(checker, "write %s(x)", term->name)
+                         : HINT(checker, "write %s(%s)", term->name,
+                                arguments_along_axis(find_callable(term->name, true)));
     }
     if (binding ? binding->broken : checker->lost_names)
         return false;
@@ -178,7 +190,7 @@ IndexSet check_bound_axes(Checker *checker, const Term *term) {
 
 /* What a built-in reduction asks of its axes and its value. */
 static bool check_reduced(Checker *checker, const Term *term, Op op, IndexSet axes) {
-    if (term->count > term->axis_count + 1)
+    if (term->count > term->axis_count + 1 && !op_is_ranking(op))
         return REFUSE(checker, term_start(term->operands[term->axis_count + 1]),
                       "all axes come before the colon, as in sum(r, s: x)",
                       "'%s' takes one value after its axes", term->name);
@@ -201,6 +213,8 @@ Operand check_reduction(Checker *checker, const Term *term) {
     IndexSet axes = check_bound_axes(checker, term);
     if (!axes || !check_reduced(checker, term, op, axes))
         return failed;
+    if (op_is_ranking(op))
+        return check_ranking(checker, term, op, innermost(axes));
     IndexSet added = axes & ~checker->scope;
     checker->scope |= added;
     Operand body = check_term(checker, term->operands[term->count - 1]);

@@ -201,6 +201,12 @@ const Value *reindex(Checker *checker, const Value *value, const AxisList *axes,
 
 Operand check_call(Checker *checker, const Term *term);
 Operand check_reduction(Checker *checker, const Term *term);
+/* What a call of the operation takes, for hints. */
+const char *arguments_along_axis(Op op);
+
+/* ranking.c */
+
+Operand check_ranking(Checker *checker, const Term *term, Op op, int axis);
 /* The axes before the colon. None after an error. */
 IndexSet check_bound_axes(Checker *checker, const Term *term);
 
@@ -332,6 +338,8 @@ Traits traits_of(Checker *checker, const Value *value);
 
 /* Notes the axes of a state or a reshared temporary whose extents have no bound of their own. */
 void note_kept(Checker *checker, const Binding *binding, Location location);
+/* The same for a ranked axis, if `x` shows a bound. A ranking is quicker with one. */
+void note_ranked(Checker *checker, const Value *x, int axis);
 /* After the stages: bounds each of those by a tensor that it subscripts, or reports it. */
 void check_kept_extents(Checker *checker);
 

@@ -51,6 +51,29 @@ void note_kept(Checker *checker, const Binding *binding, Location location) {
                       (UnboundedAxis){axis, binding->name, location});
 }
 
+/* Whether a range that left some tensor would make `value` read outside that. */
+static bool always_subscripts(const Program *program, const Value *value, int axis, int depth) {
+    enum { DEEPEST = 6 };
+    bool is_guard = value->op == OP_SELECT || value->op == OP_AND || value->op == OP_OR;
+    if (!(value->free & INDEX_BIT(axis)) || value->op == OP_REINDEX || depth > DEEPEST)
+        return false;
+    for (int i = 0; i < (is_guard ? 1 : value->operand_count); i++) {
+        const Value *operand = value->operands[i];
+        if (value->op == OP_LOAD && operand->op == OP_INDEX && operand->ref == axis
+                ? !program->tensors.items[value->ref].outside
+                : always_subscripts(program, operand, axis, depth + 1))
+            return true;
+    }
+    return false;
+}
+
+void note_ranked(Checker *checker, const Value *x, int axis) {
+    Program *program = checker->program;
+    if (program->indices.items[axis].kind == INDEX_AXIS && !axis_length_bound(program, axis) &&
+        always_subscripts(program, x, axis, 0))
+        LIST_PUSH(checker->arena, checker->unbounded, (UnboundedAxis){.axis = axis});
+}
+
 /* Takes in each dimension that the axis, or a chunk of it, subscripts by itself. The access may be
  * guarded, so the longest counts. */
 static void add_dimensions(Program *program, int axis, int tensor, const Value *const *subscripts,

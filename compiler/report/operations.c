@@ -138,7 +138,10 @@ static void explain_reduction(const Sketch *sketch, const Value *value, Operatio
     operation->reason = warps   ? "its axes are spread over warps"
                         : lanes ? "its axes are spread over the lanes of one warp"
                                 : "each thread holds the whole of its axes";
-    if (value->op == OP_REINDEX && tiling->anchored[value->id]) {
+    if (value->op == OP_HISTOGRAM) {
+        operation->instruction = "shared memory";
+        operation->reason = "one pass of a radix selection counts its digits there";
+    } else if (value->op == OP_REINDEX && tiling->anchored[value->id]) {
         operation->instruction = "registers";
         operation->reason = "each thread already holds the elements that it reads";
     } else if (is_halo_read(sketch->program, value)) {
@@ -152,9 +155,10 @@ static void explain_reduction(const Sketch *sketch, const Value *value, Operatio
 
 static json_t *report_value(const Sketch *sketch, const Value *value) {
     const Product *product = sketch->tiling.products[value->id];
-    Operation operation = {.kind = value->op == OP_REINDEX ? "gather"
-                                   : op_is_scan(value->op) ? "scan"
-                                                           : "reduction",
+    Operation operation = {.kind = value->op == OP_REINDEX   ? "gather"
+                                   : op_makes_row(value->op) ? op_name(value->op)
+                                   : op_is_scan(value->op)   ? "scan"
+                                                             : "reduction",
                            .layout = &sketch->tiling.inputs[value->id],
                            .statement = value->statement,
                            .location = value->location};

@@ -15,7 +15,7 @@ static const Value *largest_value(const Sketch *sketch) {
     double most = -1;
     for (size_t i = 0; i < sketch->analysis.live.count; i++) {
         const Value *value = sketch->analysis.live.items[i];
-        double points = points_along(sketch, value->free | value->bound) * (value->bound ? 2 : 1);
+        double points = points_along(sketch, taken_indices(value)) * (value->bound ? 2 : 1);
         if (points >= most && value->location.file) {
             largest = value;
             most = points;

@@ -127,6 +127,14 @@ static TileOp *allocate_exchange(TileBuilder *builder, Type type, int count) {
         builder, &(TileOp){TILE_ALLOC, .type = type, .buffer = {BUFFER_SCRATCH, .bytes = bytes}});
 }
 
+/* A word for each bin of a histogram's tile. */
+static TileOp *allocate_counters(TileBuilder *builder, const TileOp *histogram) {
+    double bins = tile_elements(histogram->indices, tile_sizes(builder->kernel, histogram->block));
+    return tile_emit(
+        builder, &(TileOp){TILE_ALLOC, .type = TYPE_I32,
+                           .buffer = {BUFFER_SCRATCH, .bytes = (int)bins * 4 + SPARE_BINS_BYTES}});
+}
+
 /* A scan combines a thread's neighbours along its axis before it goes across warps. */
 static int count_warp_blocks(const TileKernel *kernel, const TileOp *scan) {
     Fragment fragment = tile_fragment(kernel, scan);
@@ -161,6 +169,12 @@ static void give_scratch(TileBuilder *builder, TileOp *op) {
         operands[SCAN_SCRATCH] =
             allocate_exchange(builder, op->type, parts * count_warp_blocks(builder->kernel, op));
     }
+    if (op->opcode == TILE_SORT && (layout_thread_mask(&op->layout, op->axes) |
+                                    layout_thread_mask(&op->reduce.input, op->axes)) >= WARP_SIZE)
+        operands[SORT_SCRATCH] =
+            allocate_exchange(builder, op->type, tile_fragment(builder->kernel, op).count);
+    if (op->opcode == TILE_HISTOGRAM)
+        operands[HISTOGRAM_SCRATCH] = allocate_counters(builder, op);
     if (op->opcode == TILE_ROWS)
         operands[ROWS_SCRATCH] = allocate_exchange(builder, widest_exchanged(op), 1);
     if (op->opcode == TILE_GATHER && !op->gather.permutation)

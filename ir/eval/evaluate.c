@@ -252,6 +252,8 @@ static void compute_binding(Evaluator *evaluator, const Value *value, Type wante
             evaluator->position[strip.axis] = strip.first + i;
         if (value->op == OP_REINDEX)
             out[i] = compute_reindexed(evaluator, value);
+        else if (op_is_ranking(value->op))
+            out[i] = evaluate_ranking(evaluator, value);
         else if (op_is_cumulative(value->op))
             out[i] = compute_cumulative(evaluator, value);
         else
@@ -349,22 +351,22 @@ static void compute(Evaluator *evaluator, const Value *value, Strip strip, Estim
     }
 }
 
-static bool is_outdated(const Evaluator *evaluator, const Value *value) {
-    const ValueSlot *slot = &evaluator->slots[value->id];
-    if (slot->checked == evaluator->clock)
+bool evaluator_outdates(const Evaluator *evaluator, uint64_t checked, IndexSet indices,
+                        Expiry expiry) {
+    if (checked == evaluator->clock)
         return false;
-    FOR_EACH_INDEX (index, value->free) {
-        if (evaluator->moved[index] > slot->checked)
+    FOR_EACH_INDEX (index, indices) {
+        if (evaluator->moved[index] > checked)
             return true;
     }
-    return !slot->checked || evaluator->expired[slot->expiry] > slot->checked;
+    return !checked || evaluator->expired[expiry] > checked;
 }
 
 static void recall(Evaluator *evaluator, const Value *value, Strip strip, Estimate *out) {
     ValueSlot *slot = &evaluator->slots[value->id];
     Memo *memo = &slot->memo;
     IndexSet axes = value->free & ~evaluator->program->tasks;
-    if (is_outdated(evaluator, value))
+    if (evaluator_outdates(evaluator, slot->checked, value->free, slot->expiry))
         memo_reset(memo, evaluator_key_count(evaluator, axes, value->location),
                    op_is_cumulative(value->op), evaluator->arena);
     slot->checked = evaluator->clock;

@@ -5,6 +5,8 @@
 #include "ir/eval/evaluator.h"
 #include "ir/eval/memo.h"
 
+typedef struct RankedRows RankedRows;
+
 struct ValueSlot {
     Expiry expiry;
     int uses;
@@ -13,6 +15,7 @@ struct ValueSlot {
     uint64_t
         checked; /* the time at which the memo was last known to be good; 0 before its first use */
     Memo memo;
+    RankedRows *rows; /* of a ranking, once it has been evaluated */
 };
 
 /* Scratch for one level of the evaluator's recursion: a strip for each operand. */
@@ -20,5 +23,13 @@ struct Frame {
     Estimate *strips[MAX_INDICES + 1];
     Frame *deeper;
 };
+
+/* Whether something that was good at the time `checked`, and varies with `indices`, is so no more.
+ */
+bool evaluator_outdates(const Evaluator *evaluator, uint64_t checked, IndexSet indices,
+                        Expiry expiry);
+
+/* ranking.c: one point. It may move the axis that it binds. */
+Estimate evaluate_ranking(Evaluator *evaluator, const Value *value);
 
 #endif

@@ -83,6 +83,10 @@ static const Value *extreme(Program *program, const Value *value, bool upper, in
     }
 }
 
+const Value *value_upper_bound(Program *program, const Value *value) {
+    return extreme(program, value, true, 0);
+}
+
 const Value *axis_extent_bound(Program *program, int axis) {
     const Index *index = &program->indices.items[axis];
     const Value *extent = combine(program, OP_SUBTRACT, extreme(program, index->high, true, 0),

@@ -6,6 +6,8 @@
 
 /* Whether it is made of constants, sizes and scalars alone. */
 bool is_known_at_launch(const Program *program, const Value *value);
+/* What an integer is at most in any task, from sizes and scalars alone; or NULL. */
+const Value *value_upper_bound(Program *program, const Value *value);
 /* The most that the ranges of `axis` can span over all tasks, from sizes and scalars alone; or
  * NULL. */
 const Value *axis_extent_bound(Program *program, int axis);

@@ -99,12 +99,13 @@ static void derive(const Program *program, Value *value) {
     value->transient = false;
     for (int i = 0; i < value->operand_count; i++) {
         const Value *operand = value->operands[i];
-        value->free |= i == 0 ? operand->free & ~value->bound : operand->free;
+        value->free |= operand->free & ~(i < op_bound_operands(value->op) ? value->bound : 0);
         value->transient |= operand->transient;
         if (value->depth <= operand->depth)
             value->depth = operand->depth + 1;
     }
     derive_from_ranges(program, value, value->bound);
+    value->free |= row_axis(value);
     if (op_is_scan(value->op)) {
         value->free |= value->bound;
     } else if (value->op == OP_INDEX) {
@@ -117,6 +118,13 @@ static void derive(const Program *program, Value *value) {
         value->free = state->axes | state->tasks;
         value->transient = value->version != STATE_FINAL;
     }
+}
+
+IndexSet ranked_rows(const Program *program, const Value *ranking) {
+    Value rows = *ranking;
+    rows.operand_count = op_bound_operands(ranking->op);
+    derive(program, &rows);
+    return rows.free;
 }
 
 static IndexSet free_in(const Value *value) {

@@ -85,7 +85,19 @@ bool op_is_reduction(Op op);
 bool op_finds_position(Op op); /* argmax or argmin */
 bool op_is_cumulative(Op op);  /* OP_CUMSUM to OP_CUMMIN */
 bool op_is_scan(Op op);        /* those, and OP_SCAN */
+bool op_is_ranking(Op op);     /* topk, argtopk or cutoff */
+bool op_makes_row(Op op);      /* a sort or a histogram */
 bool op_is_comparison(Op op);
+/* How many operands, from the first, lie within the binding of an operation's axes. */
+int op_bound_operands(Op op);
+
+/* The indices that tell a ranking's rows apart. */
+IndexSet ranked_rows(const Program *program, const Value *ranking);
+
+/* For a sort or a histogram: the axis of its row. For any other value, none. */
+static inline IndexSet row_axis(const Value *value) {
+    return op_makes_row(value->op) ? INDEX_BIT(value->ref) : 0;
+}
 
 /* OP_SUM for OP_CUMSUM, and so on; any other operation is its own. */
 Op op_reduction(Op op);
@@ -96,7 +108,7 @@ Op reduction_operation(Op op);
  * the builder and the reference evaluator. */
 Number op_evaluate(const Value *value, const Number *operands);
 
-/* What a reduction with a result of this type, i64 or f32, gives over nothing. */
+/* What a reduction or a ranking with a result of this type, i64 or f32, gives over nothing. */
 Number op_identity(Op op, Type type);
 
 /* A float operation or comparison before its result is rounded to f32. */

@@ -43,6 +43,11 @@ static const OpInfo operations[OP_COUNT] = {
     [OP_CUMMIN] = CALL("cummin", "cummin", 1, DOMAIN_NUMBER),
     [OP_SCAN] = CALL("scan", NULL, 4, DOMAIN_NUMBER),
     [OP_SCAN_END] = CALL("scan_end", NULL, 1, DOMAIN_NUMBER),
+    [OP_TOPK] = CALL("topk", "topk", 2, DOMAIN_NUMBER),
+    [OP_ARGTOPK] = CALL("argtopk", "argtopk", 2, DOMAIN_NUMBER),
+    [OP_CUTOFF] = CALL("cutoff", "cutoff", 3, DOMAIN_NUMBER),
+    [OP_SORT] = CALL("sort", NULL, 1, DOMAIN_ANY),
+    [OP_HISTOGRAM] = CALL("histogram", NULL, 2, DOMAIN_INTEGER),
     [OP_CAST] = CALL("cast", NULL, 1, DOMAIN_ANY),
     [OP_BITCAST] = CALL("bitcast", "bitcast", 1, DOMAIN_ANY),
     [OP_SELECT] = CALL("select", "where", 3, DOMAIN_ANY),
@@ -122,8 +127,21 @@ Op op_reduction(Op op) {
 Op reduction_operation(Op op) {
     static const Op repeated[OP_COUNT] = {
         [OP_SUM] = OP_ADD,        [OP_PRODUCT] = OP_MULTIPLY, [OP_REDUCE_MAX] = OP_MAX,
-        [OP_REDUCE_MIN] = OP_MIN, [OP_ARGMAX] = OP_MAX,       [OP_ARGMIN] = OP_MIN};
+        [OP_REDUCE_MIN] = OP_MIN, [OP_ARGMAX] = OP_MAX,       [OP_ARGMIN] = OP_MIN,
+        [OP_HISTOGRAM] = OP_ADD};
     return repeated[op_reduction(op)];
+}
+
+bool op_is_ranking(Op op) {
+    return op >= OP_TOPK && op <= OP_CUTOFF;
+}
+
+bool op_makes_row(Op op) {
+    return op == OP_SORT || op == OP_HISTOGRAM;
+}
+
+int op_bound_operands(Op op) {
+    return op == OP_CUTOFF || op == OP_HISTOGRAM ? 2 : 1;
 }
 
 bool op_is_comparison(Op op) {
@@ -264,8 +282,8 @@ Number op_evaluate(const Value *value, const Number *operands) {
 
 Number op_identity(Op op, Type type) {
     Number identity = {0};
-    op = op_reduction(op);
-    if (op_finds_position(op))
+    op = op == OP_TOPK || op == OP_CUTOFF ? OP_REDUCE_MAX : op_reduction(op);
+    if (op_finds_position(op) || op == OP_ARGTOPK)
         identity.integer = -1;
     else if (op == OP_PRODUCT)
         return type_is_float(type) ? (Number){.real = 1} : (Number){.integer = 1};

@@ -72,6 +72,16 @@ typedef enum {
      */
     OP_SCAN_END,
 
+    /* Ranking, of operands[0] (i64 or f32) along one axis. The last operand, a place or an amount,
+     * lies outside that axis's binding. The search expands these three, and no kernel has them. */
+    OP_TOPK,
+    OP_ARGTOPK,
+    OP_CUTOFF, /* (x, weight, amount) */
+    /* What it expands them into. Each takes one axis of its operands, and gives a row along the
+     * axis `ref`, which starts at 0 and which a tile holds whole. `bound` has both axes. */
+    OP_SORT,      /* the greatest keys (i32 or i64), falling, and then the least of the type */
+    OP_HISTOGRAM, /* (bin, weight): for each bin, the sum of its weights, which are not negative */
+
     /* Elementwise from here on. */
     OP_CAST,
     OP_BITCAST,

@@ -42,6 +42,15 @@ bool value_suits_operands(const Value *value) {
         return type_bits(value->type) == type_bits(value->operands[0]->type);
     case OP_SELECT:
         return value->operands[0]->type == TYPE_BOOL && operands_are(value, 1, value->type);
+    case OP_TOPK:
+    case OP_ARGTOPK:
+    case OP_CUTOFF:
+        return in_domain(DOMAIN_NUMBER, value->operands[0]->type) &&
+               operands_are(value, 1, value->op == OP_CUTOFF ? TYPE_F32 : TYPE_I64) &&
+               value->type == (value->op == OP_ARGTOPK ? TYPE_I64 : value->operands[0]->type);
+    case OP_SORT:
+        return operands_are(value, 0, value->type) &&
+               (value->type == TYPE_I32 || value->type == TYPE_I64);
     default:
         break;
     }
@@ -84,7 +93,7 @@ static bool is_well_typed(const Verifier *verifier, const Value *value) {
 }
 
 static bool binds_rightly(const Verifier *verifier, const Value *value) {
-    int count = __builtin_popcountll(value->bound);
+    int count = __builtin_popcountll(value->bound ^ row_axis(value));
     if (value->op < OP_REINDEX || op_is_elementwise(value->op))
         return count == 0;
     return !(value->bound & ~verifier->indices) && (value->op < OP_ARGMAX ? count > 0 : count == 1);

@@ -241,6 +241,8 @@ static void describe_value_attributes(Syntax *syntax, TileOp *op) {
     }
     case TILE_REDUCE:
     case TILE_SCAN:
+    case TILE_SORT:
+    case TILE_HISTOGRAM:
     case TILE_ROWS:
         syntax_layout(syntax, "input", &op->reduce.input);
         SYNTAX_FLAG(syntax, &op->reduce, across);

@@ -15,6 +15,8 @@ static const TileOpInfo operations[TILE_OPCODE_COUNT] = {
     [TILE_CONTRACT] = VALUE("contract", 3, false),
     [TILE_REDUCE] = VALUE("reduce", 2, false),
     [TILE_SCAN] = {"scan", .operands = 5, .has_result = true},
+    [TILE_SORT] = VALUE("sort", 3, false),
+    [TILE_HISTOGRAM] = VALUE("histogram", 3, false),
     [TILE_GATHER] = VALUE("gather", GATHER_POSITIONS, true),
     [TILE_CONVERT] = VALUE("convert", 1, false),
     [TILE_ARGUMENT] = VALUE("argument", 0, false),
@@ -106,6 +108,8 @@ static const Layout *operand_layout(const TileOp *op, size_t operand) {
         return operand == CONTRACT_ADDEND ? &op->layout : &op->contract.fit->operands[operand];
     case TILE_REDUCE:
         return operand == REDUCE_TERMS && !op->reduce.across ? &op->reduce.input : &op->layout;
+    case TILE_SORT:
+        return operand == SORT_KEYS ? &op->reduce.input : &op->layout;
     case TILE_GATHER:
         return operand == GATHER_SOURCE ? &op->gather.input : &op->layout;
     case TILE_CONVERT:
@@ -114,6 +118,7 @@ static const Layout *operand_layout(const TileOp *op, size_t operand) {
         return operand != WRITE_VALUE || op->move.vectors ? &scalar
                : op->has_layout                           ? &op->layout
                                                           : &op->operands.items[0]->layout;
+    case TILE_HISTOGRAM:
     case TILE_ROWS:
         return &op->reduce.input;
     case TILE_YIELD:

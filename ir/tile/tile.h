@@ -33,6 +33,10 @@ typedef enum {
     /* (term?, decay?, reset?, carry, scratch): along `axes`, from the buffer `carry`, which it
      * brings up to the tile's end. A `chained` one first brings that past the earlier links. */
     TILE_SCAN,
+    /* These two take one of `axes` from their operands, and give a row along the other.
+     * (keys, earlier?, scratch): the greatest of the keys and of an earlier such row, falling. */
+    TILE_SORT,
+    TILE_HISTOGRAM, /* (bins, weights, scratch): for each bin, the sum of its weights */
     /* (source, otherwise?, positions...): the source at a position along each of `axes`, where its
      * tile has that; or as a permutation says. The source may be a buffer. */
     TILE_GATHER,
@@ -90,6 +94,8 @@ typedef enum {
 enum { CONTRACT_ADDEND = 2 };
 enum { REDUCE_TERMS, REDUCE_START, REDUCE_SCRATCH = REDUCE_START };
 enum { SCAN_TERM, SCAN_DECAY, SCAN_RESET, SCAN_CARRY, SCAN_SCRATCH };
+enum { SORT_KEYS, SORT_EARLIER, SORT_SCRATCH };
+enum { HISTOGRAM_BINS, HISTOGRAM_WEIGHTS, HISTOGRAM_SCRATCH };
 enum { GATHER_SOURCE, GATHER_OTHERWISE, GATHER_POSITIONS };
 enum { LOAD_BUFFER, LOAD_SUBSCRIPTS };
 enum { STORE_BUFFER, STORE_VALUE, STORE_GUARD, STORE_SUBSCRIPTS };
@@ -251,7 +257,7 @@ struct TileOp {
             unsigned threads;
             bool inclusive; /* a scan gives the state after each step, not before it */
             bool chained;
-        } reduce; /* also scans and rows */
+        } reduce; /* also scans, sorts, histograms and rows */
         struct {
             Layout input;
             const TilePermutation *permutation;

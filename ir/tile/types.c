@@ -126,6 +126,11 @@ const char *tile_type_fault(const TileKernel *kernel, const TileOp *op) {
     case TILE_SCAN:
         check_scan(&checker, op);
         break;
+    case TILE_SORT:
+    case TILE_HISTOGRAM:
+        takes(&checker, 0, op->type, op->indices ^ op->axes);
+        takes(&checker, 1, op->type, op->indices ^ (op->opcode == TILE_SORT ? 0 : op->axes));
+        break;
     case TILE_GATHER:
         check_gather(&checker, op);
         break;

@@ -198,6 +198,13 @@ static const char *opcode_fault(const Verifier *verifier, const TileOp *op) {
                    : "it has no carry, or not one axis";
     case TILE_CHAIN:
         return chain_fault(verifier, op);
+    case TILE_SORT:
+    case TILE_HISTOGRAM:
+        return operand(op, 0) && (op->opcode == TILE_SORT || operand(op, HISTOGRAM_WEIGHTS)) &&
+                       __builtin_popcountll(op->axes) == 2 &&
+                       __builtin_popcountll(op->axes & op->indices) == 1
+                   ? NULL
+                   : "it lacks an operand, or does not take one axis and give another";
     case TILE_GATHER:
     case TILE_CONVERT:
         return operand(op, 0) ? NULL : "it has no source";

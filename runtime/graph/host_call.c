@@ -64,6 +64,11 @@ static HostCell *find(void *context, uint32_t number, uint64_t index) {
     return all->exhausted ? &all->spare : &table->cells[index];
 }
 
+static uint64_t rank(void *context, const HostRanking *ranking) {
+    HostCell *row = find(context, (uint32_t)ranking->table, ranking->first_cell);
+    return ((Tables *)context)->exhausted ? 0 : (uint64_t)dfcrt_host_rank(row, ranking).integer;
+}
+
 DfcStatus dfcrt_host_run(HostEntry *entry, const Metadata *metadata, const DfcArguments *arguments,
                          Span workspace, DfcError *error) {
     Launch launch;
@@ -80,7 +85,7 @@ DfcStatus dfcrt_host_run(HostEntry *entry, const Metadata *metadata, const DfcAr
     }
 
     Tables tables = {0};
-    entry(&(HostCall){launch.values, sources, targets, apply, find, &tables});
+    entry(&(HostCall){launch.values, sources, targets, apply, find, &tables, rank});
     for (uint64_t i = 0; i < tables.count; i++)
         free(tables.tables[i].cells);
     free(tables.tables);

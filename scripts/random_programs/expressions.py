@@ -126,6 +126,22 @@ def position(scope: Scope) -> str:
     return f"{scope.draws.pick(['argmax', 'argmin'])}({axis.name}: {term})"
 
 
+def ranking(scope: Scope, is_real: bool) -> str:
+    """Of exact numbers, and with weights that add up exactly, so that no order is in doubt."""
+    draws = scope.draws
+    axis = scope.another_axis(scope.program.spare)
+    inner = scope.within(axis).deeper()
+    names = [index.name for index in scope.indices]
+    place = filled(scope, draws.pick(["0", "2", "I % 9 - 1", *names, *names]))
+    if not is_real:
+        term = draws.pick([exact, integer])(inner)
+        return f"argtopk({axis.name}: {term}, {place})"
+    if draws.chance(0.3):
+        weight, amount = filled(inner, "I % 3"), draws.pick([0.5, 4.5, 50.5])
+        return f"max(cutoff({axis.name}: {exact(inner)}, {weight}, {amount}), -2)"
+    return f"max(topk({axis.name}: {draws.pick([exact, real])(inner)}, {place}), -2)"
+
+
 def common_kinds(scope: Scope, is_real: bool) -> dict[str, float]:
     nests = scope.depth > 0
     return {
@@ -134,6 +150,7 @@ def common_kinds(scope: Scope, is_real: bool) -> dict[str, float]:
         "constant": 0.4,
         "operation": 2 * scope.depth * nests,
         "reduction": 2 * (nests and scope.has_room),
+        "ranking": 0.25 * (nests and scope.has_room),
         "scan": 0.7 * (nests and any(axis != scope.over for axis in scope.axes)),
     }
 
@@ -160,6 +177,8 @@ def real(scope: Scope) -> str:
                 return shifted_sum(scope) if draws.chance(0.15) else reduction(scope, real)
             case "scan":
                 return scan(scope, real)
+            case "ranking":
+                return ranking(scope, True)
             case "extreme":
                 return f"max(min({extreme_function(scope)}, 2), -2)"
             case "lookup":
@@ -191,6 +210,8 @@ def integer(scope: Scope) -> str:
                 return reduction(scope, integer)
             case "scan":
                 return scan(scope, integer)
+            case "ranking":
+                return ranking(scope, False)
             case _:
                 return position(scope)
 

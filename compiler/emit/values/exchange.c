@@ -91,6 +91,32 @@ static void move_registers(Emitter *emitter, Opcode opcode, Type type, Reg scrat
     emit_transfers(emitter, &transfers, elements);
 }
 
+/* Puts registers where the other warps can read them. Returns the scratch space. */
+static Reg show_registers(Emitter *emitter, const TileOp *buffer, Type type, Reg *elements,
+                          int count) {
+    Reg scratch = view_of(emitter, buffer).base;
+    emit_barrier(emitter);
+    move_registers(emitter, T_STORE_SHARED, type, scratch, emitter->thread, elements, count);
+    emit_barrier(emitter);
+    return scratch;
+}
+
+Reg *swap_between_threads(Emitter *emitter, const TileOp *buffer, Reg *elements, int count,
+                          Type type, unsigned mask) {
+    Reg *others = ARENA_ARRAY(emitter->arena, Reg, (size_t)count);
+    Reg flipped = int_constant(emitter->builder, mask);
+    for (int i = 0; i < count && mask < WARP_SIZE; i++)
+        others[i] = mask ? shuffle(emitter, type, elements[i], SHUFFLE_XOR, flipped) : elements[i];
+    for (int done = 0; done < count && mask >= WARP_SIZE; done += EXCHANGED_AT_ONCE) {
+        int batch = least(count - done, EXCHANGED_AT_ONCE);
+        Reg scratch = show_registers(emitter, buffer, type, elements + done, batch);
+        move_registers(emitter, T_LOAD_SHARED, type, scratch,
+                       int_bitwise(emitter->builder, T_XOR, emitter->thread, flipped),
+                       others + done, batch);
+    }
+    return others;
+}
+
 Reg **gather_across_warps(Emitter *emitter, const TileOp *buffer, Reg *elements, int count,
                           Type type, unsigned mask) {
     Builder *builder = emitter->builder;
@@ -102,11 +128,7 @@ Reg **gather_across_warps(Emitter *emitter, const TileOp *buffer, Reg *elements,
         int_bitwise(builder, T_AND, emitter->thread, int_constant(builder, (threads - 1) & ~mask));
     for (int done = 0; done < count; done += EXCHANGED_AT_ONCE) {
         int batch = least(count - done, EXCHANGED_AT_ONCE);
-        Reg scratch = view_of(emitter, buffer).base;
-        emit_barrier(emitter);
-        move_registers(emitter, T_STORE_SHARED, type, scratch, emitter->thread, elements + done,
-                       batch);
-        emit_barrier(emitter);
+        Reg scratch = show_registers(emitter, buffer, type, elements + done, batch);
         unsigned partner = 0;
         for (int k = 0; k < partners; k++, partner = (partner - mask) & mask)
             move_registers(emitter, T_LOAD_SHARED, type, scratch,

@@ -136,6 +136,11 @@ static Number compute(Probe *probe, const Value *value, const Moment *moment) {
         return load(probe, value, moment);
     case OP_REINDEX:
         return reindexed(probe, value, moment);
+    case OP_TOPK:
+    case OP_ARGTOPK:
+    case OP_CUTOFF: /* the laws of a fold that ranks are left to `dfc check` */
+        probe->steps_left = -1;
+        return (Number){0};
     default:
         return op_is_elementwise(value->op) ? elementwise(probe, value, moment)
                                             : reduce(probe, value, value->bound, moment);

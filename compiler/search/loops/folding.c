@@ -22,6 +22,13 @@ bool must_stay_whole(const Program *program, const Value *value, const Value **f
     return false;
 }
 
+const Value *as_reduction(Program *program, const Value *value) {
+    if (value->op != OP_HISTOGRAM)
+        return op_is_reduction(value->op) ? value : NULL;
+    return value_reduce(program, OP_SUM, value->bound & ~row_axis(value),
+                        value_binary(program, OP_ADD, value->operands[0], value->operands[1]));
+}
+
 /* What a version of state `number` brings into the next chunk or a merge. */
 static const Value *gathered(Program *program, const Value *value, int number, int leader,
                              StateVersion version) {
@@ -35,12 +42,13 @@ static const Value *gathered(Program *program, const Value *value, int number, i
 
 /* `leader` is the state of the extreme that the reduction follows, or -1. */
 static void add_state(Program *program, Folding *folding, const Value *value, int leader) {
-    const Value *term =
-        value_substitute(program, value->operands[0], folding->axes, folding->chunk_of);
-    if (!term)
-        return;
+    const Value *terms[2];
+    for (int i = 0; i < value->operand_count; i++)
+        if (!(terms[i] =
+                  value_substitute(program, value->operands[i], folding->axes, folding->chunk_of)))
+            return;
     if (leader >= 0)
-        term = term_at_extreme(program, value, term, program->states.items[leader].next);
+        terms[0] = term_at_extreme(program, value, terms[0], program->states.items[leader].next);
     program->location = value->location;
     program->statement = value->statement;
     int number = (int)program->states.count;
@@ -54,7 +62,10 @@ static void add_state(Program *program, Folding *folding, const Value *value, in
     Op combine = reduction_operation(value->op);
     State *state = &program->states.items[number];
     state->initial = value_constant(program, value->type, reduction_identity(value));
-    const Value *part = value_reduce(program, value->op, folding->chunks, term);
+    Value in_chunk = *value;
+    in_chunk.bound = folding->chunks | row_axis(value);
+    in_chunk.operands = terms;
+    const Value *part = value_build(program, &in_chunk);
     state->next = value_binary(program, combine,
                                gathered(program, value, number, leader, STATE_CURRENT), part);
     const Value *left = gathered(program, value, number, leader, STATE_LEFT);
@@ -107,8 +118,9 @@ void fold_around(Sketch *sketch, const ValueList *live, const Value *chosen, Ind
     folding.finals = finals;
     for (size_t i = 0; i < live->count && program->states.count < MOST_FOLDED; i++) {
         const Value *value = live->items[i];
-        if (value->bound != axes || !op_is_reduction(value->op) || is_earlier[value->id] ||
-            value->transient || (value->free & ~program->tasks & ~kept) ||
+        const Value *sum = as_reduction(program, value);
+        if (!sum || sum->bound != axes || is_earlier[value->id] || value->transient ||
+            (sum->free & ~program->tasks & ~kept) ||
             (first_state && stages_needed(program, &value, 1) > place))
             continue;
         /* A stage graph that is pinned needs the product as a pass of its own. */
@@ -118,8 +130,8 @@ void fold_around(Sketch *sketch, const ValueList *live, const Value *chosen, Ind
         const Value *leader = extreme ? finals[extreme->id] : NULL;
         if (leader && leader->op == OP_STATE)
             add_state(program, &folding, value, leader->ref);
-        else if (mergeable ? !reduces_along(program, value->operands[0], axes)
-                           : !must_stay_whole(program, value, finals))
+        else if (mergeable ? !reduces_along(program, sum->operands[0], axes)
+                           : sum == value && !must_stay_whole(program, value, finals))
             add_state(program, &folding, value, -1);
     }
     folding.finals = ARENA_ARRAY(program->arena, const Value *, program->values.count);

@@ -1,4 +1,5 @@
 /* Chooses the reductions that become folds. */
+#include "compiler/cost/ranking.h"
 #include "compiler/search/loops/loops.h"
 
 #include <math.h>
@@ -182,6 +183,17 @@ static bool is_plain(const Choice *choice, const Value *value) {
             (choice->streams && saves_a_pass(sketch, &choice->live, value)));
 }
 
+/* `sum` stands for the histogram. */
+static bool is_shared_histogram(const Choice *choice, const Value *sum) {
+    const Sketch *sketch = choice->sketch;
+    RankedVolume volume = {sketch->model, sketch->target->typical_sms,
+                           points_along(sketch, sum->free), known_terms(sketch, sum),
+                           most_terms(sketch, sum)};
+    return is_foldable(sketch->program, sum, 1) && !(sum->free & ~sketch->program->tasks) &&
+           !reduces_along(sketch->program, sum->operands[0], sum->bound) &&
+           is_shared_pass(volume, 0);
+}
+
 /* Any matrix product is better off with a pipeline. One that follows an extreme would otherwise
  * take several passes, however short it is. */
 static bool is_product(const Choice *choice, const Value *value) {
@@ -293,6 +305,11 @@ void introduce_fold(Sketch *sketch) {
         for (size_t i = 0; i < choice.live.count; i++)
             if (kinds[kind](&choice, choice.live.items[i]))
                 consider(&choice, choice.live.items[i]);
+    for (size_t i = 0; i < choice.live.count; i++) {
+        const Value *sum = as_reduction(sketch->program, choice.live.items[i]);
+        if (choice.live.items[i]->op == OP_HISTOGRAM && is_shared_histogram(&choice, sum))
+            consider(&choice, sum);
+    }
     if (!choice.value)
         return;
     IndexSet kept = choice.value->free;

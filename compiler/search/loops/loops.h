@@ -80,6 +80,9 @@ void advance_stage(Program *program, int from, int to);
 int add_chunk(Sketch *sketch, int axis);
 /* Whether it uses a scan or reindexing along its axes, or a reduction that is among `finals`. */
 bool must_stay_whole(const Program *program, const Value *value, const Value **finals);
+/* A reduction itself. For a histogram, which is folded as a sum is, a sum that takes what it takes.
+ * NULL for any other value. */
+const Value *as_reduction(Program *program, const Value *value);
 /* Folds `chosen`, and with it the other reductions over its axes that need no pass of their own and
  * keep no axis beyond `kept`. */
 void fold_around(Sketch *sketch, const ValueList *live, const Value *chosen, IndexSet kept);

@@ -102,7 +102,7 @@ static bool has_value(ValueList list, const Value *value) {
 /* What holds wherever `user` takes this operand, of what holds wherever it counts itself. */
 static ValueList facts_under(Program *program, const Value *user, int operand, ValueList above) {
     ValueList facts = {0};
-    IndexSet bound = operand == 0 ? user->bound : 0;
+    IndexSet bound = operand < op_bound_operands(user->op) ? user->bound : 0;
     if (user->op == OP_SELECT && operand == 1)
         add_facts(program, &facts, user->operands[0], 0);
     FOR_EACH_INDEX (axis, bound) {

@@ -1,5 +1,7 @@
 #include "compiler/search/nests/draft.h"
 
+#include "compiler/search/ranking/ranking.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -12,6 +14,7 @@ Draft *draft_create(const LowerInput *input) {
     memcpy(draft->profile, input->profile, program->indices.count * sizeof *input->profile);
     LIST_PUSH(program->arena, program->stages,
               (Stage){STAGE_MAP, program->stages.items[0].location, .over = -1});
+    expand_rankings(draft);
     return draft;
 }
 

@@ -16,11 +16,13 @@ typedef struct {
     IndexProfile profile[MAX_INDICES];
     bool is_full;         /* it lacked room for an index that it cannot do without */
     StatementList *added; /* where new statements wait during a rewrite, or NULL */
+    IndexSet ranked;      /* axes within the algorithms of ranking, along which nothing is cut */
     IndexSet row_blocks;  /* statements with this index share a nest, whatever each reduces */
 } Draft;
 
 /* draft.c */
 
+/* Its rankings are expanded, which may already give it temporaries and loose statements. */
 Draft *draft_create(const LowerInput *input);
 Draft *draft_copy(const Draft *draft);
 

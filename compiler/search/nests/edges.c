@@ -11,8 +11,7 @@ enum {
     LONGEST_CHAIN = 6,
 };
 
-/* A ragged index takes the room of its longest range, once for each task that bounds it. */
-static IndexSet temporary_indices(const Program *program, const Value *value) {
+IndexSet temporary_indices(const Program *program, const Value *value) {
     IndexSet indices = value->free;
     for (IndexSet before = 0; before != indices; indices |= bounds_indices(program, indices))
         before = indices;
@@ -28,7 +27,7 @@ bool can_materialise(const Draft *draft, const Value *value) {
     for (size_t i = 0; i < parts.count; i++)
         if (parts.items[i]->op == OP_STATE)
             return false;
-    return !value->transient && !(indices & halo_axes(draft->program)) &&
+    return !value->transient && !(indices & (halo_axes(draft->program) | draft->ranked)) &&
            __builtin_popcountll(indices) <= MAX_RANK;
 }
 
@@ -196,6 +195,9 @@ static bool has_rival(const Finder *finder, const Value *product) {
 static void add_edges_at(Finder *finder, const Value *value) {
     const Program *program = finder->draft->program;
     Contraction contraction;
+    /* The expansion of a ranking has already cut its passes where that gains. */
+    if (value->bound & finder->draft->ranked)
+        return;
     if (value->op == OP_REINDEX) {
         if (!is_cheap(program, value->operands[0]))
             add_edge(finder, value->operands[0]);
@@ -260,9 +262,10 @@ size_t cut_long_chains(Draft *draft) {
     for (size_t i = 0; i < finder.live.count; i++) {
         const Value *value = finder.live.items[i];
         int *chain = &chains[value->id];
+        int links =
+            value->bound & draft->ranked ? 0 : (value->bound != 0) + (value->op == OP_REINDEX);
         for (int k = 0; k < value->operand_count; k++)
-            *chain = greatest(*chain, chains[value->operands[k]->id] + (value->bound != 0) +
-                                          (value->op == OP_REINDEX));
+            *chain = greatest(*chain, chains[value->operands[k]->id] + links);
         bound |= value->bound;
         if (*chain < LONGEST_CHAIN || finder.uses[value->id] < 2 || !(value->free & bound) ||
             !can_materialise(draft, value))

@@ -32,6 +32,9 @@ void choose_shared(const Draft *draft, EdgeList edges, Shifted *shifted);
  * its square. This cuts such chains short, and returns how often. */
 size_t cut_long_chains(Draft *draft);
 
+/* The dimensions of a temporary for the value. A ragged index takes the room of its longest range,
+ * once for each task that bounds it. */
+IndexSet temporary_indices(const Program *program, const Value *value);
 /* Whether a temporary could hold the value: no fold changes it, and a launch can size it. */
 bool can_materialise(const Draft *draft, const Value *value);
 

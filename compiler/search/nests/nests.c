@@ -70,6 +70,9 @@ static Group written_group(const Draft *draft) {
     for (size_t i = 0; i < draft->input->program->indices.count; i++)
         add_bounds(program, INDEX_BIT(i), &roots);
     add_roots(draft, &group, roots);
+    roots.count = 0;
+    add_bounds(program, group.reduced | group.reindexed, &roots);
+    add_roots(draft, &group, roots);
     /* These stages keep their tasks, within which the lowering orders the reads. */
     group.reindexed = 0;
     return group;
@@ -196,7 +199,7 @@ static bool has_room(const Draft *draft, const Group *group) {
     size_t accesses = group->statements.count, loops = 0;
     for (size_t i = 0; i < parts.count; i++) {
         accesses += parts.items[i]->op == OP_LOAD;
-        loops += parts.items[i]->bound != 0;
+        loops += parts.items[i]->bound && !(parts.items[i]->bound & draft->ranked);
     }
     return accesses < MOST_ACCESSES && loops < MOST_LOOPS;
 }
@@ -324,6 +327,11 @@ static Program *loose_program(const Draft *draft, const Group *group) {
 static Program *written_program(const Draft *draft) {
     Program *program = program_copy(draft->program);
     program->stages.count--;
+    /* An axis whose bounds use another is for a loose statement, where that other is a task. */
+    for (int number = 0; number < (int)program->indices.count; number++)
+        if (bounds_indices(program, INDEX_BIT(number)) & ~program->tasks)
+            program->indices.items[number].low = program->indices.items[number].high =
+                value_integer(program, 0);
     return program;
 }
 

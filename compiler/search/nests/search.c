@@ -284,7 +284,9 @@ static Schedule *choose(Search *search, Draft *written, Schedule *plain, double 
     schedule->us = best.us;
     /* What a program touches is estimated for each form anew, to within a few percent. */
     schedule->roofline_us = fmin(roofline, fmin(whole.us, found.us));
-    warn_if_slow(search, schedule, best.us, roofline);
+    /* The roofline knows nothing of the passes that a ranking must take. */
+    if (!written->ranked)
+        warn_if_slow(search, schedule, best.us, roofline);
     add_rival(schedule, "as written", whole.us);
     add_rival(schedule,
               objection ? arena_format(base->program->arena, "every edge cut, but %s", objection)
@@ -354,11 +356,12 @@ const Schedule *schedule_search(const LowerInput *input, Diagnostics *diagnostic
     Schedule *schedule = draft_finish(draft_copy(written));
     if (!schedule) {
         diagnose_error(diagnostics, NOWHERE, "add to an f32 inout, or split the program",
-                       "the program is too large for the nests that its `+=` needs");
+                       "the program is too large for the nests that its `+=` or its rankings need");
         return NULL;
     }
     const char *reason = reason_to_stay_whole(whole, &options);
     schedule->reason = !schedule_is_split(schedule) ? reason
+                       : written->ranked            ? "a ranking takes several passes"
                        : is_temporary(written, (int)written->program->tensors.count - 1)
                            ? "`+=` on a narrow float sums in f32"
                            : "an output that gets `+=` is zeroed first";

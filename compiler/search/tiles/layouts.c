@@ -3,8 +3,11 @@
  * gets a conversion, so there is always an answer. */
 #include "compiler/search/sketch.h"
 
+#include <string.h>
+
 enum { MOST_RESULT_WORDS = 128, MOST_STREAMED_WORDS = 64, MOST_WAITING_WORDS = 256 };
 enum { MOST_SCANNED_WORDS = 16 }; /* each element of a recurrence takes several registers */
+enum { MOST_RANKED_WORDS = 32, SORTED_RUN = 16, COUNTED_RUN = 8 };
 
 /* Gives thread bit `bit` the lowest digit left along `index` that is worth `lowest` or more. */
 static bool place(Layout *layout, const int *sizes, int bit, int index, int lowest) {
@@ -196,6 +199,47 @@ static void infer_reindexing(const Sketch *sketch, Tiling *tiling, const Value *
         anchor(tiling, value, &layout);
 }
 
+/* The same, but each thread has this many neighbours along `axis`, and the lanes come next. */
+static Layout layout_in_runs(const Sketch *sketch, const Tiling *tiling, IndexSet indices, int axis,
+                             int run) {
+    int runs[MAX_INDICES];
+    memcpy(runs, tiling->runs, sizeof runs);
+    runs[axis] = least(run, tiling->sizes[axis] & -tiling->sizes[axis]);
+    return streaming_layout(sketch, tiling->sizes, runs, indices, LANE_BITS + tiling->warp_bits);
+}
+
+/* A sort leaves each key in the threads that had its place. Where its row is longer than the tile
+ * of keys, threads that had none of their own share the rest. */
+static Layout sorted_layout(const Tiling *tiling, const Layout *keys, int axis, int row) {
+    Layout layout = *keys;
+    for (int bit = 0; bit < LANE_BITS + tiling->warp_bits; bit++) {
+        Digit digit = keys->bits[bit];
+        if (!digit.weight)
+            place(&layout, tiling->sizes, bit, row, power_of_two_above(tiling->sizes[axis]));
+        else if (digit.index == axis)
+            layout.bits[bit] =
+                digit.weight < tiling->sizes[row] ? (Digit){row, digit.weight} : (Digit){0};
+    }
+    return layout;
+}
+
+/* A sorting network compares near neighbours most often, and a histogram is scanned: both are
+ * quickest with long runs in each thread. */
+static void infer_row(const Sketch *sketch, Tiling *tiling, const Value *value) {
+    const Value *operand = value->operands[0];
+    IndexSet taken = taken_indices(value);
+    int axis = innermost(value->bound & ~row_axis(value));
+    bool sorts = value->op == OP_SORT, is_free = sorts && !tiling->on_tensor_cores;
+    Layout input = is_free ? layout_in_runs(sketch, tiling, taken, axis, SORTED_RUN)
+                           : layout_for(sketch, tiling, operand, taken);
+    input = tiling->inputs[value->id] = layout_restrict(&input, taken);
+    Layout row = sorts ? sorted_layout(tiling, &input, axis, value->ref)
+                       : layout_in_runs(sketch, tiling, value->free, value->ref, COUNTED_RUN);
+    hold(sketch, tiling, (Holding){taken, input, 4, is_free ? SORTED_RUN : MOST_RANKED_WORDS});
+    hold(sketch, tiling, (Holding){value->free, row, 4, MOST_RANKED_WORDS});
+    anchor(tiling, value, &row);
+}
+
 static void infer_value(const Sketch *sketch, Tiling *tiling, const Value *value,
                         bool states_known) {
     tiling->anchored[value->id] = false;
@@ -207,6 +251,8 @@ static void infer_value(const Sketch *sketch, Tiling *tiling, const Value *value
         tiling->inputs[value->id] = halo_layout(sketch, tiling, halo);
         hold(sketch, tiling,
              (Holding){halo->source->free, tiling->inputs[value->id], 4, MOST_RESULT_WORDS});
+    } else if (op_makes_row(value->op)) {
+        infer_row(sketch, tiling, value);
     } else if (value->bound) {
         const Value *operand = value->operands[0];
         IndexSet indices = value->bound | (value->op == OP_REINDEX ? operand->free : value->free);

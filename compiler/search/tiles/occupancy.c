@@ -167,6 +167,9 @@ void count_resident_ctas(const Sketch *sketch, Tiling *tiling) {
         tiling->resident_ctas = count_resident_links(sketch, tiling);
         return;
     }
+    /* A thread of a fold that makes a histogram holds keys, addresses and bins. */
+    if (sketch->analysis.whole && fold >= 0 && sketch->program->stages.items[fold].mergeable)
+        tiling->resident_ctas = greatest(ENOUGH_THREADS / 2 / threads, 1);
     /* A split fold's grid counts on the number. Other kernels only lose by a limit that spills. */
     if (!only_streams(sketch, tiling) ||
         (fold < 0 ? is_long || !tests_vectors(sketch)

@@ -8,6 +8,7 @@ enum {
     STREAMED_BYTES = 16384, /* of one access of one tile: four vectors a thread, for eight warps */
     LONG_REDUCTION = 64,    /* terms, against which the store of the result does not count */
     STEPPED_ELEMENTS = 8,   /* of a state, for each thread of a fold with `step: 1` */
+    LONGEST_LOOKUP = 8,     /* scattered loads for each element, of which a thread takes many */
     REUSE = 8,              /* tasks that share a load, short of tensor cores */
     LINK_WORDS = 88,        /* that a thread holds of a chain's chunk, if two CTAs share an SM */
     FEWEST_STEPS = 64,      /* in a chunk of a recurrence, however many rows its tasks would make */
@@ -230,13 +231,17 @@ void size_for_streaming(const Sketch *sketch, Tiling *tiling) {
     IndexSet contiguous = 0, reused = 0, state_axes = 0, stepped = 0;
     int element_bytes = 4;
     bool gathers = false;
-    for (size_t i = analysis->live.count; i-- > 0;)
-        add_shape(&growth, analysis->live.items[i]->free | analysis->live.items[i]->bound);
+    int lookups = 0;
+    for (size_t i = analysis->live.count; i-- > 0;) {
+        add_shape(&growth, taken_indices(analysis->live.items[i]) & ~analysis->whole);
+        add_shape(&growth, analysis->live.items[i]->free);
+    }
     for (size_t i = 0; i < analysis->accesses.count; i++) {
         const Access *access = &analysis->accesses.items[i];
         if (access->store)
             add_shape(&growth, statement_indices(program, access->store));
         gathers |= access->divided;
+        lookups += access->load && access->contiguous < 0 && access->major;
         if (access->major)
             element_bytes =
                 least(element_bytes, type_bytes(program->tensors.items[access->tensor].type));
@@ -264,6 +269,11 @@ void size_for_streaming(const Sketch *sketch, Tiling *tiling) {
      */
     budget /= gathers ? 4 : !axes && tests_vectors(sketch) && has_long_functions(sketch) ? 2 : 1;
     double per_warp = WARP_SIZE * (stepped ? STEPPED_ELEMENTS : 2.0 * VECTOR_BYTES / element_bytes);
+    /* Or with a chain of them, as in a binary search. */
+    if (lookups > LONGEST_LOOKUP) {
+        per_warp = WARP_SIZE;
+        budget = fmin(budget, 2 * WARP_SIZE << MOST_WARP_BITS);
+    }
     /* So does a term with an address of its own. */
     if (scatters_terms(sketch)) {
         int per_thread = scattered_terms_per_thread(sketch);

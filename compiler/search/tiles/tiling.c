@@ -7,8 +7,11 @@
 
 enum { LEAST_SHARED_BUDGET = 512 };
 
+/* By the schedule, or because a tile must hold it whole; else 0. */
 static int pinned_size(const Sketch *sketch, int index) {
     const Index *entry = &sketch->program->indices.items[index];
+    if (sketch->analysis.whole & INDEX_BIT(index))
+        return (int)index_fixed_extent(sketch->program, index);
     return sketch->options.tile[entry->kind == INDEX_CHUNK ? entry->axis : index].value;
 }
 
@@ -22,7 +25,8 @@ bool index_is_pinnable(const Sketch *sketch, int index) {
         if (stands_in || (!strncmp(other->name, entry->name, length) && other->name[length] == '%'))
             return false;
     }
-    return !is_remainder && entry->kind != INDEX_HALO;
+    return !is_remainder && entry->kind != INDEX_HALO &&
+           !(sketch->analysis.whole & INDEX_BIT(index));
 }
 
 static bool check_pins(const Sketch *sketch) {
@@ -131,8 +135,9 @@ static void trim_warps(const Sketch *sketch, Tiling *tiling) {
 
 static bool refuse_pins(const Sketch *sketch, const Tiling *tiling, const Holding *holding) {
     const Index *indices = sketch->program->indices.items;
-    int index = index_after(holding->indices, -1);
-    FOR_EACH_INDEX (other, holding->indices)
+    IndexSet named = holding->indices & ~sketch->analysis.whole;
+    int index = index_after(named ? named : holding->indices, -1);
+    FOR_EACH_INDEX (other, named)
         index = tiling->sizes[other] > tiling->sizes[index] ? other : index;
     int pinned = indices[index].kind == INDEX_CHUNK ? indices[index].axis : index;
     diagnose(sketch->diagnostics, SEVERITY_ERROR, sketch->options.tile[pinned].location,

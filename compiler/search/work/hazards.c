@@ -36,7 +36,8 @@ static bool reads_in_step(const Update *update, const Stage *stage, const ValueL
     ValueList parts = values_under(sketch->program, roots->items, roots->count);
     for (size_t i = 0; i < parts.count; i++) {
         const Value *part = parts.items[i];
-        ValueList operands = {.items = (const Value **)part->operands, .count = part->bound != 0};
+        ValueList operands = {.items = (const Value **)part->operands,
+                              .count = part->bound ? (size_t)op_bound_operands(part->op) : 0};
         if (part->op == OP_LOAD && part->ref == update->tensor &&
             memcmp(part->operands, store->subscripts, rank * sizeof(const Value *)) != 0)
             return false;

@@ -147,6 +147,10 @@ TileOp *build_scan(Build *build, const Value *value);
 TileOp *build_scan_end(Build *build, const Value *value);
 TileOp *build_gather(Build *build, const Value *value);
 
+/* ranking.c: a sort or a histogram. */
+
+TileOp *build_row(Build *build, const Value *value);
+
 /* short_rows.c: what reduces or stores along NestSchedule.short_rows. */
 
 TileOp *reduce_short_rows(Build *build, const Value *value);

@@ -133,6 +133,8 @@ static TileOp *compute(Build *build, const Value *value) {
         return build_scan(build, value);
     if (value->op == OP_SCAN_END)
         return build_scan_end(build, value);
+    if (op_makes_row(value->op))
+        return build_row(build, value);
     if (!value->bound)
         return build_elementwise(build, value);
     return schedule_of(build, value)->product ? build_product(build, value, NULL)

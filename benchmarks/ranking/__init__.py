@@ -1,0 +1,1 @@
+"""Sorts and selections, against those of PyTorch."""
