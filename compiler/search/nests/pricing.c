@@ -19,6 +19,15 @@ static const char *key_of(const Program *program) {
     return text_string(&key);
 }
 
+/* Whether a rewrite made it for other calls than the workload, in which it has no tasks. */
+static bool is_spare(const Draft *draft, const Program *nest) {
+    FOR_EACH_INDEX (task, nest->tasks)
+        if ((size_t)task >= draft->input->program->indices.count && draft->ranked &&
+            workload_points(draft, INDEX_BIT(task)) == 0)
+            return true;
+    return false;
+}
+
 static Quote price_nest(KnownPrices *prices, const Draft *draft, Schedule *schedule, int nest) {
     LowerInput input = nest_input(draft->input, schedule, nest);
     KnownPrice new = {.key = key_of(input.program)};
@@ -26,6 +35,8 @@ static Quote price_nest(KnownPrices *prices, const Draft *draft, Schedule *sched
         if (strcmp(prices->known.items[i].key, new.key) == 0)
             return prices->known.items[i].price;
     new.price = lower_price(&input, input.program->arena);
+    if (isfinite(new.price.us) && is_spare(draft, input.program))
+        new.price.us = 0;
     LIST_PUSH(input.program->arena, prices->known, new);
     return new.price;
 }
