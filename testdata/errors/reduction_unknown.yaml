@@ -10,4 +10,4 @@ axes:
   k: K
 stages:
   - map: |
-      y[i] = median(k: x[i, k])
+      y[i] = meann(k: x[i, k])

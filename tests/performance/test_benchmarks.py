@@ -32,7 +32,7 @@ def convolution(name, ours, baseline, right=True):
 
 @pytest.mark.parametrize(
     ("patterns", "count"),
-    [("suite", 70), ("general", 48), ("conv", 12), ("gqa* decode op_pool", 11), ("all", 133)],
+    [("suite", 70), ("general", 48), ("conv", 12), ("gqa* decode op_pool", 11), ("all", 139)],
 )
 def test_cases_are_chosen_by_name_glob_or_group(patterns, count):
     assert len(runner("--list", *patterns.split()).stdout.split()) == count
@@ -99,7 +99,7 @@ def test_the_fit_finds_the_constants_that_the_times_were_made_from(tmp_path):
     card = tmp_path / "card.json"
     card.write_text(json.dumps(model | {"constants": model["constants"] | true}))
     saved = []
-    for name in ("op_permute", "op_recurrence", "serve_select"):
+    for name in ("op_permute", "op_recurrence", "serve_route"):
         time = compiled_case(name, tmp_path, f"--cost-model={card}").modelled_microseconds()
         builds = {"dfc auto": compiled_case(name, tmp_path).facts()}
         saved.append(Result(name, ["suite"], "a card", builds, [row("dfc", "auto", time)]))
