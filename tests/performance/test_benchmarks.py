@@ -99,7 +99,7 @@ def test_the_fit_finds_the_constants_that_the_times_were_made_from(tmp_path):
     card = tmp_path / "card.json"
     card.write_text(json.dumps(model | {"constants": model["constants"] | true}))
     saved = []
-    for name in ("op_permute", "op_recurrence", "serve_route"):
+    for name in ("op_permute", "op_recurrence", "serve_ssd_prefill"):
         time = compiled_case(name, tmp_path, f"--cost-model={card}").modelled_microseconds()
         builds = {"dfc auto": compiled_case(name, tmp_path).facts()}
         saved.append(Result(name, ["suite"], "a card", builds, [row("dfc", "auto", time)]))
