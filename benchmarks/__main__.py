@@ -17,7 +17,7 @@ from benchmarks.builds import Build, pins
 from benchmarks.candidates import Candidates
 from benchmarks.catalog import Case
 from benchmarks.results import Result
-from benchmarks.tuned.programs import Batches, skewed_batches
+from benchmarks.tuned.programs import WRITTEN_FOLDS, Batches, skewed_batches
 
 
 def read_batches(path: str) -> Batches:
@@ -83,21 +83,22 @@ def parse_options() -> tuple[argparse.Namespace, list[Case]]:
     return options, cases
 
 
-def builds_of(options: argparse.Namespace) -> Iterator[Build]:
+def builds_of(case: Case, options: argparse.Namespace) -> Iterator[Build]:
     dfc = options.dfc.resolve()
+    baseline = options.baseline or (dfc if case.name in WRITTEN_FOLDS else None)
     for schedule in options.schedule:
         flags = [*options.flags, *pins(schedule)]
         yield Build("dfc", schedule, dfc, flags)
-        if options.baseline:
+        if baseline:
             old_flags = [*options.baseline_flags, *pins(schedule)]
-            yield Build("baseline", schedule, options.baseline.resolve(), old_flags)
+            yield Build("baseline", schedule, baseline.resolve(), old_flags)
         if options.trace:
             yield Build("traced", schedule, dfc, [*flags, "--trace"])
 
 
 def run(cases: Sequence[Case], options: argparse.Namespace, scratch: Path) -> list[Result]:
     folder = (options.keep or scratch).resolve()
-    builds = {case.name: list(builds_of(options)) for case in cases}
+    builds = {case.name: list(builds_of(case, options)) for case in cases}
     candidates = {}
     os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")  # each case has a process already
     with ThreadPoolExecutor(os.cpu_count()) as pool:

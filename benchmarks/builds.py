@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks import toolchain
-from benchmarks.catalog import Case
+from benchmarks.catalog import CASES, Case
 from benchmarks.results import Role
+from benchmarks.tuned.programs import WRITTEN_FOLDS
 
 
 @dataclass
@@ -26,6 +27,8 @@ class Build:
     def compile(self, case: Case, folder: Path) -> None:
         place = folder / case.name / file_name(self.label)
         flags = ["--no-cache", "-W", "perf", *self.flags]
+        if self.role == "baseline":
+            case = CASES[WRITTEN_FOLDS.get(case.name, case.name)]
         try:
             self.compiled = toolchain.compile_program(self.dfc, case.program(), place, flags)
         except toolchain.BuildError as error:

@@ -73,14 +73,23 @@ class Compiled:
         }
 
 
-def example(name: str, edits: Mapping[str, str] | None = None) -> str:
-    """The text of an example, with each key of `edits` replaced by its value."""
-    text = (ROOT / "examples" / f"{name}.yaml").read_text()
+def _edited(path: Path, edits: Mapping[str, str] | None) -> str:
+    text = path.read_text()
     for old, new in (edits or {}).items():
         if old not in text:
-            raise ValueError(f"{name}.yaml no longer contains '{old}'")
+            raise ValueError(f"{path.name} no longer contains '{old}'")
         text = text.replace(old, new)
     return text
+
+
+def example(name: str, edits: Mapping[str, str] | None = None) -> str:
+    """The text of an example, with each key of `edits` replaced by its value."""
+    return _edited(ROOT / "examples" / f"{name}.yaml", edits)
+
+
+def written_fold(name: str, edits: Mapping[str, str] | None = None) -> str:
+    """The same for an example of attention, with a fold in place of its softmax."""
+    return _edited(ROOT / "testdata" / "folds" / f"{name}.yaml", edits)
 
 
 def run(*command: str | Path) -> subprocess.CompletedProcess[str]:

@@ -27,7 +27,7 @@ stages:
       body: |
         gate[f] = sum(d: x[i, d] * w_gate[f, d])
         up[f] = sum(d: x[i, d] * w_up[f, d])
-        act[f] = ELEM(gate[f] * sigmoid(gate[f]) * up[f])
+        act[f] = ELEM(silu(gate[f]) * up[f])
   - reshare: [act]
   - map:
       over: d

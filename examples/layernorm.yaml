@@ -20,10 +20,8 @@ axes:
 
 stages:
   - map: |
-      mean = sum(d: x[r, d]) / D
-      centred[d] = x[r, d] - mean
-      inverse = rsqrt(sum(d: centred[d] * centred[d]) / D + EPS)
-      y[r, d] = centred[d] * inverse * gain[d] + bias[d]
+      inverse = rsqrt(var(d: x[r, d]) + EPS)
+      y[r, d] = (x[r, d] - mean(d: x[r, d])) * inverse * gain[d] + bias[d]
 
 workload:
   ROWS: 5

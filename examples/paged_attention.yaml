@@ -33,29 +33,11 @@ axes:
   d: D
 
 stages:
-  - partial:
-      over: t
-      state:
-        m: lowest
-        l: 0
-        o[d]: 0
-      body: |
-        page[t] = table[b, t // PAGE]
-        s[t] = scale * sum(d: q[i, h * G + g, d] * k[page[t], t % PAGE, h, d])
-        top = max(m, max(t: s[t]))
-        p[t] = exp(s[t] - top)
-        keep = exp(m - top)
-        l = l * keep + sum(t: p[t])
-        o[d] = o[d] * keep + sum(t: ELEM(p[t]) * v[page[t], t % PAGE, h, d])
-        m = top
-  - reduce: |
-      m = max(left.m, right.m)
-      wl = exp(left.m - m)
-      wr = exp(right.m - m)
-      l = left.l * wl + right.l * wr
-      o[d] = left.o[d] * wl + right.o[d] * wr
-  - finalize: |
-      out[i, h * G + g, d] = where(l > 0, o[d] / l, 0)
+  - map: |
+      page[t] = table[b, t // PAGE]
+      s[t] = scale * sum(d: q[i, h * G + g, d] * k[page[t], t % PAGE, h, d])
+      p[t] = softmax(t: s[t])
+      out[i, h * G + g, d] = sum(t: ELEM(p[t]) * v[page[t], t % PAGE, h, d])
 
 workload:
   B: 64

@@ -1,13 +1,16 @@
-"""The tuned cases, by group: the shape of each, and how it is compiled. This needs no PyTorch."""
+"""The tuned cases, by group: the shape of each, and how it is compiled. This needs no PyTorch.
+
+So that any release can be their baseline, they keep to the language of 0.1.0, but for those in
+WRITTEN_FOLDS."""
 
 import itertools
 import math
 import random
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple, Protocol
 
-from benchmarks.toolchain import ROOT, Program, example
+from benchmarks.toolchain import ROOT, Program, example, written_fold
 from benchmarks.tuned.convolution import PASSES, Convolution
 from benchmarks.tuned.variants import VARIANTS, Variant
 
@@ -23,9 +26,13 @@ class Example:
     name: str
     defines: Mapping[str, object] = field(default_factory=dict)
     workload: Mapping[str, object] = field(default_factory=dict)
+    edits: Mapping[str, str] = field(default_factory=dict)
 
     def program(self) -> Program:
-        return Program(ROOT / "examples" / f"{self.name}.yaml", self.defines, self.workload)
+        """A graph stays a file, since it names its steps by their paths."""
+        path = ROOT / "examples" / f"{self.name}.yaml"
+        source = example(self.name, self.edits) if self.edits else path
+        return Program(source, self.defines, self.workload)
 
 
 # Attention
@@ -60,7 +67,7 @@ class Paged:
             "length": self.lengths,
             "first": self.first,
         }
-        return Program(example("paged_attention"), workload=workload)
+        return Program(written_fold("paged_attention"), workload=workload)
 
 
 def paged_batches() -> Iterator[tuple[str, Paged]]:
@@ -75,17 +82,21 @@ def paged_batches() -> Iterator[tuple[str, Paged]]:
 class Prefill:
     sequences: int
     tokens: int
+    softmax: bool = False
 
     @property
     def first(self) -> list[int]:
         return [b * self.tokens for b in range(self.sequences + 1)]
 
     def program(self) -> Program:
-        return Program(example("prefill"), {"G": 1}, {"T": self.first[-1], "first": self.first})
+        source = example if self.softmax else written_fold
+        return Program(source("prefill"), {"G": 1}, {"T": self.first[-1], "first": self.first})
 
 
 PAGED = dict(paged_batches())
 PREFILL = Prefill(4, 4096)
+# Each case that calls the library's softmax, and the one that writes its fold.
+WRITTEN_FOLDS = {"gqa-softmax": "gqa", "mla-softmax": "mla-bf16", "prefill-softmax": "prefill"}
 
 # Products
 
@@ -280,12 +291,21 @@ RINGS = {
 GROUPS: Mapping[str, Mapping[str, Shape]] = {
     "decode": VARIANTS,
     "paged": PAGED,
-    "dense": {**GEMMS, "prefill": PREFILL},
+    "dense": {**GEMMS, "prefill": PREFILL, "prefill-softmax": replace(PREFILL, softmax=True)},
     "conv": CONVOLUTIONS,
     "quantized": QUANTIZED,
-    "experts": {**EXPERT_LAYERS, **ROUTED, "mlp": Example("gated_mlp")},
+    "experts": {
+        **EXPERT_LAYERS,
+        **ROUTED,
+        "mlp": Example("gated_mlp", edits={"silu(gate[f])": "gate[f] * sigmoid(gate[f])"}),
+    },
     "stream": {
-        "rmsnorm": Example("rmsnorm", {"D": COLUMNS}, {"ROWS": ROWS}),
+        "rmsnorm": Example(
+            "rmsnorm",
+            {"D": COLUMNS},
+            {"ROWS": ROWS},
+            {"mean(d: x[r, d] ** 2)": "sum(d: x[r, d] * x[r, d]) / D"},
+        ),
         "transpose": Example("transpose", workload={"M": ROWS, "N": COLUMNS}),
         **REDUCTIONS,
         **RINGS,

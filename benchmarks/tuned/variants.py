@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from benchmarks.toolchain import Program, example
+from benchmarks.toolchain import Program, example, written_fold
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,7 @@ class Variant:
     soft_cap: float = 0
     window: int = 0
     float8_cache: bool = False
+    softmax: bool = False  # as the example has it, and not as a written fold
 
     @property
     def cache_heads(self) -> int:
@@ -36,8 +37,9 @@ class Variant:
 
     def program(self) -> Program:
         defines: dict[str, object] = {"ELEM": "f16" if self.half else "bf16"}
+        source = example if self.softmax else written_fold
         if self.latent:
-            return Program(example("mla_decode"), defines | {"H": self.heads})
+            return Program(source("mla_decode"), defines | {"H": self.heads})
         edits = {}
         if self.soft_cap:
             cap = self.soft_cap
@@ -49,7 +51,7 @@ class Variant:
             load = f"{name}[page[t], t % PAGE, h, d]"
             edits |= {f"{name}: ELEM[": f"{name}: f8e4m3[", load: f"ELEM({load})"}
         defines |= {"D": self.key_size, "G": self.heads // self.cache_heads}
-        return Program(example("gqa_decode", edits), defines)
+        return Program(source("gqa_decode", edits), defines)
 
 
 VARIANTS = {
@@ -59,8 +61,10 @@ VARIANTS = {
     "gqa-d64": Variant(key_size=64),
     "gqa-d96": Variant(key_size=96),
     "gqa-fp8": Variant(float8_cache=True),
+    "gqa-softmax": Variant(softmax=True),
     "mla-f16": Variant(latent=True, key_size=576, half=True),
     "mla-bf16": Variant(latent=True, key_size=576),
     "mla-16-heads": Variant(latent=True, key_size=576, heads=16),
     "mla-128-heads": Variant(latent=True, key_size=576, heads=128),
+    "mla-softmax": Variant(latent=True, key_size=576, softmax=True),
 }

@@ -182,9 +182,26 @@ static void take_apart(Sketch *sketch) {
     sketch->demoted = demote_repeating_tasks(sketch);
 }
 
+/* Whether one fold, which SMs can share, makes each product just once and a tile at a time, as in
+ * attention. Stages could then only add passes. */
+static bool multiplies_in_one_pass(const Sketch *sketch) {
+    const Program *program = sketch->program;
+    int fold = first_fold(program);
+    for (size_t i = 0; i < sketch->analysis.live.count && fold >= 0; i++) {
+        const Value *value = sketch->analysis.live.items[i];
+        IndexSet lacking = program->tasks & ~value->free & ~tasks_placing(program, value->free);
+        if (tensor_product(&sketch->tiling, value) &&
+            (sketch->analysis.traits[value->id].fold != fold ||
+             ((value->free | value->bound) & sketch->tiling.looped) ||
+             tiles_along(sketch, &sketch->tiling, lacking) > 1))
+            return false;
+    }
+    return fold >= 0 && program->stages.items[fold].mergeable;
+}
+
 /* A stage graph cuts no fold, and only the workload can say what that costs. */
 static bool might_gain_as_graph(const Sketch *sketch) {
-    return sketch->tiling.on_tensor_cores &&
+    return sketch->tiling.on_tensor_cores && !multiplies_in_one_pass(sketch) &&
            (sketch->work.split_stage < 0 || sketch->work.selection->problem->counted);
 }
 

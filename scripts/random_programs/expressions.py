@@ -4,6 +4,7 @@
 from collections.abc import Callable
 
 from .accesses import load, unpacked
+from .calls import call
 from .contractions import contraction
 from .extremes import extreme_function, stretched
 from .program import FLOATS, INTEGERS, Index, volume
@@ -161,6 +162,7 @@ def real(scope: Scope) -> str:
         kinds = common_kinds(scope, True)
         kinds["lookup"] = 0.4 * (scope.depth > 0 and bool(scope.indices))
         kinds["extreme"] = 0.4 * (scope.depth > 0)
+        kinds["call"] = 2.5 * (scope.depth > 0)
         if program.multiplies and scope.depth > 1 and scope.has_room:
             kinds["contraction"] = 3
         match draws.weighted(kinds):
@@ -181,6 +183,8 @@ def real(scope: Scope) -> str:
                 return ranking(scope, True)
             case "extreme":
                 return f"max(min({extreme_function(scope)}, 2), -2)"
+            case "call":
+                return call(scope, filled)
             case "lookup":
                 return looked_up(scope)
             case _:

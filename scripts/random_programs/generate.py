@@ -116,7 +116,7 @@ def general_program(draws: Draws) -> Program:
     program = Program(draws, multiplies, large, oddness, draws.weighted(budgets))
     (add_matrix_tasks if large else add_tasks)(program)
     scope = Scope(program)
-    kinds = {map_stage: 5, fold_stages: 5, reshared_stages: 2}
+    kinds = {map_stage: 5, fold_stages: 5, reshared_stages: 2, nested_products: 1 * large}
     if large and not program.has_columns:
         kinds[fold_stages] = 15
     for _ in draws.several("stage", 1, 0.25, 0.06):
@@ -126,11 +126,13 @@ def general_program(draws: Draws) -> Program:
 
 
 def nested_products(outer: Scope) -> None:
-    """One product is a factor of another, as in an MLP."""
+    """One product is a factor of another, as in an MLP; or its softmax is, as in attention."""
     body = outer.body(None)
     scope = with_axes(body)
     axis = scope.another_axis()
-    hidden = name(body.within(axis), f"bf16({contraction(body.within(axis).deeper(), real)})")
+    inner = contraction(body.within(axis).deeper(), real)
+    inner = outer.draws.pick([inner, f"softmax({axis.name}: {inner})"])
+    hidden = name(body.within(axis), f"bf16({inner})")
     weights = factor(scope.within(axis), "bf16", in_memory([*sides(scope)[1], axis]), real)
     store_text(scope, f"sum({axis.name}: {hidden} * {weights}) / 8", is_real=True)
     close_map(body)

@@ -15,8 +15,8 @@ BYTES |= {"f8e8m0": 1}
 BITS = {type: 8 * size for type, size in BYTES.items()} | {"i4": 4, "u4": 4, "f4e2m1": 4}
 FLOATS = {"f32": 8, "bf16": 3, "f16": 3, "f8e4m3": 1, "f8e5m2": 1}
 INTEGERS = {"i32": 4, "i64": 2, "i8": 1, "u8": 1, "i16": 0.4, "u16": 0.4, "u32": 0.4}
-SECTIONS = ["consts", "inputs", "outputs", "inouts", "assume", "tasks", "axes", "stages"]
-SECTIONS += ["workload", "schedule"]
+SECTIONS = ["consts", "functions", "inputs", "outputs", "inouts", "assume", "tasks", "axes"]
+SECTIONS += ["stages", "workload", "schedule"]
 
 
 @dataclass(frozen=True)
@@ -176,5 +176,6 @@ class Program:
         for section in SECTIONS:
             entries = self.sections[section] + (scalars if section == "inputs" else [])
             if entries:
-                lines += [f"{section}:", *(f"  {entry}" for entry in entries)]
+                key = "functions: |" if section == "functions" else f"{section}:"
+                lines += [key, *(f"  {entry}" for entry in entries)]
         return "\n".join(lines) + "\n"

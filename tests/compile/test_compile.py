@@ -6,7 +6,7 @@ import os
 
 import pytest
 from compiling import SCALE
-from harness import DFC, EXAMPLES, SHIPPED_EXAMPLES
+from harness import DFC, EXAMPLES, FOLDS, SHIPPED_EXAMPLES
 
 LISTINGS = {"schedule": "schedule", "index": "index", "tile": "tile"}
 LISTINGS |= {"thread": "thread", "llvm": "ll", "ptx": "ptx"}
@@ -80,7 +80,7 @@ def test_a_serialized_wgmma_is_a_warning(compiler, scale):
 
 
 def test_the_artifact_explains_each_operation_by_its_statement(compiler):
-    compiler.compile(EXAMPLES / "gqa_decode.yaml")
+    compiler.compile(FOLDS / "gqa_decode.yaml")
     operations = compiler.artifact("gqa_decode.json")["operations"]
     assert all(entry[key] for entry in operations for key in ("instruction", "layout", "reason"))
     named = {(entry["kind"], entry["stage"], entry["statement"]) for entry in operations}

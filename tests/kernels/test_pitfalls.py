@@ -107,12 +107,11 @@ def test_a_store_outside_its_tensor_is_dropped(dfc, device):
     assert_close(outputs["y"], wanted)
 
 
-@pytest.mark.parametrize(("cache", "spoiled"), [("k", 0), ("v", np.nan)])
-def test_a_nan_stays_in_its_sequence(dfc, device, cache, spoiled):
-    """A NaN key makes `l` NaN, which the program's `where(l > 0, ..., 0)` turns into zeros."""
+@pytest.mark.parametrize("cache", ["k", "v"])
+def test_a_nan_stays_in_its_sequence(dfc, device, cache):
     inputs = decode_inputs([[0], [1], [2]], [5, 5, 5])
     wanted = dfc.run(GQA, *SMALL, device=device, inputs=inputs)["out"].values
-    wanted[1] = spoiled
+    wanted[1] = np.nan
     inputs[cache].bits[1, 2] = Tensor.of("bf16", np.nan).bits
     out = dfc.run(GQA, *SMALL, device=device, inputs=inputs)["out"].values
     np.testing.assert_array_equal(out, wanted)

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import EXAMPLES, FEATURES, edited, settings
+from harness import FOLDS, FEATURES, edited, settings
 from schedules import pins
 
 CACHES = "  k: ELEM[PAGES, PAGE, HKV, D]\n  v: ELEM[PAGES, PAGE, HKV, D]\n"
@@ -19,7 +19,7 @@ def appending(before, position):
         ("outputs:", f"inouts:\n{CACHES}outputs:"),
         (before, f"  - map: |\n{stores}{before}"),
     ]
-    return edited((EXAMPLES / "gqa_decode.yaml").read_text(), *edits)
+    return edited((FOLDS / "gqa_decode.yaml").read_text(), *edits)
 
 
 def compiled(dfc, program, *options):

@@ -5,7 +5,8 @@ import re
 
 import numpy as np
 import pytest
-from harness import ROOT, SHIPPED_EXAMPLES, assert_close
+from example_models import philox, uniform
+from harness import ROOT, SHIPPED_EXAMPLES, SHIPPED_FOLDS, assert_close
 from pages import DOCS, blocks
 from tensors import Tensor, rounded
 
@@ -251,22 +252,7 @@ def test_attention_with_masked_and_empty_rows(dfc, device):
     dfc.check(program, *dfc.inputs_option(inputs), device=device)
 
 
-ATTENTION = {
-    "gqa_decode": """
-      page[t] = table[b, t // PAGE]
-      s[t] = scale * sum(d: q[b, h * G + g, d] * k[page[t], t % PAGE, h, d])
-      p[t] = softmax(t: s[t])
-      out[b, h * G + g, d] = sum(t: ELEM(p[t]) * v[page[t], t % PAGE, h, d])
-""",
-    "prefill": """
-      s[t] = scale * sum(d: q[i, h, d] * k[t, h // G, d])
-      p[t] = softmax(t: s[t])
-      out[i, h, d] = sum(t: ELEM(p[t]) * v[t, h // G, d])
-""",
-}
-
-
-@pytest.mark.parametrize("name", ATTENTION)
+@pytest.mark.parametrize("name", ["gqa_decode", "mla_decode", "prefill"])
 def test_attention_by_softmax_gets_the_schedule_of_the_written_fold(compiler, name):
     def decisions(program):
         report = compiler("explain", program).stdout
@@ -275,34 +261,23 @@ def test_attention_by_softmax_gets_the_schedule_of_the_written_fold(compiler, na
         return choices, re.findall(r"(?m)^  (device\S+) .* chosen", report)
 
     compiler.skip_bodies()
-    fold = SHIPPED_EXAMPLES / f"{name}.yaml"
-    stages = f"stages:\n  - map: |{ATTENTION[name]}"
-    short = compiler.write(re.sub(r"(?s)stages:.*(?=workload:)", stages, fold.read_text()))
-    assert decisions(short) == decisions(fold)
+    program = f"{name}.yaml"
+    assert decisions(SHIPPED_EXAMPLES / program) == decisions(SHIPPED_FOLDS / program)
 
 
-def philox(counter, key):
-    """Philox4x32-10, as Salmon and others define it in "Parallel random numbers"."""
-    for _ in range(10):
-        high0, low0 = divmod(0xD2511F53 * counter[0], 1 << 32)
-        high1, low1 = divmod(0xCD9E8D57 * counter[2], 1 << 32)
-        counter = [high1 ^ counter[1] ^ key[0], low1, high0 ^ counter[3] ^ key[1], low0]
-        key = [(key[0] + 0x9E3779B9) % (1 << 32), (key[1] + 0xBB67AE85) % (1 << 32)]
-    return counter
+def test_a_wide_softmax_of_short_ranges_takes_one_pass(compiler):
+    compiler.skip_bodies()
+    lengths = compiler.write('{B: 128, MAX_PAGES: 8, "length[b]": "1 + b * 3"}', "short.yaml")
+    report = compiler("explain", SHIPPED_EXAMPLES / "mla_decode.yaml", "--workload", lengths).stdout
+    assert report.count("    contraction ") == 2
 
 
 def test_random_is_philox(dfc, device):
     assert philox([0] * 4, [0] * 2) == [0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8]
 
-    def words(number):
-        return [number % (1 << 32), (number >> 32) % (1 << 32)]
-
-    def model(seed, i):
-        return (philox([*words(i // 4), 0, 0], words(seed))[i % 4] >> 8) / (1 << 24)
-
     numbers = [*range(-9, 40), *range(2**34 - 4, 2**34 + 4), 2**63 - 1, -(2**63)]
-    models = {f"random({s}, x)": [model(s, i) for i in numbers] for s in (0, 0x123456789ABCDEF)}
-    models["random(x, 6)"] = [model(seed, 6) for seed in numbers]
+    models = {f"random({s}, x)": [uniform(s, i) for i in numbers] for s in (0, 0x123456789ABCDEF)}
+    models["random(x, 6)"] = [uniform(seed, 6) for seed in numbers]
     for expression, got in elementwise(dfc, device, models, "i64", numbers).items():
         np.testing.assert_array_equal(got, models[expression], err_msg=expression)
 

@@ -1,5 +1,7 @@
 """What each program in examples/ computes, in NumPy. A model takes the arguments by name."""
 
+import math
+
 import numpy as np
 from tensors import Tensor, rounded
 
@@ -161,3 +163,27 @@ def transpose(x):
 def ragged_moments(x, first):
     parts = [part if len(part) else np.zeros_like(x) for part in np.split(x, first[1:-1])]
     return {"mean": [part.mean(0) for part in parts], "variance": [part.var(0) for part in parts]}
+
+
+def philox(counter, key):
+    """Philox4x32-10, as Salmon and others define it in "Parallel random numbers"."""
+    for _ in range(10):
+        high0, low0 = divmod(0xD2511F53 * counter[0], 1 << 32)
+        high1, low1 = divmod(0xCD9E8D57 * counter[2], 1 << 32)
+        counter = [high1 ^ counter[1] ^ key[0], low1, high0 ^ counter[3] ^ key[1], low0]
+        key = [(key[0] + 0x9E3779B9) % (1 << 32), (key[1] + 0xBB67AE85) % (1 << 32)]
+    return counter
+
+
+def uniform(seed, i):
+    """The library's `random`."""
+
+    def words(number):
+        return [number % (1 << 32), (number >> 32) % (1 << 32)]
+
+    return (philox([*words(i // 4), 0, 0], words(seed))[i % 4] >> 8) / (1 << 24)
+
+
+def dropout(x, rate, seed):
+    kept = np.reshape([uniform(int(seed), i) >= rate for i in range(x.size)], x.shape)
+    return {"y": kept * x * (1 + np.vectorize(math.erf)(x / math.sqrt(2))) / 2 / (1 - rate)}

@@ -17,6 +17,7 @@ import tensors
 ROOT = Path(__file__).resolve().parents[2]
 SHIPPED_EXAMPLES = ROOT / "examples"
 SMALL_WORKLOADS = SHIPPED_EXAMPLES / "small"
+SHIPPED_FOLDS = ROOT / "testdata" / "folds"
 FEATURES = ROOT / "testdata" / "features"
 DFC = Path(os.environ.get("DFC", ROOT / "build" / "dfc")).resolve()
 SANITIZED = "-fsanitize" in os.environ.get("DFC_TEST_CFLAGS", "")
@@ -27,19 +28,20 @@ HAND_BUILT = ["hardware", "asynchronous", "group", "cluster"]
 
 
 def copy_examples():
-    """The examples at sizes that the emulator runs: each has its workload from examples/small/."""
-    scratch = tempfile.mkdtemp(prefix="dfc-")
+    """The examples, and those of attention as written folds, at sizes that the emulator runs: each
+    has its workload from examples/small/."""
+    scratch = Path(tempfile.mkdtemp(prefix="dfc-"))
     atexit.register(shutil.rmtree, scratch)
-    folder = Path(scratch) / "examples"
-    shutil.copytree(SHIPPED_EXAMPLES, folder, ignore=shutil.ignore_patterns("small"))
+    shutil.copytree(SHIPPED_EXAMPLES, scratch / "examples", ignore=shutil.ignore_patterns("small"))
+    shutil.copytree(SHIPPED_FOLDS, scratch / "folds")
     for small in SMALL_WORKLOADS.iterdir():
-        (path,) = folder.rglob(small.name)
-        program, _ = path.read_text().split("\nworkload:\n")
-        path.write_text(f"{program}\nworkload:\n{textwrap.indent(small.read_text(), '  ')}")
-    return folder
+        for path in scratch.rglob(small.name):
+            program, _ = path.read_text().split("\nworkload:\n")
+            path.write_text(f"{program}\nworkload:\n{textwrap.indent(small.read_text(), '  ')}")
+    return scratch / "examples", scratch / "folds"
 
 
-EXAMPLES = copy_examples()
+EXAMPLES, FOLDS = copy_examples()
 
 
 @functools.cache

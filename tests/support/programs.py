@@ -10,7 +10,7 @@ import example_models
 import feature_models
 import numpy as np
 import pytest
-from harness import EXAMPLES, FEATURES, assert_close, edited, settings
+from harness import EXAMPLES, FEATURES, FOLDS, assert_close, edited, settings
 
 
 @dataclass
@@ -57,6 +57,7 @@ EXAMPLE_CASES["moe_fp8"].defines = EXAMPLE_CASES["gated_mlp"].defines = {
     "HIDDEN": 256,
     "WIDTH": 384,
 }
+EXAMPLE_CASES["dropout"].defines = {"D": 250}
 EXAMPLE_CASES["lora"].defines = {"IN": 256, "OUT": 640}
 EXAMPLE_CASES["ring_copy"].defines = {"LAYERS": 2}
 
@@ -94,6 +95,7 @@ for big, small, width in [(266, 138, 8), (145, 17, 2048), (145, 17, 5120)]:
 # Decode programs as a user would derive them from the example.
 
 DECODE = EXAMPLE_CASES["gqa_decode"].text
+FOLD = (FOLDS / "gqa_decode.yaml").read_text()
 SCORE = "scale * sum(d: q[b, h * G + g, d] * k[page[t], t % PAGE, h, d])"
 KEEP = "        keep = exp(m - top)\n"
 WEIGHTS = "        p[t] = exp(s[t] - top)\n"
@@ -138,7 +140,7 @@ def renamed_decode():
         results = example_models.gqa_decode(probe, left_data, right_data, where_is, length, gain)
         return {"answer": results["out"]}
 
-    return decode(re.sub(r"\w+", lambda word: names.get(word[0], word[0]), DECODE), model=model)
+    return decode(re.sub(r"\w+", lambda word: names.get(word[0], word[0]), FOLD), model=model)
 
 
 def mask_start(scores):
@@ -158,7 +160,7 @@ DECODE_CASES = {
     "decode_renamed": renamed_decode(),
     "decode_reordered": decode(
         edited(
-            DECODE,
+            FOLD,
             (WEIGHTS + KEEP + TOTAL, KEEP + ADVANCE + WEIGHTS.replace("top", "m")),
             (ADVANCE + "  - reduce", "        l = sum(t: p[t]) + keep * l\n  - reduce"),
             (SCORE, "sum(d: k[page[t], t % PAGE, h, d] * q[b, g + G * h, d]) * scale"),
@@ -168,6 +170,11 @@ DECODE_CASES = {
     # Most parts of the long task are wholly masked, and must merge without a NaN.
     "decode_masked_parts": decode(
         edited(DECODE, (SCORE, f"where(t < length[b] - 5, -inf, {SCORE})")),
+        length=(1500, 3),
+        adjust=mask_start,
+    ),
+    "decode_masked_parts_of_a_fold": decode(
+        edited(FOLD, (SCORE, f"where(t < length[b] - 5, -inf, {SCORE})")),
         length=(1500, 3),
         adjust=mask_start,
     ),
