@@ -8,6 +8,8 @@ enum {
     INTEGER_LANES = 64,     /* of an SM */
     KEY_INSTRUCTIONS = 6,   /* to load a number and make its key */
     SCAN_INSTRUCTIONS = 16, /* for each element of a scan, and what is done with its result */
+    /* A pass that the SMs share also plans, stores and merges its parts, and scans the sum. */
+    SHARED_PASS_LAUNCHES = 5,
 };
 
 double sort_instructions(int kept, Type type) {
@@ -40,8 +42,7 @@ double sort_us(RankedVolume volume, int kept, Type type) {
 static double pass_us(RankedVolume volume, int bins, bool is_shared) {
     double each_key = KEY_INSTRUCTIONS + histogram_instructions(1, 0);
     double padding = (histogram_instructions(0, bins) + SCAN_INSTRUCTIONS * bins) / each_key;
-    /* Planning the parts of a row, and merging them, each take about as long as a launch. */
-    return is_shared ? 3 * volume.model->launch_us + spread_us(volume, each_key)
+    return is_shared ? SHARED_PASS_LAUNCHES * volume.model->launch_us + spread_us(volume, each_key)
                      : by_rows_us(volume, each_key, padding);
 }
 

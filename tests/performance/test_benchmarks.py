@@ -95,11 +95,11 @@ def fit(*words):
 
 def test_the_fit_finds_the_constants_that_the_times_were_made_from(tmp_path):
     model = json.loads((ROOT / "policy-records/h100.json").read_text())
-    true = {"l2_round_trip_us": 0.3, "memory_gb_per_s": 2000}
+    true = {"launch_us": 4, "memory_gb_per_s": 2000}
     card = tmp_path / "card.json"
     card.write_text(json.dumps(model | {"constants": model["constants"] | true}))
     saved = []
-    for name in ("op_permute", "op_recurrence", "serve_ssd_prefill"):
+    for name in ("op_permute", "serve_route"):
         time = compiled_case(name, tmp_path, f"--cost-model={card}").modelled_microseconds()
         builds = {"dfc auto": compiled_case(name, tmp_path).facts()}
         saved.append(Result(name, ["suite"], "a card", builds, [row("dfc", "auto", time)]))

@@ -2,8 +2,8 @@
  *
  * The row is cut into groups of neighbours. Its first k elements are no less than the kth of the
  * groups' maxima, the *floor*. One nest takes those maxima, a second lists the groups that reach
- * the floor, and a third lists the elements in them that do. Those, in their order, are the
- * candidates.
+ * the floor, and a third copies their elements, or only those that reach it too. Those, in their
+ * order, are the candidates.
  *
  * Each NaN is listed too, so every other element is a number below the first k. */
 #include "compiler/search/nests/edges.h"
@@ -14,7 +14,8 @@
 enum {
     SHORTEST_GROUP = 8, /* a sector of floats */
     MOST_EMPTY = 8,     /* times the longest row, that the temporaries may be sized for */
-    BLOCK_KEYS = 8192,  /* of a ragged row, whose maxima one CTA takes */
+    BLOCK_KEYS = 4096, /* of a ragged row, that are worth a CTA */
+    BLOCKS_PER_SM = 8,
 };
 
 /* With this, the listed groups have about as many elements as there are groups. */
@@ -22,10 +23,11 @@ static int group_length(double length, double places) {
     return greatest(power_of_two_above(sqrt(length / places / 2)), SHORTEST_GROUP);
 }
 
-/* The candidates of a row in random order: two of the first places may share a group. */
-static double typical_count(double length, int group, double places) {
-    double share = places * group / length;
-    return share < 1 ? fmin(-log1p(-share) * length / group, length) : length;
+/* The most elements that reach the floor in a row of the workload, if it is in random order. Two of
+ * the first places may share a group, and a row may have hardly more groups than places. */
+static double most_candidates(const Row *row, int group, double places) {
+    double share = places * group / row->length;
+    return fmin(share < 0.5 ? -log1p(-share) * row->length / group : places * group, row->longest);
 }
 
 static Row with_length(Row row, double longest) {
@@ -39,7 +41,7 @@ static bool gains(const Draft *draft, const Value *ranking, const Places *places
     int length = group_length(row.longest, places->typical);
     Row maxima = with_length(row, row.longest / length);
     Row listed = with_length(row, places->typical * length);
-    Row chosen = with_length(row, typical_count(row.longest, length, places->typical));
+    Row chosen = with_length(row, most_candidates(&row, length, places->typical));
     Places last = *places;
     last.count = 1;
     bool with_offsets = ranking->op == OP_ARGTOPK;
@@ -76,6 +78,25 @@ static int add_list_axis(const Candidates *candidates, const char *suffix, const
     return ranking_axis(draft, name_after(candidates, suffix), extent, share * longest);
 }
 
+/* Cuts a ragged range into as many blocks in each row. Each of its points stands for `keys` keys. */
+static Blocks share_out(const Candidates *candidates, const char *suffix, const Value *length,
+                        double typical, double longest, int keys) {
+    Draft *draft = candidates->draft;
+    Program *program = draft->program;
+    RankedVolume volume = volume_of(draft, &candidates->row);
+    int count = (int)ceil(fmin(longest * keys / BLOCK_KEYS, BLOCKS_PER_SM * volume.sms / fmax(volume.rows, 1)));
+    count = greatest(count, 1);
+    int block = ranking_axis(draft, name_after(candidates, "block"), value_integer(program, count), 0);
+    const Value *size = with_integer(program, OP_MULTIPLY,
+                                     divided_up(program, length, (int64_t)count * SHORTEST_GROUP), SHORTEST_GROUP);
+    const Value *start = value_binary(program, OP_MULTIPLY, value_index(program, block), size);
+    const Value *members =
+        value_binary(program, OP_MIN, value_binary(program, OP_SUBTRACT, length, start), size);
+    int member = ranking_axis(draft, arena_format(program->arena, "%s%d", suffix, block), members, typical / count);
+    return (Blocks){INDEX_BIT(block) | INDEX_BIT(member),
+                    value_binary(program, OP_ADD, start, value_index(program, member)), length};
+}
+
 static RowStore store_for(const Candidates *candidates, const Value *extent, int axis) {
     const Program *program = candidates->draft->program;
     return (RowStore){rows_beside(program, candidates->x, candidates->axis), extent,
@@ -108,16 +129,15 @@ static const Value *reduce_groups(const Candidates *candidates, Op op, const Val
 }
 
 /* Returns its load, along Candidates.group. */
-static const Value *keep_by_group(const Candidates *candidates, const char *suffix,
+static const Value *keep_by_group(const Candidates *candidates, const char *suffix, Type type,
                                   const Value *value) {
     RowStore store = store_for(candidates, room_for_groups(candidates), candidates->group);
     store.axes = candidates->groups.axes;
     store.slot = candidates->groups.place;
-    return store_rows(candidates->draft, &store, name_after(candidates, suffix), value->type,
-                      value);
+    return store_rows(candidates->draft, &store, name_after(candidates, suffix), type, value);
 }
 
-/* NaN for a group that has one. */
+/* NaN for a group that has one, which so comes last. */
 static const Value *maxima_of_groups(const Candidates *candidates) {
     Program *program = candidates->draft->program;
     const Value *x = candidates->readable;
@@ -127,14 +147,15 @@ static const Value *maxima_of_groups(const Candidates *candidates) {
             value_select(program, value_binary(program, OP_EQUAL, x, x), value_real(program, 0), x);
         maxima = value_binary(program, OP_ADD, maxima, reduce_groups(candidates, OP_SUM, nans));
     }
-    return keep_by_group(candidates, "maxima", maxima);
+    return maxima;
 }
 
 const Value *least_of_groups(Candidates *candidates) {
     Program *program = candidates->draft->program;
     if (!candidates->minima)
-        candidates->minima = keep_by_group(
-            candidates, "minima", reduce_groups(candidates, OP_REDUCE_MIN, candidates->readable));
+        candidates->minima =
+            keep_by_group(candidates, "minima", candidates->x->type,
+                          reduce_groups(candidates, OP_REDUCE_MIN, candidates->readable));
     const Value *is_group = value_binary(program, OP_LESS, value_index(program, candidates->group),
                                          candidates->groups.length);
     Type type = candidates->minima->type;
@@ -158,77 +179,123 @@ static const Value *keep_last(const Candidates *candidates, const char *suffix, 
         axis, store.slot);
 }
 
-/* Along an axis, which is never empty: each point stands for `sizes` elements, from `firsts` on. */
+/* Runs of elements that have been put one after another. */
 typedef struct {
-    int axis;
-    const Value *firsts, *sizes;
-    int most; /* of a size; only the last may be less, or 0 */
-    const Value *greatest;
-} Runs;
-
-/* The elements of the runs that reach the floor: their number, and the offset of each. */
-typedef struct {
-    const Value *count;
-    const Value *firsts; /* of the listed runs, along Runs.axis */
+    const Value *count; /* of those elements */
+    RowStore store;     /* lists a number for each run */
 } Listing;
 
-static Listing list_runs(const Candidates *candidates, Runs runs, const Value *floor,
-                         const char *suffix) {
+/* Each point of the axis, which is never empty, stands for a run of `sizes` elements. That is
+ * `most` for all but the last. */
+static Listing list_runs(const Candidates *candidates, int axis, const Value *is_wanted,
+                         const Value *sizes, int most) {
     Program *program = candidates->draft->program;
     const Value *zero = value_integer(program, 0), *room = room_for(program, candidates->axis);
-    const Value *reaches =
-        value_unary(program, OP_NOT, value_binary(program, OP_LESS, runs.greatest, floor));
-    const Value *is_listed =
-        value_binary(program, OP_AND, reaches, value_binary(program, OP_LESS, zero, runs.sizes));
-    const Value *so_far = value_reduce(program, OP_CUMSUM, INDEX_BIT(runs.axis),
-                                       value_select(program, is_listed, runs.sizes, zero));
-    RowStore store = store_for(candidates, divided_up(program, room, runs.most), runs.axis);
-    store.slot = with_integer(program, OP_FLOOR_DIVIDE,
-                              with_integer(program, OP_SUBTRACT, so_far, 1), runs.most);
-    store.guard = is_listed;
-    const Value *firsts = store_rows(candidates->draft, &store, name_after(candidates, suffix),
-                                     TYPE_I32, runs.firsts);
-    const Value *count = keep_last(candidates, "count", runs.axis, TYPE_I32, so_far);
-    return (Listing){value_binary(program, OP_MIN, count, room), firsts};
+    RowStore store = store_for(candidates, divided_up(program, room, most), axis);
+    store.guard =
+        value_binary(program, OP_AND, is_wanted, value_binary(program, OP_LESS, zero, sizes));
+    const Value *so_far =
+        low_word(program, value_reduce(program, OP_CUMSUM, INDEX_BIT(axis),
+                                       value_select(program, store.guard, sizes, zero)));
+    store.slot =
+        with_integer(program, OP_FLOOR_DIVIDE,
+                     low_word(program, with_integer(program, OP_SUBTRACT, so_far, 1)), most);
+    const Value *count = keep_last(candidates, "count", axis, TYPE_I32, so_far);
+    return (Listing){value_binary(program, OP_MIN, count, room), store};
 }
 
-static void list_elements(Candidates *candidates, const Value *maxima, const Places *places) {
+/* The groups that reach the floor. */
+typedef struct {
+    const Value *floor;
+    const Value *count;   /* of their elements */
+    const Value *numbers; /* along Candidates.group */
+} Groups;
+
+static Groups list_groups(const Candidates *candidates, const Places *places) {
     Draft *draft = candidates->draft;
     Program *program = draft->program;
-    int length = candidates->length;
+    int length = candidates->length, axis = candidates->group;
+    const Value *maxima = maxima_of_groups(candidates), *group = value_index(program, axis);
+    bool is_real = maxima->type == TYPE_F32;
+    const Value *keys =
+        is_real ? keep_by_group(candidates, "maxima", TYPE_I32, key_of(program, maxima))
+                : keep_by_group(candidates, "maxima", source_type(candidates->x), maxima);
     Places last = *places;
     last.place = with_integer(program, OP_SUBTRACT, places->needed, 1);
     last.count = 1;
-    const Value *floor = value_at_place(draft, maxima, candidates->group, &last);
+    const Value *floor = value_at_place(draft, keys, axis, &last);
+    const Value *nan = key_of(program, value_real(program, NAN));
+    floor = is_real ? low_word(program, value_binary(program, OP_MAX, floor, nan)) : floor;
+    const Value *reaches = value_binary(program, OP_LESS_EQUAL, floor, keys);
+    if (is_real)
+        reaches = value_binary(program, OP_OR, reaches, value_binary(program, OP_EQUAL, keys, nan));
 
-    const Value *first =
-        with_integer(program, OP_MULTIPLY, value_index(program, candidates->group), length);
-    const Value *left =
-        value_binary(program, OP_SUBTRACT, extent_of(program, candidates->axis), first);
-    Runs groups = {candidates->group, first, with_integer(program, OP_MIN, left, length), length,
-                   maxima};
-    Listing listed = list_runs(candidates, groups, floor, "groups");
-    floor = keep_last(candidates, "floor", groups.axis, floor->type, floor);
+    const Value *left = value_binary(program, OP_SUBTRACT, extent_of(program, candidates->axis),
+                                     with_integer(program, OP_MULTIPLY, group, length));
+    Listing listed =
+        list_runs(candidates, axis, reaches, with_integer(program, OP_MIN, left, length), length);
+    return (Groups){
+        is_real ? number_of_key(program, maxima, floor) : floor, listed.count,
+        store_rows(draft, &listed.store, name_after(candidates, "groups"), TYPE_I32, group)};
+}
 
-    int axis = add_list_axis(candidates, "listed", with_integer(program, OP_MAX, listed.count, 1),
-                             fmin(places->typical * length, candidates->row.longest));
-    const Value *number = value_index(program, axis);
-    const Value *offset =
-        value_binary(program, OP_ADD,
-                     value_at(program, listed.firsts, groups.axis,
-                              with_integer(program, OP_FLOOR_DIVIDE, number, length)),
-                     with_integer(program, OP_MODULO, number, length));
+/* In the row, of element `number` of the listed groups. */
+static const Value *offset_of(const Candidates *candidates, const Groups *groups,
+                              const Value *number) {
+    Program *program = candidates->draft->program;
+    int length = candidates->length;
+    const Value *group = value_at(program, groups->numbers, candidates->group,
+                                  with_integer(program, OP_FLOOR_DIVIDE, number, length));
+    return low_word(program,
+                    value_binary(program, OP_ADD, with_integer(program, OP_MULTIPLY, group, length),
+                                 with_integer(program, OP_MODULO, number, length)));
+}
+
+static const Value *keep_numbers(const Candidates *candidates, const RowStore *store,
+                                 const Value *offset) {
+    return store_rows(candidates->draft, store, name_after(candidates, "numbers"),
+                      source_type(candidates->x),
+                      at_offset(candidates, candidates->readable, offset));
+}
+
+/* The candidates are all elements of the groups. */
+static void take_groups(Candidates *candidates, const Groups *groups, double longest) {
+    Program *program = candidates->draft->program;
+    const Value *room = room_for(program, candidates->axis);
+    candidates->count = groups->count;
+    candidates->own = add_list_axis(candidates, "candidate", groups->count, longest);
+    candidates->offset = offset_of(candidates, groups, value_index(program, candidates->own));
+    Blocks blocks =
+        share_out(candidates, "copied", groups->count, longest, longest, 1);
+    RowStore store = store_for(candidates, room, candidates->own);
+    store.axes = blocks.axes;
+    store.slot = blocks.place;
+    candidates->number =
+        keep_numbers(candidates, &store, offset_of(candidates, groups, blocks.place));
+}
+
+/* They are those that reach the floor themselves. */
+static void sift_groups(Candidates *candidates, const Groups *groups, double listed,
+                        double longest) {
+    Draft *draft = candidates->draft;
+    Program *program = draft->program;
+    const Value *floor =
+        keep_last(candidates, "floor", candidates->group, groups->floor->type, groups->floor);
+    int axis = add_list_axis(candidates, "listed", with_integer(program, OP_MAX, groups->count, 1),
+                             listed);
+    const Value *number = value_index(program, axis),
+                *offset = offset_of(candidates, groups, number);
+    const Value *is_below =
+        value_binary(program, OP_LESS, at_offset(candidates, candidates->readable, offset), floor);
     const Value *exists =
-        value_cast(program, TYPE_I64, value_binary(program, OP_LESS, number, listed.count));
-    Runs elements = {axis, offset, exists, 1, at_offset(candidates, candidates->readable, offset)};
-    Listing chosen = list_runs(candidates, elements, floor, "offsets");
-
-    candidates->count = chosen.count;
-    candidates->own =
-        add_list_axis(candidates, "candidate", chosen.count,
-                      typical_count(candidates->row.longest, length, places->typical));
+        value_cast(program, TYPE_I64, value_binary(program, OP_LESS, number, groups->count));
+    Listing sifted = list_runs(candidates, axis, value_unary(program, OP_NOT, is_below), exists, 1);
+    candidates->count = sifted.count;
+    sifted.store.axis = candidates->own =
+        add_list_axis(candidates, "candidate", sifted.count, longest);
     candidates->offset =
-        value_at(program, chosen.firsts, axis, value_index(program, candidates->own));
+        store_rows(draft, &sifted.store, name_after(candidates, "offsets"), TYPE_I32, offset);
+    candidates->number = keep_numbers(candidates, &sifted.store, offset);
 }
 
 Candidates find_candidates(Draft *draft, const Value *x, int axis, const Places *places) {
@@ -245,8 +312,13 @@ Candidates find_candidates(Draft *draft, const Value *x, int axis, const Places 
     candidates.groups =
         is_known_at_launch(program, groups)
             ? (Blocks){INDEX_BIT(candidates.group), value_index(program, candidates.group), groups}
-            : cut_into_blocks(draft, room_for_groups(&candidates), groups,
-                              greatest(BLOCK_KEYS / length, 1), candidates.row.length / length);
-    list_elements(&candidates, maxima_of_groups(&candidates), places);
+            : share_out(&candidates, "group", groups, candidates.row.length / length, candidates.row.longest / length, length);
+    Groups reaching = list_groups(&candidates, places);
+    double listed = fmin(places->typical * length, candidates.row.longest);
+    double sifted = most_candidates(&candidates.row, length, places->typical);
+    if (2 * sifted < listed)
+        sift_groups(&candidates, &reaching, listed, sifted);
+    else
+        take_groups(&candidates, &reaching, listed);
     return candidates;
 }

@@ -73,7 +73,7 @@ static const Value *move_to_candidates(Program *program, const Value *value, con
     if (!(original->free & along(confiner)))
         return original;
     if (original == candidates->x)
-        return value_at(program, candidates->readable, candidates->axis, position_of(confiner));
+        return candidates->number;
     if (value->op == OP_INDEX)
         return position_of(confiner);
     if (!op_is_cumulative(value->op) || value->bound != along(confiner))

@@ -127,6 +127,24 @@ static const Value *if_needed(Program *program, const Value *length, const Value
                         value_integer(program, 0), length);
 }
 
+/* The length is at most `room`, and `typical` in the workload. */
+static Blocks cut_into_blocks(Draft *draft, const Value *room, const Value *length, int size,
+                       double typical) {
+    Program *program = draft->program;
+    const Value *count = divided_up(program, room, size);
+    int block = ranking_axis(draft, "block", count, 0);
+    const Value *start = with_integer(program, OP_MULTIPLY, value_index(program, block), size);
+    const Value *members =
+        with_integer(program, OP_MIN, value_binary(program, OP_SUBTRACT, length, start), size);
+    int64_t fixed;
+    if (value_is_integer(length, &fixed) && fixed % size == 0)
+        members = value_integer(program, size);
+    int member = ranking_axis(draft, arena_format(program->arena, "member%d", block), members,
+                              fmin(typical, size));
+    return (Blocks){INDEX_BIT(block) | INDEX_BIT(member),
+                    value_binary(program, OP_ADD, start, value_index(program, member)), length};
+}
+
 Element merge_sort(Draft *draft, const Row *row, const Value *needed, int beyond,
                    bool with_offsets) {
     Program *program = draft->program;

@@ -29,6 +29,11 @@ static inline const Value *with_integer(Program *program, Op op, const Value *va
     return value_binary(program, op, value, value_integer(program, integer));
 }
 
+/* Says that an integer fits 32 bits, in which it is then computed with. */
+static inline const Value *low_word(Program *program, const Value *value) {
+    return value_cast(program, TYPE_I64, value_cast(program, TYPE_I32, value));
+}
+
 /* The places that one ranking is asked for. */
 typedef struct {
     const Value *place;
@@ -53,8 +58,12 @@ double ranking_us(const Draft *draft, const Row *row, const Places *places, bool
 
 /* rows.c */
 
-/* The row of the numbers `x` along an axis; and the number that one of its keys stands for. */
+/* The narrowest type that is known to hold the values of `x`. */
+Type source_type(const Value *x);
+/* The row of the numbers `x` along an axis. */
 Row row_of(const Draft *draft, const Value *x, int axis);
+/* Their keys; and the number that one of those stands for. */
+const Value *key_of(Program *program, const Value *x);
 const Value *number_of_key(Program *program, const Value *x, const Value *key);
 /* The element where the condition holds, and elsewhere one that comes after all of the row's. */
 Element element_if(Program *program, const Row *row, const Value *condition, Element element);
@@ -70,16 +79,12 @@ bool is_read_anywhere(const Program *program, const Value *value, int axis);
 int ranking_axis(Draft *draft, const char *name, const Value *extent, double length);
 /* A sort or a histogram of `operands` along `axis`, with a row of `length`. */
 const Value *make_row(Draft *draft, Op op, int axis, int length, const Value *const *operands);
-/* A range from 0 to `length` as blocks, which a launch can count and which so can be tasks. */
+/* A range from 0 to `length` in blocks, which a launch can count and which so can be tasks. */
 typedef struct {
     IndexSet axes;      /* the block, and then the member of a block */
     const Value *place; /* of that member in the range */
     const Value *length;
 } Blocks;
-
-/* The length is at most `room`, and `typical` in the workload. */
-Blocks cut_into_blocks(Draft *draft, const Value *room, const Value *length, int size,
-                       double typical);
 
 /* A temporary with a row of `extent` for each point of `rows`. */
 typedef struct {
@@ -163,6 +168,7 @@ typedef struct {
     int own;             /* the axis of the candidates */
     const Value *count;  /* its length */
     const Value *offset; /* of each in the row */
+    const Value *number; /* its x */
 } Candidates;
 
 bool wants_candidates(const Draft *draft, const Value *ranking, const Places *places);

@@ -5,8 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-/* The narrowest type that is known to hold the values of `x`. */
-static Type source_type(const Value *x) {
+Type source_type(const Value *x) {
     return x->op == OP_CAST && type_is_float(x->operands[0]->type) == type_is_float(x->type)
                ? x->operands[0]->type
                : x->type;
@@ -31,7 +30,7 @@ static const Value *reinterpret(Program *program, Type type, const Value *value)
 
 /* A float's key is its magnitude's bits with its sign, which makes one key of both zeros. That of
  * NaN is below all others, and stands for a NaN again. */
-static const Value *key_of(Program *program, const Value *x) {
+const Value *key_of(Program *program, const Value *x) {
     Type type = source_type(x);
     if (!type_is_float(type))
         return with_integer(program, OP_SUBTRACT, x, key_bias(type));
@@ -140,23 +139,6 @@ const Value *make_row(Draft *draft, Op op, int axis, int length, const Value *co
                                          .operands = operands});
 }
 
-Blocks cut_into_blocks(Draft *draft, const Value *room, const Value *length, int size,
-                       double typical) {
-    Program *program = draft->program;
-    const Value *count = divided_up(program, room, size);
-    int block = ranking_axis(draft, "block", count, 0);
-    const Value *start = with_integer(program, OP_MULTIPLY, value_index(program, block), size);
-    const Value *members =
-        with_integer(program, OP_MIN, value_binary(program, OP_SUBTRACT, length, start), size);
-    int64_t fixed;
-    if (value_is_integer(length, &fixed) && fixed % size == 0)
-        members = value_integer(program, size);
-    int member = ranking_axis(draft, arena_format(program->arena, "block%d_member", block), members,
-                              fmin(typical, size));
-    return (Blocks){INDEX_BIT(block) | INDEX_BIT(member),
-                    value_binary(program, OP_ADD, start, value_index(program, member)), length};
-}
-
 const Value *store_rows(Draft *draft, const RowStore *store, const char *name, Type type,
                         const Value *value) {
     Program *program = draft->program;
@@ -166,7 +148,8 @@ const Value *store_rows(Draft *draft, const RowStore *store, const char *name, T
         shape[rank] = room_for(program, index);
         subscripts[rank++] = place_in_range(program, index);
     }
-    shape[rank] = store->extent;
+    /* Whole vectors need no test at the end of a row. */
+    shape[rank] = padded_row(draft, type, store->extent);
     subscripts[rank] = store->slot;
     int tensor = add_temporary(draft, name, type, rank + 1, shape);
     add_store(draft, tensor, subscripts, store->rows | store->axes,

@@ -22,10 +22,6 @@ static int digit_bits_for(const Row *row) {
     return row->longest < 32 ? 4 : row->longest < 8192 ? 8 : 11;
 }
 
-static const Value *low_word(Program *program, const Value *value) {
-    return value_cast(program, TYPE_I64, value_cast(program, TYPE_I32, value));
-}
-
 static const Value *select_digit(Radix *selection, const Value *digits) {
     Program *program = selection->draft->program;
     int bins = 1 << digit_bits_for(selection->row);
