@@ -14,7 +14,7 @@
 enum {
     SHORTEST_GROUP = 8, /* a sector of floats */
     MOST_EMPTY = 8,     /* times the longest row, that the temporaries may be sized for */
-    BLOCK_KEYS = 4096, /* of a ragged row, that are worth a CTA */
+    BLOCK_KEYS = 4096,  /* of a ragged row, that are worth a CTA */
     BLOCKS_PER_SM = 8,
 };
 
@@ -78,21 +78,26 @@ static int add_list_axis(const Candidates *candidates, const char *suffix, const
     return ranking_axis(draft, name_after(candidates, suffix), extent, share * longest);
 }
 
-/* Cuts a ragged range into as many blocks in each row. Each of its points stands for `keys` keys. */
+/* Cuts a ragged range into as many blocks in each row. Each of its points stands for `keys` keys.
+ */
 static Blocks share_out(const Candidates *candidates, const char *suffix, const Value *length,
                         double typical, double longest, int keys) {
     Draft *draft = candidates->draft;
     Program *program = draft->program;
     RankedVolume volume = volume_of(draft, &candidates->row);
-    int count = (int)ceil(fmin(longest * keys / BLOCK_KEYS, BLOCKS_PER_SM * volume.sms / fmax(volume.rows, 1)));
+    int count = (int)ceil(
+        fmin(longest * keys / BLOCK_KEYS, BLOCKS_PER_SM * volume.sms / fmax(volume.rows, 1)));
     count = greatest(count, 1);
-    int block = ranking_axis(draft, name_after(candidates, "block"), value_integer(program, count), 0);
-    const Value *size = with_integer(program, OP_MULTIPLY,
-                                     divided_up(program, length, (int64_t)count * SHORTEST_GROUP), SHORTEST_GROUP);
+    int block =
+        ranking_axis(draft, name_after(candidates, "block"), value_integer(program, count), 0);
+    const Value *size =
+        with_integer(program, OP_MULTIPLY,
+                     divided_up(program, length, (int64_t)count * SHORTEST_GROUP), SHORTEST_GROUP);
     const Value *start = value_binary(program, OP_MULTIPLY, value_index(program, block), size);
     const Value *members =
         value_binary(program, OP_MIN, value_binary(program, OP_SUBTRACT, length, start), size);
-    int member = ranking_axis(draft, arena_format(program->arena, "%s%d", suffix, block), members, typical / count);
+    int member = ranking_axis(draft, arena_format(program->arena, "%s%d", suffix, block), members,
+                              typical / count);
     return (Blocks){INDEX_BIT(block) | INDEX_BIT(member),
                     value_binary(program, OP_ADD, start, value_index(program, member)), length};
 }
@@ -265,8 +270,7 @@ static void take_groups(Candidates *candidates, const Groups *groups, double lon
     candidates->count = groups->count;
     candidates->own = add_list_axis(candidates, "candidate", groups->count, longest);
     candidates->offset = offset_of(candidates, groups, value_index(program, candidates->own));
-    Blocks blocks =
-        share_out(candidates, "copied", groups->count, longest, longest, 1);
+    Blocks blocks = share_out(candidates, "copied", groups->count, longest, longest, 1);
     RowStore store = store_for(candidates, room, candidates->own);
     store.axes = blocks.axes;
     store.slot = blocks.place;
@@ -312,7 +316,8 @@ Candidates find_candidates(Draft *draft, const Value *x, int axis, const Places 
     candidates.groups =
         is_known_at_launch(program, groups)
             ? (Blocks){INDEX_BIT(candidates.group), value_index(program, candidates.group), groups}
-            : share_out(&candidates, "group", groups, candidates.row.length / length, candidates.row.longest / length, length);
+            : share_out(&candidates, "group", groups, candidates.row.length / length,
+                        candidates.row.longest / length, length);
     Groups reaching = list_groups(&candidates, places);
     double listed = fmin(places->typical * length, candidates.row.longest);
     double sifted = most_candidates(&candidates.row, length, places->typical);

@@ -129,7 +129,7 @@ static const Value *if_needed(Program *program, const Value *length, const Value
 
 /* The length is at most `room`, and `typical` in the workload. */
 static Blocks cut_into_blocks(Draft *draft, const Value *room, const Value *length, int size,
-                       double typical) {
+                              double typical) {
     Program *program = draft->program;
     const Value *count = divided_up(program, room, size);
     int block = ranking_axis(draft, "block", count, 0);

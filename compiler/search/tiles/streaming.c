@@ -334,6 +334,13 @@ void size_for_streaming(const Sketch *sketch, Tiling *tiling) {
             tiling->kept_together |= INDEX_BIT(task);
     double largest = largest_tile(&growth, 0);
     int most_bits = MOST_WARP_BITS + (largest > MOST_RESIDENT / 2.0 && element_bytes > 1);
+    /* A CTA that ranks a long row by itself is bound by its instructions, of which a scan takes
+     * fewer with longer runs. */
+    if (analysis->whole && !merges && largest >= MOST_RESIDENT / 2.0) {
+        most_bits = MOST_WARP_BITS + 1;
+        FOR_EACH_INDEX (axis, analysis->scanned & contiguous)
+            tiling->runs[axis] = greatest(tiling->runs[axis], SECTOR_BYTES / 4);
+    }
     tiling->warp_bits = 0;
     while (tiling->warp_bits < most_bits && per_warp * (2 << tiling->warp_bits) <= largest)
         tiling->warp_bits++;
