@@ -231,6 +231,9 @@ static const HardwareOperation operations[] = {
      .emulate = emu_load_cluster},
     {T_STORE_CLUSTER, GUARDED, "<if>st.shared::cluster.<vector> <[1]>, <2:*>;",
      .emulate = emu_store_cluster},
+    {T_SEND_CLUSTER, GUARDED,
+     "<if>st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.<vector> <[1]>, <3:*>, <[2]>;",
+     .emulate = emu_send_cluster},
 
     /* Only a copy of 16 bytes may bypass the L1 cache. */
     {T_COPY_ASYNC, GUARDED, COPY_ASYNC("cg"), emu_copy_async, .immediate = 16},

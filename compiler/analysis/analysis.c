@@ -31,7 +31,7 @@ IndexSet state_indices(const State *state) {
 }
 
 IndexSet statement_indices(const Program *program, const Statement *statement) {
-    return program->tasks | statement->axes;
+    return (program->tasks & ~statement->lacks) | statement->axes;
 }
 
 IndexSet bounds_indices(const Program *program, IndexSet indices) {

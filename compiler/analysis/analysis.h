@@ -214,7 +214,7 @@ SharedShifts find_shifts(const Program *program, const Access *access, const int
 Type state_held_as(const State *state);
 /* The indices of a state's tile. */
 IndexSet state_indices(const State *state);
-/* The indices that a writing statement holds for: its axes, and all tasks. */
+/* The indices that a writing statement holds for: its axes, and its tasks. */
 IndexSet statement_indices(const Program *program, const Statement *statement);
 /* The indices that the bounds of these indices depend on. */
 IndexSet bounds_indices(const Program *program, IndexSet indices);

@@ -7,11 +7,12 @@
 #include <math.h>
 
 enum {
-    SCHEDULERS = 4,         /* of an SM; each has its own tensor core */
-    BASIC_REGISTERS = 36,   /* for addresses, bounds and the like */
-    LOOP_INSTRUCTIONS = 64, /* for a chunk's barriers, cursors and descriptors */
-    PASSING_WORDS = 12,     /* of an operand that is read as it is used */
-    COUNTLESS = 1 << 16,    /* a cap on one count of registers, so that sums cannot overflow */
+    SCHEDULERS = 4,              /* of an SM; each has its own tensor core */
+    BASIC_REGISTERS = 36,        /* for addresses, bounds and the like */
+    FEWEST_BASIC_REGISTERS = 32, /* with `reuses_sums`, and no mask to work out */
+    LOOP_INSTRUCTIONS = 64,      /* for a chunk's barriers, cursors and descriptors */
+    PASSING_WORDS = 12,          /* of an operand that is read as it is used */
+    COUNTLESS = 1 << 16,         /* a cap on one count of registers, so that sums cannot overflow */
 };
 
 typedef struct {
@@ -23,6 +24,10 @@ typedef struct {
     double warps;
     Efforts efforts;
     int *passing; /* by state: registers of products that are free again once it is updated */
+    /* Where a product is summed over the tile's tasks and added to a tensor, no product is left
+     * running into the next chunk. So a computed factor, and then that sum, take the registers of
+     * the products that they are made from. */
+    bool reuses_sums;
     double scratch_bytes;
     bool has_head, has_tail; /* products of the main loop that could each have a ring */
     double *loop_bytes;      /* of a stage: by fold, and then by the id of a product */
@@ -297,6 +302,8 @@ static void count_operand(Counter *counter, const Value *value, const Product *p
 
     if (operand->feed == FEED_STAGED || operand->feed == FEED_RESIDENT || converted)
         counter->efforts.shared_bytes += tile_bytes;
+    if (counter->reuses_sums && traits->collective && renewed)
+        return;
     if (operand->feed == FEED_STAGED && renewed)
         counter->efforts.registers +=
             (int)fmin(tile_bytes / tiling_threads(counter->tiling) / 4, COUNTLESS);
@@ -381,6 +388,16 @@ static void note_deferrable(Counter *counter, const Value *value, const Product 
     *(accumulates(counter, value) ? &counter->has_tail : &counter->has_head) = true;
 }
 
+static double sums_under(const Counter *counter, const Value *value) {
+    ValueList parts = values_under(counter->program, value->operands, 1);
+    double sums = 0;
+    for (size_t i = 0; i < parts.count; i++) {
+        const Product *product = tensor_product(counter->tiling, parts.items[i]);
+        sums += product ? elements_of(counter, &product->result, parts.items[i]->free) : 0;
+    }
+    return sums;
+}
+
 static void count_product(Counter *counter, const Value *value, const Product *product) {
     const AtomInfo *atom = atom_info(product->atom);
     double sums = elements_of(counter, &product->result, value->free) *
@@ -403,7 +420,9 @@ static void count_product(Counter *counter, const Value *value, const Product *p
         count_halo_factor(counter, value, product, side);
     double own = in_state || continues_state(counter, value)
                      ? sums - elements_of(counter, &product->result, value->free)
-                     : 1.125 * sums;
+                     : (counter->reuses_sums ? 1 : 1.125) * sums;
+    if (value->bound & counter->program->tasks)
+        own = fmax(own - sums_under(counter, value), 0);
     hold_for(counter, value,
              own + (!in_state && counter->kernel->values[value->id].sums_in_i64 ? 2 * sums : 0));
 }
@@ -425,6 +444,17 @@ static void count_reduction(Counter *counter, const Value *value) {
                          issue_cycles(counter, results * (3 * lane_steps + 2 * (partners - 1))),
                      .latency = lane_steps * counter->model->shuffle_cycles,
                      .exchanges = partners > 1 ? ceil(results / 8) : 0};
+    if (value->bound & counter->kernel->spread) {
+        double ctas = kernel_tiles(counter->kernel, counter->kernel->spread);
+        double bytes =
+            ctas * tile_elements(value->free, counter->tiling->sizes) * type_bytes(value->type);
+        across.issue += issue_cycles(counter, 2 * ctas * results);
+        /* Each waits for the slowest, which is the later the more they are. */
+        across.latency +=
+            log2(ctas) * counter->model->cluster_barrier_us / cycles_us(counter->model, 1);
+        across.exchanges++;
+        counter->scratch_bytes = fmax(counter->scratch_bytes, 2 * bytes);
+    }
     add_effort(counter, accumulates(counter, value) ? NULL : value, value->free, across);
 }
 
@@ -507,6 +537,22 @@ static bool is_accumulation(const Counter *counter, const Value *value) {
     return false;
 }
 
+static bool adds_tile_sums(const TiledKernel *kernel) {
+    for (size_t i = 0; i < kernel->analysis->stores.count; i++) {
+        const Statement *store = kernel->analysis->stores.items[i]->store;
+        if (store->value->bound & store->lacks & ~kernel->spread)
+            return true;
+    }
+    return false;
+}
+
+static bool selects_in_chunks(const Analysis *analysis) {
+    for (size_t i = 0; i < analysis->live.count; i++)
+        if (analysis->live.items[i]->op == OP_SELECT && analysis->live.items[i]->transient)
+            return true;
+    return false;
+}
+
 Efforts count_efforts(const TiledKernel *kernel) {
     const Program *program = kernel->call.program;
     const Analysis *analysis = kernel->analysis;
@@ -521,6 +567,9 @@ Efforts count_efforts(const TiledKernel *kernel) {
                        .passing = ARENA_ARRAY(program->arena, int, program->states.count),
                        .loop_bytes = ARENA_ARRAY(program->arena, double,
                                                  program->stages.count + analysis->value_count)};
+    counter.reuses_sums = adds_tile_sums(kernel);
+    if (counter.reuses_sums && !selects_in_chunks(analysis))
+        counter.efforts.registers = FEWEST_BASIC_REGISTERS;
     counter.efforts.steps = count_steps(kernel);
     counter.efforts.chunk.issue = issue_cycles(&counter, LOOP_INSTRUCTIONS * counter.efforts.steps);
     for (size_t i = analysis->live.count; i-- > 0;) {

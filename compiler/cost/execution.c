@@ -137,6 +137,8 @@ static void trace_instruction(Trace *trace, const Instruction *instruction, doub
     trace->latest = fmax(trace->latest, start);
     if (opcode == T_BARRIER)
         trace->earliest = trace->latest += model->barrier_cycles;
+    if (opcode == T_MBARRIER_EXPECT && trace->kernel->spread)
+        trace->earliest = trace->latest += model->cluster_barrier_us / cycles_us(model, 1);
     if (opcode == T_WRITE)
         trace->ready[instruction->operands[0]] = start;
 

@@ -42,7 +42,8 @@ double contention_us(const PlannedNest *nest, const Access *access) {
     const Program *program = kernel->call.program;
     const CostModel *model = kernel->model;
     const Tensor *tensor = &program->tensors.items[access->tensor];
-    double additions = call_points(kernel->call, statement_indices(program, access->store));
+    double additions = call_points(kernel->call, statement_indices(program, access->store)) *
+                       kernel_tiles(kernel, access->store->lacks & ~kernel->spread);
     bool swaps = tensor->type != TYPE_I32 && !swaps_collide(kernel->call, access->tensor);
     if (nest->bins_bytes && nest->bins_bytes[access->tensor])
         return cycles_us(model, additions / WARP_SIZE / kernel->sms *
@@ -60,7 +61,7 @@ double contention_us(const PlannedNest *nest, const Access *access) {
 
 /* Accumulators that cannot leave in whole sectors go one store at a time, while the tensor cores
  * wait. */
-static double narrow_stores_us(const TiledKernel *kernel, const Access *access) {
+double narrow_stores_us(const TiledKernel *kernel, const Access *access) {
     double run = access_run(kernel->call.program, kernel->tiling->sizes, access);
     bool fills_sectors = run * type_bytes(access->store->value->type) >= SECTOR_BYTES;
     if (!kernel->tiling->on_tensor_cores || (!access->misaligned && fills_sectors))

@@ -30,10 +30,11 @@ double links_in_flight(const CostModel *model, const Estimate *estimate);
 /* The least that the instructions of one nest take. */
 double execution_us(const PlannedKernel *whole, int number);
 
-/* The parts of the time for a product's factors that no pipeline copies, for one `+=`, and for one
- * load. */
+/* The parts of the time for a product's factors that no pipeline copies, for one `+=`, for one
+ * store of accumulators, and for one load. */
 double unbuffered_us(const PlannedNest *nest, const Value *product);
 double contention_us(const PlannedNest *nest, const Access *access);
+double narrow_stores_us(const TiledKernel *kernel, const Access *access);
 double gather_us(const TiledKernel *kernel, const Access *access);
 
 /* Shared memory adds only an i32 by itself. Other types retry a compare-and-swap, which is slow

@@ -2,6 +2,7 @@
 #include "compiler/cost/constants.h"
 #include "compiler/support/digest.h"
 #include "compiler/support/json.h"
+#include "ir/support/numbers.h"
 
 #include <math.h>
 #include <string.h>
@@ -121,10 +122,17 @@ double atom_rate(const CostModel *model, Atom atom, Type type) {
     return atom >= FIRST_TENSOR_ATOM ? rate * 2 / type_bytes(type) : rate;
 }
 
+/* A cluster lies within one GPC. The shares were measured for powers of two, and say what the GPCs
+ * have at least: 16 SMs for each cluster of 16, and 8 for each further cluster of 8. */
 int cost_model_cluster_sms(const CostModel *model, int sms, int cluster) {
-    double share = cluster > 8   ? model->cluster_16_share
-                   : cluster > 4 ? model->cluster_8_share
-                   : cluster > 2 ? model->cluster_4_share
-                                 : 1;
-    return (int)lround(share * sms);
+    if (!(cluster & (cluster - 1))) {
+        double share = cluster > 8   ? model->cluster_16_share
+                       : cluster > 4 ? model->cluster_8_share
+                       : cluster > 2 ? model->cluster_4_share
+                                     : 1;
+        return (int)lround(share * sms);
+    }
+    int large = cost_model_cluster_sms(model, sms, 16) / 16;
+    int small = greatest(cost_model_cluster_sms(model, sms, 8) / 8 - 2 * large, 0);
+    return greatest(large * (16 / cluster) + small * (8 / cluster), 1) * cluster;
 }

@@ -122,6 +122,7 @@ typedef struct {
     double chunks;
     double chunk_us, exposed_us, item_us; /* if bandwidth were no limit */
     double l2_bytes, memory_bytes;        /* of a chunk */
+    bool runs_dry; /* its ring of two stages is too short for the loads that it shares */
 } Tile;
 
 /* The L2 cache works beside the other limits more than a soft maximum allows for. */
@@ -146,7 +147,11 @@ static double contended_chunk_us(const Tile *tile, double active, const char **b
         busiest = terms[i] > terms[busiest] ? i : busiest;
     if (bound)
         *bound = names[busiest];
-    return soft_max(terms, COUNT_OF(terms)) + tile->exposed_us;
+    double us = soft_max(terms, COUNT_OF(terms));
+    /* Each stage waits for the busy memory, and is then held for two rounds of products. */
+    if (tile->runs_dry)
+        us = fmax(us, (busy_round_trip_us(model) + terms[1] + 2 * terms[0]) / 2);
+    return us + tile->exposed_us;
 }
 
 static double contended_item_us(const Tile *tile, double active) {
@@ -266,7 +271,7 @@ static double workload_us(const Tile *tile, const Estimate *estimate) {
     double whole = waves * whole_us(tile, sms) + (rest > 0 ? whole_us(tile, rest) : 0);
     if (paired >= 0)
         return launch_us + pairing_factor(kernel->tiling) * whole + pairing_us(kernel);
-    if (!tile->fold || !fold_splits(tile->fold))
+    if (!tile->fold || !fold_splits(tile->fold) || kernel->spread)
         return launch_us + whole;
     if (keeps_state_in_memory(tile)) {
         bool ragged = kernel->splits_ragged_folds && has_loaded_range(tile);
@@ -328,9 +333,13 @@ static Tile measure_tile(const TiledKernel *kernel, const Efforts *efforts) {
                                                         : 0.5;
     tile.item_us = compute_us(kernel, WAVES_INTRA, &efforts->item) +
                    round_trips * busy_round_trip_us(kernel->model);
+    bool splits_a_stream = efforts->stage_bytes > 0 &&
+                           2 * kernel_tiles(kernel, kernel->call.program->tasks) <= kernel->sms &&
+                           shares_a_stream(kernel);
+    tile.runs_dry = splits_a_stream && ring_stages(kernel, efforts) == 2;
     tile.l2_bytes = requested_bytes(kernel, chunk->bytes);
-    /* Tiles of ragged ranges that share a load drift apart, and some then miss it in L2. */
-    double missed = kernel->splits_ragged_folds ? 0.15 : 0;
+    /* The splits of tiles that share a load drift apart, and some then miss it in L2. */
+    double missed = kernel->splits_ragged_folds || splits_a_stream ? 0.15 : 0;
     tile.memory_bytes = chunk->memory_bytes + missed * (chunk->bytes - chunk->memory_bytes);
     return tile;
 }

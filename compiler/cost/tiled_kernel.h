@@ -34,6 +34,7 @@ typedef struct {
     const ValuePlan *values;     /* by value id */
     const Layout *store_layouts; /* in the order of Analysis.stores */
 
+    IndexSet spread;          /* the task whose tiles make a cluster, if there is one */
     bool in_stage_graph;      /* it is one of several nests that share a kernel */
     int first_passed;         /* tensors from this one on come from an earlier such nest */
     bool splits_ragged_folds; /* folds of unequal lengths are balanced by stream-K */

@@ -129,6 +129,7 @@ struct Emitter {
     Reg warp;       /* within the CTA, and known to be the same in all lanes */
     Cursor reading[MOST_RINGS + 1], filling[MOST_RINGS + 1];
     Tracer tracer;
+    Reg exchanges; /* a variable: how many the cluster has made, modulo twice the inboxes */
 
     /* The tile scheduler's. */
     const TileOp *items;
@@ -321,6 +322,15 @@ Reg **gather_across_warps(Emitter *emitter, const TileOp *buffer, Reg *elements,
 Reg *swap_between_threads(Emitter *emitter, const TileOp *buffer, Reg *elements, int count,
                           Type type, unsigned mask);
 Tile emit_gather(Emitter *emitter, const TileOp *op);
+
+/* values/cluster.c */
+
+/* Before the cluster's first barrier. */
+void inboxes_initialize(Emitter *emitter);
+Reg cluster_rank(Emitter *emitter);
+/* This thread's elements of the tile as each CTA has them, one CTA after another. All threads must
+ * have met at a barrier since the last such exchange. */
+Reg *gather_across_cluster(Emitter *emitter, Type type, const Tile *tile);
 
 /* values/reduce.c, scan.c, sort.c, histogram.c, rows.c */
 

@@ -215,6 +215,8 @@ static void emit_role_body(Emitter *emitter, const TileBlock *body) {
     const SharedMap *map = &emitter->tiles->shared;
     trace_enter(emitter);
     rings_enter(emitter);
+    if (emitter->scheduler->spread)
+        emitter->exchanges = emit_variable(emitter->builder, emit_i32(emitter->builder, 0));
     if (!is_producer(emitter))
         ping_pong_enter(emitter);
     emit_block(emitter, body);

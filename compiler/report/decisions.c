@@ -12,7 +12,8 @@ static json_t *report_tiles(const Sketch *sketch, const Tiling *tiling) {
     json_t *tiles = json_object();
     FOR_EACH_INDEX (index, sketch->analysis.used) {
         const Index *entry = &sketch->program->indices.items[index];
-        const char *kind = entry->kind == INDEX_TASK           ? "task"
+        const char *kind = sketch->spread & INDEX_BIT(index)   ? "spread"
+                           : entry->kind == INDEX_TASK         ? "task"
                            : entry->kind == INDEX_CHUNK        ? "chunk"
                            : tiling->looped & INDEX_BIT(index) ? "looped"
                                                                : "resident";
@@ -96,13 +97,13 @@ static json_t *report_shared_memory(const TileKernel *tiles) {
         add_area(map, arena_format(tiles->arena, "%s ring", ring->name), tiles->rings[i].offset,
                  tiles->rings[i].offset + ring->stages * tiles->rings[i].stage_bytes);
     }
-    int edges = shared->edges ? shared->edges : shared->bytes;
+    int last = shared->edges ? shared->edges : shared->inboxes ? shared->inboxes : shared->bytes;
     add_area(map, "staged factors", shared->operands, shared->copies_out);
     add_area(map, "outlet", shared->copies_out, shared->scratch);
     add_area(map, "scratch", shared->scratch, shared->mailbox);
     add_area(map, "mailbox", shared->mailbox, shared->barriers);
-    add_area(map, "barriers", shared->barriers, edges);
-    add_area(map, "reshared", edges, shared->bytes);
+    add_area(map, "barriers", shared->barriers, last);
+    add_area(map, shared->edges ? "reshared" : "inboxes", last, shared->bytes);
     return map;
 }
 

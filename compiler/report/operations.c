@@ -141,6 +141,9 @@ static void explain_reduction(const Sketch *sketch, const Value *value, Operatio
     if (value->op == OP_HISTOGRAM) {
         operation->instruction = "shared memory";
         operation->reason = "one pass of a radix selection counts its digits there";
+    } else if (value->bound & sketch->spread) {
+        operation->instruction = "st.async";
+        operation->reason = "its axes are spread over the CTAs of a cluster";
     } else if (value->op == OP_REINDEX && tiling->anchored[value->id]) {
         operation->instruction = "registers";
         operation->reason = "each thread already holds the elements that it reads";

@@ -71,12 +71,13 @@ static bool splits_ragged_folds(const Sketch *sketch) {
 TiledKernel describe_tiles(const Sketch *sketch) {
     return (TiledKernel){
         .model = sketch->model,
-        .sms = sketch->target->typical_sms,
+        .sms = usable_sms(sketch, &sketch->tiling),
         .call = call_size(sketch),
         .analysis = &sketch->analysis,
         .tiling = &sketch->tiling,
         .values = plan_values(sketch),
         .store_layouts = lay_out_stores(sketch),
+        .spread = sketch->spread,
         .in_stage_graph = sketch->graph,
         .first_passed = sketch->graph ? sketch->first_passed : INT_MAX,
         .splits_ragged_folds = splits_ragged_folds(sketch),

@@ -247,6 +247,8 @@ static TileScheduler freeze_scheduler(const Sketch *sketch) {
         sketch->order,
         sketch->tiling.paired_task < 0 ? 0 : INDEX_BIT(sketch->tiling.paired_task),
         work->chain,
+        sketch->spread,
+        sketch->spread ? spread_ctas(sketch, &sketch->tiling) : 0,
         work->tiles_in_step,
         work->team_tasks,
         .part_bytes = work->split_stage < 0 ? 0 : part_bytes(sketch, work->split_stage),

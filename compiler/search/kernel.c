@@ -104,6 +104,7 @@ static void settle_tasks(Sketch *sketch) {
 static Lowered *lower_as_one(Sketch *sketch) {
     fuse_indices(sketch);
     scan_recurrences(sketch);
+    sum_additions_in_tiles(sketch->program);
     lead_with_longest_fold(sketch);
     const char *obstacle = sketch->chained ? prepare_chain(sketch) : NULL;
     if (obstacle) {
@@ -223,6 +224,26 @@ static bool might_gain_on_fma(const Lowered *lowered) {
     return waits && !pins_a_kernel(&sketch->input->schedule);
 }
 
+/* The tile search pads as little as it can. These are the tasks along which it has thereby left a
+ * store of a pipelined wgmma product less than a sector, though the rows are longer. */
+static IndexSet find_narrow_tasks(const Sketch *sketch) {
+    for (size_t i = 0; i < sketch->analysis.live.count; i++) {
+        const Value *value = sketch->analysis.live.items[i];
+        const Product *product = tensor_product(&sketch->tiling, value);
+        if (value->bound && !(product && product->operands[COLUMNS].feed == FEED_RING))
+            return 0;
+    }
+    TiledKernel kernel = describe_tiles(sketch);
+    IndexSet tasks = 0;
+    for (size_t i = 0; i < sketch->analysis.stores.count; i++) {
+        const Access *store = sketch->analysis.stores.items[i];
+        if (store->contiguous >= 0 && !store->misaligned && narrow_stores_us(&kernel, store) > 0 &&
+            sketch->tiling.sizes[store->contiguous] < sketch->extents[store->contiguous])
+            tasks |= INDEX_BIT(store->contiguous) & sketch->program->tasks;
+    }
+    return pins_tiles(&sketch->options) ? 0 : tasks;
+}
+
 /* A copy to try another way with, whose failure is no error. */
 static Sketch *quiet_copy(const Sketch *sketch) {
     Sketch *copy = sketch_copy(sketch);
@@ -231,23 +252,90 @@ static Sketch *quiet_copy(const Sketch *sketch) {
     return copy;
 }
 
+/* Pinned tiles and warps are for the axes as they are written, unless the spread is pinned too. */
+static const char *obstacle_to_spreading(const Sketch *sketch) {
+    const Options *options = &sketch->options;
+    if (!sketch->target->most_cluster)
+        return arena_format(sketch->arena, "%s has no clusters", sketch->target->name);
+    if (!schedule_is_round_robin(sketch) || pin_for_graph(options) || sketch->chained ||
+        options->multicast.value > 1 ||
+        (options->spread.value != WISH_TRUE && (options->spread.value || pins_tiles(options))))
+        return "the schedule pins another use of clusters, a chain, or a plan that is not "
+               "round-robin";
+    if (first_reshare(sketch->program) || !spreadable_axes(sketch->program))
+        return "it needs a program without folds, and an axis of a constant length that is "
+               "reduced and then used again";
+    return NULL;
+}
+
+static Lowered *lower_spread(Sketch *sketch) {
+    fuse_indices(sketch);
+    if (spread_longest_axis(sketch))
+        return lower_as_one(sketch);
+    refuse_spread(sketch, "its rows are too long");
+    return NULL;
+}
+
+/* Whether one CTA went through a row more than once, or gave a product a long and narrow tile. */
+static bool might_gain_spread(const Sketch *one, IndexSet axes) {
+    FOR_EACH_INDEX (axis, axes)
+        if ((one->tiling.looped & INDEX_BIT(axis)) ||
+            (one->tiling.on_tensor_cores && one->extents[axis] > LARGEST_ROOM))
+            return true;
+    return false;
+}
+
+/* Takes the other way if it is quicker than `limit_us`, and then lets it report. A record is for
+ * the first. */
+static Lowered *take_if_quicker(Lowered *one, Lowered *other, Sketch *its_sketch, double limit_us) {
+    if (!other || kernel_us(other) >= limit_us ||
+        (one->selection->record.status == RECORD_HIT &&
+         other->selection->record.status != RECORD_HIT))
+        return one;
+    its_sketch->diagnostics = one->sketch->diagnostics;
+    return other;
+}
+
+/* The model overprices narrow stores, so they are no reason to give up the better instruction. */
+static Lowered *try_wider(Lowered *best, Sketch *wide) {
+    Lowered *other = lower_as_one(wide);
+    if (wide->tiling.atom != best->sketch->tiling.atom)
+        return best;
+    return take_if_quicker(best, other, wide, kernel_us(best));
+}
+
+/* The model lets a CTA's later passes over a row find it in L2 for free, which they do not. */
+static Lowered *try_spread(Lowered *best, Sketch *spread) {
+    double limit_us = (best->sketch->tiling.on_tensor_cores ? 1 : 1.1) * kernel_us(best);
+    Lowered *other = lower_spread(spread);
+    if (other)
+        other->spread_gain_us = limit_us - kernel_us(other);
+    return take_if_quicker(best, other, spread, limit_us);
+}
+
 /* The folds of one nest share its tiles, while a stage graph has tiles for each. */
 static Lowered *lower_as_quicker(Sketch *sketch) {
-    Sketch *apart = quiet_copy(sketch), *variant = quiet_copy(sketch);
-    Lowered *one = lower_as_one(sketch);
-    variant->prefers_fma = one && might_gain_on_fma(one);
-    variant->chained = one && might_gain_as_chain(sketch);
-    Lowered *other = variant->prefers_fma || variant->chained ? lower_as_one(variant) : NULL;
-    if (other && kernel_us(other) < kernel_us(one)) {
-        variant->diagnostics = sketch->diagnostics;
-        return other;
-    }
-    if (!one || !might_gain_as_graph(sketch))
-        return one;
+    Sketch *apart = quiet_copy(sketch), *variant = quiet_copy(sketch), *wide = quiet_copy(sketch);
+    IndexSet rows = obstacle_to_spreading(sketch) ? 0 : spreadable_axes(sketch->program);
+    Sketch *spread = rows ? quiet_copy(sketch) : NULL;
+    Lowered *one = lower_as_one(sketch), *best = one;
+    if (!one)
+        return NULL;
+    variant->prefers_fma = might_gain_on_fma(one);
+    variant->chained = might_gain_as_chain(sketch);
+    if (variant->prefers_fma || variant->chained)
+        best = take_if_quicker(best, lower_as_one(variant), variant, kernel_us(best));
+    wide->widened = find_narrow_tasks(sketch);
+    if (wide->widened)
+        best = try_wider(best, wide);
+    if (might_gain_spread(sketch, rows))
+        best = try_spread(best, spread);
+    if (best->sketch == variant || !might_gain_as_graph(sketch))
+        return best;
     take_apart(apart);
     Lowered *graph = lower_as_graph(apart, &(const char *){0});
-    if (!graph || kernel_us(graph) >= kernel_us(one))
-        return one;
+    if (!graph || kernel_us(graph) >= kernel_us(best))
+        return best;
     for (size_t i = 0; i < graph->sketch->graph->nests.count; i++)
         graph->sketch->graph->nests.items[i].sketch->diagnostics = sketch->diagnostics;
     return graph;
@@ -259,6 +347,13 @@ static Lowered *lower_program(Sketch *sketch) {
     sketch->chained = sketch->options.chain.value == WISH_TRUE;
     if (!reshare || sketch->chained)
         settle_tasks(sketch);
+    if (sketch->options.spread.value == WISH_TRUE) {
+        const char *obstacle = obstacle_to_spreading(sketch);
+        if (!obstacle)
+            return lower_spread(sketch);
+        refuse_spread(sketch, obstacle);
+        return NULL;
+    }
     if (sketch->chained)
         return lower_as_one(sketch);
     if (!reshare && !pin)
@@ -303,6 +398,7 @@ Quote lower_price(const LowerInput *input, Arena *arena) {
         return (Quote){.us = INFINITY};
     Quote price = {.us = kernel_us(lowered)};
     find_bottleneck(&price, lowered);
+    price.spread_gain_us = lowered->spread_gain_us;
     return price;
 }
 

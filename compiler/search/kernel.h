@@ -35,6 +35,7 @@ typedef struct {
     const TileKernel *tiles;
     Emitted emitted;
     const struct Selection *selection;
+    double spread_gain_us; /* by spreading a row over a cluster, against the best without */
 } Lowered;
 
 /* Leaves the input's program as it was. Remarks on speed are SEVERITY_PERFORMANCE diagnostics. */
@@ -45,6 +46,7 @@ typedef struct {
     double us; /* infinite if `lower` would fail */
     Location location;
     const char *cause, *remedy;
+    double spread_gain_us; /* as in Lowered */
 } Quote;
 
 Quote lower_price(const LowerInput *input, Arena *arena);

@@ -125,6 +125,8 @@ Mapping freeze_mapping(const Sketch *sketch, const Tiling *tiling) {
             frozen->layout = layout_for(sketch, tiling,
                                         outlet == OUTLET_REARRANGED ? NULL : access->store->value,
                                         statement_indices(sketch->program, access->store));
+        if (access->load && has_buffers && find_loop(pipeline, -1, access->load))
+            frozen->layout = *epilogue_layout(sketch, access->load);
         if (frozen->buffer < 0)
             frozen->staging = plan_staging(sketch, tiling, access, &frozen->layout);
         if (access->store && frozen->staging)

@@ -51,6 +51,7 @@ static const Key keys[] = {
     {"pipeline", offsetof(Options, pipeline), .choices = pipeline_names},
     {"pdl", offsetof(Options, pdl), .choices = truth_names},
     {"policy", offsetof(Options, policy), .choices = policy_names},
+    {"spread", offsetof(Options, spread), .choices = wish_names},
     {"stages", offsetof(Options, stages), .most = 32},
     {"warps", offsetof(Options, warps), .most = 16, .power_of_two = true},
     {"waves", offsetof(Options, waves), .choices = waves_names},

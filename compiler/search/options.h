@@ -36,6 +36,7 @@ typedef struct {
     Pin multiplier; /* an Atom */
     Pin pipeline, waves, epilogue, orientation;
     Pin multicast;
+    Pin spread; /* a Wish */
     Pin warps, stages, ctas_per_sm;
     Pin pdl, batch_invariant;
     Pin exact_workload; /* is accepted, and has no effect: every workload is believed */

@@ -28,6 +28,8 @@ struct Sketch {
     IndexSet demoted;        /* axes that were tasks, and are again in the nests that have them */
     /* The one axis, if its ragged rows are so short that a tile takes a task for each thread. */
     IndexSet short_rows;
+    IndexSet spread;  /* an axis that has become a task, whose tiles make a cluster; or none */
+    IndexSet widened; /* tasks along which a tile grows first, so that its stores fill sectors */
     bool prefers_fma; /* for all its products */
     bool chained;     /* its first fold is to be a chain */
 

@@ -1,6 +1,6 @@
 /* Gives each buffer its place in shared memory:
  *
- *     | rings | operands | copies out | scratch | mailbox | barriers | edges |
+ *     | rings | operands | copies out | scratch | mailbox | barriers | edges or inboxes |
  *
  * The nests of a kernel run one at a time, and share all of it. Operands and scratch, bins among
  * that, are live from their alloc to their last use, and take the lowest place that is free so
@@ -145,6 +145,25 @@ static int place_barriers(TileKernel *kernel, int start) {
     return end;
 }
 
+/* An inbox takes the results of any one reduction, from every CTA of the cluster. */
+static void widen_inboxes(TileOp *op, void *context) {
+    TileKernel *kernel = context;
+    if (op->opcode != TILE_REDUCE || !op->reduce.clustered)
+        return;
+    int bytes = (int)tile_elements(op->indices, tile_sizes(kernel, op->block)) *
+                type_bytes(op->type) * kernel->frame.scheduler.spread_ctas;
+    kernel->shared.inbox_bytes =
+        greatest(kernel->shared.inbox_bytes, round_up(bytes, SWIZZLE_LINE));
+}
+
+static void place_inboxes(TileKernel *kernel) {
+    SharedMap *map = &kernel->shared;
+    tile_walk(kernel->body, widen_inboxes, kernel);
+    map->inbox_barriers = map->bytes;
+    map->inboxes = round_up(map->bytes + INBOXES * MBARRIER_BYTES, SWIZZLE_LINE);
+    map->bytes = map->inboxes + INBOXES * map->inbox_bytes;
+}
+
 void allocate_shared(TileKernel *kernel) {
     const TileScheduler *scheduler = &kernel->frame.scheduler;
     Allocator allocator = {kernel, .born = TILE_TABLE(kernel, int),
@@ -157,6 +176,8 @@ void allocate_shared(TileKernel *kernel) {
     map->mailbox = place_by_live_range(&allocator, BUFFER_SCRATCH, map->scratch, SWIZZLE_LINE) +
                    (scheduler->slots_in_ring ? 0 : scheduler_slot_bytes(scheduler));
     map->bytes = place_barriers(kernel, map->mailbox + MAILBOX_BYTES);
+    if (scheduler->spread)
+        place_inboxes(kernel);
 
     int64_t edge_bytes;
     if (kernel->nests.count == 1 || scheduler->edge_slots ||

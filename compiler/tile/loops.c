@@ -6,9 +6,6 @@ static void note_uses(TileOp *op, void *context) {
     for (size_t i = 0; i < op->operands.count; i++) {
         int ring = tile_ring_of(op->operands.items[i]);
         RingSet bit = ring < 0 ? 0 : RING_BIT(ring);
-        if (op->opcode == TILE_COPY && bit &&
-            tile_buffer(op->operands.items[i])->buffer.mirror->atom == ATOM_TMA)
-            uses->filled_by_tma |= bit;
         if (op->opcode == TILE_READ)
             uses->read_by_threads |= bit;
         if (op->opcode != TILE_CONTRACT)

@@ -42,7 +42,6 @@ void allocate_shared(TileKernel *kernel);
 
 /* The rings whose buffers the operations in a block use, by how. */
 typedef struct {
-    RingSet filled_by_tma;
     RingSet read_by_threads;
     RingSet read_by_heads, read_by_tails;
     RingSet read_by_wgmma; /* those two, and any other product */

@@ -6,12 +6,13 @@
 #include "compiler/tile/passes.h"
 
 typedef struct {
-    bool *feeds_wgmma; /* by id */
-    RingSet filled_by_tma;
-    RingUses uses;  /* of the item in hand */
-    bool reading;   /* a thread may have read memory since the last barrier */
-    bool written;   /* one has written to shared memory since then, */
-    bool for_async; /* for TMA or wgmma to read */
+    bool *feeds_wgmma;  /* by id */
+    TileOpList buffers; /* of the rings */
+    RingSet overtaken;  /* in the latest loop that has them, threads read what TMA fills */
+    RingSet unfenced;   /* in the item in hand, wgmma reads what threads fill */
+    bool reading;       /* a thread may have read memory since the last barrier */
+    bool written;       /* one has written to shared memory since then, */
+    bool for_async;     /* for TMA or wgmma to read */
 } Synchronizer;
 
 static void barrier(Synchronizer *state, TileBuilder *builder) {
@@ -54,6 +55,32 @@ static bool is_ring_event(const TileOp *op, TileOpcode opcode, Event event, Ring
     return op->opcode == opcode && op->sync.event == event && (rings & RING_BIT(op->sync.ring));
 }
 
+/* Whether TMA, or else the threads, ever fill these bytes of a ring. The buffers of one loop lie
+ * side by side, and those of another over them. */
+static bool is_filled(const Synchronizer *state, const TileBuffer *buffer, bool by_tma) {
+    for (size_t i = 0; i < state->buffers.count; i++) {
+        const TileBuffer *other = &state->buffers.items[i]->buffer;
+        bool is_beside = other != buffer && other->nest == buffer->nest &&
+                         other->mirror->loop == buffer->mirror->loop;
+        if (other->mirror->ring == buffer->mirror->ring && !is_beside &&
+            (other->mirror->atom == ATOM_TMA) == by_tma)
+            return true;
+    }
+    return false;
+}
+
+static void note_ring_reads(TileOp *op, void *context) {
+    Synchronizer *state = context;
+    for (size_t i = 0; i < op->operands.count; i++) {
+        int ring = tile_ring_of(op->operands.items[i]);
+        const TileBuffer *buffer = ring < 0 ? NULL : &tile_buffer(op->operands.items[i])->buffer;
+        if (buffer && op->opcode == TILE_READ && is_filled(state, buffer, true))
+            state->overtaken |= RING_BIT(ring);
+        if (buffer && op->opcode == TILE_CONTRACT && is_filled(state, buffer, false))
+            state->unfenced |= RING_BIT(ring);
+    }
+}
+
 static void synchronize_block(Synchronizer *state, TileBuilder *builder, TileBlock *block);
 
 static void synchronize(TileBuilder *builder, TileOp *op, void *context) {
@@ -66,18 +93,23 @@ static void synchronize(TileBuilder *builder, TileOp *op, void *context) {
         barrier(state, builder);
 
     /* Freeing a stage lets TMA refill it, which could overtake reads that are still queued. */
-    RingSet overtaken = state->uses.read_by_threads & state->filled_by_tma;
-    if (is_ring_event(op, TILE_SIGNAL, EVENT_FREE, overtaken) ||
-        is_ring_event(op, TILE_SIGNAL, EVENT_PREVIOUS_FREE, overtaken))
+    if (is_ring_event(op, TILE_SIGNAL, EVENT_FREE, state->overtaken) ||
+        is_ring_event(op, TILE_SIGNAL, EVENT_PREVIOUS_FREE, state->overtaken))
         tile_wait(builder, EVENT_PROXY, 0);
 
+    if (op->opcode == TILE_ALLOC && tile_ring_of(op) >= 0)
+        LIST_PUSH(builder->kernel->arena, state->buffers, op);
     if (op->opcode == TILE_ITEM)
-        state->uses = ring_uses(op->regions.items[0]);
+        state->unfenced = 0;
+    if (op->opcode == TILE_FOR)
+        state->overtaken &= ~op->loop.rings;
+    if (op->opcode == TILE_ITEM || op->opcode == TILE_FOR)
+        tile_walk(&(TileBlock){.ops = {&op, 1, 1}}, note_ring_reads, state);
     for (size_t i = 0; i < op->regions.count; i++)
         synchronize_block(state, builder, op->regions.items[i]);
     tile_append(builder, op);
     state->reading |= reads_memory(op);
-    if (is_ring_event(op, TILE_WAIT, EVENT_FULL, state->uses.read_by_wgmma) &&
+    if (is_ring_event(op, TILE_WAIT, EVENT_FULL, state->unfenced) &&
         builder->kernel->rings[op->sync.ring].has_vectors)
         tile_wait(builder, EVENT_PROXY, 0);
 }
@@ -99,8 +131,7 @@ static void note_operands(TileOp *op, void *context) {
 }
 
 void synchronize_threads(TileKernel *kernel) {
-    Synchronizer state = {TILE_TABLE(kernel, bool),
-                          .filled_by_tma = ring_uses(kernel->body).filled_by_tma};
+    Synchronizer state = {.feeds_wgmma = TILE_TABLE(kernel, bool)};
     tile_walk(kernel->body, note_operands, state.feeds_wgmma);
     synchronize_block(&state, &(TileBuilder){.kernel = kernel}, kernel->body);
 }

@@ -238,6 +238,7 @@ static void print_statement(Printer *printer, const Statement *statement) {
     mention(printer, " = ", statement->value);
     mention(printer, " if ", statement->guard);
     print_indices(printer, " for ", statement->axes, "");
+    print_indices(printer, " once for all ", statement->lacks, "");
     text_format(printer->out, "  # %s\n", statement->text);
 }
 

@@ -51,7 +51,9 @@ typedef enum {
      * Outside an axis's range the result is 0. */
     OP_REINDEX,
 
-    /* operands[0] (i64 or f32) over the axes in `bound`. From OP_ARGMAX on, exactly one. */
+    /* operands[0] (i64 or f32) over the axes in `bound`. From OP_ARGMAX on, exactly one. Only the
+     * search lets a reduction bind a task. It then covers the task tile in hand, or all the tiles
+     * of a cluster if the task is spread over one. */
     OP_SUM,
     OP_PRODUCT,
     OP_REDUCE_MAX,
@@ -249,6 +251,7 @@ struct Statement {
     const char *name;  /* of what is defined or stored to, or of the trace range */
     const char *lane;  /* of a trace range */
     IndexSet axes;     /* the statement holds for every point of these, in every task */
+    IndexSet lacks;    /* tasks that reductions bind: it holds once for all that those cover */
     /* What is defined; what is stored, in the tensor's type; what is added, as type_added_as says;
      * a payload or NULL. */
     const Value *value;

@@ -143,7 +143,7 @@ static void verify_index(Verifier *verifier, int number) {
 
 static void verify_statement(Verifier *verifier, const Statement *statement, IndexSet scope) {
     const Program *program = verifier->program;
-    scope |= statement->axes;
+    scope = (scope & ~statement->lacks) | statement->axes;
     bool sound = !statement->value || !(statement->value->free & ~scope);
     if (statement->kind == STATEMENT_STORE || statement->kind == STATEMENT_ADD) {
         if (!require(verifier, below(statement->tensor, program->tensors.count),

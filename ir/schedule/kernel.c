@@ -29,6 +29,10 @@ int part_state_bytes(Type type, IndexSet indices, const int *sizes) {
     return round_up((int)tile_elements(indices, sizes) * type_bytes(type), SWIZZLE_LINE);
 }
 
+int ctas_in_step(const TileScheduler *scheduler) {
+    return scheduler->spread ? scheduler->spread_ctas : scheduler->paired ? 2 : 1;
+}
+
 int scheduler_slot_bytes(const TileScheduler *scheduler) {
     return scheduler->part_bytes *
            (scheduler->fetches_parts ? (int)scheduler->rules.last_inputs : scheduler->shared_slots);
@@ -53,6 +57,12 @@ const char *frame_fault(const KernelFrame *frame) {
          chain->threads >= (unsigned)role_threads(frame, 0) || !frame->scheduler.ctas_per_sm))
         return "a chain has no links, or more than one role, or threads or a grid that it cannot "
                "have";
+    const TileScheduler *scheduler = &frame->scheduler;
+    if (scheduler->spread &&
+        (scheduler->spread_ctas < 2 || scheduler->paired || scheduler->order.tickets ||
+         scheduler->on_host || !scheduler->ctas_per_sm || scheduler->rules.policy != POLICY_CYCLIC))
+        return "a spread task needs a cluster to itself, and whole tiles round-robin on a "
+               "persistent grid";
     return NULL;
 }
 
@@ -199,7 +209,7 @@ static const char *nest_fault(const KernelFrame *frame, const NestSchedule *nest
     RingSet filled = 0;
     for (size_t i = 0; i < nest->loops.count; i++) {
         const Value *reduction = nest->loops.items[i].reduction;
-        if (reduction ? !op_is_reduction(reduction->op)
+        if (reduction ? !op_is_reduction(reduction->op) && reduction->op != OP_LOAD
                       : !is_fold(program, nest->loops.items[i].stage))
             return "a loop is neither a fold's nor a reduction's";
         RingSet rings = nest->loops.items[i].pipelining.rings;

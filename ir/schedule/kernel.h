@@ -57,10 +57,11 @@ typedef struct {
 } Pipelining;
 
 /* The loop of a fold, or the innermost over the looped axes that a product sums. If it sums none,
- * its loop has one round. Loops that share a ring never lie within each other. */
+ * its loop has one round, as has that of a load which comes through a ring by itself. Loops that
+ * share a ring never lie within each other. */
 typedef struct {
     int stage;
-    const Value *reduction; /* or NULL for the fold */
+    const Value *reduction; /* or that load; NULL for the fold */
     Pipelining pipelining;
 } LoopSchedule;
 
@@ -92,7 +93,7 @@ typedef struct {
 
 typedef struct {
     int tensor;
-    Layout layout;          /* in which a store is computed */
+    Layout layout;          /* in which a store is computed, or a load with its own loop is read */
     int buffer;             /* in NestSchedule.buffers, or -1 */
     const Staging *staging; /* or NULL */
     bool ahead;             /* a step loads the next step's elements; a link, a later link's */
@@ -225,6 +226,9 @@ typedef struct {
     Order order;
     IndexSet paired; /* two CTAs take neighbouring tiles of this task, and share other loads */
     Chain chain;
+    /* The CTAs of a cluster take one tile each of this task, and reduce along it together. */
+    IndexSet spread;
+    int spread_ctas; /* its tiles */
 
     /* Stream-K. */
     bool tiles_in_step;  /* they have equal ranges and share loads, so are best cut alike */
@@ -286,6 +290,8 @@ const char *mirror_fault(const Mirror *mirror);
 
 /* What one state takes of a part, for task tiles of these sizes. */
 int part_state_bytes(Type type, IndexSet indices, const int *sizes);
+/* The CTAs of a cluster that take their tiles together, as a pair or along a spread task; or 1. */
+int ctas_in_step(const TileScheduler *scheduler);
 /* The shared memory that the tile scheduler needs for parts. */
 int scheduler_slot_bytes(const TileScheduler *scheduler);
 

@@ -214,6 +214,8 @@ static void describe_scheduler(Syntax *syntax, TileScheduler *scheduler) {
         SYNTAX_INT(syntax, &scheduler->chain, abreast);
         SYNTAX_INT(syntax, &scheduler->chain, lead);
     }
+    SYNTAX_INDICES(syntax, scheduler, spread);
+    SYNTAX_INT(syntax, scheduler, spread_ctas);
     SYNTAX_FLAG(syntax, scheduler, tiles_in_step);
     SYNTAX_INDICES(syntax, scheduler, team_tasks);
     SYNTAX_FLAG(syntax, scheduler, plans_first);

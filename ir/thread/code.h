@@ -173,6 +173,9 @@ typedef enum {
     T_MAP_SHARED,      /* (shared address, i32 rank) -> the cluster address of that CTA's; pure */
     T_LOAD_CLUSTER,    /* as T_LOAD_SHARED, at a cluster address */
     T_STORE_CLUSTER,   /* as T_STORE_SHARED, at a cluster address */
+    /* (if, cluster address, cluster address of an mbarrier in that CTA, words...): st.async of 4, 8
+     * or 16 bytes, which the barrier counts. Any wait for its phase then sees them. */
+    T_SEND_CLUSTER,
 
     /* Asynchronous copies. A wait leaves at most `immediate` of the thread's groups pending, and
      * that is below MAX_PENDING_GROUPS. */

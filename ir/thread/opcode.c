@@ -114,6 +114,7 @@ static const OpcodeInfo opcodes[T_OPCODE_COUNT] = {
     [T_MAP_SHARED] = PURE("map_shared", "ww", "w", ""),
     [T_LOAD_CLUSTER] = LOADS("load_cluster", "w"),
     [T_STORE_CLUSTER] = ACTS_IF("store_cluster", "ww+", "", ""),
+    [T_SEND_CLUSTER] = ACTS_IF("send_cluster", "www+", "", ""),
 
     [T_COPY_ASYNC] = ACTS_IF("copy_async", "wlb", "", ""),
     [T_COPY_ASYNC_ARRIVE] = ACTS("copy_async_arrive", "w", "", ""),

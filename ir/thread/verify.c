@@ -155,6 +155,7 @@ static bool is_available(const Kernel *kernel, const Instruction *instruction) {
     case T_MAP_SHARED:
     case T_LOAD_CLUSTER:
     case T_STORE_CLUSTER:
+    case T_SEND_CLUSTER:
         return kernel->cluster > 1;
     case T_MBARRIER_EXPECT:
     case T_COPY_TENSOR:
@@ -200,6 +201,8 @@ static bool details_hold(const Kernel *kernel, const Instruction *instruction) {
     case T_STORE_SHARED:
     case T_STORE_CLUSTER:
         return is_access(immediate, operands - 2);
+    case T_SEND_CLUSTER:
+        return immediate >= 4 && is_access(immediate, operands - 3);
     case T_REDUCE_ADD:
     case T_REDUCE_SHARED:
         return type_bytes(element) >= 4 && last == addend_type(element) &&

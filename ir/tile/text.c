@@ -246,6 +246,7 @@ static void describe_value_attributes(Syntax *syntax, TileOp *op) {
     case TILE_ROWS:
         syntax_layout(syntax, "input", &op->reduce.input);
         SYNTAX_FLAG(syntax, &op->reduce, across);
+        SYNTAX_FLAG(syntax, &op->reduce, clustered);
         SYNTAX_INT(syntax, &op->reduce, threads);
         SYNTAX_FLAG(syntax, &op->reduce, inclusive);
         SYNTAX_FLAG(syntax, &op->reduce, chained);
@@ -468,6 +469,9 @@ static void describe_shared_memory(Syntax *syntax, TileKernel *kernel) {
     SYNTAX_INT(syntax, map, barriers);
     SYNTAX_INT(syntax, map, edge_barriers);
     SYNTAX_INT(syntax, map, edges);
+    SYNTAX_INT(syntax, map, inbox_barriers);
+    SYNTAX_INT(syntax, map, inboxes);
+    SYNTAX_INT(syntax, map, inbox_bytes);
     SYNTAX_INT(syntax, map, bytes);
     syntax_end_line(syntax);
 }

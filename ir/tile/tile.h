@@ -28,7 +28,8 @@ typedef enum {
      * and has its value after a wait. */
     TILE_CONTRACT,
     /* (terms, start): combines each thread's own terms along `axes` with its `start`.
-     * (partial, scratch): with `across`, combines the threads instead. */
+     * (partial, scratch): with `across`, combines the threads instead; with `clustered`, those of
+     * all the cluster's CTAs. */
     TILE_REDUCE,
     /* (term?, decay?, reset?, carry, scratch): along `axes`, from the buffer `carry`, which it
      * brings up to the tile's end. A `chained` one first brings that past the earlier links. */
@@ -253,7 +254,7 @@ struct TileOp {
         struct {
             Op op; /* OP_SUM to OP_REDUCE_MIN */
             Layout input;
-            bool across;
+            bool across, clustered;
             unsigned threads;
             bool inclusive; /* a scan gives the state after each step, not before it */
             bool chained;
@@ -330,8 +331,12 @@ typedef struct {
 typedef struct {
     int operands, copies_out, scratch, mailbox, barriers;
     int edge_barriers, edges; /* 0 unless the edges lie in shared memory */
+    /* Where clustered reductions receive the other CTAs' results; 0 without any. */
+    int inbox_barriers, inboxes, inbox_bytes;
     int bytes;
 } SharedMap;
+
+enum { INBOXES = 2 };
 
 typedef struct {
     Arena *arena;

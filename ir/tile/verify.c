@@ -188,6 +188,9 @@ static const char *opcode_fault(const Verifier *verifier, const TileOp *op) {
     case TILE_CONTRACT:
         return contraction_fault(op);
     case TILE_REDUCE:
+        if (op->reduce.clustered &&
+            !(op->reduce.across && verifier->kernel->frame.scheduler.spread))
+            return "it combines a cluster's CTAs but not their threads, or no task is spread";
         return operand(op, REDUCE_TERMS) && (op->reduce.across || operand(op, REDUCE_START)) &&
                        !(op->axes & op->indices)
                    ? NULL

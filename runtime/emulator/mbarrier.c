@@ -1,5 +1,6 @@
 /* Barriers in shared memory. */
 #include "runtime/emulator/machine.h"
+#include "runtime/emulator/words.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -160,6 +161,25 @@ void emu_mbarrier_release_remote(EmuThread *thread, const EmuSite *site, const E
     emu_gather_clock(cluster, &mbarrier->gathering, released.clock);
     emu_gathering_clear(cluster, &released);
     emu_mbarrier_update(thread, site, mbarrier, 1, 0);
+}
+
+void emu_send_cluster(EmuThread *thread, const EmuSite *site, const EmuValue *operands,
+                      EmuValue *results) {
+    (void)results;
+    Mbarrier *mbarrier = begin_arrival(thread, site, (EmuValue[]){operands[0], operands[2]}, true);
+    if (!mbarrier)
+        return;
+    Cta *owner = emu_visit(thread, site, operands[1].word);
+    if (owner != mbarrier->cta)
+        EMU_FAIL(thread, EMU_FAULT_BARRIER, site,
+                 "sends to CTA %u, and has an mbarrier of CTA %u count the bytes",
+                 owner->state.index, mbarrier->cta->state.index);
+    uint8_t data[SHARED_LINE];
+    emu_pack(site, operands + 3, data);
+    emu_shared_write(thread, site, owner, operands[1].word, data, (uint32_t)site->immediate);
+    emu_gather_stamp(owner->cluster, &mbarrier->gathering, KNOWN_ACQUIRED, thread->now);
+    emu_gather_thread(&mbarrier->gathering, thread);
+    emu_mbarrier_update(thread, site, mbarrier, 0, -site->immediate);
 }
 
 /* A thread that is woken looks again, so it waits on if a second phase has ended meanwhile. */

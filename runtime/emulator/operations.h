@@ -47,7 +47,7 @@ EmuOperation emu_barrier, emu_barrier_arrive;
 
 /* mbarrier.c */
 EmuOperation emu_mbarrier_init, emu_mbarrier_fence, emu_mbarrier_arrive, emu_mbarrier_expect;
-EmuOperation emu_mbarrier_arrive_remote, emu_mbarrier_release_remote;
+EmuOperation emu_mbarrier_arrive_remote, emu_mbarrier_release_remote, emu_send_cluster;
 EmuOperation emu_mbarrier_wait, emu_mbarrier_acquire;
 
 /* cluster.c */

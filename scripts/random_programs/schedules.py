@@ -10,6 +10,7 @@ KEYS: dict[str, Key] = {
     "copy": (0.3, ["direct", "cp.async", "tma"]),
     "ctas_per_sm": (0.15, [1, 2, 4]),
     "pdl": (0.1, ["true"]),
+    "spread": (0.05, ["true"]),
     "warps": (0.4, [1, 2, 4, 8, 16]),
 }
 # Those that only a program with a contraction can have.

@@ -87,7 +87,9 @@ void rings_initialize(Emitter *emitter) {
         initialize_barriers(emitter, ring, FREE, 1, &total);
         initialize_barriers(emitter, ring, FULL, schedule_of(emitter, ring).sub_buffers, &total);
     }
-    if (total && emitter->frame->target->tensor_copies)
+    if (emitter->scheduler->spread)
+        inboxes_initialize(emitter);
+    if ((total || emitter->scheduler->spread) && emitter->frame->target->tensor_copies)
         EMIT_EFFECT(emitter, T_MBARRIER_FENCE);
 }
 
@@ -95,7 +97,7 @@ void rings_await(Emitter *emitter) {
     bool any = emitter->scheduler->plans_first;
     for (int ring = 0; ring < count_rings(emitter); ring++)
         any |= ring_of(emitter, ring)->has_barriers;
-    if (emitter->scheduler->paired)
+    if (ctas_in_step(emitter->scheduler) > 1)
         EMIT_EFFECT(emitter, T_CLUSTER_BARRIER);
     else if (any)
         EMIT_EFFECT(emitter, T_BARRIER, .immediate = emitter->kernel->threads);

@@ -10,6 +10,10 @@ static Transfers locate_store(Emitter *emitter, const TileOp *op, const Fragment
     Tile mask = emit_mask(emitter, op->masked, &fragment->layout);
     Tile guard = condition ? result_of(emitter, condition)->tile : mask;
     Reg owner = thread_owns(emitter, fragment);
+    /* Every CTA of the cluster holds what is the same along a spread task. */
+    if (emitter->scheduler->spread & ~op->indices)
+        owner = emit_and(builder, owner,
+                         int_equal(builder, cluster_rank(emitter), int_constant(builder, 0)));
     transfers.least_tried_bytes = op->access.tested_bytes;
     for (int i = 0; i < fragment->count; i++) {
         Point point = fragment_point(fragment, i);

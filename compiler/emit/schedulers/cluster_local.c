@@ -7,17 +7,14 @@ static Reg cluster_size(Emitter *emitter) {
     return int_constant(emitter->builder, emitter->kernel->cluster);
 }
 
-static Reg own_rank(Emitter *emitter) {
-    return int_modulo(emitter->builder, emitter->cta, cluster_size(emitter));
-}
-
 static Reg slot_of(Emitter *emitter, const Parts *parts, Reg rank) {
     Builder *builder = emitter->builder;
     rank = int_min(builder, rank, int_offset(builder, parts->count, -1));
     if (parts->load == T_LOAD_CLUSTER)
         return slot_of_rank(emitter, rank);
     return slot_address(
-        emitter, int_add(builder, int_subtract(builder, emitter->cta, own_rank(emitter)), rank));
+        emitter,
+        int_add(builder, int_subtract(builder, emitter->cta, cluster_rank(emitter)), rank));
 }
 
 static void keep_part(Emitter *emitter, void *context) {
@@ -33,7 +30,7 @@ static Cut even_piece(Emitter *emitter) {
     Builder *builder = emitter->builder;
     Reg chunks = int_max(builder, chunks_in_hand(emitter), int_constant(builder, 1)), edges[2];
     for (int i = 0; i < 2; i++) {
-        Reg rank = int_offset(builder, own_rank(emitter), i);
+        Reg rank = int_offset(builder, cluster_rank(emitter), i);
         edges[i] =
             int_add(builder,
                     int_multiply(builder, rank, int_divide(builder, chunks, cluster_size(emitter))),
@@ -49,7 +46,7 @@ static void fold_together(Emitter *emitter, Reg number) {
     emit_cluster_barrier(emitter);
     Opcode load = emitter->scheduler->shared_slots ? T_LOAD_CLUSTER : T_LOAD_GLOBAL;
     if (!is_producer(emitter))
-        finish_slices(emitter, &(Parts){load, size, .slot = slot_of}, own_rank(emitter), size);
+        finish_slices(emitter, &(Parts){load, size, .slot = slot_of}, cluster_rank(emitter), size);
     emit_cluster_barrier(emitter);
 }
 

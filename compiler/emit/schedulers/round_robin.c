@@ -27,6 +27,17 @@ static void walk_in_bands(Emitter *emitter, const Reg *counts, Reg *digits) {
     digits[order->across] = int_min(builder, int_divide(builder, place, width), most[1]);
 }
 
+/* The same for every item, which the optimizer must not learn: it would keep the position of each
+ * element of the tile in a register, from one item to the next. */
+static Reg rank_for_item(Emitter *emitter) {
+    Builder *builder = emitter->builder;
+    Reg rank = cluster_rank(emitter);
+    Reg kept =
+        emit(builder, REG_I32,
+             &(Instruction){T_KEEP, OPERANDS(int_as(builder, rank, REG_I32)), .result_count = 1});
+    return int_assume(builder, kept, int_facts(builder, rank));
+}
+
 static void open_in_order(Emitter *emitter, const TileSpace *space, const Reg *counts, Reg number) {
     Builder *builder = emitter->builder;
     const Order *order = &emitter->scheduler->order;
@@ -52,6 +63,8 @@ static void open_in_order(Emitter *emitter, const TileSpace *space, const Reg *c
     FOR_EACH_INDEX (paired, emitter->scheduler->paired)
         digits[paired] = int_add(builder, int_scale(builder, digits[paired], 2),
                                  integer_digit(builder, emitter->cta, 1, 2));
+    FOR_EACH_INDEX (spread, emitter->scheduler->spread)
+        digits[spread] = rank_for_item(emitter);
     task_tile_open_at(emitter, space, digits);
 }
 
@@ -105,6 +118,8 @@ static void walk_inner_tasks(Emitter *emitter, const Walk *walk) {
         counts[task] = space->spans[task].count;
         if (emitter->scheduler->paired & INDEX_BIT(task))
             counts[task] = int_divide_up(builder, counts[task], int_constant(builder, 2));
+        if (emitter->scheduler->spread & INDEX_BIT(task))
+            counts[task] = int_constant(builder, 1);
         total = int_multiply(builder, total, counts[task]);
     }
     total = int_min(builder, int_max(builder, total, int_constant(builder, 0)), space->count);
@@ -159,11 +174,12 @@ void walk_round_robin(Emitter *emitter, int ctas, Item *item) {
 }
 
 void schedule_round_robin(Emitter *emitter) {
-    const TileSpace *all = emitter->scheduler->ctas_per_sm || emitter->scheduler->order.tickets
+    const TileScheduler *scheduler = emitter->scheduler;
+    const TileSpace *all = scheduler->ctas_per_sm || scheduler->order.tickets
                                ? NULL
                                : tile_space(emitter, emitter->program->tasks);
     if (all && int_facts(emitter->builder, all->count).high <= INT32_MAX / visits(emitter))
         take_one_tile(emitter, all);
     else
-        walk_round_robin(emitter, emitter->scheduler->paired ? 2 : 1, emit_whole_item);
+        walk_round_robin(emitter, ctas_in_step(scheduler), emit_whole_item);
 }

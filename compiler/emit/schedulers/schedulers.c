@@ -72,7 +72,8 @@ int64_t describe_grid(Emitter *emitter) {
                    scheduler->rules.policy != POLICY_STAGE_GRAPH;
     kernel->ctas_per_sm = scheduler->ctas_per_sm;
     kernel->most_sms = scheduler->most_sms;
-    kernel->cluster = scheduler->paired ? 2 : (int)scheduler->rules.cluster;
+    kernel->cluster =
+        ctas_in_step(scheduler) > 1 ? ctas_in_step(scheduler) : (int)scheduler->rules.cluster;
     kernel->cta_limit =
         by_tile ? scheduler->most_tiles : value_integer(emitter->program, PLAN_MOST_CTAS);
     if (scheduler->order.heavy && scheduler->most_tiles)

@@ -1,5 +1,6 @@
-/* Reductions: within a thread's registers, then across lanes, then across warps. All the threads
- * that hold a result combine the same operands in the same order, so they agree on its bits. */
+/* Reductions: within a thread's registers, then across lanes, then across warps, then across a
+ * cluster. All the threads that hold a result combine the same operands in the same order, so they
+ * agree on its bits. */
 #include "compiler/emit/emitter.h"
 
 enum { LANE_MASK = WARP_SIZE - 1 };
@@ -53,11 +54,27 @@ Tile reduce_across(Emitter *emitter, const TileOp *op, const TileOp *scratch, un
     return (Tile){tile.fragment, parts[0]};
 }
 
+/* An exchange across warps has had the barrier that this one needs. */
+static Tile reduce_across_cluster(Emitter *emitter, const TileOp *op, Tile tile) {
+    if (op->reduce.threads < WARP_SIZE)
+        emit_barrier(emitter);
+    Reg *parts = gather_across_cluster(emitter, op->type, &tile);
+    int count = tile.fragment.count;
+    for (int apart = count; apart < emitter->kernel->cluster * count; apart *= 2)
+        for (int i = 0; i + apart < emitter->kernel->cluster * count; i++)
+            if (i % (2 * apart) < count)
+                parts[i] = combine(emitter, op, parts[i], parts[i + apart]);
+    return (Tile){tile.fragment, parts};
+}
+
 Tile emit_reduce(Emitter *emitter, const TileOp *op) {
     TileOp *const *operands = op->operands.items;
-    if (op->reduce.across)
-        return reduce_across(emitter, op, operands[REDUCE_SCRATCH], op->reduce.threads,
-                             spread_of(emitter, operands[REDUCE_TERMS], &op->layout, op->indices));
+    if (op->reduce.across) {
+        Tile tile =
+            reduce_across(emitter, op, operands[REDUCE_SCRATCH], op->reduce.threads,
+                          spread_of(emitter, operands[REDUCE_TERMS], &op->layout, op->indices));
+        return op->reduce.clustered ? reduce_across_cluster(emitter, op, tile) : tile;
+    }
     Tile terms =
         spread_of(emitter, operands[REDUCE_TERMS], &op->reduce.input, op->indices | op->axes);
     return reduce_registers(emitter, op, &terms);

@@ -2,21 +2,30 @@
  * two have in common is loaded once. */
 #include "compiler/search/loops/loops.h"
 
-/* Nothing that it needs may run along the axis, since a chunk has only some of that. An inout
- * is stored only after all reads of it, which other chunks may still have to make. */
-static bool can_store_by_chunks(const Program *program, const Statement *statement, IndexSet axis) {
-    if (statement->kind != STATEMENT_STORE || !(statement->axes & axis) ||
-        program->tensors.items[statement->tensor].role != ROLE_OUTPUT ||
-        (bounds_indices(program, statement->axes) & axis))
+/* Nothing that it needs may run along the axes, since a chunk has only some of those. */
+static bool can_write_by_chunks(const Program *program, const Statement *statement, IndexSet axes) {
+    if ((axes & ~statement->axes) || (bounds_indices(program, statement->axes) & axes))
         return false;
     ValueList roots = {0};
     statement_roots(program, statement, &roots);
     ValueList parts = values_under(program, roots.items, roots.count);
     for (size_t i = 0; i < parts.count; i++)
         if ((parts.items[i]->bound && !op_is_reduction(parts.items[i]->op)) ||
-            (parts.items[i]->bound & axis) || parts.items[i]->op == OP_STATE)
+            (parts.items[i]->bound & axes) || parts.items[i]->op == OP_STATE)
             return false;
     return true;
+}
+
+/* An inout is stored only after all reads of it, which other chunks may still have to make. */
+static bool can_store_by_chunks(const Program *program, const Statement *statement, IndexSet axes) {
+    return statement->kind == STATEMENT_STORE &&
+           program->tensors.items[statement->tensor].role == ROLE_OUTPUT &&
+           can_write_by_chunks(program, statement, axes);
+}
+
+static bool can_add_by_chunks(const Program *program, const Statement *statement, IndexSet axes) {
+    return statement->kind == STATEMENT_ADD && (statement->value->bound & statement->lacks) &&
+           can_write_by_chunks(program, statement, axes);
 }
 
 static bool shares_a_load(const Program *program, const Value *value, const Statement *store) {
@@ -59,22 +68,36 @@ static const Statement *in_chunk(Program *program, const Statement *written, int
     return store;
 }
 
-void move_stores_into_fold(Program *program) {
+typedef bool Movable(const Program *program, const Statement *statement, IndexSet axes);
+
+static void move_into_fold(Program *program, Movable *is_movable) {
     Stage *fold = &program->stages.items[first_fold(program)];
-    IndexSet axis = INDEX_BIT(program->indices.items[fold->over].axis);
-    /* The parts of a split fold make no stores. */
-    fold->mergeable = false;
-    for (int i = 0; i < fold->state_count; i++)
-        program->states.items[fold->first_state + i].merged = NULL;
+    IndexSet axes = 0;
+    FOR_EACH_INDEX (chunk, fold_chunks(fold))
+        axes |= INDEX_BIT(program->indices.items[chunk].axis);
     for (Stage *stage = fold + 1; stage < program->stages.items + program->stages.count; stage++) {
         StatementList kept = {0};
         for (size_t i = 0; i < stage->body.count; i++) {
             const Statement *statement = stage->body.items[i];
-            if (can_store_by_chunks(program, statement, axis))
-                LIST_PUSH(program->arena, fold->body, in_chunk(program, statement, fold->over));
-            else
+            if (!is_movable(program, statement, axes)) {
                 LIST_PUSH(program->arena, kept, statement);
+                continue;
+            }
+            FOR_EACH_INDEX (chunk, fold_chunks(fold))
+                statement = in_chunk(program, statement, chunk);
+            LIST_PUSH(program->arena, fold->body, statement);
+            fold->mergeable = false; /* the parts of a split fold make no stores */
         }
         stage->body = kept;
     }
+    for (int i = 0; i < fold->state_count && !fold->mergeable; i++)
+        program->states.items[fold->first_state + i].merged = NULL;
+}
+
+void move_stores_into_fold(Program *program) {
+    move_into_fold(program, can_store_by_chunks);
+}
+
+void move_tile_sums_into_fold(Program *program) {
+    move_into_fold(program, can_add_by_chunks);
 }

@@ -42,7 +42,8 @@ static double kept_points(const Program *program, const Value *value) {
 
 static bool is_foldable(const Program *program, const Value *value, double most_kept) {
     int axes = __builtin_popcountll(value->bound);
-    return op_is_reduction(value->op) && kept_points(program, value) <= most_kept &&
+    return op_is_reduction(value->op) && !(value->bound & program->tasks) &&
+           kept_points(program, value) <= most_kept &&
            (axes == 1 || !bounds_indices(program, value->bound)) &&
            program->indices.count + (size_t)axes <= MAX_INDICES;
 }
@@ -318,6 +319,7 @@ void introduce_fold(Sketch *sketch) {
             (is_product(&choice, choice.live.items[i]) || sums_rows(&choice, choice.live.items[i])))
             kept |= choice.live.items[i]->free;
     fold_around(sketch, &choice.live, leader_of(sketch->program, choice.value), kept);
+    move_tile_sums_into_fold(sketch->program);
 }
 
 static bool is_long_product(const Sketch *sketch, const Value *value) {

@@ -16,12 +16,24 @@ void fuse_indices(Sketch *sketch);
 /* The axes along which everything is written, nothing is reduced, and no point reads what another
  * overwrites. */
 IndexSet independent_axes(const Program *program);
-/* Makes tasks of such axes, where tiles or parallelism gain from it. */
+/* Whether no point along the axis reads what another stores. */
+bool points_read_their_own(const Program *program, int axis);
+/* Makes tasks of independent axes, where tiles or parallelism gain from it. */
 void promote_axes(Sketch *sketch);
 void change_kind(Program *program, IndexSet indices, IndexKind kind);
 void make_tasks(Sketch *sketch, IndexSet axes);
 /* Makes axes of the tasks along which the first fold only repeats itself, and returns them. */
 IndexSet demote_repeating_tasks(Sketch *sketch);
+
+/* The axes of a constant length that are reduced, are needed again after that, and could be cut
+ * between the CTAs of a cluster. */
+IndexSet spreadable_axes(const Program *program);
+/* Makes the longest a task, and that the sketch's spread one. False if there is none. */
+bool spread_longest_axis(Sketch *sketch);
+
+/* Has each `+=` of a product, whose subscripts lack a task that other products span, add one sum
+ * over the tile of that task. False if there is none. */
+bool sum_additions_in_tiles(Program *program);
 
 /* The axes that are only reduced. */
 IndexSet inner_axes(const Program *program);
@@ -94,6 +106,8 @@ void fold_around(Sketch *sketch, const ValueList *live, const Value *chosen, Ind
 bool is_stored_along(const Program *program, const Value *value);
 /* Into the program's one fold, whose axis they run along. That can then no longer be split. */
 void move_stores_into_fold(Program *program);
+/* The same for the sums over a task's tile that are added along its axes, if there are such. */
+void move_tile_sums_into_fold(Program *program);
 
 /* After the analysis: shortens the runs of accesses to what their alignment allows. */
 void limit_runs(Sketch *sketch);

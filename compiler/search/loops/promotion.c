@@ -109,6 +109,20 @@ IndexSet independent_axes(const Program *program) {
     return axes;
 }
 
+bool points_read_their_own(const Program *program, int axis) {
+    ValueList live = values_live(program);
+    for (size_t i = 0; i < program->stages.count; i++) {
+        const StatementList *body = &program->stages.items[i].body;
+        for (size_t j = 0; j < body->count; j++)
+            for (size_t k = 0; k < live.count && statement_writes(body->items[j]); k++)
+                if (live.items[k]->op == OP_LOAD && live.items[k]->ref == body->items[j]->tensor &&
+                    !(axes_reading_own(body->items[j], &(ValueList){&live.items[k], 1, 1}) &
+                      INDEX_BIT(axis)))
+                    return false;
+    }
+    return true;
+}
+
 /* Those that every contraction keeps repeat no work. Long ones are worth some. */
 static IndexSet wanted_for_products(const Sketch *sketch, const ValueList *live) {
     const Program *program = sketch->program;

@@ -6,6 +6,8 @@
  * c is the mean of the first sixteenth of the terms. That lies within four standard deviations of
  * m, whatever the data, so at most four bits of a variance cancel. A covariance errs as little,
  * measured against the product of the two standard deviations. */
+#include "compiler/search/nests/moments.h"
+
 #include "compiler/search/nests/edges.h"
 #include "compiler/search/nests/rewrites.h"
 
@@ -30,8 +32,7 @@ typedef struct {
     LIST(Change) changes;
 } Moments;
 
-/* Without its factors that are the same along all of `axes`. */
-static const Value *unscaled(const Value *value, IndexSet axes) {
+const Value *unscaled(const Value *value, IndexSet axes) {
     while (value->op == OP_MULTIPLY || value->op == OP_DIVIDE) {
         int side = value->op == OP_MULTIPLY && (value->operands[1]->free & axes);
         if (value->operands[!side]->free & axes)
@@ -48,9 +49,7 @@ static const Value *count_of(Program *program, IndexSet axes) {
     return value_cast(program, TYPE_F32, count);
 }
 
-/* `value` with the factors that the sum's terms have in common. They stay inside any sum that
- * replaces it, since they may be what keeps it from overflowing. */
-static const Value *scaled_like(Program *program, const Value *sum, const Value *value) {
+const Value *scaled_like(Program *program, const Value *sum, const Value *value) {
     const Value *term = sum->operands[0];
     return value_replace(program, term, unscaled(term, sum->bound), value);
 }
@@ -158,8 +157,7 @@ static bool centre(Deviation *deviation, Draft *draft, Moments *moments) {
     return true;
 }
 
-/* Rounding must not take a sum of squares across zero. */
-static const Value *keep_sign(Program *program, const Value *sum, const Value *moment) {
+const Value *keep_sign(Program *program, const Value *sum, const Value *moment) {
     const Value *zero = value_real(program, 0),
                 *scale = scaled_like(program, sum, value_real(program, 1));
     const Value *has_crossed = value_select(program, value_binary(program, OP_LESS, scale, zero),

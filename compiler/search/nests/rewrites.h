@@ -42,4 +42,12 @@ void merge_moments(Draft *draft);
  * in common. False if there are no such; the draft is then of no further use. */
 bool share_row_blocks(Draft *draft);
 
+/* statistics.c */
+
+/* Whether it is a matrix product on the tensor cores, or follows from one point by point. */
+bool is_result_of_product(const Program *program, const Value *value);
+/* The nest that stores such a value to a temporary also takes the reductions of it along a long
+ * axis, a block at a time. False if there are none; the draft is then of no further use. */
+bool take_statistics_in_blocks(Draft *draft);
+
 #endif

@@ -1,8 +1,10 @@
 /* Chooses a program's nests. The program as written is priced against the baseline, which is what a
  * library would run: every edge cut. From there one edge changes at a time while that gains, and
  * likewise from no cuts if that is quicker still. Last, what is read shifted is tried in shared
- * memory, and what is read along rows and down columns in blocks of rows.
+ * memory, what is read along rows and down columns in blocks of rows, and the reductions of a
+ * product in its own nest.
  */
+#include "compiler/search/loops/loops.h"
 #include "compiler/search/nests/edges.h"
 #include "compiler/search/nests/pricing.h"
 #include "compiler/search/nests/rewrites.h"
@@ -197,6 +199,41 @@ static Priced share_reads(Search *search, const Draft *base, Priced best) {
     return best;
 }
 
+/* Cuts the last edge that leaves a product, and none of those after it. */
+static Priced share_products(Search *search, const Draft *base, Priced best) {
+    EdgeList edges = copy_edges(base, best.edges);
+    const Value *result = NULL;
+    for (size_t i = 0; i < edges.count; i++)
+        if (edges.items[i].innermost < 0 &&
+            is_result_of_product(base->program, edges.items[i].value))
+            result = edges.items[i].value;
+    if (!result)
+        return best;
+    for (Edge *edge = edges.items; edge < edges.items + edges.count; edge++)
+        if (value_is_under(base->program, result, &edge->value, 1))
+            edge->cut = edge->value == result;
+    Draft *draft = draft_copy(base);
+    place_edges(draft, edges, search->shifted);
+    if (!take_statistics_in_blocks(draft))
+        return best;
+    merge_moments(draft);
+    Priced next = price_draft(search, base, draft, edges, best.us / SMALL_GAIN);
+    return next.us < best.us / SMALL_GAIN ? next : best;
+}
+
+/* Loose statements would each compute again what a `+=` over the tiles of a task shares with them.
+ * So such a program is also tried as written, less the values that all those tiles repeat. */
+static Priced cut_repeated(Search *search, const Draft *written, Priced whole) {
+    if (!isfinite(whole.us) || !sum_additions_in_tiles(program_copy(written->program)))
+        return whole;
+    EdgeList edges = find_edges(written);
+    bool any = false;
+    for (Edge *edge = edges.items; edge < edges.items + edges.count; edge++)
+        any |= edge->cut =
+            edge->value->op != OP_LOAD && (written->program->tasks & ~edge->value->free);
+    return any ? quicker(whole, price_cuts(search, written, edges, whole.us)) : whole;
+}
+
 /* NULL for a program with folds. */
 static Draft *loose_draft(const LowerInput *input) {
     Draft *draft = draft_create(input);
@@ -247,6 +284,12 @@ static const char *objection_to(const Search *search, Priced nests, double whole
     return NULL;
 }
 
+static double spread_gain_us(Priced priced) {
+    return priced.schedule && isfinite(priced.us)
+               ? priced.schedule->nests.items[priced.schedule->lead].price.spread_gain_us
+               : 0;
+}
+
 static Schedule *choose(Search *search, Draft *written, Schedule *plain, double roofline) {
     Draft *loose = loose_draft(search->input);
     /* The rewrites may leave out terms that are masked as written. */
@@ -255,6 +298,7 @@ static Schedule *choose(Search *search, Draft *written, Schedule *plain, double 
     bool is_long = loose && cut_long_chains(draft_copy(written)) > MOST_CHAINS_PRICED;
     Priced whole = is_long ? (Priced){plain, INFINITY, .draft = written}
                            : price_cuts(search, written, (EdgeList){0}, INFINITY);
+    whole = cut_repeated(search, written, whole);
     simplify_products(written);
     const Draft *base = loose ? loose : written;
     EdgeList edges = find_edges(base);
@@ -264,15 +308,18 @@ static Schedule *choose(Search *search, Draft *written, Schedule *plain, double 
     if (whole.us > CLEAR_GAIN * roofline || baseline.us < whole.us) {
         found = search_edges(search, base, edges, baseline, whole.us);
         found = loose ? share_reads(search, loose, share_edges(search, loose, found)) : found;
+        found = loose ? share_products(search, loose, found) : found;
     }
 
     /* The least of many prices is likely to be too low, so it must gain clearly, unless the
-     * baseline rules out the program as written anyway. */
+     * baseline rules out the program as written anyway. A spread row is one more such find, so the
+     * others need only beat it, and gain clearly on the program without it. */
+    double unspread_us = whole.us + spread_gain_us(whole);
     const char *objection =
-        baseline.us < whole.us ? objection_to(search, baseline, whole.us) : NULL;
+        baseline.us < whole.us ? objection_to(search, baseline, unspread_us) : NULL;
     Priced best = objection ? whole : quicker(whole, baseline);
-    if ((best.us < whole.us || CLEAR_GAIN * found.us < whole.us) &&
-        !objection_to(search, found, whole.us))
+    if ((best.us < whole.us || (found.us < whole.us && CLEAR_GAIN * found.us < unspread_us)) &&
+        !objection_to(search, found, unspread_us))
         best = found;
     Schedule *schedule = isfinite(best.us) ? best.schedule : plain;
     schedule->reason = best.us < whole.us

@@ -1,10 +1,14 @@
 /* Chooses the loads that a pipeline copies ahead: those that feed products in loops, and
- * those beside them that would hold a fold's chunk up. */
+ * those beside them that would hold a fold's chunk up, or its epilogue. */
 #include "compiler/search/freeze.h"
 #include "ir/schedule/descriptor.h"
 #include "runtime/metadata.h"
 
-enum { SMALLEST_BUFFER = 1024 }; /* a smaller part of a factor counts as a load beside it */
+enum {
+    SMALLEST_BUFFER = 1024, /* a smaller part of a factor counts as a load beside it */
+    SMALLEST_FOR_EPILOGUE = 16 * 1024,
+    ROOM_BESIDE_RING = 32 * 1024, /* for an outlet, and for exchanges */
+};
 
 /* A load under one factor of a product; or, without a `value`, any other. */
 typedef struct {
@@ -235,6 +239,74 @@ static void add_side_buffers(Sketch *sketch) {
     }
 }
 
+const Layout *epilogue_layout(const Sketch *sketch, const Value *load) {
+    const Layout *found = NULL;
+    for (size_t i = 0; i < sketch->analysis.live.count; i++) {
+        const Value *user = sketch->analysis.live.items[i];
+        bool is_anchored = sketch->tiling.anchored[user->id] && user->free == load->free;
+        bool is_looped = user->transient || tensor_product(&sketch->tiling, user);
+        if ((!is_looped && (found || !is_anchored)) ||
+            !value_is_under(sketch->program, load, &user, 1))
+            continue;
+        if (is_looped)
+            return NULL;
+        found = &sketch->tiling.natural[user->id];
+    }
+    return found;
+}
+
+/* The bytes of a stage, if the kernel is one loop whose products wait for nothing but their turn,
+ * and whose one ring TMA fills; else 0. */
+static int bytes_of_plain_stage(const Sketch *sketch) {
+    const Tiling *tiling = &sketch->tiling;
+    const Pipeline *pipeline = &sketch->pipeline;
+    int bytes = 0;
+    if (!tiling->on_tensor_cores || tiling->pipeline != PIPELINE_SPECIALIZED || sketch->graph ||
+        tiling->looped || tiling->chunks_in_flight > 0 || pipeline->loops.count != 1)
+        return 0;
+    for (size_t i = 0; i < pipeline->buffers.count; i++) {
+        const Buffer *buffer = &pipeline->buffers.items[i];
+        if (buffer->ring != RING_MAIN || buffer->atom != ATOM_TMA)
+            return 0;
+        bytes += buffer->boxes.layout.bytes;
+    }
+    return bytes;
+}
+
+/* Accumulators lie in pairs, so a warp's direct load of a residual takes eight lines for 128 bytes,
+ * while the tensor cores wait. Such a tile comes through one more stage of the ring instead, if it
+ * is not much larger than the others, and the ring has three of its size. */
+static void add_epilogue_buffers(Sketch *sketch) {
+    Pipeline *pipeline = &sketch->pipeline;
+    int stages = greatest(sketch->options.stages.value, 3);
+    int most = least(bytes_of_plain_stage(sketch) * 4 / 3,
+                     (shared_bytes_per_cta(sketch) - ROOM_BESIDE_RING) / stages);
+    for (size_t i = 0; i < sketch->analysis.accesses.count && most; i++) {
+        const Access *access = &sketch->analysis.accesses.items[i];
+        const Value *load = access->load;
+        double bytes =
+            load ? tile_elements(load->free, sketch->tiling.sizes) * type_bytes(load->type) : 0;
+        const Layout *layout =
+            bytes >= SMALLEST_FOR_EPILOGUE && bytes <= most ? epilogue_layout(sketch, load) : NULL;
+        if (!layout || copy_obstacle(sketch, &sketch->tiling, NULL, load) || !has_map_left(sketch))
+            continue;
+        Digit rows = layout->bits[layout->bits[2].index == access->contiguous ? 0 : 2];
+        Buffer buffer = {load,
+                         ATOM_TMA,
+                         "each subscript is a base plus one coordinate of a box",
+                         .ring = RING_MAIN,
+                         .loop = (int)pipeline->loops.count,
+                         .streamed = is_streamed(sketch, load)};
+        if (find_boxes(sketch, access,
+                       (BoxWishes){.rows = rows.weight ? rows.index : -1, .copiers = 1},
+                       &buffer.boxes))
+            continue;
+        add_loop(sketch, -1, load)->rings = 1U << RING_MAIN;
+        *source_of(sketch, load) = (Source){.buffer = (int)pipeline->buffers.count};
+        LIST_PUSH(sketch->arena, pipeline->buffers, buffer);
+    }
+}
+
 /* Of a load that has a buffer, in its own indices. */
 static SharedLayout layout_of_load(const Sketch *sketch, const Value *load) {
     const Source *source = source_of(sketch, load);
@@ -350,6 +422,7 @@ bool plan_buffers(Sketch *sketch) {
         zero_fill_instead_of_masking(sketch, value, sketch->tiling.products[value->id],
                                      (int)(i % 2));
     }
+    add_epilogue_buffers(sketch);
     plan_flow(sketch);
     return check_pinned_pipeline(sketch) && settle_pairing(sketch);
 }

@@ -32,7 +32,7 @@ static bool suits_tma(Sketch *sketch, const Access *access, const Layout *layout
         if (sketch->analysis.traits[access->subscripts[d]->id].collective ||
             reads_inout(sketch->program, access->subscripts[d]))
             return false;
-    return store->kind == STATEMENT_STORE && !store->guard && !sketch->graph &&
+    return store->kind == STATEMENT_STORE && !store->guard && !store->lacks && !sketch->graph &&
            sketch->program->tensors.items[access->tensor].role == ROLE_OUTPUT &&
            tile_elements(indices & ~access->free, sketch->tiling.sizes) == 1 &&
            !find_boxes(sketch, access,

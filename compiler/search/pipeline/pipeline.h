@@ -73,7 +73,7 @@ typedef struct {
 
 typedef struct {
     int fold;             /* the stage that it is, or that it lies in; or -1 */
-    const Value *product; /* whose loop it is; or NULL for the fold's */
+    const Value *product; /* or the load, whose loop it is; or NULL for the fold's */
     unsigned rings;       /* a bit for each RingKind */
     Overlap overlap;
     ValueList heads, tails; /* as Overlap has them */
@@ -103,6 +103,9 @@ bool plan_buffers(Sketch *sketch);
 bool has_map_left(const Sketch *sketch);
 /* The loop of a fold, or of a product unless that is NULL; or NULL if it has no pipeline. */
 PipelinedLoop *find_loop(const Pipeline *pipeline, int fold, const Value *product);
+
+/* The layout of the accumulators that a load meets after the fold, point by point; or NULL. */
+const Layout *epilogue_layout(const Sketch *sketch, const Value *load);
 
 /* flow.c */
 void plan_flow(Sketch *sketch);

@@ -171,6 +171,25 @@ static bool is_too_large_to_keep(const Tiling *tiling, const Value *value, const
            tile_elements(indices, tiling->sizes) * bytes <= MOST_KEPT_BYTES;
 }
 
+/* An earlier product leaves the tile's tasks in different warps, and a sum over them needs all in
+ * each. So such a factor passes through shared memory anyway, and is best read there. A descriptor
+ * can do that if the instruction's rows are neighbours along one index. */
+static bool is_best_staged(const Sketch *sketch, const Value *value, const Product *product) {
+    const AtomInfo *atom = atom_info(product->atom);
+    const Digit *bits = product->operands[ROWS].layout.bits;
+    if (!(value->bound & sketch->program->tasks) ||
+        !(atom->spaces[ROWS] & SPACE_BIT(SPACE_SHARED)) ||
+        !sketch->analysis.traits[product->contraction.factors[ROWS]->id].collective)
+        return false;
+    for (int i = 0; 1 << i < atom->shape[ROWS]; i++) {
+        int bit = atom->digits[ROWS][i];
+        if (!digit_equal(bit == IN_REGISTERS ? product->upper : bits[bit],
+                         (Digit){product->upper.index, 1 << i}))
+            return false;
+    }
+    return true;
+}
+
 void choose_feed(const Sketch *sketch, const Tiling *tiling, const Value *value, Product *product,
                  int side, bool with_pipeline) {
     const Value *factor = product->contraction.factors[side];
@@ -182,7 +201,8 @@ void choose_feed(const Sketch *sketch, const Tiling *tiling, const Value *value,
     bool readable = copied && (spaces & SPACE_BIT(SPACE_SHARED)) &&
                     (type_bytes(factor->type) == 2 ||
                      factor_contiguous(sketch, factor) == product->in_word[0].index);
-    bool must_be_shared = !(spaces & SPACE_BIT(SPACE_REGISTERS));
+    bool must_be_shared = !(spaces & SPACE_BIT(SPACE_REGISTERS)) ||
+                          (side == ROWS && is_best_staged(sketch, value, product));
     bool large = tiling == &sketch->tiling && is_too_large_to_keep(tiling, value, product, side);
     bool renewed = is_renewed(tiling, value, factor);
     bool can_reside =

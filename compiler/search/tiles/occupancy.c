@@ -167,6 +167,10 @@ void count_resident_ctas(const Sketch *sketch, Tiling *tiling) {
         tiling->resident_ctas = count_resident_links(sketch, tiling);
         return;
     }
+    if (sketch->spread) {
+        tiling->resident_ctas = spread_resident_ctas(sketch, tiling);
+        return;
+    }
     /* A thread of a fold that makes a histogram holds keys, addresses and bins. */
     if (sketch->analysis.whole && fold >= 0 && sketch->program->stages.items[fold].mergeable)
         tiling->resident_ctas = greatest(ENOUGH_THREADS / 2 / threads, 1);

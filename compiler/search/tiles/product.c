@@ -87,6 +87,8 @@ static const char *objection(const Sketch *sketch, const Value *value,
         return "the tensor cores would wait for their loads";
     if (value->free & halo_axes(sketch->program))
         return "it is computed for a halo, whose size no instruction suits";
+    if (value->bound & sketch->spread)
+        return "its terms are spread over a cluster";
     if (sketch->short_rows)
         return "its rows are short and ragged";
     if (!atom_multiplies(sketch->target, FIRST_TENSOR_ATOM, contraction->type))

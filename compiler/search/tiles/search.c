@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { LARGEST_ROOM = 256, LARGEST_BATCH = 8, RUNNERS_UP = 4, SPARE_SHARED_BYTES = 2048 };
+enum { LARGEST_BATCH = 8, RUNNERS_UP = 4, SPARE_SHARED_BYTES = 2048 };
 
 typedef struct {
     Tiling tiling; /* its arrays are another trial's by now */
@@ -94,7 +94,7 @@ static IndexSet pairable_tasks(const Search *search) {
     const Sketch *sketch = search->sketch;
     const Tiling *tiling = &sketch->tiling;
     IndexSet tasks = 0;
-    if (!sketch->target->multicast || tiling->pipeline != PIPELINE_SPECIALIZED ||
+    if (!sketch->target->multicast || sketch->spread || tiling->pipeline != PIPELINE_SPECIALIZED ||
         sketch->options.copy.value == COPY_ASYNC || sketch->graph || looped_by_products(search) ||
         sketch->analysis.bounding || sketch->options.multicast.value == 1 ||
         sketch->options.sms.value == 1 || !schedule_is_round_robin(sketch))
@@ -171,6 +171,9 @@ static void try_sizes(Search *search) {
 
 static void try_depths(Search *search) {
     Tiling *tiling = &search->sketch->tiling;
+    settle_sizes(search->sketch, tiling);
+    if (spread_objection(search->sketch, tiling))
+        return;
     try_sizes(search);
     IndexSet summed = 0;
     for (size_t i = 0; i < search->products.count; i++)
@@ -225,6 +228,8 @@ static void list_candidate(Sketch *sketch, const Trial *trial) {
                 orientation_names[ORIENT_PLAIN + tiling->swapped], 1 << tiling->warp_bits,
                 pipeline_names[tiling->pipeline], waves_names[tiling->waves],
                 tiling->paired_task < 0 ? 1 : 2);
+    if (sketch->spread)
+        text_format(&id, " spread=true");
     FOR_EACH_INDEX (index, sketch->analysis.used)
         if (index_is_pinnable(sketch, index))
             text_format(&id, " tile.%s=%d", sketch->program->indices.items[index].name,
@@ -299,6 +304,8 @@ bool size_for_products(Sketch *sketch, int shared_budget) {
     /* Where producer warps cannot give their registers up, larger tiles fit without them. */
     if (!options->pipeline.value && !sketch->target->group_products && !sketch->graph)
         try_instructions(&search, PIPELINE_ASYNC);
+    if (!search.count && spread_objection(sketch, &sketch->tiling))
+        return refuse_spread(sketch, spread_objection(sketch, &sketch->tiling));
     if (!search.count)
         return refuse_atom(sketch);
     Trial chosen = choose_pipeline(&search);

@@ -9,6 +9,7 @@ enum {
     SHORTEST_OTHER = 128,  /* of a long axis that no product has */
     OTHER_ELEMENTS = 8192, /* of a tile with such an axis */
     NARROWEST_SIDE = 8,
+    WIDENED_SIZE = 32,
 };
 
 static double padded_extent(const Sketch *sketch, Tiling *tiling, int index, int size) {
@@ -61,6 +62,8 @@ static void spread(const Sketch *sketch, Tiling *tiling, IndexSet indices, int f
                             padded_extent(sketch, tiling, index, size) *
                             (halo_overhead(sketch, tiling, index, next) /
                              halo_overhead(sketch, tiling, index, size));
+            if ((sketch->widened & INDEX_BIT(index)) && size < WIDENED_SIZE)
+                growth = 0;
             if (growth < least_growth || (growth == least_growth && best != first)) {
                 least_growth = growth;
                 best = index;
@@ -150,6 +153,10 @@ static void size_depth(const Sketch *sketch, Tiling *tiling, const Value *value,
         depth = atom_depth(tiling->atom, contraction->type);
     if (sketch->analysis.single & INDEX_BIT(axis))
         return;
+    if (sketch->program->tasks & INDEX_BIT(axis)) {
+        tiling->sizes[axis] = round_up(tiling->sizes[axis], depth);
+        return;
+    }
     if (!value->transient && sketch->extents[axis] > 2 * LOOPED_SIZE &&
         is_summed_once(sketch, value, axis)) {
         tiling->sizes[axis] = LOOPED_SIZE;

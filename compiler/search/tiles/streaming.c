@@ -56,7 +56,8 @@ static double largest_tile(const Growth *growth, IndexSet with) {
 
 static bool try_size(Growth *growth, int index, int size, double budget) {
     int before = growth->tiling->sizes[index];
-    if (size <= before || growth->sketch->options.tile[index].value)
+    if (size <= before || growth->sketch->options.tile[index].value ||
+        (growth->sketch->spread & INDEX_BIT(index)))
         return false;
     growth->tiling->sizes[index] = size;
     if (largest_tile(growth, INDEX_BIT(index)) <= budget)
@@ -297,6 +298,10 @@ void size_for_streaming(const Sketch *sketch, Tiling *tiling) {
         grow(&growth, reused, REUSE, budget);
     make_resident(&growth, axes & contiguous);
     make_resident(&growth, axes);
+    FOR_EACH_INDEX (task, sketch->spread)
+        if (!sketch->options.tile[task].value)
+            tiling->sizes[task] =
+                greatest(spread_size(sketch, largest_tile(&growth, sketch->spread)), 1);
     /* The fewer the task tiles of a fold that may be split, the more parts each has to merge. The
      * narrower the links of a chain, the further each looks back at once. */
     int fold = first_fold(program);
@@ -344,4 +349,6 @@ void size_for_streaming(const Sketch *sketch, Tiling *tiling) {
     tiling->warp_bits = 0;
     while (tiling->warp_bits < most_bits && per_warp * (2 << tiling->warp_bits) <= largest)
         tiling->warp_bits++;
+    if (sketch->spread)
+        tiling->warp_bits = least(tiling->warp_bits, spread_warp_bits(sketch, largest));
 }

@@ -221,7 +221,7 @@ static bool choose_sizes(Sketch *sketch, int shared_budget) {
     settle_sizes(sketch, tiling);
     if (sketch->short_rows)
         size_for_short_rows(sketch);
-    else if (!size_for_blocks(sketch) && !size_for_windows(sketch, tiling))
+    else if (sketch->spread || (!size_for_blocks(sketch) && !size_for_windows(sketch, tiling)))
         size_for_streaming(sketch, tiling);
     return check_streaming_pins(sketch);
 }
@@ -250,6 +250,8 @@ bool choose_tiling(Sketch *sketch, int shared_budget) {
             return refuse_pins(sketch, tiling, worst);
         }
     }
+    if (spread_objection(sketch, tiling))
+        return refuse_spread(sketch, spread_objection(sketch, tiling));
     if (!sketch->options.warps.value && tiling->waves != WAVES_INTER)
         trim_warps(sketch, tiling);
     if (!tiling->on_tensor_cores)

@@ -10,6 +10,7 @@
 typedef struct Sketch Sketch;
 
 enum { MOST_RESIDENT = 16384 }; /* elements of one value, in a program without tensor cores */
+enum { LARGEST_ROOM = 256 };    /* for the tasks on one side of a product, and for a chunk */
 enum { REGISTERS_PER_SM = 65536 };
 
 bool has_tensor_products(const Sketch *sketch);
@@ -63,6 +64,23 @@ void settle_sizes(const Sketch *sketch, Tiling *tiling);
 bool index_is_pinnable(const Sketch *sketch, int index);
 /* A tile longer than this would be mostly padding. */
 int longest_useful(const Sketch *sketch, int index);
+
+/* clusters.c */
+
+/* The tiles along the sketch's spread task, or 1; and the SMs that such clusters can fill. */
+int spread_ctas(const Sketch *sketch, const Tiling *tiling);
+int usable_sms(const Sketch *sketch, const Tiling *tiling);
+/* Why those tiles make no cluster, or NULL. */
+const char *spread_objection(const Sketch *sketch, const Tiling *tiling);
+/* Returns false. */
+bool refuse_spread(const Sketch *sketch, const char *reason);
+/* Without tensor cores: the size along that task, if a tile has `beside` elements for each of its
+ * points; or 0 if no cluster has the registers. */
+int spread_size(const Sketch *sketch, double beside);
+/* The warps for a tile of so many elements, as a power of two. */
+int spread_warp_bits(const Sketch *sketch, double elements);
+/* Once the layouts are known: the CTAs whose tiles an SM's registers hold. */
+int spread_resident_ctas(const Sketch *sketch, const Tiling *tiling);
 
 /* halos.c */
 

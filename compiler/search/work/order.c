@@ -15,8 +15,8 @@ static bool some_load_lacks(const Sketch *sketch, int task, int other) {
 static void plan_bands(Sketch *sketch) {
     const Tiling *tiling = &sketch->tiling;
     Order *order = &sketch->order;
-    IndexSet tasks =
-        sketch->program->tasks & ~bounds_indices(sketch->program, sketch->program->tasks);
+    IndexSet tasks = sketch->program->tasks & ~sketch->spread &
+                     ~bounds_indices(sketch->program, sketch->program->tasks);
     FOR_EACH_INDEX (task, tasks)
         if (index_fixed_extent(sketch->program, task) >= 0 &&
             tiles_along(sketch, tiling, INDEX_BIT(task)) == 1)
@@ -77,7 +77,7 @@ void plan_order(Sketch *sketch) {
         if (value_slope(program, range->high, task, false).least >
             value_slope(program, range->low, task, false).most)
             order->reversed |= INDEX_BIT(task);
-    order->tickets = sketch->pipeline.producer_warps &&
+    order->tickets = sketch->pipeline.producer_warps && !sketch->spread &&
                      (order->reversed || (bounds_indices(program, program->tasks) &&
                                           bounds_indices(program, INDEX_BIT(chunk))));
     plan_bands(sketch);

@@ -54,6 +54,8 @@ static const char *obstacle_to_splitting(const Sketch *sketch, int fold) {
     const Program *program = sketch->program;
     if (sketch->chained)
         return "its chunks are the links of a chain";
+    if (sketch->spread)
+        return "a cluster shares each row";
     if (fold < 0 || !program->stages.items[fold].mergeable)
         return "the program has no fold with a reduce to cut";
     if (!fold_splits(&program->stages.items[fold]))
@@ -178,6 +180,7 @@ static void describe_kernel(Problem *problem, const Sketch *sketch) {
     int fold = first_fold(sketch->program);
     const PipelinedLoop *loop = find_loop(&sketch->pipeline, fold, NULL);
     double bytes = fmax(sketch->tiling.estimate.chunk_bytes, 1);
+    problem->sms = usable_sms(sketch, &sketch->tiling);
     problem->uncuttable = obstacle_to_splitting(sketch, fold);
     problem->unplannable = obstacle_to_planning(sketch);
     problem->tile = tile_cost(&sketch->tiling, problem->uncuttable ? 0 : part_bytes(sketch, fold));
@@ -330,7 +333,7 @@ bool plan_work(Sketch *sketch) {
     work->persistent = work->bins_bytes || sketch->chained || work->on_host ||
                        work->split_stage >= 0 || sketch->pipeline.buffers.count || memory_states ||
                        !task_tile_bound(sketch) || sketch->options.ctas_per_sm.value ||
-                       sketch->options.sms.value;
+                       sketch->options.sms.value || sketch->spread;
     find_hazards(sketch);
     return true;
 }

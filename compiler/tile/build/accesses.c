@@ -97,12 +97,28 @@ static TileOp *stage(Build *build, TileOp *tile, IndexSet indices, const Staging
                                .indices = indices, .convert.staging = staging});
 }
 
+/* The tile waits in registers, two narrow neighbours to a word, so that its stage is free at once.
+ */
+static TileOp *load_in_own_loop(Build *build, const Access *access) {
+    TileType type = {access->load->type, access->free, schedule_of_access(build, access)->layout};
+    TileOp *tile = tile_variable(&build->builder, type, NULL);
+    FOR_EACH_INDEX (index, type_bytes(type.type) == 2 ? type.indices : 0)
+        if (build->mapping->sizes[index] > 1 && !(layout_digit_mask(&type.layout, index) & 1))
+            tile->buffer.packed = INDEX_BIT(index);
+    int loops = loops_open(build, 0, access->load, false);
+    tile_write(&build->builder, tile, load_by_buffer(build, access));
+    loops_close(build, loops);
+    return tile_read(&build->builder, tile);
+}
+
 TileOp *build_load(Build *build, const Value *load) {
     const Access *access = access_of_load(&build->analysis, load);
     const AccessSchedule *schedule = schedule_of_access(build, access);
     bool is_table = access->entries && access->entries <= WARP_SIZE;
     if (schedule->staging && !is_table)
         return stage(build, load_for_staging(build, access), load->free, schedule->staging);
+    if (pipeline_of(build, -1, load))
+        return load_in_own_loop(build, access);
     if (is_in_buffer(build, access))
         return load_by_buffer(build, access);
 

@@ -71,9 +71,12 @@ TileOp *keep_in_first_thread(Build *build, const Value *value, TileOp *start) {
 TileOp *reduce_across_threads(Build *build, const Value *value, TileOp *partial) {
     return tile_emit(
         &build->builder,
-        &(TileOp){TILE_REDUCE, TILE_OPERANDS(partial), .type = value->type,
-                  .indices = partial->indices, .has_layout = true, .layout = partial->layout,
-                  .reduce = {value->op, .across = true, .threads = threads_along(build, value)}});
+        &(TileOp){
+            TILE_REDUCE, TILE_OPERANDS(partial), .type = value->type, .indices = partial->indices,
+            .has_layout = true, .layout = partial->layout,
+            .reduce = {value->op, .across = true,
+                       .clustered = value->bound & build->builder.kernel->frame.scheduler.spread,
+                       .threads = threads_along(build, value)}});
 }
 
 TileOp *build_reduction(Build *build, const Value *value) {

@@ -1,0 +1,63 @@
+"""What follows a product in its own nest: statistics of blocks, and loads through its ring."""
+
+import pytest
+from harness import edited, settings
+
+BATCH_NORM = """\
+dfc: 1
+name: follows
+inputs: {x: "bf16[M, K]", w: "bf16[256, K]"}
+outputs: {y: "f32[M, 256]"}
+assume: K % 8 == 0
+tasks: {n: 256}
+axes: {m: M, k: K}
+stages:
+  - map: |
+      h[m] = sum(k: x[m, k] * w[n, k]) + 100
+      y[m, n] = (h[m] - mean(m: h[m])) * rsqrt(var(m: h[m]))
+workload: {M: 32768, K: 4096}
+"""
+LINE = "(h[m] - mean(m: h[m])) * rsqrt(var(m: h[m]))"
+STATISTICS = {
+    "variance": edited(BATCH_NORM, ("m: M", "m: 3 .. M")),
+    "softmax": edited(BATCH_NORM, (LINE, "softmax(m: h[m])")),
+}
+
+
+@pytest.mark.parametrize("name", STATISTICS)
+def test_the_products_nest_takes_the_statistics(dfc, compiler, device, name):
+    program = dfc.write(STATISTICS[name])
+    compiler.skip_bodies()
+    compiler.compile(program, "-o", "out")
+    nests = compiler.artifact("out/follows.json")["nests"]["kernels"]
+    result, *parts = nests[0]["writes"]
+    assert parts
+    assert sum(result in nest["reads"] for nest in nests) == 1
+    dfc.check_call(program, {"M": 300, "K": 8}, device=device)
+
+
+RESIDUAL = """\
+dfc: 1
+name: follows
+inputs: {x: "bf16[M, K]", w: "bf16[N, K]", skip: "bf16[M, N]", gate: "bf16[M, N]"}
+outputs: {y: "bf16[M, N]"}
+assume: [K % 8 == 0, N % 8 == 0]
+tasks: {m: M, n: N}
+axes: {k: K}
+stages:
+  - map: |
+      y[m, n] = sum(k: x[m, k] * w[n, k]) * gate[m, n] + skip[m, n]
+workload: {M: 4096, N: 4096, K: 4096}
+"""
+
+
+@pytest.mark.parametrize(
+    "pins", [{}, {"orient": "swapped"}, {"multicast": 2}, {"policy": "capacity"}], ids=str
+)
+def test_a_residual_comes_through_the_ring(dfc, compiler, device, pins):
+    program, options = dfc.write(RESIDUAL), settings("--schedule", pins)
+    compiler.skip_bodies()
+    compiler.compile(program, *options, "-o", "out")
+    buffers = compiler.artifact("out/follows.json")["pipeline"]["buffers"]
+    assert {buffer["tensor"] for buffer in buffers} == {"x", "w", "skip", "gate"}
+    dfc.check_call(program, {"M": 140, "N": 264, "K": 200}, *options, device=device)
