@@ -344,7 +344,7 @@ void size_for_streaming(const Sketch *sketch, Tiling *tiling) {
     if (analysis->whole && !merges && largest >= MOST_RESIDENT / 2.0) {
         most_bits = MOST_WARP_BITS + 1;
         FOR_EACH_INDEX (axis, analysis->scanned & contiguous)
-            tiling->runs[axis] = greatest(tiling->runs[axis], SECTOR_BYTES / 4);
+            tiling->runs[axis] = SECTOR_BYTES / 4;
     }
     tiling->warp_bits = 0;
     while (tiling->warp_bits < most_bits && per_warp * (2 << tiling->warp_bits) <= largest)
