@@ -19,16 +19,13 @@ tasks:
   t: TOKENS
 axes:
   e: E
-  rival: E
+  k: K
   d: HIDDEN
 
 stages:
   - map: |
-      z[e] = max(logits[t, e], -inf)   # a NaN ranks last, so that the places stay distinct
-      place[e] = sum(rival: i32(z[rival] > z[e] or (z[rival] == z[e] and rival < e)))
-      p[e] = where(place[e] < K, exp(z[e] - max(rival: z[rival])), 0)
-      expert[t, place[e]] = e if place[e] < K
-      weight[t, place[e]] = p[e] / sum(rival: p[rival]) if place[e] < K
+      expert[t, k] = argtopk(e: logits[t, e], k)
+      weight[t, k] = softmax(k: topk(e: logits[t, e], k))
       y[t, d] = 0
 
 workload:

@@ -201,8 +201,12 @@ class Routed:
     tokens: int
 
     def program(self) -> Program:
-        name = {"layer": "graphs/moe_layer", "top-k": "route_top_k", "sort": "route_sort"}
-        return Example(name[self.part], workload={"TOKENS": self.tokens}).program()
+        path = {
+            "layer": "testdata/routing/moe_layer.yaml",
+            "top-k": "testdata/routing/route_top_k.yaml",
+            "sort": "examples/route_sort.yaml",
+        }
+        return Program(ROOT / path[self.part], {}, {"TOKENS": self.tokens})
 
 
 EXPERT_LAYERS = {

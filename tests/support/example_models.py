@@ -187,3 +187,14 @@ def uniform(seed, i):
 def dropout(x, rate, seed):
     kept = np.reshape([uniform(int(seed), i) >= rate for i in range(x.size)], x.shape)
     return {"y": kept * x * (1 + np.vectorize(math.erf)(x / math.sqrt(2))) / 2 / (1 - rate)}
+
+
+def sample(logits, temperature, top_k, top_p, seed):
+    tokens = []
+    for b, z in enumerate(logits):
+        order = np.argsort(-z)
+        w = np.exp((z - z.max()) / temperature[b]) * (z >= z[order[top_k[b] - 1]])
+        edge = z[order[np.argmax(np.cumsum(w[order]) >= top_p[b] * w.sum())]]
+        below = np.cumsum(w * (z >= edge))
+        tokens.append(np.argmax(below >= uniform(int(seed), b) * below[-1]))
+    return {"token": np.array(tokens)}

@@ -341,11 +341,12 @@ void size_for_streaming(const Sketch *sketch, Tiling *tiling) {
     int most_bits = MOST_WARP_BITS + (largest > MOST_RESIDENT / 2.0 && element_bytes > 1);
     /* A CTA that ranks a long row by itself is bound by its instructions, of which a scan takes
      * fewer with longer runs. */
-    if (analysis->whole && !merges && largest >= MOST_RESIDENT / 2.0) {
-        most_bits = MOST_WARP_BITS + 1;
-        FOR_EACH_INDEX (axis, analysis->scanned & contiguous)
-            tiling->runs[axis] = SECTOR_BYTES / 4;
-    }
+    bool ranks_alone = analysis->whole && !merges && largest >= MOST_RESIDENT / 2.0;
+    most_bits = ranks_alone ? MOST_WARP_BITS + 1 : most_bits;
+    /* A scan keeps all its elements at once, so a load at `t // n` must not lengthen its runs. */
+    int run = greatest(VECTOR_BYTES / element_bytes, SECTOR_BYTES / 4);
+    FOR_EACH_INDEX (axis, analysis->scanned & contiguous)
+        tiling->runs[axis] = ranks_alone ? run : least(tiling->runs[axis], run);
     tiling->warp_bits = 0;
     while (tiling->warp_bits < most_bits && per_warp * (2 << tiling->warp_bits) <= largest)
         tiling->warp_bits++;
