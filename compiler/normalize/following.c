@@ -19,18 +19,25 @@ static bool is_extreme_of(const Value *extreme, const Value *x, IndexSet axes) {
            extreme->bound == axes && extreme->operands[0] == x;
 }
 
-/* What is left of a sum's term without its weights, the factors that need no pass of their own. */
+int side_to_follow(const Program *program, const Value *value, IndexSet axes) {
+    if (value->op != OP_MULTIPLY && value->op != OP_DIVIDE)
+        return -1;
+    int side = value->op == OP_MULTIPLY && reduces_along(program, value->operands[1], axes);
+    return reduces_along(program, value->operands[!side], axes) ? -1 : side;
+}
+
+/* What is left of a sum's term without its rounding and its weights, the factors that need no pass
+ * of their own. */
 static const Value *unweighted(const Program *program, const Value *sum) {
-    const Value *value = sum->operands[0];
-    while (value->op == OP_MULTIPLY || value->op == OP_DIVIDE) {
-        int side =
-            value->op == OP_MULTIPLY && reduces_along(program, value->operands[1], sum->bound);
-        if (reduces_along(program, value->operands[!side], sum->bound))
-            break;
-        value = value->operands[side];
+    for (const Value *value = sum->operands[0];;) {
+        int side = side_to_follow(program, value, sum->bound);
+        if (side >= 0)
+            value = value->operands[side];
+        else if (value->op == OP_CAST && rounds_weight(value->operands[0]))
+            value = value->operands[0]->operands[0];
+        else
+            return value;
     }
-    bool is_rounded = value->op == OP_CAST && rounds_weight(value->operands[0]);
-    return is_rounded ? value->operands[0]->operands[0] : value;
 }
 
 /* The x - max(x) of sum(w * exp(c * (x - max(x)))), where c is the same for all terms. */

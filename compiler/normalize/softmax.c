@@ -2,7 +2,8 @@
  *
  *     sum(j: bf16(e[j] / sum(j: e[j])) * v[j])   becomes   sum(j: bf16(e[j]) * v[j]) / sum(j: e[j])
  *
- * The weights e are at most 1, so no cast of them overflows. */
+ * The weights e are at most 1, so no cast of them overflows. A bf16 also holds them times a scale.
+ */
 #include "compiler/normalize/normalize.h"
 
 #include "ir/index/approximation.h"
@@ -10,14 +11,21 @@
 #include <math.h>
 
 /* A factor without its division by `total`, a sum of weights; or NULL. */
-static const Value *undivided(Program *program, const Value *value, const Value **total) {
+static const Value *undivided(Program *program, const Value *value, IndexSet axes,
+                              const Value **total) {
     *total = normalising_total(value);
     if (*total)
         return (*total)->operands[0];
+    int side = side_to_follow(program, value, axes);
+    if (side >= 0) {
+        const Value *factors[] = {value->operands[0], value->operands[1]};
+        factors[side] = undivided(program, factors[side], axes, total);
+        return factors[side] ? value_binary(program, value->op, factors[0], factors[1]) : NULL;
+    }
     if (value->op != OP_CAST || !rounds_weight(value->operands[0]))
         return NULL;
     const Value *narrow = value->operands[0];
-    const Value *weight = undivided(program, narrow->operands[0], total);
+    const Value *weight = undivided(program, narrow->operands[0], axes, total);
     return weight ? value_cast(program, value->type, value_cast(program, narrow->type, weight))
                   : NULL;
 }
@@ -30,7 +38,7 @@ static const Value *divide_after_sum(Program *program, const Value *value, const
     for (int side = 0; side < 2; side++) {
         const Value *factors[] = {value->operands[0]->operands[0], value->operands[0]->operands[1]};
         const Value *total;
-        factors[side] = undivided(program, factors[side], &total);
+        factors[side] = undivided(program, factors[side], value->bound, &total);
         if (!factors[side] || total->bound != value->bound)
             continue;
         const Value *sum = value_reduce(program, OP_SUM, value->bound,

@@ -128,9 +128,22 @@ const Value *normalising_total(const Value *value) {
     return NULL;
 }
 
+/* Whether it is a weight or a normalised one, times or over at most `most_scales` other values. */
+static bool scales_weight(const Value *value, int most_scales) {
+    if (is_weight(value) || normalising_total(value))
+        return true;
+    int sides = value->op == OP_MULTIPLY ? 2 : value->op == OP_DIVIDE;
+    for (int side = 0; side < sides && most_scales > 0; side++)
+        if (scales_weight(value->operands[side], most_scales - 1))
+            return true;
+    return false;
+}
+
+/* A scaled weight could leave the range of an f16 under another maximum, or without its total. */
 bool rounds_weight(const Value *value) {
+    enum { MOST_SCALES = 3 };
     return value->op == OP_CAST && (value->type == TYPE_F16 || value->type == TYPE_BF16) &&
-           (is_weight(value->operands[0]) || normalising_total(value->operands[0]));
+           scales_weight(value->operands[0], value->type == TYPE_BF16 ? MOST_SCALES : 0);
 }
 
 /* A factor of a fold's state is applied once for each chunk, so its errors would pile up. A weight

@@ -22,8 +22,8 @@ bool sums_weights(const Value *sum);
 const bool *find_rough_values(const Program *program, Arena *arena);
 /* The sum of weights, if `value` is one of them divided by it, or by 1 where it is 0; else NULL. */
 const Value *normalising_total(const Value *value);
-/* Whether it casts a weight, so divided or not, to 16 bits. A kernel may round the weight at
- * another scale, and correct that after the sum. */
+/* Whether it casts a weight, so divided or not, to 16 bits, or a multiple of one to bf16. A kernel
+ * may round the weight at another scale, and correct that after the sum. */
 bool rounds_weight(const Value *value);
 
 #endif

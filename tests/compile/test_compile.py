@@ -6,7 +6,7 @@ import os
 
 import pytest
 from compiling import SCALE
-from harness import DFC, EXAMPLES, FOLDS, SHIPPED_EXAMPLES
+from harness import DFC, FOLDS, SHIPPED_EXAMPLES
 
 LISTINGS = {"schedule": "schedule", "index": "index", "tile": "tile"}
 LISTINGS |= {"thread": "thread", "llvm": "ll", "ptx": "ptx"}

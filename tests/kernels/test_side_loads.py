@@ -4,10 +4,10 @@ them all ahead, and the result is right."""
 import json
 
 import pytest
-from harness import FOLDS, edited, settings
+from harness import EXAMPLES, edited, settings
 from schedules import pins
 
-DECODE = (FOLDS / "gqa_decode.yaml").read_text()
+DECODE = (EXAMPLES / "gqa_decode.yaml").read_text()
 CALL = ["-DHKV=4", "-DD=64", *settings("--arg", {"B": 3, "length": [150, 0, 33]})]
 
 

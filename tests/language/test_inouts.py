@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import FOLDS, FEATURES, edited, settings
+from harness import FEATURES, FOLDS, edited, settings
 from schedules import pins
 
 CACHES = "  k: ELEM[PAGES, PAGE, HKV, D]\n  v: ELEM[PAGES, PAGE, HKV, D]\n"
