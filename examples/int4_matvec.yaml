@@ -21,7 +21,7 @@ axes:
 
 stages:
   - map: |
-      level[k] = ((packed[n, k // 2] >> (k % 2 * 4)) & 15) - 8
+      level[k] = unpack(u4, packed[n, 0], k) - 8
       y[n] = sum(k: level[k] * scale[n, k // GROUP] * x[k])
 
 workload:

@@ -236,6 +236,7 @@ void analyze(Analysis *analysis, Program *program) {
     compare_accesses(analysis, program);
     orient_halos(analysis, program);
     find_interleaving(analysis, program);
+    find_records(analysis, program);
     find_accumulations(analysis, program);
     find_owners(analysis, program);
     find_single_tasks(analysis, program);

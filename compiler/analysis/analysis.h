@@ -117,6 +117,9 @@ typedef struct Access {
     /* A load that is `container` with its `container_axis` cut short, to this one's `axis`. */
     const Value *container;
     int axis, container_axis;
+    /* A load in a fold that reads a field of a record: the first load of those that read the same.
+     */
+    const Value *record;
     /* The next in a ring of loads, or of stores, that lie within a vector of each other; or NULL.
      */
     const struct Access *interleaved;
@@ -187,6 +190,7 @@ int state_accumulating(const Analysis *analysis, const Program *program, const V
 void add_access(Analysis *analysis, const Program *program, Access access);
 void compare_accesses(Analysis *analysis, Program *program);
 void find_interleaving(Analysis *analysis, const Program *program);
+void find_records(Analysis *analysis, const Program *program);
 /* The first comes before the accesses are compared, and the second after. */
 void find_halos(Analysis *analysis, const Program *program);
 void orient_halos(Analysis *analysis, const Program *program);
@@ -205,6 +209,9 @@ double shift_between(const Value *load, const Value *other, int dimension);
 int access_repeats(const Access *access, int index, int size);
 /* The distinct elements of a tile. */
 double access_elements(const Access *access, const int *sizes);
+/* For a load with a `record`: the elements of one; and the steps along `chunk` that it serves. */
+int record_length(const Program *program, const Access *access);
+int record_steps(const Program *program, const Access *access, int *chunk);
 /* Whether the access's tensor ends where the range of `index` does, and holds zeros beyond. */
 bool access_ends_with(const Program *program, const Access *access, int index);
 /* The indices along which a tile of these sizes only shifts rows that it has anyway. */

@@ -224,6 +224,29 @@ static void count_access(Counter *counter, const Access *access, const Value *us
         add_effort_in(counter, fold, indices, effort);
 }
 
+/* A ring takes each record once, whichever fields are read. */
+static void count_record(Counter *counter, const Access *access) {
+    const Program *program = counter->program;
+    const int *sizes = counter->tiling->sizes;
+    int chunk, steps = record_steps(program, access, &chunk);
+    IndexSet rows = 0;
+    for (int d = 0; d < access->load->operand_count - 2; d++)
+        rows |= access->subscripts[d]->free;
+    double run = fmax((double)sizes[chunk] / steps, 1) * record_length(program, access) *
+                 type_bytes(access->load->type);
+    double bytes = tile_elements(rows, sizes) * run;
+    IndexSet sharing = program->tasks & ~(rows | tasks_placing(program, rows));
+    double readers = kernel_tiles(counter->kernel, sharing) * fmax((double)steps / sizes[chunk], 1);
+    count_stage(counter, access->load, bytes);
+    add_effort(
+        counter, access->load, rows,
+        (Effort){.bytes = bytes,
+                 .buffered_bytes = bytes,
+                 .memory_bytes = bytes / readers * (1 + counter->model->run_overhead_bytes / run),
+                 .requests = bytes / fmin(run, SWIZZLE_LINE),
+                 .shared = shared_cycles(counter, bytes / 2)});
+}
+
 /* A scattered store holds an address for each subscript that it loads. */
 static void count_store(Counter *counter, const Access *access, const Layout *layout) {
     IndexSet scattered = 0;
@@ -256,6 +279,14 @@ static double widening_instructions(const Value *factor) {
     return widens_by_steps(factor) ? 5 : 3;
 }
 
+/* Levels are scaled two at a time, by instructions that go through the tensor cores' pipe. */
+static double scaling_cycles(const Counter *counter, const Value *factor, double words) {
+    enum { INSTRUCTIONS = 2, CYCLES = 2 };
+    bool is_scaled = factor->op == OP_CAST && type_bytes(factor->type) == 2 &&
+                     factor->operands[0]->op != OP_CAST && !factor_load(factor);
+    return is_scaled ? issue_cycles(counter, words * INSTRUCTIONS * CYCLES) : 0;
+}
+
 static void count_operand(Counter *counter, const Value *value, const Product *product, int side,
                           double products) {
     const Operand *operand = &product->operands[side];
@@ -285,6 +316,7 @@ static void count_operand(Counter *counter, const Value *value, const Product *p
             issue_cycles(counter, words * (factor->op == OP_LOAD
                                                ? 0.25
                                                : fmax(3 * reads, widening_instructions(factor))));
+        reading.tensor = scaling_cycles(counter, factor, words);
         /* Vectors of two rows must be interleaved for the instruction. */
         if (side == ROWS && factor->op == OP_LOAD && operand->layout.bits[0].weight * bytes > 4)
             reading.issue += issue_cycles(counter, words);
@@ -520,6 +552,14 @@ static void count_elementwise(Counter *counter, const Value *value) {
     double elements = tiling->anchored[value->id]
                           ? elements_of(counter, &tiling->natural[value->id], value->free)
                           : tile_elements(value->free, tiling->sizes) / tiling_threads(tiling);
+    /* Neighbours in a thread that share a loaded element convert it once. */
+    const Value *source = value;
+    while (source->op == OP_CAST || source->op == OP_BITCAST)
+        source = source->operands[0];
+    if (source->op == OP_LOAD && tiling->on_tensor_cores)
+        elements *= fmax(access_elements(access_of_load(counter->analysis, source), tiling->sizes) /
+                             tile_elements(source->free, tiling->sizes),
+                         1.0 / 8);
     /* The special function unit takes eight cycles for a warp, beside the others' work. */
     double instructions = value->op == OP_SHIFTED_EXP                        ? 5.5
                           : is_long_function(value)                          ? 16
@@ -583,6 +623,9 @@ Efforts count_efforts(const TiledKernel *kernel) {
             count_product(&counter, value, product);
         } else if (value->op == OP_LOAD && access_of_load(analysis, value)->entries) {
             count_lookup(&counter, access_of_load(analysis, value));
+        } else if (kernel->values[value->id].in_record) {
+            if (access_of_load(analysis, value)->record == value)
+                count_record(&counter, access_of_load(analysis, value));
         } else if (value->op == OP_LOAD) {
             const Value *loop = kernel->values[value->id].loop;
             count_access(&counter, access_of_load(analysis, value), loop ? loop : value,

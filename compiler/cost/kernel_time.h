@@ -7,7 +7,7 @@
 /* One loop nest, with what is decided after its tiles. */
 typedef struct {
     TiledKernel tiled;
-    const bool *buffered; /* by access: whether the pipeline does copy it */
+    const bool *buffered; /* by access: whether the pipeline does fetch it ahead */
     bool lacks_pipeline;  /* some product loops over many tiles without a pipeline */
     int split_fold;       /* the program's stage whose chunks are split among CTAs, or -1 */
     Chain chain;

@@ -23,6 +23,7 @@ typedef struct {
     const Value *loop; /* the product whose loop copies this load; or NULL if a fold does */
     int other_loops;   /* of other products, which copy it again */
     const SharedShifts *shifts; /* of the buffer that this load is copied to; or NULL */
+    bool in_record;             /* a load that a ring brings as a field of its Access.record */
 } ValuePlan;
 
 typedef struct {

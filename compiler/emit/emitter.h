@@ -52,6 +52,7 @@ typedef struct {
     IndexSet packed; /* as in TileBuffer; the variables are then words */
     Reg *variables;
     int count;
+    Digit repeat; /* as in TileBuffer */
 } Carried;
 
 /* The registers that hold an operation's result. */

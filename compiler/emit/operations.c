@@ -62,6 +62,7 @@ static void emit_alloc(Emitter *emitter, const TileOp *op) {
     Tile initial = tile_for_variable(emitter, op, op->operands.items[0]);
     result_of(emitter, op)->carried =
         carried_create(emitter, op->type, op->buffer.packed, &initial);
+    result_of(emitter, op)->carried.repeat = op->buffer.repeat;
 }
 
 static Tile emit_read_op(Emitter *emitter, const TileOp *op) {

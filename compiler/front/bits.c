@@ -69,7 +69,8 @@ static const Value *cut_from_element(Program *program, Type type, const Value *f
                                      const Value *number) {
     int bits = type_bits(type), element_bits = type_bits(first->type), count = element_bits / bits;
     const Value *element = first;
-    if (!always_within(program, number, count)) {
+    ValueRange range = value_range(program, number);
+    if (range.low < 0 || range.high >= count) {
         element =
             load_after(program, first, with_constant(program, OP_FLOOR_DIVIDE, number, count));
         number = with_constant(program, OP_MODULO, number, count);

@@ -38,7 +38,7 @@ static Reg widen(Builder *builder, Type type, Reg element) {
     if (type == TYPE_F4E2M1)
         return float4_widen(builder, element);
     if (type == TYPE_F8E8M0)
-        return widen(builder, TYPE_BF16, power_to_bf16(builder, element));
+        return power_widen(builder, element);
     Field field = field_of(builder, element, type_bytes(type));
     if (type == TYPE_F16)
         return widen_one_of_pair(builder, type, field.word, field.offset / 2);

@@ -104,21 +104,38 @@ static Reg carry_pair(Builder *builder, Type type, Reg low, Reg high) {
     if (!bits.word || other.bits.width != bits.width || other.bits.is_signed != bits.is_signed ||
         other.offset != level.offset || !is_small(facts_of_level(level)))
         return 0;
-    int carrier = type == TYPE_F16 ? 1 << 10 : 1 << 7;
-    int64_t mask = (((int64_t)1 << bits.width) - 1) * BOTH_HALVES;
+    Bits pair = side_by_side(builder, bits, other.bits, type_fraction_bits(type));
+    Reg word = pair.word;
+    int carrier = 1 << (type_fraction_bits(type) - pair.bit);
+    int64_t mask = ((((int64_t)1 << bits.width) - 1) << pair.bit) * BOTH_HALVES;
     int64_t carriers = (int64_t)type_encode(type, (Number){.real = (float)carrier}) * BOTH_HALVES;
-    Reg word = side_by_side(builder, bits, other.bits);
     Reg removed = constant_pair(builder, type, (float)(facts_of_level(level).low - carrier));
     if (1 << bits.width <= carrier && removed)
-        return fma_pair(builder, type,
-                        carry(builder, word, mask, carriers | sign_bit(bits) * BOTH_HALVES),
-                        constant_pair(builder, type, 1), removed);
-    if (1 << bits.width != 2 * carrier || facts_of_level(level).low != -carrier)
+        return fma_pair(
+            builder, type,
+            carry(builder, word, mask, carriers | (sign_bit(bits) << pair.bit) * BOTH_HALVES),
+            constant_pair(builder, type, 1), removed);
+    if (pair.bit || 1 << bits.width != 2 * carrier || facts_of_level(level).low != -carrier)
         return emit_narrow_pair(builder, type, low, high);
     /* The one bit too many lands in the exponent of a second carrier, and doubles it. */
     int64_t top = (int64_t)carrier * BOTH_HALVES;
     return fma_pair(builder, type, carry(builder, word, top, carriers | (bits.is_signed ? 0 : top)),
                     constant_pair(builder, type, -1), carry(builder, word, mask - top, carriers));
+}
+
+/* `added` less `subtracted`, a zero point that many levels share. It goes with their carrier where
+ * the two have an exact sum, which saves each pair an instruction. */
+static Reg subtract_zero_point(Builder *builder, Type type, Reg added, Reg subtracted, Facts zero) {
+    const Instruction *uncarried = reg_made_by(builder, added, T_FMA_PAIR);
+    Reg minus_one = constant_pair(builder, type, -1);
+    int64_t removed;
+    if (!uncarried || !reg_is_constant(builder, uncarried->operands[2], &removed) ||
+        fabsf(type_decode(type, (uint64_t)removed).real) + (float)llabs(zero.low) +
+                (float)llabs(zero.high) >
+            ldexpf(2, type_fraction_bits(type)))
+        return fma_pair(builder, type, subtracted, minus_one, added);
+    return fma_pair(builder, type, uncarried->operands[0], uncarried->operands[1],
+                    fma_pair(builder, type, subtracted, minus_one, uncarried->operands[2]));
 }
 
 Reg pair_of_levels(Builder *builder, Type type, Reg low, Reg high) {
@@ -134,14 +151,15 @@ Reg pair_of_levels(Builder *builder, Type type, Reg low, Reg high) {
     Facts first = facts_of_level(level_of(builder, a->operands[0]));
     Facts second = facts_of_level(level_of(builder, a->operands[1]));
     return is_small((Facts){first.low - second.high, first.high - second.low, 1})
-               ? fma_pair(builder, type, subtracted, constant_pair(builder, type, -1), added)
+               ? subtract_zero_point(builder, type, added, subtracted, second)
                : 0;
 }
 
-/* Both 16-bit types hold every f8e4m3. */
-static bool is_widened_float8(const Builder *builder, Reg real) {
+/* Both 16-bit types hold every f8e4m3, and a bf16 every f8e8m0. */
+static bool is_widened_float8(Builder *builder, Type type, Reg real) {
     const Instruction *widening = reg_made_by(builder, real, T_WIDEN_PAIR);
-    return widening && widening->element == TYPE_F8E4M3;
+    return widening ? widening->element == TYPE_F8E4M3
+                    : type == TYPE_BF16 && is_widened_power(builder, real);
 }
 
 /* Of two f32 that were `type` before, or one number that it holds. */
@@ -149,8 +167,15 @@ static Reg narrow_again(Builder *builder, Type type, Reg low, Reg high) {
     int64_t bits;
     if (low == high && reg_is_constant(builder, low, &bits))
         return constant_pair(builder, type, real_of_bits(bits));
-    if (low == high && is_widened_float8(builder, low))
+    if (low == high && is_widened_float8(builder, type, low))
         return emit_narrow_pair(builder, type, low, high);
+    const Instruction *negated[] = {reg_made_by(builder, low, T_NEGATE),
+                                    reg_made_by(builder, high, T_NEGATE)};
+    if (negated[0] && negated[1])
+        return fma_pair(
+            builder, type,
+            narrow_again(builder, type, negated[0]->operands[0], negated[1]->operands[0]),
+            constant_pair(builder, type, -1), constant_pair(builder, type, -0.0F));
     Field fields[] = {widened_from(builder, type, low), widened_from(builder, type, high)};
     if (!fields[0].word || !fields[1].word)
         return 0;

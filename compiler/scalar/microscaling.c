@@ -85,14 +85,22 @@ Reg float4_encode(Builder *builder, Reg real) {
                      emit_select(builder, is_nan, code, emit_or(builder, code, sign)));
 }
 
-/* The least power and NaN are the two that need the fraction's highest bit. */
-Reg power_to_bf16(Builder *builder, Reg exponent) {
-    int fraction_bits = type_fraction_bits(TYPE_BF16);
-    Reg middle =
-        with_integer(builder, T_AND, with_integer(builder, T_ADD, exponent, 1), POWER_NAN - 1);
-    Reg bits = with_integer(builder, T_SHIFT_LEFT, exponent, fraction_bits);
-    return emit_select(builder, with_integer(builder, T_EQUAL, middle, 0),
-                       with_integer(builder, T_OR, bits, 1 << (fraction_bits - 1)), bits);
+/* The least power is a subnormal number. The bits 255 give an infinity, which times 0 is NaN. */
+Reg power_widen(Builder *builder, Reg exponent) {
+    Reg bits = with_integer(builder, T_SHIFT_LEFT, exponent, F32_FRACTION_BITS);
+    Reg real = as_real(builder, with_integer(builder, T_MAX, bits, 1 << (F32_FRACTION_BITS - 1)));
+    return emit_fma(builder, real, emit_f32(builder, 0), real);
+}
+
+bool is_widened_power(Builder *builder, Reg real) {
+    const Instruction *made = reg_made_by(builder, real, T_FMA);
+    static const Opcode steps[] = {T_BITCAST, T_MAX, T_SHIFT_LEFT};
+    Reg exponent = made ? made->operands[2] : 0;
+    for (size_t i = 0; exponent && i < COUNT_OF(steps); i++) {
+        made = reg_made_by(builder, exponent, steps[i]);
+        exponent = made ? made->operands[0] : 0;
+    }
+    return exponent && power_widen(builder, exponent) == real;
 }
 
 Reg power_encode(Builder *builder, Reg real) {

@@ -90,9 +90,10 @@ typedef struct {
 
 /* Any i32 is at least all the bits of itself. */
 Bits bits_of(Builder *builder, Reg integer);
-/* A word with one run at the start of each half, and anything between. */
-Reg side_by_side(Builder *builder, Bits low, Bits high);
-/* The same for runs of four bits, with zeros between. */
+/* A word with one run in each half, and anything around them. They are at the start of their
+ * halves, or end within `room` bits of it. */
+Bits side_by_side(Builder *builder, Bits low, Bits high, int room);
+/* A word with a run of four bits at the start of each half, and zeros around them. */
 Reg nibbles_apart(Builder *builder, Bits low, Bits high);
 /* The element of a 4-bit type that the lowest bits of an i32 are. */
 Reg nibble_as(Builder *builder, Type type, Reg word);
@@ -118,8 +119,9 @@ Reg float4_widen(Builder *builder, Reg nibble);
 /* Two f32 that were made so, as a pair; 0 for any others. */
 Reg pair_of_float4(Builder *builder, Type type, Reg low, Reg high);
 Reg float4_encode(Builder *builder, Reg real);
-/* From an f8e8m0 to the bits of a bf16, which holds them all; and from an f32 to one. */
-Reg power_to_bf16(Builder *builder, Reg exponent);
+/* From an f8e8m0 to an f32, whether an f32 was made so, and back. */
+Reg power_widen(Builder *builder, Reg exponent);
+bool is_widened_power(Builder *builder, Reg real);
 Reg power_encode(Builder *builder, Reg real);
 
 /* float8.c: for targets that have no instruction for it. */

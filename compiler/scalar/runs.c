@@ -50,16 +50,27 @@ Reg scalar_low_bits(Builder *builder, Reg integer, int width) {
                                : integer;
 }
 
-Reg side_by_side(Builder *builder, Bits low, Bits high) {
-    int further = low.bit + HALF_BITS - high.bit;
+Bits side_by_side(Builder *builder, Bits low, Bits high, int room) {
+    int further = low.bit + HALF_BITS - high.bit, bit = low.bit % 8;
     Bits all = bits_of(builder, low.word);
-    if (low.word == high.word && !further)
-        return with_integer(builder, T_SHIFT_RIGHT, low.word, low.bit);
-    if (low.word == high.word && !low.bit && !all.is_signed && all.width <= further)
-        return with_integer(builder, T_MULTIPLY, low.word, 1 + (1 << further));
-    return emit_permute(builder, with_integer(builder, T_SHIFT_RIGHT, low.word, low.bit % 8),
-                        with_integer(builder, T_SHIFT_RIGHT, high.word, high.bit % 8),
-                        low.bit / 8 | (WORD_BYTES + high.bit / 8) << 8);
+    bool in_bytes = bit == high.bit % 8 && bit + low.width <= 8;
+    Reg word;
+    if (low.word == high.word && !further) {
+        bit = bit + low.width <= room ? bit : 0;
+        word = with_integer(builder, T_SHIFT_RIGHT, low.word, low.bit - bit);
+    } else if (low.word == high.word && !low.bit && !all.is_signed && all.width <= further) {
+        word = with_integer(builder, T_MULTIPLY, low.word, 1 + (1 << further));
+    } else {
+        /* Runs at the same place in their bytes share this instruction with the others there. */
+        bit = in_bytes ? bit : 0;
+        word =
+            emit_permute(builder, with_integer(builder, T_SHIFT_RIGHT, low.word, low.bit % 8 - bit),
+                         with_integer(builder, T_SHIFT_RIGHT, high.word, high.bit % 8 - bit),
+                         low.bit / 8 | (WORD_BYTES + high.bit / 8) << 8);
+    }
+    return bit + low.width <= room ? (Bits){word, bit, low.width, low.is_signed}
+                                   : (Bits){with_integer(builder, T_SHIFT_RIGHT, word, bit), 0,
+                                            low.width, low.is_signed};
 }
 
 /* A byte whose sign is spread is zero here, so once the nibbles of a word are bytes, one
@@ -68,7 +79,7 @@ Reg nibbles_apart(Builder *builder, Bits low, Bits high) {
     enum { LOW_NIBBLES = 0x0f0f0f0f, SPREAD_SIGNS = 0x8080 };
     if ((low.bit | high.bit) % NIBBLE_BITS ||
         (low.word == high.word && low.bit + HALF_BITS == high.bit))
-        return with_integer(builder, T_AND, side_by_side(builder, low, high),
+        return with_integer(builder, T_AND, side_by_side(builder, low, high, 0).word,
                             (int64_t)0xf * BOTH_HALVES);
     Reg bytes[2];
     for (int i = 0; i < 2; i++) {

@@ -1,4 +1,5 @@
 /* Describes a sketch to the cost model. */
+#include "compiler/search/freeze.h"
 #include "compiler/search/scheduler/selection.h"
 #include "compiler/search/stages/graph.h"
 
@@ -48,6 +49,12 @@ static const ValuePlan *plan_values(const Sketch *sketch) {
             plan_factors(sketch, value, plans);
         else if (value->op == OP_LOAD && is_worth_copying(sketch, tiling, value))
             plan->role = ROLE_PIPELINED;
+    }
+    for (size_t i = 0; i < analysis->accesses.count; i++) {
+        const Access *access = &analysis->accesses.items[i];
+        if (copies_records(sketch, tiling, access) &&
+            plans[access->record->id].role == ROLE_PIPELINED)
+            plans[access->load->id].in_record = true;
     }
     return plans;
 }
@@ -108,8 +115,13 @@ static PlannedNest describe_nest(const Sketch *sketch) {
                         .chain = sketch->work.chain,
                         .bins_bytes = sketch->work.bins_bytes,
                         .plan_us = selected->cost_us - selected->imbalance_us};
-    for (size_t i = 0; i < analysis->accesses.count; i++)
-        buffered[i] = sketch->pipeline.sources[i].buffer >= 0;
+    for (size_t i = 0; i < analysis->accesses.count; i++) {
+        /* Scales that many elements share are few enough to wait in registers. */
+        const Source *source = &sketch->pipeline.sources[i];
+        buffered[i] = source->buffer >= 0 ||
+                      (source->repeat.weight >= FEWEST_LEVELS &&
+                       can_load_ahead(sketch, &sketch->tiling, analysis->accesses.items[i].load));
+    }
     for (size_t i = 0; i < analysis->live.count; i++)
         nest.lacks_pipeline |= lacks_pipeline(sketch, analysis->live.items[i]);
     return nest;

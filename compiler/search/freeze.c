@@ -59,6 +59,8 @@ static Mirror freeze_buffer(const Sketch *sketch, const Buffer *buffer) {
     mirror.streamed = buffer->streamed;
     mirror.multicast = buffer->multicast;
     mirror.zero_filled = buffer->zero_filled;
+    if (buffer->holds_records)
+        mirror.subscripts[buffer->load->operand_count - 1] = record_box_start(sketch, access);
     if (buffer->atom == ATOM_TMA)
         return mirror;
 

@@ -10,6 +10,9 @@ const KernelSchedule *freeze_schedule(const Sketch *sketch);
 /* mapping.c. `tiling` is the sketch's own, or that of a slice of its merge, which has no buffers.
  */
 Mapping freeze_mapping(const Sketch *sketch, const Tiling *tiling);
+/* Whether the load is in a fold with `step: 1`, in a chain, or in a pipelined one whose rings
+ * cannot take it, and what it reads later is known now. */
+bool can_load_ahead(const Sketch *sketch, const Tiling *tiling, const Value *load);
 Fit product_fit(const Product *product);
 
 /* Evaluates the sketch's expressions as its kernel will. `divisors` is as for sandbox_create. */

@@ -70,16 +70,24 @@ static ValueSchedule freeze_value(const Sketch *sketch, const Tiling *tiling, co
     return frozen;
 }
 
-/* Whether it is in a fold with `step: 1` or in a chain, and what it reads in later steps is known
- * now. */
-static bool can_load_ahead(const Sketch *sketch, const Value *load) {
+/* Whether each chunk of a pipelined fold would wait for it, since no ring can take it. */
+static bool is_left_behind(const Sketch *sketch, const Tiling *tiling, const Value *load) {
+    const Traits *traits = &sketch->analysis.traits[load->id];
+    const PipelinedLoop *loop = find_loop(&sketch->pipeline, traits->fold, NULL);
+    return tiling == &sketch->tiling && loop && loop->overlap == OVERLAP_NONE &&
+           sketch->pipeline.sources[traits->access].remedy;
+}
+
+bool can_load_ahead(const Sketch *sketch, const Tiling *tiling, const Value *load) {
     const Program *program = sketch->program;
     int fold = sketch->analysis.traits[load->id].fold;
-    bool leads = sketch->work.chain.lead && fold == first_fold(program);
-    if (fold < 0 || !(program->stages.items[fold].stepped || leads) ||
-        !(load->free & fold_chunks(&program->stages.items[fold])) ||
-        sketch->tiling.on_tensor_cores || sketch->graph ||
-        program->tensors.items[load->ref].role != ROLE_INPUT)
+    if (fold < 0 || !(load->free & fold_chunks(&program->stages.items[fold])) ||
+        program->tensors.items[load->ref].role != ROLE_INPUT || is_passed(sketch, load->ref))
+        return false;
+    bool walks = program->stages.items[fold].stepped ||
+                 (sketch->work.chain.lead && fold == first_fold(program));
+    if (sketch->tiling.on_tensor_cores ? !is_left_behind(sketch, tiling, load)
+                                       : !walks || sketch->graph)
         return false;
     for (int d = 0; d < load->operand_count; d++) {
         const Traits *traits = &sketch->analysis.traits[load->operands[d]->id];
@@ -115,12 +123,18 @@ Mapping freeze_mapping(const Sketch *sketch, const Tiling *tiling) {
         const Access *access = &analysis->accesses.items[i];
         OutletKind outlet = has_buffers ? pipeline->outlets[i].kind : OUTLET_DIRECT;
         AccessSchedule *frozen = &mapping.accesses[i];
-        *frozen = (AccessSchedule){access->tensor,
-                                   .buffer = outlet == OUTLET_TENSOR ? buffers++
-                                             : has_buffers           ? pipeline->sources[i].buffer
-                                                                     : -1,
-                                   .ahead = access->load && can_load_ahead(sketch, access->load),
-                                   .tested_bytes = tested_bytes(sketch, access)};
+        *frozen =
+            (AccessSchedule){access->tensor,
+                             .buffer = outlet == OUTLET_TENSOR ? buffers++
+                                       : has_buffers           ? pipeline->sources[i].buffer
+                                                               : -1,
+                             .ahead = access->load && can_load_ahead(sketch, tiling, access->load),
+                             .tested_bytes = tested_bytes(sketch, access)};
+        if (access->load && frozen->buffer >= 0 &&
+            pipeline->buffers.items[frozen->buffer].holds_records)
+            frozen->position = record_position(sketch, access);
+        if (frozen->ahead && tiling->on_tensor_cores)
+            frozen->repeat = pipeline->sources[i].repeat;
         if (access->store)
             frozen->layout = layout_for(sketch, tiling,
                                         outlet == OUTLET_REARRANGED ? NULL : access->store->value,

@@ -158,6 +158,30 @@ static void wait_or_free_once(const Loop *loop, RingSet rings, Event event) {
     tile_close(loop->builder, branch);
 }
 
+static void note_pinned_load(TileOp *op, void *found) {
+    *(bool *)found |= op->opcode == TILE_LOAD && op->access.pinned;
+}
+
+/* Appends the loads for the next round, which `ahead` put first, and returns the rest of `body`.
+ * Behind the wait for a stage, ptxas would move them down to the fence that frees it, which then
+ * waits for them. Only the branch that zeroes a stage's edges has come before them since. */
+static TileBlock append_loads_ahead(TileBuilder *builder, const TileBlock *body) {
+    TileBlock rest = {0};
+    size_t head = 0;
+    for (size_t i = 0; i < body->ops.count; i++) {
+        bool found = false;
+        if (body->ops.items[i]->opcode == TILE_AT)
+            tile_walk(body->ops.items[i]->regions.items[0], note_pinned_load, &found);
+        head = found ? i + 1 : head;
+    }
+    for (size_t i = 0; i < body->ops.count; i++)
+        if (i < head && body->ops.items[i]->opcode != TILE_IF)
+            tile_append(builder, body->ops.items[i]);
+        else
+            LIST_PUSH(builder->kernel->arena, rest.ops, body->ops.items[i]);
+    return rest;
+}
+
 /* A tile that serves the whole loop, as Q does in attention, is copied before it. If its ring has
  * one stage, the item before may still hold that. So in all items but the first it is copied after
  * the first round's tiles, which would otherwise wait behind it. */
@@ -192,9 +216,10 @@ static void pipeline_with_producers(Loop *loop, const TileBlock *body) {
                       NULL);
     }
     builder->role = 0;
+    TileBlock rest = append_loads_ahead(builder, body);
     FOR_EACH_RING (ring, loop->rings & ~once)
         tile_wait(builder, EVENT_FULL, ring);
-    append_all(builder, body);
+    append_all(builder, &rest);
     FOR_EACH_RING (ring, loop->rings & ~once)
         tile_signal(builder, EVENT_FREE, ring, NULL);
     /* Deferred products keep the threads in the loop well after their last use of such a ring. */

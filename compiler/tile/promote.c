@@ -75,7 +75,8 @@ static void promote_load(TileBuilder *builder, TileOp *op) {
         buffer =
             tile_emit(builder, &(TileOp){TILE_VIEW, TILE_OPERANDS(buffer), .type = op->type,
                                          .indices = op->indices, .has_layout = true,
-                                         .view.layout = op->access.view, .origin = op->origin});
+                                         .view = {op->access.view, .position = op->access.position},
+                                         .origin = op->origin});
     op->replacement = tile_append(builder, create_read(builder, buffer, op));
 }
 

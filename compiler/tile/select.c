@@ -28,7 +28,8 @@ static bool moves_as_matrices(const Selector *selector, const TileOp *op) {
     Fragment fragment = tile_fragment(selector->kernel, op);
     /* The rows of a halo, as its readers see them, overlap and are not aligned. */
     bool has_halo = buffer->opcode == TILE_VIEW && tile_ring_of(buffer) < 0;
-    return layout && !has_halo &&
+    bool has_records = buffer->opcode == TILE_VIEW && buffer->view.position;
+    return layout && !has_halo && !has_records &&
            matrix_move_plan(&(MatrixMove){0}, layout, &fragment, op->move.order);
 }
 

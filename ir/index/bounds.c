@@ -2,8 +2,6 @@
 
 #include "ir/index/rewrite.h"
 
-#include <math.h>
-
 static const Value *clamp(Program *program, const Value *value, int64_t low, int64_t high) {
     value = value_binary(program, OP_MIN, value, value_integer(program, high));
     return value_binary(program, OP_MAX, value, value_integer(program, low));
@@ -154,54 +152,6 @@ int64_t axis_longest(Program *program, int axis) {
     for (size_t i = 0; i < program->assumptions.count; i++)
         most = assumed_most(program->assumptions.items[i].condition, unclamped, most);
     return most;
-}
-
-/* The greatest that an integer can be, if it is never negative; otherwise infinity. */
-static double greatest_of(const Program *program, const Value *value, int depth) {
-    enum { DEEPEST = 12 };
-    int64_t low, constant = -1;
-    if (value_is_integer(value, &constant))
-        return constant < 0 ? INFINITY : (double)constant;
-    if (value->op == OP_INDEX) {
-        const Index *index = &program->indices.items[value->ref];
-        return index->low && value_is_integer(index->low, &low) && low >= 0 &&
-                       value_is_integer(index->high, &constant)
-                   ? fmax((double)constant - 1, 0)
-                   : INFINITY;
-    }
-    if (value->type != TYPE_I64 || !op_is_elementwise(value->op) || depth == DEEPEST)
-        return INFINITY;
-    if (value->op == OP_CAST)
-        return value->operands[0]->type == TYPE_BOOL ? 1 : INFINITY;
-    const Value *last = value->operands[value->operand_count - 1];
-    double left = greatest_of(program, value->operands[value->op == OP_SELECT], depth + 1);
-    double right = greatest_of(program, last, depth + 1);
-    value_is_integer(last, &constant);
-    switch (value->op) {
-    case OP_ADD:
-    case OP_BIT_OR:
-        return left + right;
-    case OP_MULTIPLY:
-        return left * right < 0x1p53 ? left * right : INFINITY;
-    case OP_SHIFT_LEFT:
-        return left * exp2(right) < 0x1p53 ? left * exp2(right) : INFINITY;
-    case OP_SELECT:
-        return fmax(left, right);
-    case OP_BIT_AND:
-        return fmin(left, right);
-    case OP_MODULO:
-        return constant > 0 ? fmin(left, right - 1) : INFINITY;
-    case OP_FLOOR_DIVIDE:
-        return constant > 0 ? floor(left / (double)constant) : INFINITY;
-    case OP_SHIFT_RIGHT:
-        return constant > 0 && constant < 53 ? floor(ldexp(left, -(int)constant)) : INFINITY;
-    default:
-        return INFINITY;
-    }
-}
-
-bool always_within(const Program *program, const Value *value, int64_t end) {
-    return greatest_of(program, value, 0) < (double)end;
 }
 
 const Program *bounded_by_rooms(const Program *program) {

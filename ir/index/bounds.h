@@ -16,8 +16,13 @@ const Value *axis_length_bound(Program *program, int axis);
 /* The most that one task's range of `axis` can hold in any launch that meets the assumptions. */
 int64_t axis_longest(Program *program, int axis);
 
-/* Whether an integer provably lies from 0 up to, but not including, `end`. */
-bool always_within(const Program *program, const Value *value, int64_t end);
+/* Both ends are included, and infinite where nothing is known. */
+typedef struct {
+    double low, high;
+} ValueRange;
+
+/* What an integer can be, from its types, its constants and the constant bounds of its indices. */
+ValueRange value_range(const Program *program, const Value *value);
 
 /* The program with each Index.room in its index's bounds; the same one if it has none. */
 const Program *bounded_by_rooms(const Program *program);

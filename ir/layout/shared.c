@@ -52,6 +52,19 @@ SharedLayout shared_layout_make_wide(IndexSet indices, const int *sizes, const i
     return make(indices, sizes, box, inner, rows, element_bytes, true);
 }
 
+void shared_layout_join_rows(SharedLayout *layout) {
+    SharedLayout joined = {layout->element_bytes, layout->swizzle, .bytes = layout->element_bytes};
+    for (int pass = 0; pass < 2; pass++)
+        for (int i = 0; i < layout->digit_count; i++) {
+            const SharedDigit *digit = &layout->digits[i];
+            if ((digit->index != layout->digits[0].index) != pass)
+                continue;
+            add_digit(&joined, digit->index, digit->weight, digit->count);
+            joined.box_digits += !pass || i < layout->box_digits;
+        }
+    *layout = joined;
+}
+
 void shared_layout_repeat(SharedLayout *layout, int index, int repeats) {
     for (int i = 0; i < layout->digit_count; i++)
         layout->digits[i].weight *= layout->digits[i].index == index ? repeats : 1;

@@ -59,6 +59,9 @@ SharedLayout shared_layout_make(IndexSet indices, const int *sizes, const int *b
 SharedLayout shared_layout_make_wide(IndexSet indices, const int *sizes, const int *box, int inner,
                                      int rows, int element_bytes);
 
+/* Moves the further rows of the innermost index next to its first, and into the box. */
+void shared_layout_join_rows(SharedLayout *layout);
+
 /* Lets `repeats` neighbours along `index` share each element. */
 void shared_layout_repeat(SharedLayout *layout, int index, int repeats);
 

@@ -96,7 +96,10 @@ typedef struct {
     Layout layout;          /* in which a store is computed, or a load with its own loop is read */
     int buffer;             /* in NestSchedule.buffers, or -1 */
     const Staging *staging; /* or NULL */
-    bool ahead;             /* a step loads the next step's elements; a link, a later link's */
+    /* In a buffer of records: where the element lies in its row, or -1 for a 0. Otherwise NULL. */
+    const Value *position;
+    bool ahead;   /* a step or chunk loads the next one's elements; a link, a later link's */
+    Digit repeat; /* if so: `weight` neighbours along `index` share each element; or none */
     /* From this width on, a vector that cannot be proved whole is tested at run time; or 0. */
     int tested_bytes;
 } AccessSchedule;

@@ -54,7 +54,9 @@ static void describe_access(Syntax *syntax, AccessSchedule *access) {
     syntax_layout(syntax, "layout", &access->layout);
     access->buffer = syntax_int_or(syntax, "buffer", access->buffer, -1);
     syntax_staging(syntax, &access->staging);
+    access->position = syntax_value(syntax, "position", access->position);
     SYNTAX_FLAG(syntax, access, ahead);
+    access->repeat = syntax_digit(syntax, "repeat", access->repeat);
     SYNTAX_INT(syntax, access, tested_bytes);
 }
 

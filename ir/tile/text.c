@@ -84,12 +84,15 @@ static void describe_access(Listing *listing, TileOp *op) {
     }
     describe_named_operand(listing, "via", op, LOAD_BUFFER);
     describe_optional_layout(syntax, "view", &access->view);
+    access->position = syntax_value(syntax, "position", access->position);
     access->atom = syntax_atom(syntax, access->atom);
     SYNTAX_INT(syntax, access, tested_bytes);
     SYNTAX_INT(syntax, access, table);
     SYNTAX_INT(syntax, access, neighbours);
     SYNTAX_FLAG(syntax, access, joined);
     SYNTAX_FLAG(syntax, access, ahead);
+    access->repeat = syntax_digit(syntax, "repeat", access->repeat);
+    SYNTAX_FLAG(syntax, access, pinned);
     SYNTAX_FLAG(syntax, access, prefetch);
     SYNTAX_FLAG(syntax, access, adds);
     SYNTAX_FLAG(syntax, access, in_place);
@@ -111,6 +114,7 @@ static void describe_alloc(Listing *listing, TileOp *op) {
         use_nest(listing, SYNTAX_INT(syntax, buffer, nest));
     describe_operands(listing, op);
     SYNTAX_INDICES(syntax, buffer, packed);
+    buffer->repeat = syntax_digit(syntax, "repeat", buffer->repeat);
     if (buffer->kind == BUFFER_MIRROR) {
         Mirror *mirror =
             buffer->mirror ? (Mirror *)buffer->mirror : ARENA_NEW(syntax->arena, Mirror);
@@ -273,6 +277,7 @@ static void describe_effect_attributes(Listing *listing, TileOp *op) {
     case TILE_VIEW:
         describe_optional_layout(syntax, "layout", &op->view.layout);
         SYNTAX_INT(syntax, &op->view, offset);
+        op->view.position = syntax_value(syntax, "position", op->view.position);
         break;
     case TILE_READ:
     case TILE_WRITE:

@@ -171,12 +171,15 @@ typedef struct {
     int tensor;
     const Value *subscripts[MAX_RANK]; /* NULL where an operand gives it */
     const SharedLayout *view;          /* of the buffer, if that is another load's */
+    const Value *position;             /* as in AccessSchedule */
     Atom atom;
     int tested_bytes; /* as in AccessSchedule */
     int table;        /* the entries of a small table in which it looks data up; or 0 */
     int neighbours;   /* accesses with the same number, unless 0, lie within each other's vectors */
     bool joined;      /* it shares its instructions with the operation before */
     bool ahead;       /* as in AccessSchedule */
+    Digit repeat;     /* the same */
+    bool pinned;      /* ptxas must not move it past a wait */
     bool prefetch;    /* it only brings its lines into L2 */
     bool adds;        /* atomically */
     bool in_place;    /* all threads must have read the tensor first */
@@ -186,6 +189,7 @@ typedef struct {
     BufferKind kind;
     int nest;        /* of one that is declared outside the items */
     IndexSet packed; /* in registers: narrow neighbours along this index share a word */
+    Digit repeat; /* or else: `weight` neighbours along `index` are equal, and share a register */
     const Mirror *mirror;
     const SharedLayout *layout; /* NULL for scratch that an operation lays out for itself */
     int bytes;
@@ -276,6 +280,7 @@ struct TileOp {
         struct {
             const SharedLayout *layout;
             int offset;
+            const Value *position; /* as in AccessSchedule */
         } view;
         struct {
             Atom atom;

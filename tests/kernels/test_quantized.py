@@ -151,3 +151,84 @@ def test_codes_are_looked_up_in_registers_and_their_scales_copied_ahead(dfc):
     instructions = {entry.get("tensor"): entry["instruction"] for entry in operations}
     assert instructions["codes"] == "shfl.sync"
     assert instructions["exponents"].startswith("cp.async")
+
+
+BLOCKS = """\
+dfc: 1
+name: blocks
+consts: {BLOCKS: 32, SIZE: 34}
+inputs:
+  x: f16[M, 32 * BLOCKS]
+  w: {type: "u8[N, BLOCKS, SIZE]", outside: 0}
+  s: u8[N, BLOCKS + 1]
+  words: i32[32 * BLOCKS, 24]
+  zeros: i32[BLOCKS // 4, 24]
+outputs:
+  y: f32[M, N]
+tasks: {i: M, n: N}
+axes: {b: BLOCKS, j: 32, k: 32 * BLOCKS}
+stages:
+  - map: "y[i, n] = SUM"
+workload:
+  M: 3
+  N: 70
+  w[n, b, at]: (at * at * 7 + n * 31 + b * 101) % 256 & where(at == 1 or at == 3, 47, 255)
+  s[n, b]: 125 + (n + b * b) % 4
+  words[k, n]: (k * 977 + n) * 2654435761 % 4294967296 - 2147483648
+  zeros[k, n]: (k * 31 + n) * 2654435761 % 4294967296 - 2147483648
+"""
+SCALE, LEAST = "unpack(f16, w[n, b, 0])", "unpack(f16, w[n, b, 2])"
+BY_BLOCK = "sum(b, j: x[i, 32 * b + j] * {})".format
+BY_ELEMENT = "sum(k: x[i, k] * f16({}))".format
+CODES = "unpack(f4e2m1, w[n, k // 32, 0], k % 32) * bitcast(f8e8m0, s[n, k // 32])"
+# The bytes of a block, and the sum.
+RECORDS = {
+    "q8_0": (34, BY_BLOCK(f"f16({SCALE} * unpack(i8, w[n, b, 2], j))")),
+    "q8_0 in f32": (34, BY_BLOCK(f"({SCALE} * unpack(i8, w[n, b, 2], j))")),
+    "q8_0 on one axis": (
+        34,
+        BY_ELEMENT("unpack(f16, w[n, k // 32, 0]) * unpack(i8, w[n, k // 32, 2], k % 32)"),
+    ),
+    "q4_0": (18, BY_BLOCK(f"f16({SCALE} * (unpack(u4, w[n, b, 2 + j % 16], j // 16) - 8))")),
+    "q4_1": (20, BY_BLOCK(f"f16({SCALE} * unpack(u4, w[n, b, 4], j) - {LEAST})")),
+    "q4_1 in f32": (20, BY_BLOCK(f"({SCALE} * unpack(u4, w[n, b, 4], j) + {LEAST})")),
+    "past the block's end": (34, BY_BLOCK(f"f16({SCALE} * w[n, b, 5 + j])")),
+    "scales apart, in odd rows": (16, BY_ELEMENT(CODES)),
+}
+
+
+@pytest.mark.parametrize("name", RECORDS)
+def test_blocks_of_several_fields_go_whole_to_the_tensor_cores(dfc, device, name):
+    size, total = RECORDS[name]
+    program = dfc.write(edited(BLOCKS, ("SUM", total)))
+    dfc.check(program, f"-DSIZE={size}", device=device)
+    dfc("compile", program, f"-DSIZE={size}")
+    artifact = json.loads((dfc.folder / "blocks.json").read_text())
+    copies = [entry["copy"] for entry in artifact["pipeline"]["buffers"] if entry["tensor"] == "w"]
+    assert copies == ["tma"]
+    products = {e["instruction"] for e in artifact["operations"] if e["kind"] == "contraction"}
+    assert products and all("mma" in instruction for instruction in products)
+
+
+@pytest.mark.parametrize("options", [["--target=sm_80"], ["-DBLOCKS=12"], pins("copy=cp.async")])
+def test_blocks_that_tma_cannot_copy_are_loaded_field_by_field(dfc, options):
+    program = dfc.write(edited(BLOCKS, ("SUM", RECORDS["q8_0"][1])))
+    dfc.check(program, *options, device="emu")
+
+
+def test_interleaved_columns_with_zero_points_are_converted_in_pairs(dfc, device):
+    place = "n % 2 * 4 + n % 8 // 2"
+    level = f"unpack(u4, words[k, n // 8], {place}) - unpack(u4, zeros[k // 128, n // 8], {place})"
+    program = dfc.write(edited(BLOCKS, ("SUM", BY_ELEMENT(level))))
+    dfc.check(program, device=device)
+    dfc("compile", program, "--emit=ptx")
+    assert "cvt.rn.f16x2.f32" not in (dfc.folder / "blocks.ptx").read_text()
+
+
+def test_scales_that_no_ring_takes_are_asked_for_before_the_wait_for_a_stage(dfc):
+    program = dfc.write(edited(BLOCKS, ("SUM", BY_ELEMENT(CODES))))
+    options = ["-DSIZE=16", *pins("tile.n=128 tile.k=256")]
+    dfc.check(program, *options, device="emu")
+    dfc("compile", program, "--emit=tile", *options)
+    listing = (dfc.folder / "blocks.tile").read_text().split("; after")[-1]
+    assert re.search(r"load s\[.* pinned .*\n.*write.*\n *}\n *wait full", listing)

@@ -156,6 +156,23 @@ def int4_matvec(packed, scale, x):
     return {"y": (levels * np.repeat(scale, 128, axis=1)) @ x}
 
 
+def mxfp4_linear(x, codes, scale, bias):
+    numbers = np.outer([1, -1], [0, 0.5, 1, 1.5, 2, 3, 4, 6]).ravel()
+    weights = numbers[np.stack([codes % 16, codes // 16], -1).reshape(len(codes), -1)]
+    return {"y": x @ (weights * scale.repeat(32, axis=1)).T + bias}
+
+
+def gguf_matvec(w, x):
+    factors = np.ascontiguousarray(w[..., :4], np.uint8).view(np.float16).astype(float)
+    heads, tails = np.stack([w[..., 4:8], w[..., 8:12]], -2), w[..., 12:16]
+    later = np.stack([tails % 16, tails // 16], -2) + heads // 64 * 16
+    both = rounded("f16", factors[..., None] * np.concatenate([heads % 64, later], -1))
+    pairs = w[..., 16:].reshape(*w.shape[:2], 4, 32)
+    levels = np.stack([pairs % 16, pairs // 16], -2).reshape(*w.shape[:2], 8, 32)
+    weights = rounded("f16", both[..., 0, :, None] * levels - both[..., 1, :, None])
+    return {"y": x @ weights.reshape(len(w), -1).T}
+
+
 def transpose(x):
     return {"y": Tensor.of("bf16", x.T)}
 

@@ -58,6 +58,7 @@ EXAMPLE_CASES["moe_fp8"].defines = EXAMPLE_CASES["gated_mlp"].defines = {
     "WIDTH": 384,
 }
 EXAMPLE_CASES["dropout"].defines = {"D": 250}
+EXAMPLE_CASES["gguf_matvec"].defines = EXAMPLE_CASES["mxfp4_linear"].defines = {"K": 768}
 EXAMPLE_CASES["lora"].defines = {"IN": 256, "OUT": 640}
 EXAMPLE_CASES["ring_copy"].defines = {"LAYERS": 2}
 

@@ -109,6 +109,8 @@ void emit_loads(Emitter *emitter, TileOp *const *ops, int count) {
         tiles[k] = tile_blank(emitter, &ops[k]->layout, ops[k]->indices);
         parts[k] = locate_load(emitter, elements_of(ops[k]), &tiles[k].fragment);
         parts[k].least_tried_bytes = ops[k]->access.tested_bytes;
+        if (access->pinned && parts[k].mode == LOAD_READ_ONLY)
+            parts[k].mode = LOAD_PLAIN;
     }
     Transfer transfer = emit_joint_transfers(emitter, parts, tiles, count);
     for (int k = 0; k < count; k++) {

@@ -110,6 +110,20 @@ static void move_matrices(Emitter *emitter, Opcode opcode, const View *view, con
     }
 }
 
+/* Moves each read along its row of records. */
+static void add_positions(Emitter *emitter, const Value *position, const Fragment *fragment,
+                          Transfers *transfers) {
+    Builder *builder = emitter->builder;
+    Tile positions = emit_spread(emitter, position, &fragment->layout, fragment->indices);
+    for (int i = 0; i < fragment->count; i++) {
+        transfers->conditions[i] =
+            int_less_equal(builder, int_constant(builder, 0), positions.elements[i]);
+        transfers->addresses[i] =
+            int_add(builder, transfers->addresses[i],
+                    int_scale(builder, positions.elements[i], type_bytes(transfers->type)));
+    }
+}
+
 Tile read_shared(Emitter *emitter, const TileOp *read) {
     View view = view_of(emitter, read->operands.items[0]);
     Tile tile = tile_blank(emitter, &read->layout, read->indices);
@@ -123,6 +137,9 @@ Tile read_shared(Emitter *emitter, const TileOp *read) {
         return tile;
     }
     Transfers transfers = locate_in_view(emitter, T_LOAD_SHARED, &view, &tile.fragment);
+    const TileOp *buffer = read->operands.items[0];
+    if (buffer->opcode == TILE_VIEW && buffer->view.position)
+        add_positions(emitter, buffer->view.position, &tile.fragment, &transfers);
     record_transfer(emitter, read->origin, emit_transfers(emitter, &transfers, tile.elements),
                     &tile.fragment.layout);
     return tile;

@@ -45,6 +45,12 @@ Tile carried_read(Emitter *emitter, const Carried *carried) {
         stored[i] =
             carried->packed ? stored[i] : scalar_from_storage(builder, carried->type, stored[i]);
     }
+    /* The variables of the others are then never read, and go. */
+    for (int i = 0; i < count && carried->repeat.weight; i++) {
+        Point first = fragment_point(&carried->fragment, i);
+        first.at[carried->repeat.index] &= -carried->repeat.weight;
+        stored[i] = stored[fragment_register(&carried->fragment, &first)];
+    }
     if (!carried->packed)
         return (Tile){carried->fragment, stored};
 

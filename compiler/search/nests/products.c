@@ -131,6 +131,9 @@ static const Value *simplify_product(Program *program, const Value *value, const
     Factors factors = {0};
     if (value->op != OP_SUM || value->transient)
         return value;
+    const Value *by_levels = sum_by_levels(draft, value);
+    if (by_levels)
+        return by_levels;
     const Value *apart = sum_apart(program, value->operands[0], value->bound);
     if (apart && apart != value)
         return apart;

@@ -22,6 +22,10 @@ void widen_additions(Draft *draft);
  * constant along it move out, and masks that only keep a load inside its tensor go. */
 void simplify_products(Draft *draft);
 
+/* levels.c: a sum of 16-bit numbers times weights that are scaled levels in f32, as products of
+ * those numbers and the levels; NULL for any other sum. */
+const Value *sum_by_levels(const Draft *draft, const Value *sum);
+
 /* windows.c: a reduction over a short range that moves with the tasks gets a constant length. */
 void fix_windows(Draft *draft);
 

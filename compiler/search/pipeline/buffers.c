@@ -45,7 +45,7 @@ static void add_uses(const Sketch *sketch, const Value *value, int side, UseList
             type_bytes(load->type);
         if (!(load == factor && is_copy_of_factor(&product->operands[side])) &&
             (!(load->free & (chunks | pipelined_axes(&sketch->tiling, value))) ||
-             bytes < SMALLEST_BUFFER))
+             (bytes < SMALLEST_BUFFER && !access_of_load(&sketch->analysis, load)->record)))
             continue;
         source_of(sketch, load)->reason = copy_obstacle(sketch, &sketch->tiling, value, load);
         if (!source_of(sketch, load)->reason)
@@ -67,7 +67,7 @@ static void add_blocked_uses(const Sketch *sketch, UseList *uses) {
     }
 }
 
-/* Whether most of its elements are read only once. */
+/* Whether most of its elements, or of its records, are read only once. */
 static bool is_streamed(const Sketch *sketch, const Value *load) {
     const Traits *traits = sketch->analysis.traits;
     for (size_t i = 0; i < sketch->analysis.accesses.count; i++) {
@@ -75,12 +75,17 @@ static bool is_streamed(const Sketch *sketch, const Value *load) {
         if (other && other->ref == load->ref && traits[other->id].fold > traits[load->id].fold)
             return false;
     }
+    const Access *access = access_of_load(&sketch->analysis, load);
+    const int *sizes = sketch->tiling.sizes;
     IndexSet spanned = load->free | tasks_placing(sketch->program, load->free);
-    double reads = tiles_along(sketch, &sketch->tiling, sketch->program->tasks & ~spanned) *
-                   type_bytes(load->type);
-    FOR_EACH_INDEX (index, spanned)
-        reads *= sketch->extents[index];
-    return reads < 1.5 * call_footprint(call_size(sketch), access_of_load(&sketch->analysis, load));
+    double reads = tiles_along(sketch, &sketch->tiling, sketch->program->tasks & ~spanned);
+    if (!access->record) {
+        reads *= type_bytes(load->type) * access_elements(access, sizes) /
+                 tile_elements(load->free, sizes) / call_footprint(call_size(sketch), access);
+        FOR_EACH_INDEX (index, spanned)
+            reads *= sketch->extents[index];
+    }
+    return reads < 1.5;
 }
 
 static BoxWishes wishes_of(const Sketch *sketch, const Use *use) {
@@ -89,13 +94,19 @@ static BoxWishes wishes_of(const Sketch *sketch, const Use *use) {
         return (BoxWishes){.rows = -1, .short_vectors = is_async};
     const Product *product = product_of(sketch, use);
     const Operand *operand = &product->operands[use->side];
-    int inner = access_of_load(&sketch->analysis, use->load)->contiguous;
+    const Access *access = access_of_load(&sketch->analysis, use->load);
+    int inner = access->contiguous;
+    Digit lane = operand->layout.bits[0];
     Digit rows = operand->layout.bits[use->value->bound & INDEX_BIT(inner) ? 2 : 0];
-    return (BoxWishes){rows.weight ? rows.index : -1, operand->in_place,
+    return (BoxWishes){rows.weight ? rows.index : -1,
+                       operand->in_place,
                        .apart = operand->in_place ? product->contraction.batch : 0,
                        .short_vectors =
                            is_async &&
                            use->load != factor_load(product->contraction.factors[use->side]),
+                       .row_major = !operand->in_place && lane.weight && lane.index == inner &&
+                                    lane.weight * type_bytes(use->load->type) ==
+                                        SWIZZLE_LINE * access_repeats(access, inner, lane.weight),
                        .shifts = buffer_shifts(sketch, use->value, use->side, use->load)};
 }
 
@@ -151,6 +162,7 @@ static const SharedShifts *shifts_of(const Sketch *sketch, const Value *load) {
 static bool shares_buffer(const Sketch *sketch, const Value *load) {
     const Access *access = access_of_load(&sketch->analysis, load);
     if (!access->container || source_of(sketch, access->container)->buffer < 0 ||
+        access_of_load(&sketch->analysis, access->container)->record ||
         shifts_of(sketch, access->container)->count ||
         ((load->free | access->container->free) & sketch->tiling.looped) ||
         sketch->tiling.sizes[access->axis] > sketch->tiling.sizes[access->container_axis])
@@ -191,6 +203,27 @@ static int add_to_loop(Sketch *sketch, const Use *use) {
     return (int)(loop - sketch->pipeline.loops.items);
 }
 
+/* One buffer serves all the fields. */
+static bool add_record_buffer(Sketch *sketch, const Use *use) {
+    Pipeline *pipeline = &sketch->pipeline;
+    const Access *access = access_of_load(&sketch->analysis, use->load);
+    Buffer buffer = {.load = access->record,
+                     .atom = ATOM_TMA,
+                     .reason = "one box holds whole records, of which this reads a field",
+                     .ring = RING_MAIN,
+                     .streamed = is_streamed(sketch, use->load),
+                     .holds_records = true};
+    if (!copies_records(sketch, &sketch->tiling, access) || !has_map_left(sketch) ||
+        !find_record_boxes(sketch, access, &buffer.boxes))
+        return false;
+    buffer.loop = add_to_loop(sketch, use);
+    for (size_t i = 0; i < sketch->analysis.accesses.count; i++)
+        if (sketch->analysis.accesses.items[i].record == access->record)
+            pipeline->sources[i] = (Source){.buffer = (int)pipeline->buffers.count};
+    LIST_PUSH(sketch->arena, pipeline->buffers, buffer);
+    return true;
+}
+
 static void add_buffer(Sketch *sketch, const Use *use) {
     Pipeline *pipeline = &sketch->pipeline;
     Source *source = source_of(sketch, use->load);
@@ -200,15 +233,17 @@ static void add_buffer(Sketch *sketch, const Use *use) {
             known->loop = SEVERAL_LOOPS;
         return;
     }
-    if (source->remedy || shares_buffer(sketch, use->load))
+    if (source->remedy || add_record_buffer(sketch, use) || shares_buffer(sketch, use->load))
         return;
     Buffer buffer = {.load = use->load,
                      .ring = ring_for(sketch, use),
                      .streamed = use->load->transient && is_streamed(sketch, use->load)};
-    if (!choose_copy(sketch, use, &buffer)) {
+    if (access_of_load(&sketch->analysis, use->load)->contiguous < 0 ||
+        !choose_copy(sketch, use, &buffer)) {
         source->reason = "its rows are not provably whole, aligned vectors of 16 bytes";
         source->remedy = "make each row a multiple of 16 bytes, and say so with assume, as in "
                          "K % 8 == 0";
+        source->repeat = find_repeat(sketch, access_of_load(&sketch->analysis, use->load));
         return;
     }
     buffer.loop = add_to_loop(sketch, use);
@@ -349,6 +384,8 @@ static void zero_fill_instead_of_masking(Sketch *sketch, const Value *value, Pro
         (load->free & sketch->tiling.looped & ~pipelined_axes(&sketch->tiling, value)))
         return;
     Buffer *buffer = &sketch->pipeline.buffers.items[source_of(sketch, load)->buffer];
+    if (buffer->holds_records)
+        return;
     IndexSet axes = zero_fillable_axes(sketch, &sketch->tiling, value, product, side);
     /* What lies beyond the range for one shift lies within it for another. */
     const SharedShifts *shifts = shifts_of(sketch, load);

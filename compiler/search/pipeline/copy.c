@@ -5,8 +5,6 @@
 #include "compiler/search/freeze.h"
 
 enum {
-    LONGEST_BOX = 256,
-    MOST_BOXES = 64,
     SMALLEST_BOX = 256,
     SHORTEST_VECTOR = 4,
     MOST_SHORT_VECTORS = 1024, /* each has its address in a producer's registers */
@@ -167,6 +165,18 @@ static void repeat_elements(const Probe *probe, SharedLayout *layout) {
         shared_layout_repeat(layout, index, probe->repeats[index]);
 }
 
+Digit find_repeat(Sketch *sketch, const Access *access) {
+    int box[MAX_INDICES];
+    Probe probe = probe_create(sketch, access);
+    Digit longest = {0};
+    FOR_EACH_INDEX (index, access->free) {
+        box[index] = 1;
+        if (probe.repeats[index] > greatest(longest.weight, 1))
+            longest = (Digit){index, probe.repeats[index]};
+    }
+    return longest.weight && is_affine(&probe, box) ? longest : (Digit){0};
+}
+
 int find_vectors(Sketch *sketch, const Access *access, BoxWishes wishes, SharedLayout *layout) {
     int box[MAX_INDICES], inner = access->contiguous;
     Probe probe = probe_row(sketch, access, box);
@@ -181,6 +191,8 @@ int find_vectors(Sketch *sketch, const Access *access, BoxWishes wishes, SharedL
     FOR_EACH_INDEX (index, access->free)
         box[index] = index != inner && (wishes.apart & INDEX_BIT(index)) ? 1 : probe.sizes[index];
     *layout = shared_layout_make(access->free, probe.sizes, box, inner, wishes.rows, element_bytes);
+    if (wishes.row_major && layout->swizzle == SWIZZLE_LINE)
+        shared_layout_join_rows(layout);
     repeat_elements(&probe, layout);
     return bytes;
 }
@@ -209,9 +221,10 @@ static void widen(Probe *probe, int *box, BoxWishes wishes, SharedLayout *layout
     const Access *access = probe->access;
     const int *sizes = probe->sizes;
     int inner = access->contiguous, row = box[inner], rows = wishes.rows;
-    if (!wishes.wide || layout->swizzle != SWIZZLE_LINE || probe->tensor->rank == MAX_MAP_RANK ||
-        rows < 0 || rows == inner || !(access->free & INDEX_BIT(rows)) ||
-        box[rows] % SWIZZLED_ROWS || sizes[inner] == row || sizes[inner] / row > LONGEST_BOX ||
+    if (!(wishes.wide || wishes.row_major) || layout->swizzle != SWIZZLE_LINE ||
+        probe->tensor->rank == MAX_MAP_RANK || rows < 0 || rows == inner ||
+        !(access->free & INDEX_BIT(rows)) || box[rows] % SWIZZLED_ROWS || sizes[inner] == row ||
+        sizes[inner] / row > LONGEST_BOX ||
         (wishes.uniform && tile_elements(access->free, sizes) > (double)sizes[inner] * sizes[rows]))
         return;
     box[inner] = sizes[inner];
@@ -232,6 +245,8 @@ static void widen(Probe *probe, int *box, BoxWishes wishes, SharedLayout *layout
     if (whole_rows)
         *layout =
             shared_layout_make_wide(access->free, sizes, box, inner, rows, layout->element_bytes);
+    if (whole_rows && wishes.row_major)
+        shared_layout_join_rows(layout);
 }
 
 static bool suits_tma(const SharedLayout *layout) {

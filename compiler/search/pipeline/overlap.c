@@ -82,6 +82,10 @@ static bool can_stay_in_flight(const Sketch *sketch, const PipelinedLoop *loop) 
 
 /* Moves the tails' buffers to the late ring, if nothing else reads them. */
 static bool defer(Sketch *sketch, PipelinedLoop *loop) {
+    /* A field's place in its buffer follows from the chunk in hand. */
+    for (size_t i = 0; i < sketch->pipeline.buffers.count; i++)
+        if (sketch->pipeline.buffers.items[i].holds_records)
+            return false;
     if (!loop->heads.count || !sketch->pipeline.buffers.items || sketch->graph)
         return false;
     for (size_t i = 0; i < 2 * loop->tails.count; i++)

@@ -17,6 +17,8 @@ enum {
     CONSUMER_REGISTERS = 224,
 };
 
+enum { LONGEST_BOX = 256, MOST_BOXES = 64 }; /* along one dimension, and of one buffer, by TMA */
+
 typedef enum {
     RING_MAIN, /* a stage for each round of a fold, or of a product's outer loop */
     RING_LATE, /* the same, for what is read a chunk later */
@@ -49,6 +51,7 @@ typedef struct {
     bool multicast;       /* each CTA of a pair copies half of it to both */
     IndexSet zero_filled; /* the consumers zero it beyond the ranges of these chunks */
     int vector_bytes;     /* of one cp.async */
+    bool holds_records;   /* whole, for all the loads that have this `load` as their record */
 } Buffer;
 
 /* Where one load gets its elements. */
@@ -56,6 +59,7 @@ typedef struct {
     int buffer;                  /* or -1: straight from global memory */
     bool shares;                 /* the buffer is that of its Access.container */
     const char *reason, *remedy; /* why a factor of a product is not buffered */
+    Digit repeat;                /* of one that has a remedy, as find_repeat gives it */
 } Source;
 
 typedef enum {
@@ -139,6 +143,7 @@ typedef struct {
     bool wide;      /* a box should take whole runs of memory, and few rows that no task wants */
     bool short_vectors; /* of four or eight bytes will do */
     SharedShifts shifts;
+    bool row_major; /* neighbouring lanes read neighbouring swizzled rows of one row of the tile */
 } BoxWishes;
 
 /* Returns why TMA cannot move the access's tile, or NULL. */
@@ -146,5 +151,17 @@ const char *find_boxes(Sketch *sketch, const Access *access, BoxWishes wishes, B
 /* Lays it out for copies by vectors, and returns the bytes of one; or 0 if its rows are not
  * provably whole, aligned ones. */
 int find_vectors(Sketch *sketch, const Access *access, BoxWishes wishes, SharedLayout *layout);
+
+/* The index along which the most neighbours provably share each element, and how many; or none. */
+Digit find_repeat(Sketch *sketch, const Access *access);
+
+/* records.c: for loads with an Access.record. */
+
+/* False if TMA cannot copy the tile's records. */
+bool find_record_boxes(Sketch *sketch, const Access *access, Boxes *boxes);
+/* Where the load's box starts in the last two dimensions, taken as one. */
+const Value *record_box_start(const Sketch *sketch, const Access *access);
+/* Where the load's element lies in its row of that box; -1 if it is outside its record. */
+const Value *record_position(const Sketch *sketch, const Access *access);
 
 #endif

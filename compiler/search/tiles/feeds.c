@@ -64,6 +64,12 @@ ProductLoop choose_product_loop(const Sketch *sketch, const Tiling *tiling, cons
     return has_producers ? LOOP_INNER : LOOP_NONE;
 }
 
+bool copies_records(const Sketch *sketch, const Tiling *tiling, const Access *access) {
+    return access->record && !(access->free & tiling->looped) &&
+           tiling->pipeline >= PIPELINE_TENSOR && sketch->options.copy.value != COPY_ASYNC &&
+           target_has_atom(sketch->target, ATOM_TMA) && !is_passed(sketch, access->tensor);
+}
+
 const char *copy_obstacle(const Sketch *sketch, const Tiling *tiling, const Value *product,
                           const Value *load) {
     const Tensor *tensor = &sketch->program->tensors.items[load->ref];
@@ -86,7 +92,8 @@ const char *copy_obstacle(const Sketch *sketch, const Tiling *tiling, const Valu
         return "one of its axes does not fit in a tile";
     if (tensor->outside && type_encode(tensor->type, tensor->outside->constant))
         return "copies can pad only with zeros";
-    if (access_of_load(&sketch->analysis, load)->contiguous < 0)
+    const Access *access = access_of_load(&sketch->analysis, load);
+    if (access->contiguous < 0 && !copies_records(sketch, tiling, access))
         return "no index walks through neighbouring elements";
     return NULL;
 }

@@ -3,6 +3,8 @@
 #include "compiler/search/sketch.h"
 #include "compiler/search/work/demand.h"
 
+#include <math.h>
+
 Atom atom_within_threads(const Sketch *sketch, const Value *value) {
     bool fuses = value->op == OP_SUM && value->operands[0]->op == OP_MULTIPLY &&
                  sketch->analysis.traits[value->operands[0]->id].uses == 1;
@@ -127,6 +129,8 @@ bool product_is_eligible(const Sketch *sketch, const Tiling *tiling, const Value
 typedef struct {
     const int *sizes;
     int taken[MAX_INDICES];
+    int warps;       /* that share the tile */
+    IndexSet packed; /* the lowest digits of these tell apart the levels in one element */
 } Pool;
 
 static Digit take_digit(Pool *pool, int index, int weight) {
@@ -162,26 +166,55 @@ static int untaken(const Pool *pool, IndexSet indices) {
     return count;
 }
 
+static double bytes_per_point(const Access *access) {
+    int shared_bits = 0;
+    FOR_EACH_INDEX (index, access->free)
+        shared_bits += access->repeat_bits[index];
+    return ldexp(type_bytes(access->load->type), -shared_bits);
+}
+
+/* The loads under a factor that carry its traffic, as its levels do and its scales do not. */
+static ValueList bulk_loads(const Sketch *sketch, const Value *factor) {
+    enum { SLIGHT_RATIO = 8 };
+    ValueList parts = values_under(sketch->program, &factor, 1), loads = {0};
+    double most = 0;
+    for (int pass = 0; pass < 2 && !sketch->analysis.traits[factor->id].collective; pass++)
+        for (size_t i = 0; i < parts.count; i++) {
+            const Access *access = parts.items[i]->op == OP_LOAD
+                                       ? access_of_load(&sketch->analysis, parts.items[i])
+                                       : NULL;
+            if (!access || !access->major)
+                continue;
+            most = fmax(most, bytes_per_point(access));
+            if (pass == 1 && SLIGHT_RATIO * bytes_per_point(access) > most)
+                LIST_PUSH(sketch->arena, loads, access->load);
+        }
+    return loads;
+}
+
+/* How many neighbours along `index` of a factor are levels in one integer element; at least 1. */
+static int packed_along(const Sketch *sketch, const Value *factor, int index) {
+    ValueList loads = bulk_loads(sketch, factor);
+    int levels = 1;
+    for (size_t i = 0; i < loads.count; i++)
+        if (type_is_integer(loads.items[i]->type))
+            levels =
+                greatest(levels, access_repeats(access_of_load(&sketch->analysis, loads.items[i]),
+                                                index, 4 * type_bytes(loads.items[i]->type)));
+    return levels;
+}
+
 /* ldmatrix reads a staged factor of the instruction's own type in the instruction's order. Any
  * other is best read in vectors: this is how many neighbours along `index` a thread should hold. */
 static int wanted_run(const Sketch *sketch, const Value *value, const Value *factor, int index) {
-    ValueList parts = values_under(sketch->program, &factor, 1);
-    int run = 1;
-    if (sketch->analysis.traits[factor->id].collective)
-        return run;
-    for (size_t i = 0; i < parts.count; i++) {
-        if (parts.items[i]->op != OP_LOAD)
-            continue;
-        const Access *access = access_of_load(&sketch->analysis, parts.items[i]);
+    ValueList loads = bulk_loads(sketch, factor);
+    int run = packed_along(sketch, factor, index);
+    for (size_t i = 0; i < loads.count; i++) {
+        const Access *access = access_of_load(&sketch->analysis, loads.items[i]);
         bool narrower = access->run * type_bytes(factor->type) > VECTOR_BYTES;
         bool transposed_bytes = type_bytes(factor->type) == 1 && !(value->bound & INDEX_BIT(index));
-        if (access->major && access->contiguous == index &&
-            (narrower || transposed_bytes || !value->transient))
+        if (access->contiguous == index && (narrower || transposed_bytes || !value->transient))
             run = greatest(run, access->run);
-        /* All the levels that are packed into one element. */
-        if (access->major && type_is_integer(parts.items[i]->type))
-            run =
-                greatest(run, access_repeats(access, index, 4 * type_bytes(parts.items[i]->type)));
     }
     return run;
 }
@@ -200,7 +233,11 @@ static void take_vector_lanes(const Sketch *sketch, Pool *pool, const Value *val
     Digit *lanes = &product->operands[side].layout.bits[2];
     FOR_EACH_INDEX (index, product->contraction.own[side]) {
         int run = wanted_run(sketch, value, product->contraction.factors[side], index);
-        int weight = weight_above(pool->sizes, index, run, 8, 1);
+        /* Threads that shared an element would each read it, and shift it by an amount of their
+         * own. So the warps too go above the run, even if that shortens it. */
+        bool is_packed = packed_along(sketch, product->contraction.factors[side], index) > 1;
+        int weight = weight_above(pool->sizes, index, run, 8 * (is_packed ? pool->warps : 1), 1);
+        pool->packed |= is_packed ? INDEX_BIT(index) : 0;
         for (int bit = 0; bit < 3 && weight > 1 && !lanes[bit].weight; bit++)
             lanes[bit] = take_digit(pool, index, weight << bit);
     }
@@ -227,15 +264,36 @@ static bool take_side(const Sketch *sketch, Pool *pool, const Value *value, Prod
     return true;
 }
 
+/* Whether a factor is made of nibbles or records, with a scale for at most `run` neighbours along
+ * the axis. Lanes that shared such a group would each read its scale and convert it. */
+static bool has_short_groups(const Sketch *sketch, const Value *factor, int axis, int run) {
+    ValueList parts = values_under(sketch->program, &factor, 1);
+    bool has_groups = false, is_dense = false;
+    for (size_t i = 0; i < parts.count; i++) {
+        if (parts.items[i]->op != OP_LOAD)
+            continue;
+        const Access *access = access_of_load(&sketch->analysis, parts.items[i]);
+        int repeats = access_repeats(access, axis, 2 * run);
+        has_groups |= repeats >= FEWEST_LEVELS && repeats <= run;
+        is_dense |= access->record || (access->contiguous == axis && access->run > VECTOR_BYTES);
+    }
+    return has_groups && is_dense;
+}
+
 /* How many neighbours along the depth a thread should hold. */
-static int depth_run(const Sketch *sketch, const Value *value, const Product *product, int axis) {
-    int run = 1;
+static int depth_run(const Sketch *sketch, const Value *value, const Product *product, int axis,
+                     int size) {
+    int run = 1, row = SWIZZLE_LINE / type_bytes(product->contraction.type);
     for (int side = 0; side < 2; side++) {
         const Value *factor = product->contraction.factors[side];
         if (sketch->analysis.traits[factor->id].collective)
             return 1;
         run = greatest(run, wanted_run(sketch, value, factor, axis));
     }
+    /* Each lane then takes a swizzled row of the other factor. */
+    for (int side = 0; side < 2 && value->transient && size % (4 * row) == 0; side++)
+        if (has_short_groups(sketch, product->contraction.factors[side], axis, row))
+            return row;
     if (!value->transient || run == 1)
         return run;
     /* Two vectors apart, the lanes of neighbouring swizzled rows fall into different banks. A plain
@@ -272,7 +330,7 @@ static Digit take_warp(Pool *pool, const Contraction *contraction, IndexSet task
         if (!digit.weight && column_weight * untaken(pool, rows) < untaken(pool, columns))
             digit = take_from(pool, columns, true);
         if (!digit.weight)
-            digit = take_from(pool, rows, false);
+            digit = take_from(pool, rows, rows & pool->packed);
         if (!digit.weight)
             digit = take_from(pool, columns, true);
         if (digit.weight)
@@ -305,12 +363,14 @@ static void finish_layouts(const Sketch *sketch, const Tiling *tiling, Pool *poo
 static bool fit_atom(const Sketch *sketch, const Tiling *tiling, const Value *value,
                      Product *product, Atom atom, int axis) {
     const AtomInfo *info = atom_info(atom);
-    Pool pool = {.sizes = tiling->sizes};
+    Pool pool = {.sizes = tiling->sizes, .warps = 1 << tiling->warp_bits};
     Product fitted = {product->contraction, atom, .reason = info->reason};
     if (!atom_multiplies(sketch->target, atom, product->contraction.type) ||
         tiling_threads(tiling) < info->threads ||
         !take_depth(&pool, value, &fitted, axis,
-                    info->in_memory_order ? 1 : depth_run(sketch, value, product, axis)) ||
+                    info->in_memory_order
+                        ? 1
+                        : depth_run(sketch, value, product, axis, tiling->sizes[axis])) ||
         !take_side(sketch, &pool, value, &fitted, ROWS) ||
         !take_side(sketch, &pool, value, &fitted, COLUMNS))
         return false;

@@ -12,6 +12,7 @@ typedef struct Sketch Sketch;
 enum { MOST_RESIDENT = 16384 }; /* elements of one value, in a program without tensor cores */
 enum { LARGEST_ROOM = 256 };    /* for the tasks on one side of a product, and for a chunk */
 enum { REGISTERS_PER_SM = 65536 };
+enum { FEWEST_LEVELS = 16 }; /* that share a scale */
 
 bool has_tensor_products(const Sketch *sketch);
 /* Chooses the tiles, and with them the products and layouts, for a kernel that should take no more
@@ -148,6 +149,8 @@ bool is_in_pipelined_fold(const Sketch *sketch, const Tiling *tiling, const Valu
 bool lacks_pipeline(const Sketch *sketch, const Value *value);
 /* The products under `value` must have been planned. */
 ProductLoop choose_product_loop(const Sketch *sketch, const Tiling *tiling, const Value *value);
+/* Whether the load's record would go through a ring whole, if its rows suit TMA. */
+bool copies_records(const Sketch *sketch, const Tiling *tiling, const Access *access);
 /* Why no pipeline can copy this load ahead of its use by `product`, which may be NULL; or NULL. */
 const char *copy_obstacle(const Sketch *sketch, const Tiling *tiling, const Value *product,
                           const Value *load);

@@ -53,7 +53,10 @@ static TileOp *load_by_buffer(Build *build, const Access *access) {
     int number = schedule_of_access(build, access)->buffer;
     TileOp *load = create_access(build, access, true);
     load->operands.items[LOAD_BUFFER] = build->buffers[number];
-    load->access.view = view_of(build, access, &build->nest->buffers.items[number]);
+    const Mirror *mirror = &build->nest->buffers.items[number];
+    load->access.position = schedule_of_access(build, access)->position;
+    load->access.view =
+        load->access.position ? &mirror->boxes.layout : view_of(build, access, mirror);
     load->access.tested_bytes = load->access.neighbours = 0;
     return tile_append(&build->builder, load);
 }
@@ -124,6 +127,7 @@ TileOp *build_load(Build *build, const Value *load) {
 
     TileOp *tile = create_access(build, access, schedule->ahead);
     tile->access.ahead = schedule->ahead;
+    tile->access.repeat = schedule->repeat;
     tile->access.table = is_table ? access->entries : 0;
     return tile_append(&build->builder, tile);
 }

@@ -77,6 +77,22 @@ static bool is_fma(const Build *build, const Value *sum, const Value *term, cons
            !is_shift(build->program, term, addend);
 }
 
+/* Whether it is a quantized level times a scale, less a minimum. Other differences are not fused:
+ * a product that is taken from an equal one must leave 0. */
+static bool is_level_less_minimum(const Build *build, const Value *value) {
+    const Value *term = value->operands[0];
+    if (value->op != OP_SUBTRACT || !is_fma(build, value, term, value->operands[1]) ||
+        !(term->free & ~value->operands[1]->free))
+        return false;
+    for (int side = 0; side < 2; side++) {
+        const Value *level = term->operands[side];
+        if (level->op == OP_CAST && type_is_integer(level->operands[0]->type) &&
+            traits_of(build, level)->loads)
+            return true;
+    }
+    return false;
+}
+
 static TileOp *build_elementwise(Build *build, const Value *value) {
     const ValueSchedule *schedule = schedule_of(build, value);
     const Value *const *operands = value->operands, *fused[3];
@@ -102,8 +118,21 @@ static TileOp *build_elementwise(Build *build, const Value *value) {
         operands = fused;
         model.operands.count = 3;
     }
+    bool negates = is_level_less_minimum(build, value);
+    if (negates) {
+        for (int k = 0; k < 3; k++)
+            fused[k] = k < 2 ? value->operands[0]->operands[k] : value->operands[1];
+        operands = fused;
+        model.operands.count = 3;
+        model.map.op = OP_ADD;
+        model.map.fused = true;
+    }
     for (size_t k = 0; k < model.operands.count; k++)
         tiles[k] = build_value(build, operands[k]);
+    if (negates)
+        tiles[2] = tile_emit(&build->builder,
+                             &(TileOp){TILE_MAP, TILE_OPERANDS(tiles[2]), .type = value->type,
+                                       .indices = tiles[2]->indices, .map.op = OP_NEGATE});
     return tile_emit(&build->builder, &model);
 }
 

@@ -34,6 +34,13 @@ Reg int_shift_right(Builder *builder, Reg left, Reg right) {
     if (count.low == count.high && facts_within(count, 0, LAST_BIT - 1))
         return int_divide(builder, left, power_of_two(builder, count.low));
 
+    /* The fields of one word differ in the count's constant, and so share the shift by the rest. */
+    int64_t constant = int_form(builder, right).constant;
+    if (constant > 0 && constant <= count.low && count.high <= LAST_NARROW_BIT)
+        return int_divide(builder,
+                          int_shift_right(builder, left, int_offset(builder, right, -constant)),
+                          power_of_two(builder, constant));
+
     /* Shifting by the last bit's number already leaves nothing but the sign. */
     RegType type = facts_type(facts);
     int64_t last = type == REG_I64 ? LAST_BIT : LAST_NARROW_BIT;
