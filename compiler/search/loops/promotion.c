@@ -161,9 +161,27 @@ static IndexSet wanted_for_parallelism(const Sketch *sketch, const ValueList *li
     return large & in_all;
 }
 
+/* A task that fills an SM's registers cannot load while it reduces or stores. These are the axes
+ * that all its large reductions keep; the small ones are cheap to repeat. */
+static IndexSet wanted_for_occupancy(const Sketch *sketch, const ValueList *live) {
+    const Program *program = sketch->program;
+    IndexSet in_any = 0, in_all = ~(IndexSet)0;
+    for (size_t i = 0; i < live->count; i++) {
+        const Value *value = live->items[i];
+        double points = points_along(sketch, taken_indices(value) & ~program->tasks);
+        if (value->op == OP_STATE ||
+            (contraction_match(&(Contraction){0}, program, value) && points > SHORTEST_PROMOTED))
+            return 0;
+        in_any |= value->bound && points > MOST_RESIDENT / 2.0 ? value->free : 0;
+        in_all &= value->bound && points > SHORTEST_PROMOTED ? value->free : in_all;
+    }
+    return sketch->graph ? 0 : in_any & in_all;
+}
+
 void promote_axes(Sketch *sketch) {
     ValueList live = values_live(sketch->program);
-    IndexSet wanted = wanted_for_products(sketch, &live) | wanted_for_parallelism(sketch, &live);
+    IndexSet wanted = wanted_for_products(sketch, &live) | wanted_for_parallelism(sketch, &live) |
+                      wanted_for_occupancy(sketch, &live);
     wanted &= wanted ? independent_axes(sketch->program) : 0;
     FOR_EACH_INDEX (axis, wanted)
         if (!can_be_task(sketch, axis))
