@@ -17,6 +17,7 @@ typedef struct {
     bool is_full;         /* it lacked room for an index that it cannot do without */
     StatementList *added; /* where new statements wait during a rewrite, or NULL */
     IndexSet ranked;      /* axes within the algorithms of ranking, along which nothing is cut */
+    IndexSet passes;      /* statements that reduce one of these axes share a nest */
     IndexSet row_blocks;  /* statements with this index share a nest, whatever each reduces */
 } Draft;
 

@@ -132,6 +132,7 @@ static bool can_share_loops(const Draft *draft, const Group *one, const Group *o
     if (!one->statements.count || !other->statements.count)
         return false;
     return (one->axes & other->axes & draft->row_blocks) ||
+           (one->reduced & other->reduced & draft->passes) ||
            (one->axes == other->axes &&
             (one->reduced == other->reduced || !one->reduced || !other->reduced)) ||
            share_a_row(draft, one, other);

@@ -42,6 +42,10 @@ const Value *alignment_condition(const Draft *draft, const Program *program, Pro
 /* moments.c: a long sum of squared deviations from a mean is taken in the same pass as the mean. */
 void merge_moments(Draft *draft);
 
+/* passes.c: of several independent passes, all but the last get a nest each. False if there are no
+ * such. The draft is loose. */
+bool separate_passes(Draft *draft);
+
 /* row_blocks.c: the statements along a tensor's rows and the reductions down its columns get a nest
  * in common. False if there are no such; the draft is then of no further use. */
 bool share_row_blocks(Draft *draft);

@@ -234,6 +234,12 @@ static Priced cut_repeated(Search *search, const Draft *written, Priced whole) {
     return any ? quicker(whole, price_cuts(search, written, edges, whole.us)) : whole;
 }
 
+static Priced price_passes(Search *search, const Draft *base) {
+    Draft *draft = draft_copy(base);
+    return separate_passes(draft) ? price_draft(search, base, draft, (EdgeList){0}, INFINITY)
+                                  : (Priced){.us = INFINITY};
+}
+
 /* NULL for a program with folds. */
 static Draft *loose_draft(const LowerInput *input) {
     Draft *draft = draft_create(input);
@@ -305,7 +311,10 @@ static Schedule *choose(Search *search, Draft *written, Schedule *plain, double 
     cut_all(edges, true);
     Priced baseline = price_cuts(search, base, edges, INFINITY);
     Priced found = whole;
-    if (whole.us > CLEAR_GAIN * roofline || baseline.us < whole.us) {
+    Priced apart = loose ? price_passes(search, loose) : (Priced){.us = INFINITY};
+    if (CLEAR_GAIN * apart.us < fmin(whole.us, baseline.us)) {
+        found = apart;
+    } else if (whole.us > CLEAR_GAIN * roofline || baseline.us < whole.us) {
         found = search_edges(search, base, edges, baseline, whole.us);
         found = loose ? share_reads(search, loose, share_edges(search, loose, found)) : found;
         found = loose ? share_products(search, loose, found) : found;
