@@ -9,7 +9,7 @@
 enum {
     SCHEDULERS = 4,              /* of an SM; each has its own tensor core */
     BASIC_REGISTERS = 36,        /* for addresses, bounds and the like */
-    FEWEST_BASIC_REGISTERS = 32, /* with `reuses_sums`, and no mask to work out */
+    FEWEST_BASIC_REGISTERS = 32, /* with `reuses_sums`, and only arithmetic between the products */
     LOOP_INSTRUCTIONS = 64,      /* for a chunk's barriers, cursors and descriptors */
     PASSING_WORDS = 12,          /* of an operand that is read as it is used */
     COUNTLESS = 1 << 16,         /* a cap on one count of registers, so that sums cannot overflow */
@@ -586,10 +586,13 @@ static bool adds_tile_sums(const TiledKernel *kernel) {
     return false;
 }
 
-static bool selects_in_chunks(const Analysis *analysis) {
-    for (size_t i = 0; i < analysis->live.count; i++)
-        if (analysis->live.items[i]->op == OP_SELECT && analysis->live.items[i]->transient)
+static bool selects_or_reduces_in_chunks(const TiledKernel *kernel) {
+    for (size_t i = 0; i < kernel->analysis->live.count; i++) {
+        const Value *value = kernel->analysis->live.items[i];
+        if (value->transient &&
+            (value->op == OP_SELECT || (value->bound && !tensor_product(kernel->tiling, value))))
             return true;
+    }
     return false;
 }
 
@@ -608,7 +611,7 @@ Efforts count_efforts(const TiledKernel *kernel) {
                        .loop_bytes = ARENA_ARRAY(program->arena, double,
                                                  program->stages.count + analysis->value_count)};
     counter.reuses_sums = adds_tile_sums(kernel);
-    if (counter.reuses_sums && !selects_in_chunks(analysis))
+    if (counter.reuses_sums && !selects_or_reduces_in_chunks(kernel))
         counter.efforts.registers = FEWEST_BASIC_REGISTERS;
     counter.efforts.steps = count_steps(kernel);
     counter.efforts.chunk.issue = issue_cycles(&counter, LOOP_INSTRUCTIONS * counter.efforts.steps);

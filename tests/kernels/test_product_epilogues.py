@@ -24,12 +24,17 @@ STATISTICS = {
 }
 
 
+def decisions(compiler, program, *options):
+    """A cached kernel without its body would be the one that a later check runs."""
+    compiler.skip_bodies()
+    compiler.compile(program, *options, "--no-cache", "-o", "out")
+    return compiler.artifact("out/follows.json")
+
+
 @pytest.mark.parametrize("name", STATISTICS)
 def test_the_products_nest_takes_the_statistics(dfc, compiler, device, name):
     program = dfc.write(STATISTICS[name])
-    compiler.skip_bodies()
-    compiler.compile(program, "-o", "out")
-    nests = compiler.artifact("out/follows.json")["nests"]["kernels"]
+    nests = decisions(compiler, program)["nests"]["kernels"]
     result, *parts = nests[0]["writes"]
     assert parts
     assert sum(result in nest["reads"] for nest in nests) == 1
@@ -56,8 +61,6 @@ workload: {M: 4096, N: 4096, K: 4096}
 )
 def test_a_residual_comes_through_the_ring(dfc, compiler, device, pins):
     program, options = dfc.write(RESIDUAL), settings("--schedule", pins)
-    compiler.skip_bodies()
-    compiler.compile(program, *options, "-o", "out")
-    buffers = compiler.artifact("out/follows.json")["pipeline"]["buffers"]
+    buffers = decisions(compiler, program, *options)["pipeline"]["buffers"]
     assert {buffer["tensor"] for buffer in buffers} == {"x", "w", "skip", "gate"}
     dfc.check_call(program, {"M": 140, "N": 264, "K": 200}, *options, device=device)

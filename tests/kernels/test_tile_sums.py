@@ -47,5 +47,6 @@ def test_the_backward_pass_of_attention_makes_its_scores_once(dfc, compiler):
     compiler.skip_bodies()
     compiler.compile(dfc.write(BACKWARD), *FULL, "-o", "out")
     artifact = compiler.artifact("out/train_attention_bwd.json")
-    writes = [nest["writes"] for nest in artifact["nests"]["kernels"] if "k" in nest["reads"]]
-    assert writes == [["dk", "dv", "dq"]]
+    (main,) = [nest for nest in artifact["nests"]["kernels"] if "k" in nest["reads"]]
+    assert main["writes"] == ["dk", "dv", "dq"]
+    assert "out" not in main["reads"]

@@ -115,27 +115,13 @@ static bool is_overwritten(const Draft *draft, const Group *reader, const Group 
     return false;
 }
 
-/* Whether one stores along the axes of a reduction, and the other stores what follows from that
- * alone, as for a softmax and its logarithmic sum. */
-static bool share_a_row(const Draft *draft, const Group *one, const Group *other) {
-    if (one->reduced != other->reduced || (one->axes ^ other->axes) != one->reduced)
-        return false;
-    ValueList parts = values_under(draft->program, one->roots.items, one->roots.count);
-    for (size_t i = 0; i < parts.count; i++)
-        if (op_is_reduction(parts.items[i]->op) &&
-            value_is_under(draft->program, parts.items[i], other->roots.items, other->roots.count))
-            return true;
-    return false;
-}
-
 static bool can_share_loops(const Draft *draft, const Group *one, const Group *other) {
     if (!one->statements.count || !other->statements.count)
         return false;
     return (one->axes & other->axes & draft->row_blocks) ||
            (one->reduced & other->reduced & draft->passes) ||
            (one->axes == other->axes &&
-            (one->reduced == other->reduced || !one->reduced || !other->reduced)) ||
-           share_a_row(draft, one, other);
+            (one->reduced == other->reduced || !one->reduced || !other->reduced));
 }
 
 static bool feeds(const Draft *draft, const Group *producer, const Group *consumer) {

@@ -304,6 +304,7 @@ static Schedule *choose(Search *search, Draft *written, Schedule *plain, double 
     bool is_long = loose && cut_long_chains(draft_copy(written)) > MOST_CHAINS_PRICED;
     Priced whole = is_long ? (Priced){plain, INFINITY, .draft = written}
                            : price_cuts(search, written, (EdgeList){0}, INFINITY);
+    double written_us = whole.us;
     whole = cut_repeated(search, written, whole);
     simplify_products(written);
     const Draft *base = loose ? loose : written;
@@ -331,7 +332,7 @@ static Schedule *choose(Search *search, Draft *written, Schedule *plain, double 
         !objection_to(search, found, unspread_us))
         best = found;
     Schedule *schedule = isfinite(best.us) ? best.schedule : plain;
-    schedule->reason = best.us < whole.us
+    schedule->reason = best.us < written_us
                            ? "these nests are quicker than the program as it is written"
                        : schedule_is_split(plain) ? plain->reason
                        : schedule_is_split(schedule)
@@ -343,12 +344,12 @@ static Schedule *choose(Search *search, Draft *written, Schedule *plain, double 
     /* The roofline knows nothing of the passes that a ranking must take. */
     if (!written->ranked)
         warn_if_slow(search, schedule, best.us, roofline);
-    add_rival(schedule, "as written", whole.us);
+    add_rival(schedule, "as written", written_us);
     add_rival(schedule,
               objection ? arena_format(base->program->arena, "every edge cut, but %s", objection)
                         : "every edge cut",
               baseline.us);
-    add_rival(schedule, "the quickest found", found.us);
+    add_rival(schedule, "the quickest found", fmin(found.us, best.us));
     return schedule;
 }
 
