@@ -4,6 +4,7 @@
 
 #include "ir/index/approximation.h"
 
+#include <float.h>
 #include <math.h>
 
 bool reduces_along(const Program *program, const Value *value, IndexSet axes) {
@@ -152,4 +153,36 @@ const Value *result_at_extreme(Program *program, const Value *reduction, const V
         invalid = value_binary(program, OP_AND, invalid,
                                value_inside(program, axis, program->indices.items[axis].low));
     return value_select(program, invalid, value_real(program, NAN), gathered);
+}
+
+static const Value *drop_guard(Program *program, const Value *value, const Value *original,
+                               void *context) {
+    (void)program;
+    const State *state = context;
+    const Value *maximum = unguarded_maximum(original);
+    bool guards = maximum != original && (maximum == state->next || maximum == state->merged);
+    return guards ? value->operands[2] : value;
+}
+
+/* Every follower that could tell -inf from the least finite number compares the maximum so far. */
+void start_at_lowest(Program *program, int number) {
+    State state = program->states.items[number];
+    if (state.type != TYPE_F32 || state.next->op != OP_MAX)
+        return;
+    const Value *test = is_bottom(program, state.next),
+                *current = value_state(program, number, STATE_CURRENT);
+    const Value *final = value_state(program, number, STATE_FINAL);
+    ValueList live = values_live(program);
+    bool is_followed = false;
+    for (size_t i = 0; i < live.count; i++) {
+        const Value *value = live.items[i];
+        if (value == final || (value->op == OP_EQUAL &&
+                               (value->operands[0] == current || value->operands[1] == current)))
+            return;
+        is_followed |= value == test;
+    }
+    if (!is_followed)
+        return;
+    program->states.items[number].initial = value_real(program, -FLT_MAX);
+    program_rewrite(program, drop_guard, &state);
 }

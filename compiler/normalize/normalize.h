@@ -44,5 +44,8 @@ const Value *move_to_extreme(Program *program, const Value *reduction, const Val
                              const Value *from, const Value *to);
 const Value *result_at_extreme(Program *program, const Value *reduction, const Value *gathered,
                                const Value *extreme);
+/* If state `number` is a maximum that serves only to shift exponentials, starts it at `lowest`, as
+ * a written fold would. It then needs no guard against -inf. */
+void start_at_lowest(Program *program, int number);
 
 #endif

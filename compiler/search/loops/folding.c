@@ -149,4 +149,6 @@ void fold_around(Sketch *sketch, const ValueList *live, const Value *chosen, Ind
                       .state_count = (int)program->states.count - first_state});
     advance_stage(program, (int)program->stages.count - 1, place);
     program_rewrite(program, use_final, &folding);
+    for (int number = first_state; number < (int)program->states.count; number++)
+        start_at_lowest(program, number);
 }
