@@ -42,7 +42,7 @@ static const Value *gathered(Program *program, const Value *value, int number, i
 
 /* `leader` is the state of the extreme that the reduction follows, or -1. */
 static void add_state(Program *program, Folding *folding, const Value *value, int leader) {
-    const Value *terms[2];
+    const Value *terms[2] = {0};
     for (int i = 0; i < value->operand_count; i++)
         if (!(terms[i] =
                   value_substitute(program, value->operands[i], folding->axes, folding->chunk_of)))
