@@ -19,8 +19,11 @@ LLVM_LIBDIR = $(call llvm_config,--libdir)
 CXX_LIBRARY = $(firstword $(wildcard $(LLVM_LIBDIR)/gcc/*-conda-*/*/libstdc++.a) -lstdc++)
 
 LINK_FLAGS = -no-pie -pthread -Wl,--gc-sections $(if $(shell command -v ld.lld),-fuse-ld=lld)
+C_LIBRARIES := -lyaml -ljansson -lcrypto -larchive
 LIBRARIES = $(LIBRARIES_$(LLVM_LINK)) -ldl -lm
+# What libarchive needs for zip files; LLVM uses zstd too.
+INDIRECT_LIBRARIES := -lnettle -lbz2 -llzma -lzstd -lz
 LIBRARIES_static = $(call llvm_config,--link-static --libfiles $(LLVM_COMPONENTS)) \
-    -Wl,-Bstatic -lyaml -ljansson -lcrypto -lz -lzstd $(CXX_LIBRARY) -Wl,-Bdynamic -static-libgcc
+    -Wl,-Bstatic $(C_LIBRARIES) $(INDIRECT_LIBRARIES) $(CXX_LIBRARY) -Wl,-Bdynamic -static-libgcc
 LIBRARIES_shared = -Wl,-rpath,$(LLVM_LIBDIR) $(call llvm_config,--link-shared --libfiles) \
-    -lyaml -ljansson -lcrypto -lz
+    $(C_LIBRARIES)

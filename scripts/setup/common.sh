@@ -24,6 +24,10 @@ missing_packages() {
     have_header yaml.h || echo libyaml-dev
     have_header jansson.h || echo libjansson-dev
     have_header openssl/sha.h || echo libssl-dev
+    have_header archive.h || echo libarchive-dev
+    have_header nettle/aes.h || echo nettle-dev
+    have_header bzlib.h || echo libbz2-dev
+    have_header lzma.h || echo liblzma-dev
     have_header zlib.h || echo zlib1g-dev
     have_header zstd.h || echo libzstd-dev
 }

@@ -119,6 +119,32 @@ def test_inputs_saved_as_npz_make_the_same_call(dfc, feature):
         assert_same(again.bits, first[name].bits)
 
 
+def test_equal_tensors_make_equal_npz_files(dfc, monkeypatch):
+    np.savez(dfc.folder / "in.npz", x=X)
+    for zone in ("UTC+12", "UTC-12"):
+        monkeypatch.setenv("TZ", zone)
+        copy(dfc, "--inputs=in.npz", f"--outputs={zone}.npz")
+    assert (dfc.folder / "UTC+12.npz").read_bytes() == (dfc.folder / "UTC-12.npz").read_bytes()
+    with zipfile.ZipFile(dfc.folder / "UTC+12.npz") as archive:
+        assert {member.date_time for member in archive.infolist()} == {(1980, 1, 1, 0, 0, 0)}
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_the_zip_records_of_files_over_4_gib_are_read(dfc, save, monkeypatch):
+    """With the limit lowered, every size and offset is in those records."""
+    x = np.arange(600_000, dtype=np.float32).reshape(2, -1)
+    with monkeypatch.context() as patch:
+        patch.setattr(zipfile, "ZIP64_LIMIT", 1)
+        save(dfc.folder / "in.npz", gain=0.5, x=x)
+    assert b"PK\6\6" in (dfc.folder / "in.npz").read_bytes()[-200:]
+    assert_same(copied(dfc, "--inputs=in.npz")["y"], x)
+
+
+def test_an_npz_file_may_be_empty(dfc):
+    np.savez(dfc.folder / "empty.npz")
+    assert copied(dfc, "--inputs=empty.npz", "--arg=M=1", "--arg=N=2")["y"].shape == (1, 2)
+
+
 def saved(save, *arrays, **named):
     file = io.BytesIO()
     save(file, *arrays, **named)
@@ -199,6 +225,8 @@ def test_a_truncated_file_is_named(dfc, contents):
         (NPY.replace(b"(2, 3)", b"(2, x)"), "has an extent"),
         (saved(np.savez, X), "`arr_0` is not an argument"),
         (NPZ.replace(X.tobytes(), (X + 1).tobytes()), "`x` is damaged"),
+        (NPZ.replace(struct.pack("<Q", len(NPY)), struct.pack("<Q", 1 << 60)), "`x` is damaged"),
+        (saved(np.savez, **{"é": X}), "not plain ASCII"),
         (zipped(NPY, zipfile.ZIP_BZIP2), "other than deflate"),
         (zipped(b"a pickle", names=["data.pkl"]), "`data.pkl` is not a NumPy array"),
         (zipped(NPY, names=map(str, range(1025))), "more than 1024 tensors"),

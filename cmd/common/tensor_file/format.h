@@ -6,6 +6,8 @@
 #include "compiler/workload/workload.h"
 
 #define NPY_MAGIC "\x93NUMPY"
+#define NPZ_MAGIC "PK\3\4"
+#define NPZ_EMPTY_MAGIC "PK\5\6"
 
 /* docs/limits.md lists them. */
 enum { LIMIT_FILE_TENSORS = 1024, LIMIT_HEADER_BYTES = 1 << 20 };
@@ -55,7 +57,10 @@ bool safetensors_read(const TensorReader *reader, Bytes file);
 void safetensors_write(const NamedTensorList *tensors, Text *out);
 bool npy_read(const TensorReader *reader, const char *name, Bytes file);
 void npy_write(const HostTensor *tensor, Text *out);
+/* All that comes before the elements. */
+void npy_write_header(const HostTensor *tensor, Text *out);
 bool npz_read(const TensorReader *reader, Bytes file);
-void npz_write(const NamedTensorList *tensors, Text *out);
+/* False if libarchive ran out of memory. */
+bool npz_write(const NamedTensorList *tensors, Text *out);
 
 #endif

@@ -89,7 +89,7 @@ bool npy_read(const TensorReader *reader, const char *name, Bytes file) {
     return reader_add(reader, stored, file.at);
 }
 
-void npy_write(const HostTensor *tensor, Text *out) {
+void npy_write_header(const HostTensor *tensor, Text *out) {
     static const char start[] = NPY_MAGIC "\1"; /* with its terminator, version 1.0 */
     Text header = {.arena = out->arena};
     text_format(&header, "{'descr': '<%s', 'fortran_order': False, 'shape': (",
@@ -100,9 +100,13 @@ void npy_write(const HostTensor *tensor, Text *out) {
     size_t before_data = sizeof start + sizeof(uint16_t) + header.length + 1;
     text_format(&header, "%*s\n", (int)(-before_data % DATA_ALIGN), "");
 
-    text_reserve(out, before_data + DATA_ALIGN + host_tensor_bytes(tensor));
     text_append(out, start, sizeof start);
     text_append(out, &(uint16_t){(uint16_t)header.length}, sizeof(uint16_t));
     text_append(out, header.bytes, header.length);
+}
+
+void npy_write(const HostTensor *tensor, Text *out) {
+    npy_write_header(tensor, out);
+    text_reserve(out, host_tensor_bytes(tensor));
     text_append(out, tensor->data, host_tensor_bytes(tensor));
 }

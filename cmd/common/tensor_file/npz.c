@@ -1,262 +1,155 @@
-/* NumPy's .npz format: a zip archive with a .npy file for each tensor, stored or deflated. */
+/* NumPy's .npz format: a zip archive with a .npy file for each tensor, stored or deflated.
+ * libarchive reads and writes the archive. */
 #include "cmd/common/tensor_file/format.h"
 
+#include <archive.h>
+#include <archive_entry.h>
 #include <string.h>
 
-#define ZLIB_CONST
-#include <zlib.h>
-
-#define PACKED __attribute__((packed))
-
 enum {
-    LOCAL_SIGNATURE = 0x04034b50,
-    ENTRY_SIGNATURE = 0x02014b50,
-    END_SIGNATURE = 0x06054b50,
-    WIDE_END_SIGNATURE = 0x06064b50,
-    LOCATOR_SIGNATURE = 0x07064b50,
-    WIDE_TAG = 1,
-    WIDE_VERSION = 45,
-    METHOD_STORED = 0,
-    METHOD_DEFLATED = 8,
-    FIRST_DATE = 0x21, /* 1 January 1980, so that equal tensors make equal files */
-    BEST_RATIO = 1032, /* of deflate */
+    BEST_RATIO = 1032,     /* of deflate */
+    PIECE_BYTES = 1 << 20, /* libarchive passes each piece on to zlib, which counts in 32 bits */
+    EMPTY_ARCHIVE_BYTES = 22,
+    RECORD_BYTES = 512, /* more than the headers of a member take, or the end of an archive */
 };
-
-/* What a member's own header and its entry in the directory both say. A name and extra fields
- * follow each. */
-typedef struct PACKED {
-    uint16_t version, flags, method, time, date;
-    uint32_t checksum, packed_size, size;
-    uint16_t name_length, extra_length;
-} Description;
-
-typedef struct PACKED {
-    uint32_t signature;
-    Description description;
-} LocalHeader;
-
-typedef struct PACKED {
-    uint32_t signature;
-    uint16_t writer_version;
-    Description description;
-    uint16_t comment_length, disk, inner_attributes;
-    uint32_t outer_attributes, offset;
-} Entry;
-
-/* A field of 32 bits that are all ones has its value in the "wide" (zip64) records. */
-typedef struct PACKED {
-    uint16_t tag, length;
-} ExtraHeader;
-
-typedef struct {
-    uint64_t size, packed_size, offset; /* in the order of the wide extra field */
-} Place;
-
-typedef struct PACKED {
-    uint32_t signature;
-    uint16_t disk, directory_disk, count_here, count;
-    uint32_t directory_size, directory_offset;
-    uint16_t comment_length;
-} End;
-
-typedef struct PACKED {
-    uint32_t signature;
-    uint64_t rest_length;
-    uint16_t writer_version, version;
-    uint32_t disk, directory_disk;
-    uint64_t count_here, count, directory_size, directory_offset;
-} WideEnd;
-
-/* It stands right before the End. */
-typedef struct PACKED {
-    uint32_t signature, disk;
-    uint64_t wide_end_offset;
-    uint32_t disks;
-} Locator;
 
 /* Reading */
 
 typedef struct {
     const TensorReader *reader;
-    Bytes file, directory;
-    uint64_t count;
-    uint64_t packed_left, memory_left; /* what the members so far have not claimed */
+    struct archive *zip;
+    /* What the members so far have not claimed: of the most that the file can unpack to, and of
+     * memory. */
+    uint64_t unpacked_left, memory_left;
 } Archive;
-
-static bool record_at(Bytes file, uint64_t offset, void *record, size_t size, uint32_t signature) {
-    return bytes_take(&file, offset, NULL) && bytes_take(&file, size, record) &&
-           !memcmp(record, &signature, sizeof signature);
-}
-
-static bool find_directory(Archive *archive) {
-    Bytes file = archive->file;
-    End end;
-    /* Only a comment follows the End. */
-    uint64_t at = file.size - sizeof end;
-    for (; !record_at(file, at, &end, sizeof end, END_SIGNATURE); at--)
-        if (file.size - at > sizeof end + UINT16_MAX)
-            return false;
-    WideEnd wide = {.count = end.count,
-                    .directory_size = end.directory_size,
-                    .directory_offset = end.directory_offset};
-    Locator locator;
-    if (record_at(file, at - sizeof locator, &locator, sizeof locator, LOCATOR_SIGNATURE) &&
-        !record_at(file, locator.wide_end_offset, &wide, sizeof wide, WIDE_END_SIGNATURE))
-        return false;
-    archive->count = wide.count;
-    return bytes_slice(file, wide.directory_offset, wide.directory_size, &archive->directory);
-}
-
-static Place find_place(const Entry *entry, Bytes extra) {
-    Place place = {entry->description.size, entry->description.packed_size, entry->offset};
-    uint64_t *fields[] = {&place.size, &place.packed_size, &place.offset};
-    ExtraHeader header;
-    while (bytes_take(&extra, sizeof header, &header) && header.tag != WIDE_TAG)
-        bytes_take(&extra, header.length < extra.size ? header.length : extra.size, NULL);
-    for (size_t i = 0; i < COUNT_OF(fields); i++)
-        if (*fields[i] == UINT32_MAX)
-            bytes_take(&extra, sizeof(uint64_t), fields[i]);
-    return place;
-}
-
-/* zlib counts in 32 bits. */
-static unsigned piece_of(size_t size) {
-    return size < UINT32_MAX ? (unsigned)size : UINT32_MAX;
-}
-
-static bool inflate_member(Bytes *contents, size_t size, Arena *arena) {
-    unsigned char *unpacked = arena_allocate(arena, size, 1);
-    z_stream stream = {.next_in = (const unsigned char *)contents->at, .next_out = unpacked};
-    int status = inflateInit2(&stream, -MAX_WBITS);
-    while (status == Z_OK) {
-        stream.avail_in = piece_of(contents->size - stream.total_in);
-        stream.avail_out = piece_of(size - stream.total_out);
-        status = inflate(&stream, Z_NO_FLUSH);
-    }
-    *contents = (Bytes){(const char *)unpacked, stream.total_out};
-    inflateEnd(&stream);
-    return status == Z_STREAM_END;
-}
-
-static uint32_t checksum_of(Bytes bytes) {
-    return (uint32_t)crc32_z(0, (const unsigned char *)bytes.at, bytes.size);
-}
-
-static bool find_packed(const Archive *archive, Place place, Bytes *packed) {
-    LocalHeader local;
-    return record_at(archive->file, place.offset, &local, sizeof local, LOCAL_SIGNATURE) &&
-           bytes_slice(archive->file,
-                       place.offset + sizeof local + local.description.name_length +
-                           local.description.extra_length,
-                       place.packed_size, packed);
-}
-
-static bool read_member(Archive *archive, const char *name, Description description, Place place) {
-    static const char damaged[] = "is damaged in the archive";
-    const TensorReader *reader = archive->reader;
-    Bytes contents;
-    if (description.method != METHOD_STORED && description.method != METHOD_DEFLATED)
-        return reader_reject(reader, name, "is compressed by a method other than deflate");
-    if (!find_packed(archive, place, &contents) || contents.size > archive->packed_left ||
-        place.size / BEST_RATIO > contents.size)
-        return reader_reject(reader, name, damaged);
-    if (place.size > archive->memory_left)
-        return reader_reject(reader, name, "is too large for memory");
-    archive->packed_left -= contents.size;
-    archive->memory_left -= place.size;
-    if ((description.method == METHOD_DEFLATED &&
-         !inflate_member(&contents, place.size, reader->arena)) ||
-        checksum_of(contents) != description.checksum)
-        return reader_reject(reader, name, damaged);
-    return npy_read(reader, name, contents);
-}
 
 static bool reject_directory(const TensorReader *reader) {
     return diagnose_error(reader->diagnostics, reader->location, "copy or save it again",
                           "the archive has no sound directory, and may be truncated");
 }
 
-static bool read_entry(Archive *archive) {
-    Bytes *directory = &archive->directory;
-    Entry entry;
-    Bytes extra;
-    if (!bytes_take(directory, sizeof entry, &entry) || entry.signature != ENTRY_SIGNATURE ||
-        !bytes_slice(*directory, entry.description.name_length, entry.description.extra_length,
-                     &extra))
-        return reject_directory(archive->reader);
-    size_t length = entry.description.name_length;
-    char *name = arena_allocate(archive->reader->arena, length + 1, 1);
-    bytes_take(directory, length, name);
-    bytes_take(directory, extra.size + entry.comment_length, NULL);
-    if (length > strlen(".npy") && !strcmp(name + length - strlen(".npy"), ".npy"))
-        name[length - strlen(".npy")] = '\0';
-    return read_member(archive, name, entry.description, find_place(&entry, extra));
+/* The format's name is all that libarchive tells of the current member's method. */
+static bool is_stored_or_deflated(struct archive *zip) {
+    const char *format = archive_format_name(zip);
+    return strstr(format, "(uncompressed)") || strstr(format, "(deflation)");
+}
+
+static bool read_member(Archive *archive, const char *name, uint64_t size) {
+    static const char damaged[] = "is damaged in the archive";
+    const TensorReader *reader = archive->reader;
+    if (!is_stored_or_deflated(archive->zip))
+        return reader_reject(reader, name, "is compressed by a method other than deflate");
+    if (size > archive->unpacked_left)
+        return reader_reject(reader, name, damaged);
+    if (size > archive->memory_left)
+        return reader_reject(reader, name, "is too large for memory");
+    archive->unpacked_left -= size;
+    archive->memory_left -= size;
+    /* Asking for a byte too many reaches the member's end, where its checksum is compared. */
+    char *contents = arena_allocate(reader->arena, size + 1, 1);
+    if (archive_read_data(archive->zip, contents, size + 1) != (la_ssize_t)size)
+        return reader_reject(reader, name, damaged);
+    return npy_read(reader, name, (Bytes){contents, size});
+}
+
+/* "q", of "q.npy". */
+static const char *tensor_name(const char *path, Arena *arena) {
+    size_t length = strlen(path), ending = strlen(".npy");
+    if (length > ending && !strcmp(path + length - ending, ".npy"))
+        length -= ending;
+    return arena_format(arena, "%.*s", (int)length, path);
+}
+
+static bool read_members(Archive *archive) {
+    const TensorReader *reader = archive->reader;
+    for (uint64_t count = 1;; count++) {
+        struct archive_entry *entry;
+        int status = archive_read_next_header(archive->zip, &entry);
+        if (status == ARCHIVE_EOF)
+            return true;
+        if (status < ARCHIVE_WARN)
+            return reject_directory(reader);
+        const char *path = archive_entry_pathname(entry);
+        if (!path)
+            return diagnose_error(reader->diagnostics, reader->location,
+                                  "name each array after an argument of the program",
+                                  "the name of array %llu in the archive is not plain ASCII",
+                                  (unsigned long long)count);
+        if (!reader_check_count(reader, count) ||
+            !read_member(archive, tensor_name(path, reader->arena),
+                         (uint64_t)archive_entry_size(entry)))
+            return false;
+    }
 }
 
 bool npz_read(const TensorReader *reader, Bytes file) {
-    Archive archive = {reader, file, .packed_left = file.size, .memory_left = host_memory_bytes()};
-    if (!find_directory(&archive))
-        return reject_directory(reader);
-    bool read = reader_check_count(reader, archive.count);
-    for (uint64_t i = 0; read && i < archive.count; i++)
-        read = read_entry(&archive);
+    /* libarchive finds no directory in an archive without members. */
+    if (bytes_start_with(file, NPZ_EMPTY_MAGIC))
+        return file.size >= EMPTY_ARCHIVE_BYTES || reject_directory(reader);
+    Archive archive = {reader, archive_read_new(), file.size * BEST_RATIO, host_memory_bytes()};
+    /* The seekable reader goes by the directory, as NumPy does, so it notices a truncated file. */
+    bool opened =
+        archive.zip && archive_read_support_format_zip_seekable(archive.zip) == ARCHIVE_OK &&
+        archive_read_open_memory2(archive.zip, file.at, file.size, PIECE_BYTES) == ARCHIVE_OK;
+    bool read = opened ? read_members(&archive) : reject_directory(reader);
+    archive_read_free(archive.zip);
     return read;
 }
 
-/* Writing. Every size is in the wide records, so that small and huge files take one path. */
+/* Writing */
 
-/* The name, and the first `fields` of the place as a wide extra field. */
-static void write_tail(Text *out, const char *name, Place place, uint16_t fields) {
-    ExtraHeader header = {WIDE_TAG, fields * sizeof(uint64_t)};
-    text_append(out, name, strlen(name));
-    text_append(out, &header, sizeof header);
-    text_append(out, &place, header.length);
+static la_ssize_t append(struct archive *zip, void *text, const void *bytes, size_t length) {
+    (void)zip;
+    text_append(text, bytes, length);
+    return (la_ssize_t)length;
 }
 
-static void write_member(const NamedTensor *named, Text *out, Text *directory) {
-    enum { LOCAL_FIELDS = 2, ENTRY_FIELDS = 3 };
-    const char *name = arena_format(out->arena, "%s.npy", named->name);
-    Text array = {.arena = out->arena};
-    npy_write(&named->tensor, &array);
-    Place place = {array.length, array.length, out->length};
-    Description description = {.version = WIDE_VERSION,
-                               .date = FIRST_DATE,
-                               .checksum = checksum_of((Bytes){array.bytes, array.length}),
-                               .packed_size = UINT32_MAX,
-                               .size = UINT32_MAX,
-                               .name_length = (uint16_t)strlen(name),
-                               .extra_length =
-                                   sizeof(ExtraHeader) + LOCAL_FIELDS * sizeof(uint64_t)};
-    text_append(out, &(LocalHeader){LOCAL_SIGNATURE, description}, sizeof(LocalHeader));
-    write_tail(out, name, place, LOCAL_FIELDS);
-    text_append(out, array.bytes, array.length);
-
-    description.extra_length = sizeof(ExtraHeader) + ENTRY_FIELDS * sizeof(uint64_t);
-    Entry entry = {ENTRY_SIGNATURE, WIDE_VERSION, description, .offset = UINT32_MAX};
-    text_append(directory, &entry, sizeof entry);
-    write_tail(directory, name, place, ENTRY_FIELDS);
-}
-
-void npz_write(const NamedTensorList *tensors, Text *out) {
-    Text directory = {.arena = out->arena};
-    for (size_t i = 0; i < tensors->count; i++)
-        write_member(&tensors->items[i], out, &directory);
-    WideEnd wide = {WIDE_END_SIGNATURE,
-                    sizeof wide - offsetof(WideEnd, writer_version),
-                    WIDE_VERSION,
-                    WIDE_VERSION,
-                    .count_here = tensors->count,
-                    .count = tensors->count,
-                    .directory_size = directory.length,
-                    .directory_offset = out->length};
-    text_append(out, directory.bytes, directory.length);
-    Locator locator = {LOCATOR_SIGNATURE, .wide_end_offset = out->length, .disks = 1};
-    End end = {.signature = END_SIGNATURE};
-    /* NumPy knows an empty archive by its starting with the End. */
-    if (tensors->count) {
-        text_append(out, &wide, sizeof wide);
-        text_append(out, &locator, sizeof locator);
-        end = (End){END_SIGNATURE, 0, 0, UINT16_MAX, UINT16_MAX, UINT32_MAX, UINT32_MAX, 0};
+static bool write_bytes(struct archive *zip, const char *bytes, size_t size) {
+    for (size_t done = 0; done < size; done += PIECE_BYTES) {
+        size_t piece = size - done < PIECE_BYTES ? size - done : PIECE_BYTES;
+        if (archive_write_data(zip, bytes + done, piece) != (la_ssize_t)piece)
+            return false;
     }
-    text_append(out, &end, sizeof end);
+    return true;
+}
+
+/* A member gets no time, so that equal tensors make equal files. */
+static bool write_member(struct archive *zip, const NamedTensor *named, Arena *arena) {
+    Text header = {.arena = arena};
+    npy_write_header(&named->tensor, &header);
+    size_t bytes = host_tensor_bytes(&named->tensor);
+    struct archive_entry *entry = archive_entry_new();
+    if (!entry)
+        return false;
+    archive_entry_set_pathname(entry, arena_format(arena, "%s.npy", named->name));
+    archive_entry_set_mode(entry, AE_IFREG | 0644);
+    archive_entry_set_size(entry, (la_int64_t)(header.length + bytes));
+    bool started = archive_write_header(zip, entry) == ARCHIVE_OK;
+    archive_entry_free(entry);
+    return started && write_bytes(zip, header.bytes, header.length) &&
+           write_bytes(zip, named->tensor.data, bytes);
+}
+
+static size_t most_bytes(const NamedTensorList *tensors) {
+    size_t bytes = RECORD_BYTES;
+    for (size_t i = 0; i < tensors->count; i++) {
+        const NamedTensor *named = &tensors->items[i];
+        bytes += RECORD_BYTES + 2 * strlen(named->name) + host_tensor_bytes(&named->tensor);
+    }
+    return bytes;
+}
+
+bool npz_write(const NamedTensorList *tensors, Text *out) {
+    text_reserve(out, most_bytes(tensors));
+    struct archive *zip = archive_write_new();
+    /* With blocks of 0 bytes, nothing is buffered and the end is not padded. */
+    bool written = zip && archive_write_set_format_zip(zip) == ARCHIVE_OK &&
+                   archive_write_zip_set_compression_store(zip) == ARCHIVE_OK &&
+                   archive_write_set_bytes_per_block(zip, 0) == ARCHIVE_OK &&
+                   archive_write_open(zip, out, NULL, append, NULL) == ARCHIVE_OK;
+    for (size_t i = 0; written && i < tensors->count; i++)
+        written = write_member(zip, &tensors->items[i], out->arena);
+    written = written && archive_write_close(zip) == ARCHIVE_OK;
+    archive_write_free(zip);
+    return written;
 }

@@ -24,7 +24,7 @@ static bool parse(NamedTensorList *tensors, const Text *bytes, const char *name,
     Bytes file = {text_string(bytes), bytes->length};
     if (bytes_start_with(file, NPY_MAGIC))
         return npy_read(&reader, name ? name : stem_of(location.file->path, bytes->arena), file);
-    if (bytes_start_with(file, "PK\3\4") || bytes_start_with(file, "PK\5\6"))
+    if (bytes_start_with(file, NPZ_MAGIC) || bytes_start_with(file, NPZ_EMPTY_MAGIC))
         return npz_read(&reader, file);
     return safetensors_read(&reader, file);
 }
@@ -102,7 +102,9 @@ bool tensor_file_write(const NamedTensorList *tensors, const char *path, const P
                                   "%s can hold one tensor, but there are %zu", path, dense.count);
         npy_write(&one->tensor, &bytes);
     } else if (ends_with(path, ".npz")) {
-        npz_write(&dense, &bytes);
+        if (!npz_write(&dense, &bytes))
+            return diagnose(diagnostics, SEVERITY_ERROR, NOWHERE,
+                            "cannot write '%s': out of memory", path);
     } else {
         safetensors_write(&dense, &bytes);
     }
