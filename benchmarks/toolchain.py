@@ -129,11 +129,10 @@ def build_library(folder: Path) -> Path:
 
 
 def install_package(folder: Path) -> Path:
-    """Builds the Python package's wheel, and installs it in a folder to put on the path."""
-    settings = (f"PYTHON={sys.executable}", f"CUDA_INCLUDE={cuda_include()}")
-    run("env", *settings, ROOT / "scripts/package/wheel", folder)
-    wheel = next(folder.glob("*.whl"))
-    run(sys.executable, "-m", "pip", "install", "--no-index", "--target", folder / "site", wheel)
+    """Builds the Python package without the compiler, into a folder to put on the path."""
+    settings = ("DFC_RUNTIME_ONLY=1", f"CUDA_HOME={cuda_include().parent}")
+    options = ("--no-index", "--no-build-isolation", "--target", folder / "site")
+    run("env", *settings, sys.executable, "-m", "pip", "install", *options, ROOT)
     return folder / "site"
 
 

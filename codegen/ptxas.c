@@ -7,6 +7,7 @@
 #include <ctype.h>
 #include <elf.h>
 #include <errno.h>
+#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,6 +27,23 @@ static void consider(PathList *paths, Arena *arena, const char *folder, const ch
         LIST_PUSH(arena, *paths, path);
 }
 
+/* Those of NVIDIA's packages in the Python environment that holds this program, or in the folder of
+ * a `pip install --target`. dfc's wheel brings CUDA 13's, so one of CUDA 12, in cuda_nvcc, comes
+ * first: it is there for an older driver. */
+static void consider_python_packages(PathList *paths, Arena *arena, const char *own_folder) {
+    if (!own_folder)
+        return;
+    Text pattern = {.arena = arena};
+    for (const char *at = own_folder; *at; at++)
+        text_format(&pattern, "%s%c", strchr("\\*?[{", *at) ? "\\" : "", *at);
+    text_format(&pattern, "/../{lib/python3*/*-packages/,}nvidia/{cuda_nvcc,cu13}/bin");
+    glob_t found = {0};
+    if (glob(text_string(&pattern), GLOB_BRACE, NULL, &found) == 0)
+        for (size_t i = 0; i < found.gl_pathc; i++)
+            consider(paths, arena, found.gl_pathv[i], "ptxas");
+    globfree(&found);
+}
+
 PathList ptxas_candidates(Arena *arena) {
     PathList paths = {0};
     const char *chosen = setting("DFC_PTXAS"), *search = setting("PATH");
@@ -33,14 +51,16 @@ PathList ptxas_candidates(Arena *arena) {
         LIST_PUSH(arena, paths, chosen);
         return paths;
     }
+    const char *own_folder = process_own_folder(arena);
     char *rest = arena_format(arena, "%s", search ? search : "");
     for (const char *folder; (folder = strsep(&rest, ":"));)
         consider(&paths, arena, *folder ? folder : NULL, "ptxas");
     consider(&paths, arena, setting("CUDA_HOME"), "bin/ptxas");
+    consider_python_packages(&paths, arena, own_folder);
     consider(&paths, arena, "/usr/local/cuda", "bin/ptxas");
     consider(&paths, arena, setting("DFC_TOOLS"), "bin/ptxas");
-    consider(&paths, arena, process_own_folder(arena), "ptxas");
-    consider(&paths, arena, process_own_folder(arena), "../libexec/dfc/ptxas");
+    consider(&paths, arena, own_folder, "ptxas");
+    consider(&paths, arena, own_folder, "../libexec/dfc/ptxas");
     return paths;
 }
 

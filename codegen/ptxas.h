@@ -27,8 +27,9 @@ typedef struct {
 } Cubin;
 
 /* Takes $DFC_PTXAS if that is set, else the first ptxas that is recent enough on $PATH, under
- * $CUDA_HOME, /usr/local/cuda or $DFC_TOOLS, or installed with this program. Asking for its version
- * takes about 3 ms. Reports one that is absent or too old as SEVERITY_MISSING. */
+ * $CUDA_HOME, in this program's Python environment, under /usr/local/cuda or $DFC_TOOLS, or
+ * installed with this program. Asking for its version takes about 3 ms. Reports one that is absent
+ * or too old as SEVERITY_MISSING. */
 bool ptxas_find(Ptxas *ptxas, Diagnostics *diagnostics);
 
 typedef LIST(const char *) PathList;

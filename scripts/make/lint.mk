@@ -4,7 +4,8 @@
 tool = $(firstword $(wildcard $(DFC_TOOLS)/bin/$(1)) $(1))
 
 C_FILES = $(call find_files,cmd compiler codegen runtime ir tests examples,*.[ch])
-PYTHON_SOURCES = $(call find_files,runtime scripts examples benchmarks,*.py) $(call find_files,runtime,*.pyi)
+PYTHON_SOURCES = setup.py $(call find_files,runtime scripts examples benchmarks,*.py) \
+    $(call find_files,runtime,*.pyi)
 SHELL_SCRIPTS = $(sort $(shell grep -rlE '^\#!/(usr/)?bin/(env )?(ba)?sh' scripts .ci))
 NATIVE_SOURCES := $(call find_files,runtime/python,*.c)
 TIDY_STAMPS := $(patsubst %.c,$(BUILD)/lint/%.tidy,$(SOURCES) $(UNIT_SOURCES) $(NATIVE_SOURCES) \

@@ -8,7 +8,7 @@ DIST_PTXAS ?=
 DIST_FOLDER ?= $(BUILD)
 DIST_NAME = dfc-$(VERSION)-linux-$(shell uname -m)
 
-.PHONY: install dist wheel
+.PHONY: install dist wheel runtime-wheel
 
 install: all
 	@scripts/package/install '$(BUILD)' $(VERSION) '$(DESTDIR)$(PREFIX)' '$(INSTALL_PTXAS)'
@@ -20,5 +20,15 @@ dist: all
 	        -czf '$(DIST_FOLDER)/$(DIST_NAME).tar.gz' $(DIST_NAME)
 	@echo '$(DIST_FOLDER)/$(DIST_NAME).tar.gz'
 
+# setup.py says what each holds.
+pip_wheel = $(PYTHON) -m pip wheel --quiet --disable-pip-version-check --no-index --no-deps \
+    --no-build-isolation --wheel-dir '$(DIST_FOLDER)' .
+
 wheel: setup-test
-	@PYTHON=$(PYTHON) scripts/package/wheel '$(DIST_FOLDER)'
+	@$(MAKE) $(PARALLEL) -s all
+	@DFC_BUILD='$(BUILD)' $(pip_wheel)
+	@ls '$(DIST_FOLDER)'/dfc-$(VERSION)-*.whl
+
+runtime-wheel: setup-test
+	@DFC_RUNTIME_ONLY=1 $(pip_wheel)
+	@ls '$(DIST_FOLDER)'/dfc_runtime-$(VERSION)-*.whl

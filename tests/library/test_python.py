@@ -25,9 +25,11 @@ def test_on_the_mock_driver(site, mock_gpu, dfc, check):
     assert result.returncode == 0, result.stderr
 
 
-def test_the_wheel_is_typed_and_has_dfcs_version(site, dfc):
+def test_the_runtimes_wheel_is_typed_and_stands_alone(site, dfc):
     assert (site / "dfc/py.typed").exists() and (site / "dfc/_native.pyi").exists()
-    assert (site / f"dfc-{dfc('--version').stdout.split()[1]}.dist-info").exists()
+    version = dfc("--version").stdout.split()[1]
+    assert {path.name for path in site.iterdir()} == {"dfc", f"dfc_runtime-{version}.dist-info"}
+    assert "Requires-Dist" not in next(site.glob("*/METADATA")).read_text()
 
 
 @pytest.mark.parametrize("step", [["-DQ=1"], ["--arg=Q=70"]], ids=["decode", "prefill"])

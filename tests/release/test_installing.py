@@ -1,16 +1,21 @@
-"""`make install`, `make dist` and a fresh clone, and the example project in each build system."""
+"""`make install`, `make dist`, pip, a fresh clone, and the example project in each build system."""
 
 import json
 import os
 import re
 import shutil
 import subprocess
+import sys
 import time
+from pathlib import Path
 
 import pytest
 from harness import DFC, ROOT, edited
 
 from benchmarks import toolchain
+
+TOOLS = Path(os.environ.get("DFC_TOOLS", ROOT / ".tools"))
+needs_git = pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is no Git checkout")
 
 # One worker installs once for all of them.
 pytestmark = pytest.mark.xdist_group("installation")
@@ -96,19 +101,18 @@ def test_the_tarball_works_wherever_it_is_unpacked(dfc, tmp_path):
     do_the_main_job(moved, tmp_path, DFC_PTXAS=dfc.ptxas())
 
 
-@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is no Git checkout")
+@needs_git
 def test_a_clone_builds_and_installs(dfc, tmp_path):
     run("git", "clone", "--quiet", "--depth=1", ROOT.as_uri(), "clone", cwd=tmp_path)
-    tools = os.environ.get("DFC_TOOLS", ROOT / ".tools")
     options = [
         f"PREFIX={tmp_path / 'prefix'}",
-        f"DFC_TOOLS={tools}",
+        f"DFC_TOOLS={TOOLS}",
         f"INSTALL_PTXAS={dfc.ptxas()}",
     ]
     run("make", "-sj2", "CFLAGS=-O0", "install", *options, cwd=tmp_path / "clone")
 
     def fingerprint(program):
-        run(program, "compile", "examples/rmsnorm.yaml", cwd=tmp_path / "clone", DFC_TOOLS=tools)
+        run(program, "compile", "examples/rmsnorm.yaml", cwd=tmp_path / "clone", DFC_TOOLS=TOOLS)
         return json.loads((tmp_path / "clone/rmsnorm.json").read_text())["fingerprint"]
 
     with (tmp_path / "clone/codegen/embed.c").open("a") as source:
@@ -126,6 +130,32 @@ def test_plain_make_names_what_is_missing_and_installs_nothing(tmp_path):
     log = run("make", *places, "LLVM_CONFIG=absent", cwd=ROOT, status=2)
     assert "LLVM 22" in log and "make setup" in log
     assert not (tmp_path / "tools").exists()
+
+
+@needs_git
+def test_pip_installs_the_compiler_and_the_package(tmp_path, mock_gpu):
+    """pip makes a wheel of the URL, and installs that. It is given the build at hand."""
+    prefix = tmp_path / "an [environment]"
+    python = prefix / "bin/python"
+    run(sys.executable, "-m", "venv", "--without-pip", prefix, cwd=tmp_path)
+    pip = [sys.executable, "-m", "pip", "--python", python, "install", "--no-compile"]
+    sources = ["--no-index", "--find-links", TOOLS / "wheels", f"git+{ROOT.as_uri()}"]
+    run(*pip, *sources, cwd=tmp_path, DFC_BUILD=DFC.parent, CFLAGS="-O0")
+
+    alone = {"PATH": "", "CUDA_HOME": "", "DFC_PTXAS": ""}
+    version = run(prefix / "bin/dfc", "--version", cwd=tmp_path, **alone)
+    assert re.search(f"ptxas .*{re.escape(str(prefix))}.*/nvidia/cu13/bin/ptxas", version)
+    example = prefix / "share/dfc/examples/rmsnorm.yaml"
+    run(prefix / "bin/dfc", "compile", example, cwd=tmp_path, **alone)
+    assert (tmp_path / "rmsnorm.cubin").exists() and (prefix / "include/dfcrt.h").exists()
+    script = f"import dfc; print(dfc.compile({str(example)!r}))"
+    assert "gain" in run(python, "-c", script, cwd=tmp_path, **alone)
+
+
+def test_pip_names_what_is_missing(tmp_path):
+    pip = [sys.executable, "-m", "pip", "wheel", "--no-index", "--no-build-isolation", "--no-deps"]
+    log = run(*pip, ROOT, cwd=tmp_path, status=1, LLVM_CONFIG="absent")
+    assert re.search(r"cannot be built without:\s+LLVM 22", log) and "make setup" in log
 
 
 class Project:

@@ -72,6 +72,19 @@ def _settings(option: str, values: Mapping[str, object]) -> list[str]:
     return flags
 
 
+@functools.cache
+def _installed_compiler() -> str | None:
+    """The dfc of this package's wheel, which is on PATH only while its environment is active."""
+    from importlib import metadata  # slow to import, and not needed to load a cubin
+
+    site = str(Path(__file__).parents[1])
+    wheels = metadata.distributions(name="dfc", path=[site])
+    files = [file.locate() for wheel in wheels for file in wheel.files or () if file.name == "dfc"]
+    # The record of a `pip install --target` has the wrong path.
+    candidates = [*files, Path(site, "bin/dfc")]
+    return next(filter(None, (shutil.which(str(file)) for file in candidates)), None)
+
+
 def compile(
     path: File,
     /,
@@ -84,11 +97,12 @@ def compile(
 ) -> Kernel:
     """Compiles a program, through dfc's cache, and loads it. Other keywords are defines.
 
-    It runs the dfc that $DFC names, or else the one on PATH. `options` are passed on to that.
+    It runs the dfc that $DFC names, else the one installed with this package, else the one on PATH.
+    `options` are passed on to that.
     """
     if isinstance(options, str):
         raise TypeError(f"'options' is a list of words, such as {options.split()}")
-    program = os.environ.get("DFC") or "dfc"
+    program = os.environ.get("DFC") or _installed_compiler() or "dfc"
     if not shutil.which(program):
         raise CompileError(f"'{program}' was not found: put dfc on PATH, or name it in DFC")
     flags = [f"--target={target}", *(["--trace"] if trace else []), *options]
