@@ -226,7 +226,7 @@ def test_a_truncated_file_is_named(dfc, contents):
         (saved(np.savez, X), "`arr_0` is not an argument"),
         (NPZ.replace(X.tobytes(), (X + 1).tobytes()), "`x` is damaged"),
         (NPZ.replace(struct.pack("<Q", len(NPY)), struct.pack("<Q", 1 << 60)), "`x` is damaged"),
-        (saved(np.savez, **{"é": X}), "not plain ASCII"),
+        (zipped(NPY, names=["é.npy"]), "not plain ASCII"),
         (zipped(NPY, zipfile.ZIP_BZIP2), "other than deflate"),
         (zipped(b"a pickle", names=["data.pkl"]), "`data.pkl` is not a NumPy array"),
         (zipped(NPY, names=map(str, range(1025))), "more than 1024 tensors"),

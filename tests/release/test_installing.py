@@ -138,9 +138,11 @@ def test_pip_installs_the_compiler_and_the_package(tmp_path, mock_gpu):
     prefix = tmp_path / "an [environment]"
     python = prefix / "bin/python"
     run(sys.executable, "-m", "venv", "--without-pip", prefix, cwd=tmp_path)
-    pip = [sys.executable, "-m", "pip", "--python", python, "install", "--no-compile"]
-    sources = ["--no-index", "--find-links", TOOLS / "wheels", f"git+{ROOT.as_uri()}"]
+    pip = [sys.executable, "-m", "pip", "--python", python, "install", "--no-index", "--no-deps"]
+    sources = ["--find-links", TOOLS / "wheels", f"git+{ROOT.as_uri()}", "nvidia-cuda-nvcc"]
     run(*pip, *sources, cwd=tmp_path, DFC_BUILD=DFC.parent, CFLAGS="-O0")
+    metadata = next(prefix.glob("lib/*/site-packages/dfc-*/METADATA")).read_text()
+    assert "Requires-Dist: nvidia-cuda-nvcc" in metadata
 
     alone = {"PATH": "", "CUDA_HOME": "", "DFC_PTXAS": ""}
     version = run(prefix / "bin/dfc", "--version", cwd=tmp_path, **alone)
