@@ -63,7 +63,8 @@ static DfcStatus read_metadata(DfcKernel *kernel, const void *cubin, size_t byte
     return list_arguments(kernel, error);
 }
 
-DfcStatus dfcrt_kernel_check_device(const DfcKernel *kernel, CUdevice device, DfcError *error) {
+/* Refuses a device that cannot run the kernel. */
+static DfcStatus check_device(const DfcKernel *kernel, CUdevice device, DfcError *error) {
     if (device < 0 || device >= kernel->device_count)
         return FAIL(error, DFC_ERROR_NO_DEVICE, "there is no GPU %d", device);
     if (kernel->unusable[device])
@@ -106,7 +107,7 @@ DfcStatus dfcrt_kernel_sms(int *sms, const DfcKernel *kernel, DfcError *error) {
     const MetadataHeader *header = kernel->metadata.header;
     CUdevice device;
     TRY(CUDA_CALL(&kernel->driver, error, cuCtxGetDevice, &device));
-    TRY(dfcrt_kernel_check_device(kernel, device, error));
+    TRY(check_device(kernel, device, error));
     _Atomic int *known = &((DfcKernel *)kernel)->cluster_sms[device];
     *sms = *known;
     if (*sms)
@@ -122,11 +123,11 @@ DfcStatus dfcrt_kernel_sms(int *sms, const DfcKernel *kernel, DfcError *error) {
 /* One GPU that can run the kernel is enough. Without one, the error is about the current GPU. */
 static DfcStatus require_usable_device(const DfcKernel *kernel, DfcError *error) {
     for (CUdevice device = 0; device < kernel->device_count; device++)
-        if (dfcrt_kernel_check_device(kernel, device, NULL) == DFC_OK)
+        if (check_device(kernel, device, NULL) == DFC_OK)
             return DFC_OK;
     CUdevice current;
     bool has_context = kernel->driver.cuCtxGetDevice(&current) == CUDA_SUCCESS;
-    return dfcrt_kernel_check_device(kernel, has_context ? current : 0, error);
+    return check_device(kernel, has_context ? current : 0, error);
 }
 
 static DfcStatus survey_devices(DfcKernel *kernel, DfcError *error) {
@@ -145,7 +146,7 @@ static DfcStatus set_up_devices(DfcKernel *kernel, DfcError *error) {
     DfcError refusal = {DFC_OK, ""};
     bool any = false;
     for (CUdevice device = 0; device < kernel->device_count; device++) {
-        if (dfcrt_kernel_check_device(kernel, device, NULL) != DFC_OK)
+        if (check_device(kernel, device, NULL) != DFC_OK)
             continue;
         kernel->unusable[device] =
             dfcrt_cuda_allow(&kernel->driver, kernel->entry, device, header->shared_bytes,
@@ -164,7 +165,7 @@ static DfcStatus find_code(DfcKernel *kernel, DfcError *error) {
     CUdevice current;
     CUfunction function;
     if (driver->cuCtxGetDevice(&current) == CUDA_SUCCESS &&
-        dfcrt_kernel_check_device(kernel, current, NULL) == DFC_OK)
+        check_device(kernel, current, NULL) == DFC_OK)
         TRY(CUDA_CALL(driver, error, cuKernelGetFunction, &function, kernel->entry));
     return DFC_OK;
 }

@@ -31,9 +31,6 @@ static inline const DfcKernel *dfcrt_kernel_lead(const DfcKernel *kernel) {
     return kernel->nests ? &kernel->nests[kernel->metadata.lead] : kernel;
 }
 
-/* Refuses a device that cannot run the kernel. */
-DfcStatus dfcrt_kernel_check_device(const DfcKernel *kernel, CUdevice device, DfcError *error);
-
 /* The SMs that the grid may count in the current context. A cluster needs neighbouring SMs, so some
  * may be of no use. */
 DfcStatus dfcrt_kernel_sms(int *sms, const DfcKernel *kernel, DfcError *error);

@@ -128,7 +128,7 @@ static DfcStatus check_node(const Order *order, uint32_t index) {
     return DFC_OK;
 }
 
-DfcStatus dfcrt_validate_order(const Schedule *schedule, uint32_t *node, DfcError *error) {
+static DfcStatus validate_order(const Schedule *schedule, uint32_t *node, DfcError *error) {
     Order order = {schedule, calloc(schedule->counts[PART_NODES], sizeof(NodeSet)), error};
     if (!order.ancestors)
         return FAIL(error, DFC_ERROR_MEMORY, "out of memory");
@@ -144,6 +144,6 @@ DfcStatus dfcrt_schedule_validate(const Schedule *schedule, const Metadata *memb
     uint32_t node = 0;
     DfcStatus status = dfcrt_validate_tensors(schedule, members, &node, error);
     if (status == DFC_OK)
-        status = dfcrt_validate_order(schedule, &node, error);
+        status = validate_order(schedule, &node, error);
     return dfcrt_schedule_blame(status, schedule, node, fault, error);
 }
