@@ -8,15 +8,14 @@ static const Value *rank_one(Program *program, const Value *ranking, int axis) {
     const Value *x = ranking->operands[0];
     const Value *nothing =
         value_constant(program, ranking->type, op_identity(ranking->op, ranking->type));
+    if (x->type == TYPE_F32) /* -0 comes back as 0 */
+        x = value_binary(program, OP_ADD, x, value_real(program, 0));
     if (ranking->op == OP_CUTOFF)
         return value_binary(program, OP_MAX, x, nothing);
     const Value *is_first =
         value_binary(program, OP_EQUAL, ranking->operands[1], value_integer(program, 0));
-    if (ranking->op == OP_ARGTOPK)
-        x = value_index(program, axis);
-    else if (x->type == TYPE_F32) /* -0 comes back as 0 */
-        x = value_binary(program, OP_ADD, x, value_real(program, 0));
-    return value_select(program, is_first, x, nothing);
+    return value_select(program, is_first,
+                        ranking->op == OP_ARGTOPK ? value_index(program, axis) : x, nothing);
 }
 
 static const Value *check_real(Checker *checker, const Term *term) {

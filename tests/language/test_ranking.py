@@ -279,6 +279,40 @@ def test_what_a_threshold_masks_goes_through_the_candidates_alone(dfc, device, n
     assert not any("t" in axes.split(", ") for axes in reduced)
 
 
+LONG_ROWS = """\
+dfc: 1
+name: long_rows
+inputs: {{x: "{type}[R, N]", w: "f32[R, D]"}}
+outputs: {{y: "f32[R, 4]"}}
+tasks: {{r: R}}
+axes: {{t: N, d: D, j: 4}}
+stages:
+  - map: |
+      y[r, j] = {value}
+workload: {{R: 8, N: 100000, D: 1000}}
+"""
+LONG = {
+    "negative_place": "sum(t: x[r, t] >= topk(t: x[r, t], min(sum(d: w[r, d] > 9), 20) - 1))",
+    "rounded_twice": "topk(t: x[r, t] * sum(d: w[r, d] ** 2), j)",
+    "fused_twice": "topk(t: x[r, t] * w[r, 0] + w[r, 1], N // 2) + max(t: x[r, t] * w[r, 0])",
+    "nucleus": "cutoff(t: softmax(t: 9 * x[r, t]), softmax(t: 9 * x[r, t]), 0.5)",
+}
+
+
+@pytest.mark.parametrize("name", LONG)
+def test_long_rows_of_computed_values(dfc, device, name):
+    program = dfc.write(LONG_ROWS.format(type="f32", value=LONG[name]))
+    dfc.check_call(program, {"N": 2000}, "--schedule=nests=whole", device=device)
+
+
+def test_a_long_row_keeps_an_infinity_of_eight_bits(dfc, device):
+    x = Tensor.of("f8e5m2", np.ones((8, 500)))
+    x.bits[:, 77] = 0x7C
+    program = dfc.write(LONG_ROWS.format(type="f8e5m2", value="topk(t: x[r, t], j)"))
+    got = dfc.run(program, device=device, inputs={"x": x})
+    assert got["y"].values.tolist() == [[np.inf, 1, 1, 1]] * 8
+
+
 def program_of(body, axes="t: N, j: 4", more=""):
     return f"""\
 dfc: 1

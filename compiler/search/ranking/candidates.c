@@ -102,6 +102,14 @@ static Blocks share_out(const Candidates *candidates, const char *suffix, const 
                     value_binary(program, OP_ADD, start, value_index(program, member)), length};
 }
 
+/* A type of tensors that holds each value of `x`. A cast to an 8-bit float would saturate. */
+static Type storage_type(const Value *x) {
+    Type type = source_type(x);
+    if (type_is_float(type))
+        return type_bytes(type) == 1 ? TYPE_BF16 : type_bytes(type) == 2 ? type : TYPE_F32;
+    return type < ARGUMENT_TYPE_COUNT ? type : TYPE_I8;
+}
+
 static RowStore store_for(const Candidates *candidates, const Value *extent, int axis) {
     const Program *program = candidates->draft->program;
     return (RowStore){rows_beside(program, candidates->x, candidates->axis), extent,
@@ -145,7 +153,7 @@ static const Value *keep_by_group(const Candidates *candidates, const char *suff
 /* NaN for a group that has one, which so comes last. */
 static const Value *maxima_of_groups(const Candidates *candidates) {
     Program *program = candidates->draft->program;
-    const Value *x = candidates->readable;
+    const Value *x = candidates->x;
     const Value *maxima = reduce_groups(candidates, OP_REDUCE_MAX, x);
     if (x->type == TYPE_F32) {
         const Value *nans =
@@ -158,9 +166,8 @@ static const Value *maxima_of_groups(const Candidates *candidates) {
 const Value *least_of_groups(Candidates *candidates) {
     Program *program = candidates->draft->program;
     if (!candidates->minima)
-        candidates->minima =
-            keep_by_group(candidates, "minima", candidates->x->type,
-                          reduce_groups(candidates, OP_REDUCE_MIN, candidates->readable));
+        candidates->minima = keep_by_group(candidates, "minima", candidates->x->type,
+                                           reduce_groups(candidates, OP_REDUCE_MIN, candidates->x));
     const Value *is_group = value_binary(program, OP_LESS, value_index(program, candidates->group),
                                          candidates->groups.length);
     Type type = candidates->minima->type;
@@ -224,7 +231,7 @@ static Groups list_groups(const Candidates *candidates, const Places *places) {
     bool is_real = maxima->type == TYPE_F32;
     const Value *keys =
         is_real ? keep_by_group(candidates, "maxima", TYPE_I32, key_of(program, maxima))
-                : keep_by_group(candidates, "maxima", source_type(candidates->x), maxima);
+                : keep_by_group(candidates, "maxima", storage_type(candidates->x), maxima);
     Places last = *places;
     last.place = with_integer(program, OP_SUBTRACT, places->needed, 1);
     last.count = 1;
@@ -259,8 +266,7 @@ static const Value *offset_of(const Candidates *candidates, const Groups *groups
 static const Value *keep_numbers(const Candidates *candidates, const RowStore *store,
                                  const Value *offset) {
     return store_rows(candidates->draft, store, name_after(candidates, "numbers"),
-                      source_type(candidates->x),
-                      at_offset(candidates, candidates->readable, offset));
+                      storage_type(candidates->x), at_offset(candidates, candidates->x, offset));
 }
 
 /* The candidates are all elements of the groups. */
@@ -290,7 +296,7 @@ static void sift_groups(Candidates *candidates, const Groups *groups, double lis
     const Value *number = value_index(program, axis),
                 *offset = offset_of(candidates, groups, number);
     const Value *is_below =
-        value_binary(program, OP_LESS, at_offset(candidates, candidates->readable, offset), floor);
+        value_binary(program, OP_LESS, at_offset(candidates, candidates->x, offset), floor);
     const Value *exists =
         value_cast(program, TYPE_I64, value_binary(program, OP_LESS, number, groups->count));
     Listing sifted = list_runs(candidates, axis, value_unary(program, OP_NOT, is_below), exists, 1);
@@ -304,10 +310,8 @@ static void sift_groups(Candidates *candidates, const Groups *groups, double lis
 
 Candidates find_candidates(Draft *draft, const Value *x, int axis, const Places *places) {
     Program *program = draft->program;
-    Candidates candidates = {draft, x, x, axis, .row = row_of(draft, x, axis)};
+    Candidates candidates = {draft, x, axis, .row = row_of(draft, x, axis)};
     int length = candidates.length = group_length(candidates.row.longest, places->typical);
-    if (!is_read_anywhere(program, x, axis))
-        candidates.readable = materialise(draft, x, name_after(&candidates, "ranked"));
     const Value *groups = divided_up(program, extent_of(program, axis), length);
     candidates.group = add_list_axis(&candidates, "group", with_integer(program, OP_MAX, groups, 1),
                                      candidates.row.longest / length);

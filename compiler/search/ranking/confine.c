@@ -105,7 +105,7 @@ static bool is_rising_offset(const Program *program, const Value *term, int axis
     offset = offset->op == OP_CAST && offset->type == TYPE_I32 ? offset->operands[0] : offset;
     if (offset->op == OP_SUBTRACT && offset->operands[1] == program->indices.items[axis].low)
         offset = offset->operands[0];
-    return offset->op == OP_INDEX;
+    return offset->op == OP_INDEX && offset->ref == axis;
 }
 
 /* Up to the first gap, each candidate's offset is its number. */
@@ -134,6 +134,7 @@ static const Value *confine_reduction(Confiner *confiner, const Value *value) {
     const Value *others =
         value_binary(program, OP_SUBTRACT, extent_of(program, candidates->axis), candidates->count);
     const Value *elsewhere = term_elsewhere(confiner, term);
+    /* An argmax takes the least of some offsets. Of the other elements, only the first can win. */
     if (value->op == OP_REDUCE_MIN && is_rising_offset(program, elsewhere, candidates->axis)) {
         const Value *first =
             value_at(program, elsewhere, candidates->axis, first_other_position(candidates));
@@ -145,12 +146,13 @@ static const Value *confine_reduction(Confiner *confiner, const Value *value) {
                : with_others(program, value->op, on_candidates, others, elsewhere);
 }
 
-/* Whether it is -inf or NaN; and whether it is 0 or NaN, which a cutoff counts as 0. */
+/* Whether it is -inf or NaN. */
 static bool is_far_below(const Value *value) {
     return value_is_real(value, -INFINITY) ||
            ((value->op == OP_SUBTRACT || value->op == OP_ADD) && is_far_below(value->operands[0]));
 }
 
+/* Whether it is 0 or NaN, which a cutoff counts as 0. */
 static bool weighs_nothing(const Value *value) {
     switch (value->op) {
     case OP_EXP:
@@ -195,7 +197,8 @@ static const Value *confine_ranking(Confiner *confiner, const Value *ranking) {
     if (ranking->op == OP_ARGTOPK)
         return value_select(program, with_integer(program, OP_LESS, found, 0), found,
                             value_at(program, position_of(confiner), candidates->own, found));
-    if (!(place->free & ~ranked_rows(program, ranking)))
+    /* Any other place may be negative though the candidates are few. */
+    if (!(place->free & ~ranked_rows(program, ranking)) && can_bound_range(program, place))
         LIST_PUSH(program->arena, confiner->thresholds, found);
     return found;
 }
@@ -278,16 +281,20 @@ static void confine_row(Draft *draft, ValueList live, size_t first) {
 }
 
 void confine_rankings(Draft *draft) {
-    IndexSet written = INDEX_BIT(draft->input->program->indices.count - 1) * 2 - 1;
     ValueList live = values_live(draft->program);
     for (size_t i = 0; i < live.count && !draft->is_full; i++) {
         const Value *value = live.items[i];
-        if (!ranks_places(value) || !(value->bound & written))
+        /* Those along an added axis are already confined. */
+        if (!ranks_places(value) ||
+            (size_t)innermost(value->bound) >= draft->input->program->indices.count)
             continue;
         Places places = places_of(draft, value);
         if (!wants_candidates(draft, value, &places))
             continue;
-        confine_row(draft, live, i);
+        if (has_one_rounding(draft->program, value->operands[0]))
+            confine_row(draft, live, i);
+        else if (!settle_operands(draft, value))
+            continue;
         live = values_live(draft->program);
         i = 0;
     }

@@ -29,9 +29,7 @@ static Element sort_any_places(Draft *draft, const Row *row, const Places *place
                                bool with_offsets) {
     Program *program = draft->program;
     bool is_long = places->typical > MOST_SORTED;
-    /* Costly keys are not worth a temporary that the workload has no use for. */
-    bool merges = can_merge_sort(draft, row) &&
-                  (is_long || is_read_anywhere(program, row->element.key, row->axis));
+    bool merges = can_merge_sort(draft, row) && has_one_rounding(program, row->element.key);
     int kept = merges && is_long ? 0
                                  : least(greatest(power_of_two_above(places->typical),
                                                   merges ? FEWEST_KEPT : SHORTEST_BLOCK),
@@ -146,6 +144,26 @@ static const Value *expand(Program *program, const Value *value, const Value *or
             : value_binary(program, OP_ADD, range_begin(program, axis), element.offset));
 }
 
+static bool takes_several_nests(const Draft *draft, const Value *ranking) {
+    Row row = row_of(draft, ranking->operands[0], innermost(ranking->bound));
+    if (ranking->op == OP_CUTOFF)
+        return has_shared_passes(draft, &row);
+    Places places = find_places(draft, ranking);
+    return is_selected(draft, &row, &places, ranking->op == OP_ARGTOPK)
+               ? has_shared_passes(draft, &row)
+               : places.typical > MOST_SORTED && can_merge_sort(draft, &row);
+}
+
+/* Returns whether one of the rankings needed that. */
+static bool settle_next_operands(Draft *draft) {
+    ValueList live = values_live(draft->program);
+    for (size_t i = 0; i < live.count; i++)
+        if (op_is_ranking(live.items[i]->op) && takes_several_nests(draft, live.items[i]) &&
+            settle_operands(draft, live.items[i]))
+            return true;
+    return false;
+}
+
 void expand_rankings(Draft *draft) {
     ValueList live = values_live(draft->program);
     bool ranks = false;
@@ -154,5 +172,7 @@ void expand_rankings(Draft *draft) {
     if (!ranks)
         return;
     confine_rankings(draft);
+    while (!draft->is_full && settle_next_operands(draft))
+        continue;
     rewrite_draft(draft, expand, &(Expander){draft, .live = values_live(draft->program)});
 }

@@ -50,14 +50,6 @@ static Element sort_blocks(const Merge *merge, int size, bool with_offsets) {
     const Row *row = merge->row;
     int axis = innermost(merge->blocks.axes);
     const Value *keys = row->element.key, *member = value_index(program, axis);
-    /* A block can be a task only if it repeats no reduction. */
-    ValueList parts = values_under(program, &keys, 1);
-    for (size_t i = 0; i < parts.count && keys == row->element.key; i++)
-        if (parts.items[i]->bound) {
-            Type type = row->key_bits > 32 ? TYPE_I64 : TYPE_I32;
-            keys = value_cast(program, TYPE_I64,
-                              materialise(merge->draft, value_cast(program, type, keys), "keys"));
-        }
     const Value *position =
         value_binary(program, OP_ADD, range_begin(program, row->axis), merge->blocks.place);
     Row block = {{value_at(program, keys, row->axis, position), member},
@@ -157,6 +149,8 @@ Element merge_sort(Draft *draft, const Row *row, const Value *needed, int beyond
         row->length);
     Element runs = sort_blocks(&merge, size, with_offsets);
 
+    /* Enough levels for the workload to merge four runs at a time; and two if a call may be far
+     * longer, since one would then take quadratic time. */
     double typical_bits = log2(fmax(workload_value(draft, merge.room) / size, 1));
     int most_bits = (int)ceil(log2(fmax((double)axis_longest(program, row->axis) / size, 1)));
     int levels = greatest((int)ceil(typical_bits / GROUP_BITS),

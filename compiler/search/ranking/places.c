@@ -6,7 +6,7 @@
 
 enum { GUESSED_PLACE = 64 }; /* where the workload does not say */
 
-static bool can_bound_range(const Program *program, const Value *value) {
+bool can_bound_range(const Program *program, const Value *value) {
     ValueList parts = values_under(program, &value, 1);
     for (size_t i = 0; i < parts.count; i++) {
         const Value *part = parts.items[i];

@@ -37,15 +37,26 @@ static inline const Value *low_word(Program *program, const Value *value) {
 /* The places that one ranking is asked for. */
 typedef struct {
     const Value *place;
-    const Value *needed; /* no place from this one on is; tasks of the row alone decide it */
-    int64_t most;        /* that it can be in any call */
-    double typical;      /* the most that it is in the workload */
-    double count;        /* of the places, for each row */
+    /* Every place is below this, which only the row's tasks decide. It may be far too high. */
+    const Value *needed;
+    int64_t most;   /* the most that `needed` can be in any call */
+    double typical; /* and the most that it is in the workload */
+    double count;   /* of the places, for each row */
 } Places;
 
 /* places.c */
 
 Places find_places(const Draft *draft, const Value *ranking);
+/* Whether it is known when a task starts, as the bound of a range must be. */
+bool can_bound_range(const Program *program, const Value *value);
+
+/* operands.c */
+
+/* Whether every nest that computes it gets the same bits. */
+bool has_one_rounding(const Program *program, const Value *value);
+/* Makes that so for what a ranking ranks, as far as temporaries can. Returns whether it added any.
+ */
+bool settle_operands(Draft *draft, const Value *ranking);
 
 /* expand.c */
 
@@ -120,6 +131,8 @@ const Value *count_greater(Program *program, Run run, const Value *key, const Va
 
 /* The element at a place within the row. Its offset is NULL unless `with_offset`. */
 Element select_place(Draft *draft, const Row *row, const Value *place, bool with_offset);
+/* Whether each pass is best a nest of its own. */
+bool has_shared_passes(const Draft *draft, const Row *row);
 double selection_us(const Draft *draft, const Row *row, bool with_offset);
 /* The last two are the `max` and the `min` of the row. */
 const Value *select_cutoff(Draft *draft, const Value *cutoff, const Value *greatest_x,
@@ -144,7 +157,8 @@ Element sort_by_blocks(Draft *draft, const Row *row, const Value *needed, int bl
 
 /* merging.c: sorts whole rows of any length, through temporaries. */
 
-/* Whether temporaries can hold the rows, and would not be mostly empty. */
+/* Whether temporaries can hold the rows, and would not be mostly empty. The keys must also have one
+ * rounding. */
 bool can_merge_sort(const Draft *draft, const Row *row);
 /* Sorts only the rows for which `needed` exceeds `beyond`; the first is known within a task.
  * Returns loads, along the row's axis. */
@@ -157,7 +171,6 @@ Element merge_sort(Draft *draft, const Row *row, const Value *needed, int beyond
 typedef struct {
     Draft *draft;
     const Value *x;
-    const Value *readable; /* the same, as a value that can be read anywhere */
     int axis;
     Row row;
     int length;          /* of a group */

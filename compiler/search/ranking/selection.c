@@ -22,6 +22,10 @@ static int digit_bits_for(const Row *row) {
     return row->longest < 32 ? 4 : row->longest < 8192 ? 8 : 11;
 }
 
+bool has_shared_passes(const Draft *draft, const Row *row) {
+    return is_shared_pass(volume_of(draft, row), 1 << digit_bits_for(row));
+}
+
 static const Value *select_digit(Radix *selection, const Value *digits) {
     Program *program = selection->draft->program;
     int bins = 1 << digit_bits_for(selection->row);
@@ -32,12 +36,13 @@ static const Value *select_digit(Radix *selection, const Value *digits) {
     const Value *is_passed = value_binary(
         program, OP_LESS, value_reduce(program, OP_CUMSUM, row_axis(histogram), histogram),
         selection->amount);
-    /* One sum counts the bins that are passed, and above that adds up their weights. */
+    /* One sum counts the bins that are passed, and in its higher bits adds up their weights: with
+     * 256 bins, three that weigh 70 in all give 70 * 512 + 3. */
     const Value *term =
         with_integer(program, OP_ADD, with_integer(program, OP_MULTIPLY, histogram, 2LL * bins), 1);
     const Value *passed = value_reduce(program, OP_SUM, row_axis(histogram),
                                        value_select(program, is_passed, term, zero));
-    if (is_shared_pass(volume_of(selection->draft, selection->row), bins) &&
+    if (has_shared_passes(selection->draft, selection->row) &&
         can_materialise(selection->draft, passed))
         passed = materialise(selection->draft, passed, "passed");
     const Value *digit = with_integer(program, OP_MODULO, passed, 2LL * bins);
