@@ -5,9 +5,11 @@
 #include <math.h>
 
 enum {
-    INTEGER_LANES = 64,     /* of an SM */
-    KEY_INSTRUCTIONS = 6,   /* to load a number and make its key */
-    SCAN_INSTRUCTIONS = 16, /* for each element of a scan, and what is done with its result */
+    INTEGER_LANES = 64,       /* of an SM */
+    KEY_INSTRUCTIONS = 6,     /* to load a number and make its key */
+    SCAN_INSTRUCTIONS = 16,   /* for each element of a scan, and what is done with its result */
+    WEIGHT_INSTRUCTIONS = 24, /* to make a weight, turn it to fixed point and count its halves */
+    PASS_EXCHANGES = 4,       /* to clear, count, scan and sum the bins */
     /* A pass that the SMs share also plans, stores and merges its parts, and scans the sum. */
     SHARED_PASS_LAUNCHES = 5,
 };
@@ -40,10 +42,12 @@ double sort_us(RankedVolume volume, int kept, Type type) {
 }
 
 static double pass_us(RankedVolume volume, int bins, bool is_shared) {
-    double each_key = KEY_INSTRUCTIONS + histogram_instructions(1, 0);
+    double each_key =
+        KEY_INSTRUCTIONS + histogram_instructions(1, 0) + (volume.weighs ? WEIGHT_INSTRUCTIONS : 0);
     double padding = (histogram_instructions(0, bins) + SCAN_INSTRUCTIONS * bins) / each_key;
     return is_shared ? SHARED_PASS_LAUNCHES * volume.model->launch_us + spread_us(volume, each_key)
-                     : by_rows_us(volume, each_key, padding);
+                     : by_rows_us(volume, each_key, padding) +
+                           cycles_us(volume.model, PASS_EXCHANGES * volume.model->exchange_cycles);
 }
 
 bool is_shared_pass(RankedVolume volume, int bins) {

@@ -15,6 +15,7 @@ typedef struct {
     const CostModel *model;
     int sms;
     double rows, length, longest;
+    bool weighs; /* each key has a weight, as in a cutoff */
 } RankedVolume;
 
 /* One CTA sorts each row. */

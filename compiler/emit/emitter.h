@@ -274,6 +274,8 @@ Tile tile_spread(Emitter *emitter, const Tile *tile, const Layout *layout, Index
 Reg integer_digit(Builder *builder, Reg number, int weight, int count);
 /* `count` bits of the thread's number, from bit `first`. */
 Reg thread_bits(Emitter *emitter, int first, int count);
+/* The bits of the thread's number that `mask` has, side by side. */
+Reg thread_field(Emitter *emitter, unsigned mask);
 /* What this thread's number adds to the coordinates of its registers along an index. */
 Reg thread_coordinate(Emitter *emitter, const Layout *layout, int index);
 /* This thread's coordinates for a register at `point`, by index, from the tile's start. */

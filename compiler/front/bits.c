@@ -12,15 +12,6 @@ static Type unsigned_type(int bits) {
     return types[__builtin_ctz((unsigned)bits / 4)];
 }
 
-static const Value *same_bits(Program *program, Type type, const Value *value) {
-    return value_build(
-        program, &(Value){.op = OP_BITCAST, .type = type, .operand_count = 1, .operands = &value});
-}
-
-static const Value *with_constant(Program *program, Op op, const Value *value, int64_t constant) {
-    return value_binary(program, op, value, value_integer(program, constant));
-}
-
 static bool check_named_type(Checker *checker, const Term *term, Type *type) {
     return check_bare_name(checker, term, "a type") &&
            check_type(checker, term->name, term->location, type);
@@ -46,7 +37,7 @@ Operand check_bitcast(Checker *checker, const Term *term) {
         HINT(checker, "cast it to a type of the same width first");
         return failed;
     }
-    return (Operand){.value = same_bits(checker->program, type, value), .is_cast = true};
+    return (Operand){.value = value_bitcast(checker->program, type, value), .is_cast = true};
 }
 
 /* The element `distance` places after the one that `first` loads. */
@@ -60,7 +51,7 @@ static const Value *load_after(Program *program, const Value *first, const Value
 }
 
 static const Value *as_integer(Program *program, Type type, const Value *element) {
-    return value_cast(program, TYPE_I64, same_bits(program, type, element));
+    return value_cast(program, TYPE_I64, value_bitcast(program, type, element));
 }
 
 /* Value `number` of a type that is narrower than an element. If that is provably in the first
@@ -71,34 +62,33 @@ static const Value *cut_from_element(Program *program, Type type, const Value *f
     const Value *element = first;
     ValueRange range = value_range(program, number);
     if (range.low < 0 || range.high >= count) {
-        element =
-            load_after(program, first, with_constant(program, OP_FLOOR_DIVIDE, number, count));
-        number = with_constant(program, OP_MODULO, number, count);
+        element = load_after(program, first, value_with(program, OP_FLOOR_DIVIDE, number, count));
+        number = value_with(program, OP_MODULO, number, count);
     }
     /* A u32 would take a 64-bit register. */
     const Value *word =
         as_integer(program, element_bits == 32 ? TYPE_I32 : unsigned_type(element_bits), element);
-    word = value_binary(program, OP_SHIFT_RIGHT, word,
-                        with_constant(program, OP_MULTIPLY, number, bits));
-    return same_bits(program, type, value_cast(program, unsigned_type(bits), word));
+    word =
+        value_binary(program, OP_SHIFT_RIGHT, word, value_with(program, OP_MULTIPLY, number, bits));
+    return value_bitcast(program, type, value_cast(program, unsigned_type(bits), word));
 }
 
 /* Value `number` of a type that takes one element or more. */
 static const Value *join_elements(Program *program, Type type, const Value *first,
                                   const Value *number) {
     int bits = type_bits(type), element_bits = type_bits(first->type), count = bits / element_bits;
-    const Value *start = with_constant(program, OP_MULTIPLY, number, count);
+    const Value *start = value_with(program, OP_MULTIPLY, number, count);
     if (count == 1)
-        return same_bits(program, type, load_after(program, first, start));
+        return value_bitcast(program, type, load_after(program, first, start));
     first = load_after(program, first, start);
     const Value *word = value_integer(program, 0);
     for (int i = 0; i < count; i++) {
         const Value *part = as_integer(program, unsigned_type(element_bits),
                                        load_after(program, first, value_integer(program, i)));
         word = value_binary(program, OP_BIT_OR, word,
-                            with_constant(program, OP_SHIFT_LEFT, part, (int64_t)i * element_bits));
+                            value_with(program, OP_SHIFT_LEFT, part, (int64_t)i * element_bits));
     }
-    return same_bits(program, type, value_cast(program, unsigned_type(bits), word));
+    return value_bitcast(program, type, value_cast(program, unsigned_type(bits), word));
 }
 
 /* The load of the element at which the bytes start; NULL after an error. */

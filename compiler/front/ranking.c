@@ -36,9 +36,10 @@ Operand check_ranking(Checker *checker, const Term *term, Op op, int axis) {
     checker->scope |= added;
     operands[0] = operand_widen(checker, check_term(checker, arguments[0]));
     operands[1] = op == OP_CUTOFF ? check_real(checker, arguments[1]) : operands[0];
+    operands[2] = op == OP_CUTOFF ? check_real(checker, last) : NULL;
     checker->scope &= ~added;
-    operands[count - 1] =
-        op == OP_CUTOFF ? check_real(checker, last) : check_integer(checker, last, "a place");
+    if (op != OP_CUTOFF)
+        operands[1] = check_integer(checker, last, "a place");
     if (!operands[0] || !operands[1] || !operands[count - 1])
         return failed;
 
@@ -51,7 +52,8 @@ Operand check_ranking(Checker *checker, const Term *term, Op op, int axis) {
     if (step_index(checker) & model.bound)
         return (Operand){.value = rank_one(checker->program, &model, axis)};
     if (op == OP_CUTOFF && (operands[2]->free & model.bound)) {
-        REFUSE(checker, term_start(last), "declare a second axis with the same range",
+        REFUSE(checker, term_start(last),
+               "the weights come before the amount; for many amounts, declare a second axis",
                "the amount varies along '%s', which cutoff runs along",
                checker->program->indices.items[axis].name);
         return failed;

@@ -332,6 +332,14 @@ const Value *value_binary(Program *program, Op op, const Value *left, const Valu
     return apply(program, op, type, 2, (const Value *[]){left, right});
 }
 
+const Value *value_with(Program *program, Op op, const Value *left, int64_t right) {
+    return value_binary(program, op, left, value_integer(program, right));
+}
+
+const Value *value_bitcast(Program *program, Type type, const Value *operand) {
+    return apply(program, OP_BITCAST, type, 1, &operand);
+}
+
 const Value *value_select(Program *program, const Value *condition, const Value *if_true,
                           const Value *if_false) {
     return apply(program, OP_SELECT, if_true->type, 3,

@@ -25,6 +25,9 @@ const Value *value_load(Program *program, int tensor, const Value *const *subscr
 const Value *value_cast(Program *program, Type type, const Value *operand);
 const Value *value_unary(Program *program, Op op, const Value *operand);
 const Value *value_binary(Program *program, Op op, const Value *left, const Value *right);
+/* The same, with an i64 constant on the right. */
+const Value *value_with(Program *program, Op op, const Value *left, int64_t right);
+const Value *value_bitcast(Program *program, Type type, const Value *operand);
 const Value *value_select(Program *program, const Value *condition, const Value *if_true,
                           const Value *if_false);
 /* `element`, where the subscript lies within a list of this length. Elsewhere a kernel gives 0, and

@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -76,7 +77,7 @@ POSITION = "argtopk(t: x[r, t], j)"
 def check_places(dfc, device, tuned, called, fixed="", type_name="f32", **variant):
     """`tuned` and `called` are N and K; `fixed` names those that are consts."""
     ragged, positions = variant.get("ragged"), variant.get("positions", True)
-    sizes = dict(zip("NK", tuned))
+    sizes = dict(zip("NK", tuned, strict=True))
     program = dfc.write(
         PLACES.format(
             type=type_name,
@@ -147,7 +148,7 @@ workload: {S: 100, N: 1000, "first[s]": 10 * s}
 
 def test_segments_are_sorted_without_temporaries(dfc, device):
     program, x, first = dfc.write(SEGMENTS), awkward("f32", (310,)), [0, 7, 7, 290, 310]
-    wanted = [start + falling_order(x.values[start:end]) for start, end in zip(first, first[1:])]
+    wanted = [start + falling_order(x.values[start:end]) for start, end in pairwise(first)]
     for where in ("ref", device):
         got = dfc.run(program, device=where, inputs={"x": x, "first": Tensor.of("i32", first)})
         np.testing.assert_array_equal(got["order"].values, np.concatenate(wanted))
@@ -178,7 +179,7 @@ def test_one_place_is_selected_by_radix(dfc, device, type_name, tuned):
     inputs = {"x": x, "length": Tensor.of("i32", lengths), "k": Tensor.of("i64", places)}
     for where in ("ref", device):
         got = dfc.run(program, device=where, inputs=inputs)
-        for r, (length, place) in enumerate(zip(lengths, places)):
+        for r, (length, place) in enumerate(zip(lengths, places, strict=True)):
             value, position = ranked(x.values[r, 2:length], place)
             np.testing.assert_array_equal(got["value"].values[r], value)
             assert got["position"].values[r] == (position + 2 if position >= 0 else -1)
@@ -209,7 +210,7 @@ def cutoff_call(n, scale):
     lengths = [n] * 8 + [0, n]
     inputs = {"x": x, "w": Tensor.of("f32", weights), "length": Tensor.of("i32", lengths)}
     inputs["amount"] = Tensor.of("f32", amounts)
-    rows = zip(x.values, weights, lengths, inputs["amount"].values)
+    rows = zip(x.values, weights, lengths, inputs["amount"].values, strict=True)
     return inputs, [cutoff(row[:length], w[:length], amount) for row, w, length, amount in rows]
 
 
@@ -254,11 +255,13 @@ stages:
 workload: {{R: 8, N: 100000, length: 100000, k: 20}}
 """
 CONFINED = {
-    "sum": "y[r, 0] = sum(t: where(z[t] >= kth, t % 5, 1)) + 0.5 * min(t: z[t]); y[r, 1] = max(t: z[t])",
+    "sum": "y[r, 0] = sum(t: where(z[t] >= kth, t % 5, 1)) + 0.5 * min(t: z[t]);"
+    "y[r, 1] = max(t: z[t])",
     "argmax": "y[r, 0] = argmax(t: where(z[t] < kth, 1, t % 3 - k[r] % 3))",
     "nucleus": "p[t] = softmax(t: where(z[t] < kth, -inf, z[t] * (abs(z[t]) < 99)));"
     "y[r, 0] = cutoff(t: z[t], where(z[t] > kth, 1, 0), 7); y[r, 1] = cutoff(t: p[t], p[t], 0.3)",
-    "compaction": "y[r, cumsum(t: z[t] > kth) - 1] = cumsum(t: where(z[t] == kth, 7, 2)) if z[t] > kth",
+    "compaction": "y[r, cumsum(t: z[t] > kth) - 1] = "
+    "cumsum(t: where(z[t] == kth, 7, 2)) if z[t] > kth",
 }
 
 

@@ -41,16 +41,6 @@ static Reg *from_words(const LookBack *look, const Reg *words) {
     return elements;
 }
 
-/* The bits of the thread's number that `mask` has, side by side. */
-static Reg thread_field(Emitter *emitter, unsigned mask) {
-    Layout layout = {0};
-    for (int bit = 0, weight = 1; bit < MAX_THREAD_BITS; bit++) {
-        layout.bits[bit].weight = mask >> bit & 1 ? weight : 0;
-        weight <<= mask >> bit & 1;
-    }
-    return thread_coordinate(emitter, &layout, 0);
-}
-
 /* Of this thread's first word in the slot of a ticket. */
 static Reg slot_address(const LookBack *look, Reg ticket) {
     Emitter *emitter = look->emitter;

@@ -29,20 +29,6 @@ Reg cluster_rank(Emitter *emitter) {
                       int_constant(emitter->builder, emitter->kernel->cluster));
 }
 
-/* The number that the bits of the thread's number in `mask` make. */
-static Reg number_from_bits(Emitter *emitter, unsigned mask) {
-    Builder *builder = emitter->builder;
-    Reg number = int_constant(builder, 0);
-    for (int taken = 0; mask;) {
-        int first = __builtin_ctz(mask), count = __builtin_ctz(~(mask >> first));
-        number = int_add(builder, number,
-                         int_scale(builder, thread_bits(emitter, first, count), 1 << taken));
-        mask &= ~0U << (first + count);
-        taken += count;
-    }
-    return number;
-}
-
 static Reg in_cta(Emitter *emitter, Reg address, Reg rank) {
     Builder *builder = emitter->builder;
     Reg mapped = emit(builder, REG_I32,
@@ -59,7 +45,7 @@ static void send_to_all(Emitter *emitter, Type type, const Tile *tile, unsigned 
     int ctas = emitter->kernel->cluster, element_bytes = type_bytes(type);
     int total = tile->fragment.count * element_bytes, bytes = least(total & -total, VECTOR_BYTES);
     for (int first = 0; first < ctas; first += 1 << __builtin_popcount(sharers)) {
-        Reg rank = int_offset(builder, number_from_bits(emitter, sharers), first);
+        Reg rank = int_offset(builder, thread_field(emitter, sharers), first);
         Reg is_wanted = int_less(builder, rank, int_constant(builder, ctas));
         rank = int_min(builder, rank, int_constant(builder, ctas - 1));
         for (int done = 0; done < total; done += bytes) {
@@ -90,7 +76,7 @@ Reg *gather_across_cluster(Emitter *emitter, Type type, const Tile *tile) {
     Reg inbox = integer_digit(builder, round, 1, INBOXES), barrier = barrier_of(emitter, inbox);
     Reg row = int_add(builder, int_offset(builder, emitter->shared, map->inboxes),
                       int_add(builder, int_scale(builder, inbox, map->inbox_bytes),
-                              int_scale(builder, number_from_bits(emitter, owners), row_bytes)));
+                              int_scale(builder, thread_field(emitter, owners), row_bytes)));
 
     EMIT_EFFECT(emitter, T_MBARRIER_EXPECT,
                 OPERANDS(thread_leads(emitter), barrier,

@@ -58,6 +58,15 @@ Reg thread_coordinate(Emitter *emitter, const Layout *layout, int index) {
     return coordinate;
 }
 
+Reg thread_field(Emitter *emitter, unsigned mask) {
+    Layout layout = {0};
+    for (int bit = 0, weight = 1; bit < MAX_THREAD_BITS; bit++) {
+        layout.bits[bit].weight = mask >> bit & 1 ? weight : 0;
+        weight <<= mask >> bit & 1;
+    }
+    return thread_coordinate(emitter, &layout, 0);
+}
+
 void thread_coordinates(Emitter *emitter, const Layout *layout, IndexSet indices,
                         const Point *point, Reg *coordinates) {
     FOR_EACH_INDEX (index, indices)

@@ -185,11 +185,14 @@ static bool is_plain(const Choice *choice, const Value *value) {
 }
 
 /* `sum` stands for the histogram. */
-static bool is_shared_histogram(const Choice *choice, const Value *sum) {
+static bool is_shared_histogram(const Choice *choice, const Value *histogram, const Value *sum) {
     const Sketch *sketch = choice->sketch;
-    RankedVolume volume = {sketch->model, sketch->target->typical_sms,
-                           points_along(sketch, sum->free), known_terms(sketch, sum),
-                           most_terms(sketch, sum)};
+    RankedVolume volume = {sketch->model,
+                           sketch->target->typical_sms,
+                           points_along(sketch, sum->free),
+                           known_terms(sketch, sum),
+                           most_terms(sketch, sum),
+                           histogram->operands[1]->op != OP_CONSTANT};
     return is_foldable(sketch->program, sum, 1) && !(sum->free & ~sketch->program->tasks) &&
            !reduces_along(sketch->program, sum->operands[0], sum->bound) &&
            is_shared_pass(volume, 0);
@@ -308,7 +311,8 @@ void introduce_fold(Sketch *sketch) {
                 consider(&choice, choice.live.items[i]);
     for (size_t i = 0; i < choice.live.count; i++) {
         const Value *sum = as_reduction(sketch->program, choice.live.items[i]);
-        if (choice.live.items[i]->op == OP_HISTOGRAM && is_shared_histogram(&choice, sum))
+        if (choice.live.items[i]->op == OP_HISTOGRAM &&
+            is_shared_histogram(&choice, choice.live.items[i], sum))
             consider(&choice, sum);
     }
     if (!choice.value)

@@ -312,10 +312,11 @@ static Schedule *choose(Search *search, Draft *written, Schedule *plain, double 
     cut_all(edges, true);
     Priced baseline = price_cuts(search, base, edges, INFINITY);
     Priced found = whole;
+    /* The roofline knows nothing of the passes that a ranking must take. */
     Priced apart = loose ? price_passes(search, loose) : (Priced){.us = INFINITY};
     if (CLEAR_GAIN * apart.us < fmin(whole.us, baseline.us)) {
         found = apart;
-    } else if (whole.us > CLEAR_GAIN * roofline || baseline.us < whole.us) {
+    } else if (baseline.us < whole.us || (whole.us > CLEAR_GAIN * roofline && !written->ranked)) {
         found = search_edges(search, base, edges, baseline, whole.us);
         found = loose ? share_reads(search, loose, share_edges(search, loose, found)) : found;
         found = loose ? share_products(search, loose, found) : found;
@@ -341,7 +342,6 @@ static Schedule *choose(Search *search, Draft *written, Schedule *plain, double 
     schedule->us = best.us;
     /* What a program touches is estimated for each form anew, to within a few percent. */
     schedule->roofline_us = fmin(roofline, fmin(whole.us, found.us));
-    /* The roofline knows nothing of the passes that a ranking must take. */
     if (!written->ranked)
         warn_if_slow(search, schedule, best.us, roofline);
     add_rival(schedule, "as written", written_us);

@@ -21,42 +21,37 @@ static int records_in_box(const Sketch *sketch, const Access *access) {
     return (size % steps && steps % size) || row_bytes(bytes) > LONGEST_BOX ? 0 : count;
 }
 
-static const Value *with_constant(Program *program, Op op, const Value *value, int64_t constant) {
-    return value_binary(program, op, value, value_integer(program, constant));
-}
-
 /* Of the element at which the first record of the load's box starts, along the two dimensions. */
 static const Value *first_element(const Sketch *sketch, const Access *access) {
     Program *program = sketch->program;
     int chunk, steps = record_steps(program, access, &chunk),
                count = records_in_box(sketch, access);
-    const Value *box = with_constant(program, OP_FLOOR_DIVIDE, value_index(program, chunk),
-                                     (int64_t)count * steps);
-    return with_constant(program, OP_MULTIPLY, box,
-                         (int64_t)count * record_length(program, access));
+    const Value *box =
+        value_with(program, OP_FLOOR_DIVIDE, value_index(program, chunk), (int64_t)count * steps);
+    return value_with(program, OP_MULTIPLY, box, (int64_t)count * record_length(program, access));
 }
 
 const Value *record_box_start(const Sketch *sketch, const Access *access) {
     int vector = VECTOR_BYTES / type_bytes(access->load->type);
     const Value *vectors =
-        with_constant(sketch->program, OP_FLOOR_DIVIDE, first_element(sketch, access), vector);
-    return with_constant(sketch->program, OP_MULTIPLY, vectors, vector);
+        value_with(sketch->program, OP_FLOOR_DIVIDE, first_element(sketch, access), vector);
+    return value_with(sketch->program, OP_MULTIPLY, vectors, vector);
 }
 
 const Value *record_position(const Sketch *sketch, const Access *access) {
     Program *program = sketch->program;
     int last = access->load->operand_count - 1, length = record_length(program, access);
     const Value *field = access->subscripts[last];
-    const Value *record = with_constant(program, OP_MODULO, access->subscripts[last - 1],
-                                        records_in_box(sketch, access));
+    const Value *record = value_with(program, OP_MODULO, access->subscripts[last - 1],
+                                     records_in_box(sketch, access));
     const Value *position = value_binary(
         program, OP_ADD,
-        with_constant(program, OP_MODULO, first_element(sketch, access),
-                      VECTOR_BYTES / type_bytes(access->load->type)),
-        value_binary(program, OP_ADD, with_constant(program, OP_MULTIPLY, record, length), field));
+        value_with(program, OP_MODULO, first_element(sketch, access),
+                   VECTOR_BYTES / type_bytes(access->load->type)),
+        value_binary(program, OP_ADD, value_with(program, OP_MULTIPLY, record, length), field));
     const Value *inside = value_binary(
         program, OP_AND, value_binary(program, OP_LESS_EQUAL, value_integer(program, 0), field),
-        with_constant(program, OP_LESS, field, length));
+        value_with(program, OP_LESS, field, length));
     return value_select(program, inside, position, value_integer(program, -1));
 }
 

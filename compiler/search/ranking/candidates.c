@@ -91,8 +91,8 @@ static Blocks share_out(const Candidates *candidates, const char *suffix, const 
     int block =
         ranking_axis(draft, name_after(candidates, "block"), value_integer(program, count), 0);
     const Value *size =
-        with_integer(program, OP_MULTIPLY,
-                     divided_up(program, length, (int64_t)count * SHORTEST_GROUP), SHORTEST_GROUP);
+        value_with(program, OP_MULTIPLY,
+                   divided_up(program, length, (int64_t)count * SHORTEST_GROUP), SHORTEST_GROUP);
     const Value *start = value_binary(program, OP_MULTIPLY, value_index(program, block), size);
     const Value *members =
         value_binary(program, OP_MIN, value_binary(program, OP_SUBTRACT, length, start), size);
@@ -131,7 +131,7 @@ static const Value *at_offset(const Candidates *candidates, const Value *value,
 static const Value *reduce_groups(const Candidates *candidates, Op op, const Value *terms) {
     Program *program = candidates->draft->program;
     const Value *first =
-        with_integer(program, OP_MULTIPLY, candidates->groups.place, candidates->length);
+        value_with(program, OP_MULTIPLY, candidates->groups.place, candidates->length);
     const Value *offset =
         value_binary(program, OP_ADD, first, value_index(program, candidates->member));
     const Value *is_inside =
@@ -183,9 +183,9 @@ static const Value *keep_last(const Candidates *candidates, const char *suffix, 
     Program *program = candidates->draft->program;
     RowStore store = store_for(candidates, value_integer(program, 1), axis);
     store.slot = value_integer(program, 0);
-    store.guard = value_binary(program, OP_EQUAL,
-                               with_integer(program, OP_ADD, value_index(program, axis), 1),
-                               program->indices.items[axis].high);
+    store.guard =
+        value_binary(program, OP_EQUAL, value_with(program, OP_ADD, value_index(program, axis), 1),
+                     program->indices.items[axis].high);
     return value_at(
         program, store_rows(candidates->draft, &store, name_after(candidates, suffix), type, value),
         axis, store.slot);
@@ -209,9 +209,8 @@ static Listing list_runs(const Candidates *candidates, int axis, const Value *is
     const Value *so_far =
         low_word(program, value_reduce(program, OP_CUMSUM, INDEX_BIT(axis),
                                        value_select(program, store.guard, sizes, zero)));
-    store.slot =
-        with_integer(program, OP_FLOOR_DIVIDE,
-                     low_word(program, with_integer(program, OP_SUBTRACT, so_far, 1)), most);
+    store.slot = value_with(program, OP_FLOOR_DIVIDE,
+                            low_word(program, value_with(program, OP_SUBTRACT, so_far, 1)), most);
     const Value *count = keep_last(candidates, "count", axis, TYPE_I32, so_far);
     return (Listing){value_binary(program, OP_MIN, count, room), store};
 }
@@ -233,7 +232,7 @@ static Groups list_groups(const Candidates *candidates, const Places *places) {
         is_real ? keep_by_group(candidates, "maxima", TYPE_I32, key_of(program, maxima))
                 : keep_by_group(candidates, "maxima", storage_type(candidates->x), maxima);
     Places last = *places;
-    last.place = with_integer(program, OP_SUBTRACT, places->needed, 1);
+    last.place = value_with(program, OP_SUBTRACT, places->needed, 1);
     last.count = 1;
     const Value *floor = value_at_place(draft, keys, axis, &last);
     const Value *nan = key_of(program, value_real(program, NAN));
@@ -243,9 +242,9 @@ static Groups list_groups(const Candidates *candidates, const Places *places) {
         reaches = value_binary(program, OP_OR, reaches, value_binary(program, OP_EQUAL, keys, nan));
 
     const Value *left = value_binary(program, OP_SUBTRACT, extent_of(program, candidates->axis),
-                                     with_integer(program, OP_MULTIPLY, group, length));
+                                     value_with(program, OP_MULTIPLY, group, length));
     Listing listed =
-        list_runs(candidates, axis, reaches, with_integer(program, OP_MIN, left, length), length);
+        list_runs(candidates, axis, reaches, value_with(program, OP_MIN, left, length), length);
     return (Groups){
         is_real ? number_of_key(program, maxima, floor) : floor, listed.count,
         store_rows(draft, &listed.store, name_after(candidates, "groups"), TYPE_I32, group)};
@@ -257,10 +256,10 @@ static const Value *offset_of(const Candidates *candidates, const Groups *groups
     Program *program = candidates->draft->program;
     int length = candidates->length;
     const Value *group = value_at(program, groups->numbers, candidates->group,
-                                  with_integer(program, OP_FLOOR_DIVIDE, number, length));
+                                  value_with(program, OP_FLOOR_DIVIDE, number, length));
     return low_word(program,
-                    value_binary(program, OP_ADD, with_integer(program, OP_MULTIPLY, group, length),
-                                 with_integer(program, OP_MODULO, number, length)));
+                    value_binary(program, OP_ADD, value_with(program, OP_MULTIPLY, group, length),
+                                 value_with(program, OP_MODULO, number, length)));
 }
 
 static const Value *keep_numbers(const Candidates *candidates, const RowStore *store,
@@ -291,8 +290,8 @@ static void sift_groups(Candidates *candidates, const Groups *groups, double lis
     Program *program = draft->program;
     const Value *floor =
         keep_last(candidates, "floor", candidates->group, groups->floor->type, groups->floor);
-    int axis = add_list_axis(candidates, "listed", with_integer(program, OP_MAX, groups->count, 1),
-                             listed);
+    int axis =
+        add_list_axis(candidates, "listed", value_with(program, OP_MAX, groups->count, 1), listed);
     const Value *number = value_index(program, axis),
                 *offset = offset_of(candidates, groups, number);
     const Value *is_below =
@@ -313,7 +312,7 @@ Candidates find_candidates(Draft *draft, const Value *x, int axis, const Places 
     Candidates candidates = {draft, x, axis, .row = row_of(draft, x, axis)};
     int length = candidates.length = group_length(candidates.row.longest, places->typical);
     const Value *groups = divided_up(program, extent_of(program, axis), length);
-    candidates.group = add_list_axis(&candidates, "group", with_integer(program, OP_MAX, groups, 1),
+    candidates.group = add_list_axis(&candidates, "group", value_with(program, OP_MAX, groups, 1),
                                      candidates.row.longest / length);
     candidates.member =
         ranking_axis(draft, name_after(&candidates, "member"), value_integer(program, length), 0);

@@ -138,7 +138,7 @@ static const Value *confine_reduction(Confiner *confiner, const Value *value) {
     if (value->op == OP_REDUCE_MIN && is_rising_offset(program, elsewhere, candidates->axis)) {
         const Value *first =
             value_at(program, elsewhere, candidates->axis, first_other_position(candidates));
-        return value_select(program, with_integer(program, OP_LESS_EQUAL, others, 0), on_candidates,
+        return value_select(program, value_with(program, OP_LESS_EQUAL, others, 0), on_candidates,
                             value_binary(program, OP_MIN, on_candidates, first));
     }
     return (elsewhere->free & along(confiner)) || value->type == TYPE_I32
@@ -195,7 +195,7 @@ static const Value *confine_ranking(Confiner *confiner, const Value *ranking) {
     moved.operands = (const Value *[]){term_on_candidates(confiner, candidates->x), place};
     const Value *found = value_build(program, &moved);
     if (ranking->op == OP_ARGTOPK)
-        return value_select(program, with_integer(program, OP_LESS, found, 0), found,
+        return value_select(program, value_with(program, OP_LESS, found, 0), found,
                             value_at(program, position_of(confiner), candidates->own, found));
     /* Any other place may be negative though the candidates are few. */
     if (!(place->free & ~ranked_rows(program, ranking)) && can_bound_range(program, place))
@@ -240,7 +240,7 @@ static void confine_store(Confiner *confiner, const Statement **place) {
 static Places places_of(const Draft *draft, const Value *ranking) {
     Program *program = draft->program;
     Places places = find_places(draft, ranking);
-    places.needed = value_select(program, with_integer(program, OP_LESS_EQUAL, places.needed, 0),
+    places.needed = value_select(program, value_with(program, OP_LESS_EQUAL, places.needed, 0),
                                  extent_of(program, innermost(ranking->bound)), places.needed);
     return places;
 }

@@ -46,7 +46,7 @@ static Element sort_any_places(Draft *draft, const Row *row, const Places *place
     if (!kept)
         return later;
     Element early = sorted_at(program, sort_row(draft, row, kept, with_offsets), places->place);
-    const Value *is_early = with_integer(program, OP_LESS, places->place, kept);
+    const Value *is_early = value_with(program, OP_LESS, places->place, kept);
     return (Element){value_select(program, is_early, early.key, later.key),
                      with_offsets ? value_select(program, is_early, early.offset, later.offset)
                                   : NULL};
@@ -146,7 +146,8 @@ static const Value *expand(Program *program, const Value *value, const Value *or
 
 static bool takes_several_nests(const Draft *draft, const Value *ranking) {
     Row row = row_of(draft, ranking->operands[0], innermost(ranking->bound));
-    if (ranking->op == OP_CUTOFF)
+    row.weighs = ranking->op == OP_CUTOFF;
+    if (row.weighs)
         return has_shared_passes(draft, &row);
     Places places = find_places(draft, ranking);
     return is_selected(draft, &row, &places, ranking->op == OP_ARGTOPK)

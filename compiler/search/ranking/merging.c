@@ -10,7 +10,8 @@
 #include <math.h>
 
 enum {
-    SPARE_BLOCK = 1024, /* for a sort that the workload does not need; it compiles sooner */
+    SHORT_BLOCK = 1024, /* where the workload has few keys to sort, or none */
+    MERGED_BLOCK = 512, /* elements that one CTA moves to their places */
     GROUP_BITS = 2,     /* of the number of runs in a group, in the workload */
     FEWEST_OPEN_LEVELS = 2,
     MOST_EMPTY = 16, /* room in a temporary, for each element of a row */
@@ -57,7 +58,7 @@ static Element sort_blocks(const Merge *merge, int size, bool with_offsets) {
                  row->key_bits,
                  __builtin_ctz((unsigned)size) + 1,
                  size,
-                 size};
+                 .longest = size};
     Element sorted = sorted_at(program, sort_row(merge->draft, &block, size, with_offsets), member);
     if (with_offsets)
         sorted.offset =
@@ -115,7 +116,7 @@ static const Value *if_needed(Program *program, const Value *length, const Value
                               int beyond) {
     if (!needed || !beyond)
         return length;
-    return value_select(program, with_integer(program, OP_LESS_EQUAL, needed, beyond),
+    return value_select(program, value_with(program, OP_LESS_EQUAL, needed, beyond),
                         value_integer(program, 0), length);
 }
 
@@ -125,9 +126,9 @@ static Blocks cut_into_blocks(Draft *draft, const Value *room, const Value *leng
     Program *program = draft->program;
     const Value *count = divided_up(program, room, size);
     int block = ranking_axis(draft, "block", count, 0);
-    const Value *start = with_integer(program, OP_MULTIPLY, value_index(program, block), size);
+    const Value *start = value_with(program, OP_MULTIPLY, value_index(program, block), size);
     const Value *members =
-        with_integer(program, OP_MIN, value_binary(program, OP_SUBTRACT, length, start), size);
+        value_with(program, OP_MIN, value_binary(program, OP_SUBTRACT, length, start), size);
     int64_t fixed;
     if (value_is_integer(length, &fixed) && fixed % size == 0)
         members = value_integer(program, size);
@@ -143,11 +144,15 @@ Element merge_sort(Draft *draft, const Row *row, const Value *needed, int beyond
     const Value *room = room_for(program, row->axis), *most = value_upper_bound(program, needed);
     Merge merge = {draft, row, rows_beside(program, row->element.key, row->axis),
                    .room = if_needed(program, room, most ? most : room, beyond)};
-    int size = beyond ? SPARE_BLOCK : MOST_SORTED, size_bits = __builtin_ctz((unsigned)size);
+    RankedVolume volume = volume_of(draft, row);
+    bool are_few = beyond || volume.rows * volume.length < (double)volume.sms * MOST_SORTED;
+    int size = are_few ? SHORT_BLOCK : MOST_SORTED, size_bits = __builtin_ctz((unsigned)size);
     merge.blocks = cut_into_blocks(
         draft, merge.room, if_needed(program, extent_of(program, row->axis), needed, beyond), size,
         row->length);
     Element runs = sort_blocks(&merge, size, with_offsets);
+    merge.blocks =
+        cut_into_blocks(draft, merge.room, merge.blocks.length, MERGED_BLOCK, row->length);
 
     /* Enough levels for the workload to merge four runs at a time; and two if a call may be far
      * longer, since one would then take quadratic time. */
@@ -159,8 +164,8 @@ Element merge_sort(Draft *draft, const Row *row, const Value *needed, int beyond
     const Value *group_bits =
         group_bits_for(program, divided_up(program, merge.room, size), levels, most_group_bits);
     for (int level = 0; level < levels; level++) {
-        const Value *run_bits = with_integer(
-            program, OP_ADD, with_integer(program, OP_MULTIPLY, group_bits, level), size_bits);
+        const Value *run_bits = value_with(
+            program, OP_ADD, value_with(program, OP_MULTIPLY, group_bits, level), size_bits);
         runs = merge_runs(&merge, runs, run_bits, size_bits + level * most_group_bits, group_bits);
     }
     return runs;

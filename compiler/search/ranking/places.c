@@ -24,7 +24,7 @@ static const Value *last_place(Program *program, const Value *place, IndexSet ta
         int index = innermost(last->free & ~tasks);
         const Index *range = &program->indices.items[index];
         Slope slope = value_slope(program, last, index, false);
-        const Value *end = slope.least >= 0  ? with_integer(program, OP_SUBTRACT, range->high, 1)
+        const Value *end = slope.least >= 0  ? value_with(program, OP_SUBTRACT, range->high, 1)
                            : slope.most <= 0 ? range->low
                                              : NULL;
         last = end ? value_replace_index(program, last, index, end) : NULL;
@@ -42,7 +42,7 @@ static double places_in_workload(const Draft *draft, const Value *place, IndexSe
         return -1;
     LIST_PUSH(program->arena, program->indices,
               (Index){"places", NOWHERE, INDEX_AXIS, value_integer(program, 0),
-                      .high = with_integer(program, OP_ADD, last, 1)});
+                      .high = value_with(program, OP_ADD, last, 1)});
     parsed.program = program;
     IndexProfile profile = workload_profile(&parsed, program->arena)[program->indices.count - 1];
     return profile.known ? (double)profile.longest : -1;
@@ -57,8 +57,8 @@ Places find_places(const Draft *draft, const Value *ranking) {
                      longest_range(draft, axis), workload_points(draft, place->free & ~rows)};
     if (!last)
         return places;
-    const Value *end = with_integer(program, OP_SUBTRACT, places.needed, 1);
-    places.needed = with_integer(program, OP_ADD, value_binary(program, OP_MIN, last, end), 1);
+    const Value *end = value_with(program, OP_SUBTRACT, places.needed, 1);
+    places.needed = value_with(program, OP_ADD, value_binary(program, OP_MIN, last, end), 1);
 
     int64_t most;
     const Value *bound = value_upper_bound(program, last);

@@ -22,12 +22,8 @@ typedef struct {
     int key_bits;           /* keys are signed integers of this width: up to 32, or 64 */
     int offset_bits;        /* offsets are below the greatest number of this width */
     double length, longest; /* in the workload */
+    bool weighs;            /* it is a cutoff's */
 } Row;
-
-static inline const Value *with_integer(Program *program, Op op, const Value *value,
-                                        int64_t integer) {
-    return value_binary(program, op, value, value_integer(program, integer));
-}
 
 /* Says that an integer fits 32 bits, in which it is then computed with. */
 static inline const Value *low_word(Program *program, const Value *value) {

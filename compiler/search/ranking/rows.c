@@ -23,22 +23,17 @@ static int64_t key_bias(Type type) {
     return type_least(type) < 0 ? 0 : (int64_t)1 << (key_bits_of(type) - 1);
 }
 
-static const Value *reinterpret(Program *program, Type type, const Value *value) {
-    return value_build(
-        program, &(Value){.op = OP_BITCAST, .type = type, .operand_count = 1, .operands = &value});
-}
-
 /* A float's key is its magnitude's bits with its sign, which makes one key of both zeros. That of
  * NaN is below all others, and stands for a NaN again. */
 const Value *key_of(Program *program, const Value *x) {
     Type type = source_type(x);
     if (!type_is_float(type))
-        return with_integer(program, OP_SUBTRACT, x, key_bias(type));
+        return value_with(program, OP_SUBTRACT, x, key_bias(type));
     int dropped = 32 - key_bits_of(type);
-    const Value *bits = value_cast(program, TYPE_I64, reinterpret(program, TYPE_I32, x));
-    const Value *magnitude = with_integer(
-        program, OP_SHIFT_RIGHT, with_integer(program, OP_BIT_AND, bits, INT32_MAX), dropped);
-    const Value *key = value_select(program, with_integer(program, OP_LESS, bits, 0),
+    const Value *bits = value_cast(program, TYPE_I64, value_bitcast(program, TYPE_I32, x));
+    const Value *magnitude = value_with(program, OP_SHIFT_RIGHT,
+                                        value_with(program, OP_BIT_AND, bits, INT32_MAX), dropped);
+    const Value *key = value_select(program, value_with(program, OP_LESS, bits, 0),
                                     value_unary(program, OP_NEGATE, magnitude), magnitude);
     return value_select(program, value_binary(program, OP_EQUAL, x, x), key,
                         value_integer(program, -(INT32_MAX >> dropped)));
@@ -47,12 +42,12 @@ const Value *key_of(Program *program, const Value *x) {
 const Value *number_of_key(Program *program, const Value *x, const Value *key) {
     Type type = source_type(x);
     if (!type_is_float(type))
-        return with_integer(program, OP_ADD, key, key_bias(type));
-    const Value *magnitude = with_integer(program, OP_SHIFT_LEFT, value_unary(program, OP_ABS, key),
-                                          32 - key_bits_of(type));
+        return value_with(program, OP_ADD, key, key_bias(type));
+    const Value *magnitude = value_with(program, OP_SHIFT_LEFT, value_unary(program, OP_ABS, key),
+                                        32 - key_bits_of(type));
     const Value *bits = value_binary(program, OP_BIT_OR, magnitude,
-                                     with_integer(program, OP_BIT_AND, key, INT32_MIN));
-    return reinterpret(program, TYPE_F32, value_cast(program, TYPE_I32, bits));
+                                     value_with(program, OP_BIT_AND, key, INT32_MIN));
+    return value_bitcast(program, TYPE_F32, value_cast(program, TYPE_I32, bits));
 }
 
 static const Value *chunk_bound(Program *program, Op op, int axis) {
@@ -81,7 +76,7 @@ Row row_of(const Draft *draft, const Value *x, int axis) {
                  key_bits_of(source_type(x)),
                  offset_bits,
                  workload_points(draft, INDEX_BIT(axis)),
-                 longest_range(draft, axis)};
+                 .longest = longest_range(draft, axis)};
 }
 
 Element element_if(Program *program, const Row *row, const Value *condition, Element element) {
@@ -170,15 +165,19 @@ double longest_range(const Draft *draft, int index) {
 
 RankedVolume volume_of(const Draft *draft, const Row *row) {
     IndexSet rows = row->element.key->free & ~INDEX_BIT(row->axis);
-    return (RankedVolume){draft->input->model, draft->input->target->typical_sms,
-                          workload_points(draft, rows), row->length, row->longest};
+    return (RankedVolume){draft->input->model,
+                          draft->input->target->typical_sms,
+                          workload_points(draft, rows),
+                          row->length,
+                          row->longest,
+                          row->weighs};
 }
 
 const Value *count_greater(Program *program, Run run, const Value *key, const Value *or_equal) {
     const Value *count = value_integer(program, 0);
-    const Value *before = with_integer(program, OP_SUBTRACT, run.start, 1);
+    const Value *before = value_with(program, OP_SUBTRACT, run.start, 1);
     for (int bit = run.length_bits; bit-- > 0;) {
-        const Value *more = with_integer(program, OP_ADD, count, (int64_t)1 << bit);
+        const Value *more = value_with(program, OP_ADD, count, (int64_t)1 << bit);
         const Value *other = value_cast(
             program, TYPE_I64,
             value_at(program, run.keys, run.axis, value_binary(program, OP_ADD, before, more)));

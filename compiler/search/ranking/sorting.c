@@ -45,10 +45,10 @@ Sorted sort_row(Draft *draft, const Row *row, int places, bool with_offsets) {
     Type type = word_type(row, true);
     int bits = type == TYPE_I32 ? row->offset_bits : 32;
     int64_t mask = ((int64_t)1 << bits) - 1;
-    const Value *low = with_integer(
-        program, OP_BIT_AND, with_integer(program, OP_BIT_XOR, row->element.offset, -1), mask);
+    const Value *low = value_with(program, OP_BIT_AND,
+                                  value_with(program, OP_BIT_XOR, row->element.offset, -1), mask);
     const Value *words = value_binary(
-        program, OP_BIT_OR, with_integer(program, OP_SHIFT_LEFT, row->element.key, bits), low);
+        program, OP_BIT_OR, value_with(program, OP_SHIFT_LEFT, row->element.key, bits), low);
     const Value *sort = sort_words(draft, row->axis, places, type, words);
     return (Sorted){sort, sort, bits};
 }
@@ -62,14 +62,14 @@ static const Value *word_at(Program *program, const Value *sort, const Value *pl
 }
 
 Element sorted_at(Program *program, Sorted sorted, const Value *place) {
-    Element element = {.key = with_integer(program, OP_SHIFT_RIGHT,
-                                           word_at(program, sorted.keys, place),
-                                           sorted.keys == sorted.offsets ? sorted.offset_bits : 0)};
+    Element element = {.key =
+                           value_with(program, OP_SHIFT_RIGHT, word_at(program, sorted.keys, place),
+                                      sorted.keys == sorted.offsets ? sorted.offset_bits : 0)};
     if (sorted.offsets)
-        element.offset = with_integer(
-            program, OP_BIT_AND,
-            with_integer(program, OP_BIT_XOR, word_at(program, sorted.offsets, place), -1),
-            ((int64_t)1 << sorted.offset_bits) - 1);
+        element.offset =
+            value_with(program, OP_BIT_AND,
+                       value_with(program, OP_BIT_XOR, word_at(program, sorted.offsets, place), -1),
+                       ((int64_t)1 << sorted.offset_bits) - 1);
     return element;
 }
 
@@ -78,11 +78,11 @@ Element sort_by_blocks(Draft *draft, const Row *row, const Value *needed, int bl
                        const Value *place, bool with_offsets) {
     Program *program = draft->program;
     const Value *later_blocks =
-        with_integer(program, OP_SUBTRACT, divided_up(program, needed, block), 1);
+        value_with(program, OP_SUBTRACT, divided_up(program, needed, block), 1);
     int axis = ranking_axis(draft, "later_block", later_blocks, ceil(row->length / block) - 1);
-    const Value *first = with_integer(
-        program, OP_MULTIPLY, with_integer(program, OP_ADD, value_index(program, axis), 1), block);
-    Element last = select_place(draft, row, with_integer(program, OP_SUBTRACT, first, 1), true);
+    const Value *first = value_with(
+        program, OP_MULTIPLY, value_with(program, OP_ADD, value_index(program, axis), 1), block);
+    Element last = select_place(draft, row, value_with(program, OP_SUBTRACT, first, 1), true);
     const Value *is_later =
         value_select(program, value_binary(program, OP_EQUAL, row->element.key, last.key),
                      value_binary(program, OP_LESS, last.offset, row->element.offset),
@@ -90,9 +90,9 @@ Element sort_by_blocks(Draft *draft, const Row *row, const Value *needed, int bl
     Row rest = *row;
     rest.element = element_if(program, row, is_later, row->element);
     Element found = sorted_at(program, sort_row(draft, &rest, block, with_offsets),
-                              with_integer(program, OP_MODULO, place, block));
+                              value_with(program, OP_MODULO, place, block));
     const Value *number =
-        with_integer(program, OP_SUBTRACT, with_integer(program, OP_FLOOR_DIVIDE, place, block), 1);
+        value_with(program, OP_SUBTRACT, value_with(program, OP_FLOOR_DIVIDE, place, block), 1);
     return (Element){value_at(program, found.key, axis, number),
                      with_offsets ? value_at(program, found.offset, axis, number) : NULL};
 }

@@ -160,6 +160,13 @@ static int count_resident_links(const Sketch *sketch, const Tiling *tiling) {
                            least(ENOUGH_THREADS / threads, 8));
 }
 
+static int count_reductions(const Sketch *sketch) {
+    int count = 0;
+    for (size_t i = 0; i < sketch->analysis.live.count; i++)
+        count += op_is_reduction(sketch->analysis.live.items[i]->op);
+    return count;
+}
+
 void count_resident_ctas(const Sketch *sketch, Tiling *tiling) {
     int threads = tiling_threads(tiling), fold = first_fold(sketch->program);
     bool is_long = has_long_functions(sketch);
@@ -196,6 +203,9 @@ void count_resident_ctas(const Sketch *sketch, Tiling *tiling) {
     /* Rows at an unknown stride: each vector keeps its own address, for the case that it fails. */
     if (fold >= 0 || tiling->looped || scatters_terms(sketch))
         registers += tested / 2 + fmin(tested, BROKEN_REGISTERS);
+    /* Elements that a second reduction takes too are widened once, and wait for it. */
+    if (fold < 0 && count_reductions(sketch) > 1)
+        registers += 2 * tested;
     for (size_t i = 0; i < sketch->program->states.count; i++) {
         const State *state = &sketch->program->states.items[i];
         registers += words_of(sketch, tiling, state_indices(state), TYPE_F32);

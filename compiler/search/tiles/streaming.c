@@ -9,6 +9,7 @@ enum {
     LONG_REDUCTION = 64,    /* terms, against which the store of the result does not count */
     STEPPED_ELEMENTS = 8,   /* of a state, for each thread of a fold with `step: 1` */
     LONGEST_LOOKUP = 8,     /* scattered loads for each element, of which a thread takes many */
+    WEIGHED_KEYS = 8,       /* for each thread of a fold that makes a histogram of weights */
     REUSE = 8,              /* tasks that share a load, short of tensor cores */
     LINK_WORDS = 88,        /* that a thread holds of a chain's chunk, if two CTAs share an SM */
     FEWEST_STEPS = 64,      /* in a chunk of a recurrence, however many rows its tasks would make */
@@ -225,6 +226,15 @@ static int scattered_terms_per_thread(const Sketch *sketch) {
     return half * bytes >= 4 * VECTOR_BYTES ? half : VECTOR_BYTES;
 }
 
+static bool weighs_keys(const Analysis *analysis) {
+    for (size_t i = 0; i < analysis->live.count; i++) {
+        const Value *value = analysis->live.items[i];
+        if (value->op == OP_HISTOGRAM && value->transient && value->operands[1]->op != OP_CONSTANT)
+            return true;
+    }
+    return false;
+}
+
 void size_for_streaming(const Sketch *sketch, Tiling *tiling) {
     const Analysis *analysis = &sketch->analysis;
     const Program *program = sketch->program;
@@ -270,7 +280,10 @@ void size_for_streaming(const Sketch *sketch, Tiling *tiling) {
      */
     budget /= gathers ? 4 : !axes && tests_vectors(sketch) && has_long_functions(sketch) ? 2 : 1;
     double per_warp = WARP_SIZE * (stepped ? STEPPED_ELEMENTS : 2.0 * VECTOR_BYTES / element_bytes);
-    /* Or with a chain of them, as in a binary search. */
+    /* Or with a weight of 64 bits. More warps then share the bins. */
+    bool weighs = weighs_keys(analysis);
+    per_warp = weighs ? WARP_SIZE * WEIGHED_KEYS : per_warp;
+    /* Or with a chain of loads, as in a binary search. */
     if (lookups > LONGEST_LOOKUP) {
         per_warp = WARP_SIZE;
         budget = fmin(budget, 2 * WARP_SIZE << MOST_WARP_BITS);
@@ -322,6 +335,8 @@ void size_for_streaming(const Sketch *sketch, Tiling *tiling) {
     if (sketch->chained)
         round = fmin(round, (double)(LINK_WORDS * WARP_SIZE << MOST_WARP_BITS) /
                                 words_per_link_element(sketch));
+    if (weighs)
+        round = per_warp * (2 << MOST_WARP_BITS);
     grow(&growth, contiguous & axes, INT32_MAX, round);
     grow(&growth, axes, INT32_MAX, round);
     budget = budget_for_parallelism(&growth, budget, budget / 4);
@@ -342,7 +357,7 @@ void size_for_streaming(const Sketch *sketch, Tiling *tiling) {
     /* A CTA that ranks a long row by itself is bound by its instructions, of which a scan takes
      * fewer with longer runs. */
     bool ranks_alone = analysis->whole && !merges && largest >= MOST_RESIDENT / 2.0;
-    most_bits = ranks_alone ? MOST_WARP_BITS + 1 : most_bits;
+    most_bits = ranks_alone || weighs ? MOST_WARP_BITS + 1 : most_bits;
     /* A scan keeps all its elements at once, so a load at `t // n` must not lengthen its runs. */
     int run = greatest(VECTOR_BYTES / element_bytes, SECTOR_BYTES / 4);
     FOR_EACH_INDEX (axis, analysis->scanned & contiguous)
