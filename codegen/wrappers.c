@@ -12,6 +12,7 @@ typedef struct {
     const char *name; /* in C */
     const char *type;
     const char *field; /* of DfcScalar; NULL for a tensor */
+    size_t length;     /* of an array of tensors; otherwise 0 */
 } Argument;
 
 typedef LIST(Argument) ArgumentList; /* the tensors, then the scalars */
@@ -23,23 +24,42 @@ static const char *parameter_name(Arena *arena, const char *name, size_t positio
     return plain ? arena_format(arena, "%s_", name) : arena_format(arena, "argument%zu", position);
 }
 
+/* The tensors of an array `w` are neighbours, and are called `w.0`, `w.1` and so on. */
+static const char *stem_of(const Tensor *tensor, Arena *arena) {
+    return arena_format(arena, "%.*s", (int)strcspn(tensor->name, "."), tensor->name);
+}
+
+/* Of the array that starts with this tensor; 0 if it is in none. */
+static size_t array_length_at(const Program *program, size_t first) {
+    const Tensor *tensors = program->tensors.items;
+    size_t stem = strcspn(tensors[first].name, "."), end = first;
+    while (tensors[first].name[stem] && end < program->tensors.count &&
+           strncmp(tensors[end].name, tensors[first].name, stem + 1) == 0)
+        end++;
+    return end - first;
+}
+
 static ArgumentList list_arguments(const Program *program, Arena *arena) {
     static const char *const integer_types[TYPE_COUNT] = {
         [TYPE_BOOL] = "int",     [TYPE_I8] = "int8_t",    [TYPE_U8] = "uint8_t",
         [TYPE_I16] = "int16_t",  [TYPE_U16] = "uint16_t", [TYPE_I32] = "int32_t",
         [TYPE_U32] = "uint32_t", [TYPE_I64] = "int64_t"};
     ArgumentList arguments = {0};
-    for (size_t i = 0; i < program->tensors.count; i++) {
-        const char *name = parameter_name(arena, program->tensors.items[i].name, i);
-        LIST_PUSH(arena, arguments, (Argument){name, "DfcTensor", NULL});
+    for (size_t i = 0; i < program->tensors.count;) {
+        size_t length = array_length_at(program, i);
+        const char *name = parameter_name(arena, stem_of(&program->tensors.items[i], arena), i);
+        LIST_PUSH(arena, arguments,
+                  (Argument){name, length ? "const DfcTensor" : "DfcTensor", NULL, length});
+        i += length ? length : 1;
     }
-    for (size_t i = 0; i < program->symbols.count; i++) {
+    for (size_t i = 0, scalars = 0; i < program->symbols.count; i++) {
         const Symbol *symbol = &program->symbols.items[i];
         if (!metadata_is_passed(symbol))
             continue;
-        Argument scalar = {parameter_name(arena, symbol->name, arguments.count), "float", "real"};
+        size_t position = program->tensors.count + scalars++;
+        Argument scalar = {parameter_name(arena, symbol->name, position), "float", "real", 0};
         if (!type_is_float(symbol->type))
-            scalar = (Argument){scalar.name, integer_types[symbol->type], "integer"};
+            scalar = (Argument){scalar.name, integer_types[symbol->type], "integer", 0};
         LIST_PUSH(arena, arguments, scalar);
     }
     return arguments;
@@ -49,7 +69,10 @@ const char *wrappers_parameters(const Program *program, Arena *arena) {
     ArgumentList arguments = list_arguments(program, arena);
     Text text = {.arena = arena};
     for (size_t i = 0; i < arguments.count; i++)
-        text_format(&text, "    %s %s,\n", arguments.items[i].type, arguments.items[i].name);
+        text_format(&text, "    %s %s%s,\n", arguments.items[i].type, arguments.items[i].name,
+                    arguments.items[i].length
+                        ? arena_format(arena, "[%zu]", arguments.items[i].length)
+                        : "");
     return text_string(&text);
 }
 
@@ -67,11 +90,16 @@ static void write_comment_line(Text *out, const char *label, const char *text) {
 
 void wrappers_describe(const Program *program, Text *out) {
     static const char *const roles[] = {"input", "output", "inout"};
-    for (size_t i = 0; i < program->tensors.count; i++) {
+    for (size_t i = 0; i < program->tensors.count;) {
         const Tensor *tensor = &program->tensors.items[i];
-        write_comment_line(out, roles[tensor->role],
-                           arena_format(out->arena, "%s: %s", tensor->name,
-                                        metadata_declaration(program, tensor)));
+        size_t length = array_length_at(program, i);
+        const char *name =
+            length ? arena_format(out->arena, "%s[%zu]", stem_of(tensor, out->arena), length)
+                   : tensor->name;
+        write_comment_line(
+            out, roles[tensor->role],
+            arena_format(out->arena, "%s: %s", name, metadata_declaration(program, tensor)));
+        i += length ? length : 1;
     }
     for (size_t i = 0; i < program->symbols.count; i++) {
         const Symbol *symbol = &program->symbols.items[i];
@@ -88,7 +116,9 @@ void wrappers_describe(const Program *program, Text *out) {
 static void write_call(const Wrappers *wrappers, const char *suffix, const char *before,
                        const char *after, const char *passed, Text *out) {
     ArgumentList arguments = list_arguments(wrappers->program, out->arena);
-    size_t tensors = wrappers->program->tensors.count, scalars = arguments.count - tensors;
+    size_t tensors = wrappers->program->tensors.count, scalars = 0;
+    for (size_t i = 0; i < arguments.count; i++)
+        scalars += arguments.items[i].field != NULL;
     text_format(out, "\nstatic inline DfcStatus %s_%s(\n    %s,\n", wrappers->prefix, suffix,
                 before);
     text_format(out, "%s", wrappers_parameters(wrappers->program, out->arena));
@@ -97,13 +127,18 @@ static void write_call(const Wrappers *wrappers, const char *suffix, const char 
         text_format(out, "    DfcTensor tensors[%zu];\n", tensors);
     if (scalars)
         text_format(out, "    DfcScalar scalars[%zu];\n", scalars);
-    for (size_t i = 0; i < arguments.count; i++) {
+    for (size_t i = 0, place = 0; i < arguments.count; i++) {
         const Argument *argument = &arguments.items[i];
         if (argument->field)
-            text_format(out, "    scalars[%zu].%s = %s;\n", i - tensors, argument->field,
+            text_format(out, "    scalars[%zu].%s = %s;\n", place - tensors, argument->field,
                         argument->name);
+        else if (argument->length)
+            text_format(out,
+                        "    for (size_t i = 0; i < %zu; i++)\n        tensors[%zu + i] = %s[i];\n",
+                        argument->length, place, argument->name);
         else
-            text_format(out, "    tensors[%zu] = %s;\n", i, argument->name);
+            text_format(out, "    tensors[%zu] = %s;\n", place, argument->name);
+        place += argument->length ? argument->length : 1;
     }
     text_format(out, "    arguments.interface_hash = UINT64_C(0x%016" PRIx64 ");\n",
                 wrappers->interface_hash);

@@ -137,6 +137,9 @@ DfcStatus dfc_graph_info(DfcGraphInfo *info, const DfcKernel *graph, DfcError *e
 /* The device on which the caller keeps a tensor. It is 0 for any tensor of a single kernel. */
 int dfc_graph_home(const DfcKernel *graph, size_t tensor);
 
+/* The name that a tensor has in a checkpoint, which the graph owns; or NULL if it gives none. */
+const char *dfc_graph_checkpoint_name(const DfcKernel *graph, size_t tensor);
+
 /* Like dfc_workspace_size, which gives gpu0's. The graph allocates those of the other devices. */
 DfcStatus dfc_graph_storage_size(size_t *bytes, const DfcKernel *graph, int device,
                                  const DfcArguments *arguments, DfcError *error);

@@ -136,7 +136,7 @@ static const struct {
 } formats[SECTION_COUNT] = {
     {"expressions", sizeof(NodeRecord), METADATA_MAX_NODES, check_node},
     {"symbols", sizeof(SymbolRecord), METADATA_MAX_SYMBOLS, check_symbol},
-    {"tensors", sizeof(TensorRecord), METADATA_MAX_TENSORS, check_tensor},
+    {"tensors", sizeof(TensorRecord), METADATA_MAX_GRAPH_TENSORS, check_tensor},
     {"assumptions", sizeof(AssumptionRecord), UINT32_MAX, check_assumption},
     {"parameters", sizeof(ParameterRecord), METADATA_MAX_PARAMETERS, check_parameter},
     {"tensor maps", sizeof(MapRecord), METADATA_MAX_MAPS, check_map},
@@ -196,7 +196,8 @@ static bool check_header(const Metadata *metadata) {
            is_string(metadata, header->fingerprint) && header->cluster != 0 &&
            metadata->strings[metadata->string_bytes - 1] == '\0' &&
            header->trace_writers <= header->threads &&
-           metadata->tensor_count + metadata->temporary_count <= METADATA_MAX_TENSORS &&
+           (metadata->tensor_count + metadata->temporary_count <= METADATA_MAX_TENSORS ||
+            (header->threads == 0 && metadata->temporary_count == 0)) &&
            header->alternative_count <= METADATA_MAX_ALTERNATIVES &&
            (header->alternative_count == 0 || header->choice < metadata->node_count) &&
            (header->cta_limit == METADATA_NONE || header->cta_limit < metadata->node_count);

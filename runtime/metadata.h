@@ -25,7 +25,8 @@
 /* A launch keeps its working state on the stack, so these are limited. */
 enum {
     METADATA_MAX_NODES = 2048,
-    METADATA_MAX_TENSORS = 256,
+    METADATA_MAX_TENSORS = 256,        /* of a kernel, or of a step of a graph */
+    METADATA_MAX_GRAPH_TENSORS = 4096, /* among the arguments of a graph */
     METADATA_MAX_SYMBOLS = 512,
     METADATA_MAX_PARAMETERS = 512,
     METADATA_MAX_MAPS = 30,

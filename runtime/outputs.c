@@ -3,6 +3,8 @@
 #include "runtime/failure.h"
 #include "runtime/kernel.h"
 
+#include <stdlib.h>
+
 static void lay_out(DfcOutput *output, const TensorRecord *record, const Launch *launch) {
     DfcTensor *tensor = &output->tensor;
     *tensor = (DfcTensor){.type = record->type, .rank = (int)record->rank};
@@ -19,7 +21,9 @@ static void lay_out(DfcOutput *output, const TensorRecord *record, const Launch 
 static DfcStatus measure(Launch *launch, DfcOutput *outputs, const Metadata *metadata,
                          const DfcArguments *arguments, DfcError *error) {
     TRY(dfcrt_arguments_bind_open(launch, metadata, arguments, error));
-    DfcTensor tensors[METADATA_MAX_TENSORS];
+    DfcTensor *tensors = malloc((metadata->tensor_count + 1) * sizeof *tensors);
+    if (!tensors)
+        return FAIL(error, DFC_ERROR_MEMORY, "out of memory");
     for (uint32_t i = 0; i < metadata->tensor_count; i++) {
         const TensorRecord *record = &metadata->tensors[i];
         tensors[i] = arguments->tensors[i];
@@ -32,7 +36,9 @@ static DfcStatus measure(Launch *launch, DfcOutput *outputs, const Metadata *met
     }
     DfcArguments complete = *arguments;
     complete.tensors = tensors;
-    return dfcrt_arguments_bind(launch, metadata, &complete, error);
+    DfcStatus status = dfcrt_arguments_bind(launch, metadata, &complete, error);
+    free(tensors);
+    return status;
 }
 
 DfcStatus dfc_allocate_outputs(DfcOutput *outputs, const DfcKernel *kernel,

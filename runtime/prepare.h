@@ -48,7 +48,7 @@ typedef struct {
     uint64_t counter_bytes;
     uint64_t temporary_bytes; /* of a split program: they come last, after the regions */
     DfcScalar values[METADATA_MAX_NODES];
-    Span tensors[METADATA_MAX_TENSORS]; /* from the first element to the end of the last */
+    Span tensors[METADATA_MAX_GRAPH_TENSORS]; /* from the first element to the end of the last */
     /* Before the kernel starts, a SPACE_COUNTERS region is zero, and a SPACE_SNAPSHOT one gets a
      * copy of tensors[its record's tensor]. */
     Span regions[METADATA_MAX_REGIONS];

@@ -92,7 +92,7 @@ PAST_LIMITS: dict[str, Callable[[], str]] = {
     "only the first 50 errors": lambda: program(
         lines(LONG + "{n} = 0", 15_000) + lines("v{n} = " + LONG + "wrong", 4000)
     ),
-    "more than 4096 steps": lambda: "dfc: 1\nname: g\ngraph:\n" + lines("- use: a.yaml", 50_000),
+    "more than 8192 steps": lambda: "dfc: 1\nname: g\ngraph:\n" + lines("- use: a.yaml", 50_000),
     "unknown key": lambda: program() + lines("key{n}: 0", 140_000),
     "too large for memory": lambda: program(
         inputs="  w: f32[N, N]\n", workload="  N: 1_000_000_000\n"

@@ -253,7 +253,7 @@ static bool check_step(Call *step, uint32_t node, void *context) {
 static void check_graph(Check *check) {
     Call *call = &check->call;
     Arguments stepwise = arguments_fork(&call->arguments, check->arena);
-    GraphCheck graph = {check, unstored_create(&call->compilation)};
+    GraphCheck graph = {check, unstored_create(call)};
     if (!graph_walk(call, &stepwise, 0, check_step, &graph) || !unstored_finish(graph.unstored) ||
         call_is_on(call, "ref"))
         return;

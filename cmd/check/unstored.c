@@ -5,20 +5,25 @@
 
 typedef struct {
     bool whole;    /* every element has a value */
-    bool *missing; /* otherwise by offset; NULL until a step writes the tensor */
+    bool *missing; /* otherwise by offset; NULL until a step takes the tensor */
+    int64_t missing_count;
 } Contents;
 
 struct Unstored {
     const ScheduledGraph *graph;
+    const Arguments *arguments;
+    Evaluator *sizes;
     Contents *tensors; /* by tensor of the graph */
     size_t next_node;
 };
 
-Unstored *unstored_create(const Compilation *whole) {
-    const GraphSource *source = whole->graph->source;
-    Unstored *unstored = ARENA_NEW(whole->arena, Unstored);
-    *unstored =
-        (Unstored){whole->graph, ARENA_ARRAY(whole->arena, Contents, source->tensors.count), 0};
+Unstored *unstored_create(const Call *whole) {
+    const ScheduledGraph *graph = whole->compilation.graph;
+    const GraphSource *source = graph->source;
+    Unstored *unstored = ARENA_NEW(graph->arena, Unstored);
+    *unstored = (Unstored){graph, &whole->arguments,
+                           evaluator_create(&whole->arguments, graph->arena, graph->diagnostics),
+                           ARENA_ARRAY(graph->arena, Contents, source->tensors.count), 0};
     for (size_t i = 0; i < source->tensors.count; i++)
         unstored->tensors[i].whole = source->tensors.items[i].role != ROLE_OUTPUT;
     return unstored;
@@ -32,15 +37,57 @@ static Contents *contents_of(const Unstored *unstored, size_t node, size_t argum
     return &unstored->tensors[bond_of(unstored, node, argument)->tensor];
 }
 
+static int64_t evaluate(const Unstored *unstored, const Value *value) {
+    return evaluate_point(unstored->sizes, value).number.integer;
+}
+
+/* All its elements, and nothing that lies between them. */
+static void list_elements(const Unstored *unstored, int number) {
+    const Tensor *declared = &unstored->graph->source->tensors.items[number];
+    Contents *contents = &unstored->tensors[number];
+    HostTensor tensor = {.rank = declared->rank};
+    for (int i = 0; i < tensor.rank; i++)
+        tensor.shape[i] = evaluate(unstored, declared->shape[i]);
+    host_tensor_make_dense(&tensor);
+    if (declared->strided)
+        tensor = unstored->arguments->tensors[number];
+    contents->missing =
+        ARENA_ARRAY(unstored->graph->arena, bool, (size_t)host_tensor_span(&tensor));
+    contents->missing_count = host_tensor_count(&tensor);
+    int64_t subscripts[MAX_RANK] = {0};
+    for (bool more = contents->missing_count > 0; more;
+         more = host_tensor_step(&tensor, tensor.rank, subscripts))
+        contents->missing[host_tensor_offset(&tensor, subscripts)] = true;
+}
+
+/* By the step's own offset, which for a view is not the tensor's. NULL if the tensor is whole. */
+static bool *missing_of(const Unstored *unstored, size_t node, size_t argument) {
+    const Bond *bond = bond_of(unstored, node, argument);
+    const Contents *contents = contents_of(unstored, node, argument);
+    if (contents->whole)
+        return NULL;
+    if (!contents->missing)
+        list_elements(unstored, bond->tensor);
+    bool *first = contents->missing;
+    for (size_t i = 0; i < bond->view.count; i++)
+        first += evaluate(unstored, bond->view.items[i].start) *
+                 evaluate(unstored, bond->view.items[i].stride);
+    return first;
+}
+
 /* Reads */
 
 static bool report(const Unstored *unstored, size_t node, size_t argument, const char *place) {
     const ScheduledGraph *graph = unstored->graph;
     const Bond *bond = bond_of(unstored, node, argument);
     const char *name = graph->source->tensors.items[bond->tensor].name;
+    const char *what =
+        !*place ? arena_format(graph->arena, "a part of '%s'", name)
+        : bond->view.count
+            ? arena_format(graph->arena, "element %s of its view of '%s'", place, name)
+            : arena_format(graph->arena, "'%s%s'", name, place);
     diagnose(graph->diagnostics, SEVERITY_ERROR, bond->location,
-             "node %zu reads %s%s, which no earlier step stores", node, *place ? "" : "a part of ",
-             arena_format(graph->arena, "'%s%s'", name, place));
+             "node %zu reads %s, which no earlier step stores", node, what);
     return diagnose_hint(graph->diagnostics,
                          "store all of '%s' first, or read only the part that is stored", name);
 }
@@ -94,8 +141,8 @@ bool unstored_check_reads(Unstored *unstored, const Call *step, uint32_t node,
     ReferenceOptions options = {.tasks = sample, .record_reads = true};
     const Ledger *ledger = reference_run(arguments, &options, graph->arena, graph->diagnostics);
     for (size_t i = 0; ledger && i < arguments->program->tensors.count; i++) {
-        const Contents *contents = contents_of(unstored, node, i);
-        int64_t offset = contents->whole ? -1 : find_read(ledger, i, contents->missing);
+        bool is_read = arguments->program->tensors.items[i].role != ROLE_OUTPUT;
+        int64_t offset = is_read ? find_read(ledger, i, missing_of(unstored, node, i)) : -1;
         if (offset < 0)
             continue;
         if (sample) /* it also marks what other tasks might read, so all must confirm this */
@@ -110,15 +157,6 @@ bool unstored_check_reads(Unstored *unstored, const Call *step, uint32_t node,
 
 /* Stores. The reference is too slow for all the tasks of a large step, so the device shows them: an
  * element is stored if a run changes it, from its own value or from another. */
-
-static bool *list_elements(const HostTensor *tensor, Arena *arena) {
-    bool *elements = ARENA_ARRAY(arena, bool, (size_t)host_tensor_span(tensor));
-    int64_t subscripts[MAX_RANK] = {0};
-    for (bool more = host_tensor_count(tensor) > 0; more;
-         more = host_tensor_step(tensor, tensor->rank, subscripts))
-        elements[host_tensor_offset(tensor, subscripts)] = true;
-    return elements;
-}
 
 static bool is_open(const Unstored *unstored, const Program *program, uint32_t node,
                     size_t argument) {
@@ -142,12 +180,14 @@ static bool note_changes(Unstored *unstored, Call *step, const Arguments *before
             continue;
         Contents *contents = contents_of(unstored, node, i);
         const HostTensor *old = &before->tensors[i], *new = &step->arguments.tensors[i];
-        contents->whole = true;
+        bool *missing = missing_of(unstored, node, i);
+        bool all = before->program->tensors.items[i].fully_stored;
         for (int64_t offset = host_tensor_span(old); offset-- > 0;) {
-            contents->missing[offset] &=
-                host_tensor_bits(old, offset) == host_tensor_bits(new, offset);
-            contents->whole &= !contents->missing[offset];
+            bool stored = all || host_tensor_bits(old, offset) != host_tensor_bits(new, offset);
+            contents->missing_count -= missing[offset] && stored;
+            missing[offset] &= !stored;
         }
+        contents->whole = contents->missing_count == 0;
     }
     return true;
 }
@@ -161,13 +201,9 @@ static void change_missing(const HostTensor *tensor, const bool *missing) {
 bool unstored_execute(Unstored *unstored, Call *step, uint32_t node) {
     Arena *arena = unstored->graph->arena;
     const Program *program = step->arguments.program;
-    for (size_t i = 0; i < program->tensors.count; i++) {
-        Contents *contents = contents_of(unstored, node, i);
-        if (program->tensors.items[i].fully_stored)
-            *contents = (Contents){.whole = true};
-        else if (!contents->whole && !contents->missing)
-            contents->missing = list_elements(&step->arguments.tensors[i], arena);
-    }
+    for (size_t i = 0; i < program->tensors.count; i++)
+        if (program->tensors.items[i].fully_stored && !bond_of(unstored, node, i)->view.count)
+            *contents_of(unstored, node, i) = (Contents){.whole = true};
     if (!has_open_tensors(unstored, program, node))
         return call_execute(step);
 
@@ -178,7 +214,7 @@ bool unstored_execute(Unstored *unstored, Call *step, uint32_t node) {
         return true;
     for (size_t i = 0; i < program->tensors.count; i++)
         if (is_open(unstored, program, node, i))
-            change_missing(&before.tensors[i], contents_of(unstored, node, i)->missing);
+            change_missing(&before.tensors[i], missing_of(unstored, node, i));
     Call again = *step;
     again.arguments = arguments_fork(&before, arena);
     return note_changes(unstored, &again, &before, node);

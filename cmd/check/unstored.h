@@ -9,7 +9,7 @@
 
 typedef struct Unstored Unstored;
 
-Unstored *unstored_create(const Compilation *whole);
+Unstored *unstored_create(const Call *whole);
 
 /* Each is false after an error. */
 

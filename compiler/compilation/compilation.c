@@ -42,6 +42,7 @@ static bool parse(Parsed *parsed, Compilation *compilation, const char *workload
     Arena *arena = compilation->arena;
     FrontInput input = {
         .program = compilation->source,
+        .root = compilation->root,
         .defines = options->defines,
         .schedule = options->schedule,
         .arguments = options->arguments,
@@ -72,7 +73,8 @@ static bool parse(Parsed *parsed, Compilation *compilation, const char *workload
 bool compilation_parse(Compilation *compilation) {
     const CompileOptions *options = &compilation->options;
     Arena *arena = compilation->arena;
-    compilation->source = read_source(compilation, options->path);
+    if (!compilation->root)
+        compilation->source = read_source(compilation, options->path);
     if (!parse(&compilation->parsed, compilation, options->workload_path))
         return false;
     compilation->other_parses = ARENA_ARRAY(arena, Parsed, options->other_workloads.count);

@@ -59,6 +59,9 @@ typedef struct Compilation {
 
     PathList inputs; /* every file that was read or run so far, for the depfile */
 
+    /* For a step that is written inline: its program. `source` is then given, as the graph's. */
+    const Node *root;
+
     /* After driver_parse. */
     const SourceFile *source;
     const char *source_path; /* absolute; for `lineinfo` only */

@@ -2,8 +2,9 @@
 #include "compiler/front/checker.h"
 
 #include <inttypes.h>
+#include <string.h>
 
-enum { DEFAULT_ALIGN = 16, LARGEST_ALIGN = 1 << 20 };
+enum { LARGEST_ALIGN = 1 << 20 };
 
 typedef enum { FIELD_TYPE, FIELD_STRIDES, FIELD_ALIGN, FIELD_OUTSIDE, FIELD_COUNT } Field;
 
@@ -74,24 +75,40 @@ static void declare_scalar(Checker *checker, const Declaration *declaration, Typ
                    "scalar '%s' takes a 'type' and nothing else", binding->name);
 }
 
-static Binding *declare_argument(Checker *checker, const Node *key) {
-    Binding *other = find_binding(checker, key->text);
+static Binding *declare_argument(Checker *checker, const char *name, Location location) {
+    Binding *other = find_binding(checker, name);
     if (!other || !other->was_size)
-        return declare(checker, BINDING_TENSOR, key->text, key->location);
+        return declare(checker, BINDING_TENSOR, name, location);
     REFUSE(checker, other->location, "--arg gives an argument its value",
-           "-D %s: that is an argument, not a const or size", key->text);
+           "-D %s: that is an argument, not a const or size", name);
     other->kind = BINDING_SCALAR;
-    return declare_over(checker, BINDING_TENSOR, key->text, key->location);
+    return declare_over(checker, BINDING_TENSOR, name, location);
 }
 
-static void declare_entry(Checker *checker, const Entry *entry, TensorRole role,
+/* A name, or an array's name with its lengths. NULL after an error. */
+static Binding *declare_key(Checker *checker, const Node *key) {
+    bool is_array = strchr(key->text, '[');
+    const Term *term = is_array ? parse_view(&checker->syntax, key, "an array") : NULL;
+    ArrayShape array = {0};
+    if (is_array && !(term && check_array_shape(checker, term, &array)))
+        return NULL;
+    Binding *binding = declare_argument(checker, term ? term->name : key->text, key->location);
+    binding->array = array;
+    return binding;
+}
+
+/* False if there is no room for it. */
+static bool declare_entry(Checker *checker, const Entry *entry, TensorRole role,
                           DeclarationList *tensors) {
-    Declaration declaration = {.binding = declare_argument(checker, entry->key)};
+    Declaration declaration = {.binding = declare_key(checker, entry->key)};
     Binding *binding = declaration.binding;
+    checker->lost_names |= !binding;
+    if (!binding)
+        return true;
     Tensor tensor = {binding->name, binding->location, role, .align = DEFAULT_ALIGN};
     if (!read_declaration(checker, entry, &declaration)) {
         binding->broken = checker->lost_names = true;
-        return;
+        return true;
     }
     binding->broken =
         !check_type(checker, declaration.type->name, declaration.type->location, &tensor.type);
@@ -102,14 +119,32 @@ static void declare_entry(Checker *checker, const Entry *entry, TensorRole role,
                                         : "declare its bytes as u8, and read them with unpack()",
                "only values can be %s, and no argument", type_name(tensor.type));
     }
-    if (role == ROLE_INPUT && declaration.type->kind == TERM_NAME) {
+    bool is_scalar =
+        role == ROLE_INPUT && declaration.type->kind == TERM_NAME && !binding->array.rank;
+    int count = is_scalar ? 0 : array_length(&binding->array);
+    if (!has_room_for_arguments(checker, count, binding->location)) {
+        binding->broken = true;
+        return false;
+    }
+    if (is_scalar) {
         declare_scalar(checker, &declaration, tensor.type);
-        return;
+        return true;
     }
     tensor.rank = declaration.type->count;
     binding->ref = (int)checker->program->tensors.count;
-    LIST_PUSH(checker->arena, checker->program->tensors, tensor);
+    for (int i = 0; i < count; i++)
+        LIST_PUSH(checker->arena, checker->program->tensors, tensor);
     LIST_PUSH(checker->arena, *tensors, declaration);
+    return true;
+}
+
+/* The tensors of an array are as its first has been found to be. */
+static void fill_array(Checker *checker, const Binding *binding) {
+    Tensor *tensors = &checker->program->tensors.items[binding->ref];
+    for (int i = 0; i < array_length(&binding->array); i++) {
+        tensors[i] = tensors[0];
+        tensors[i].name = element_name(checker, binding->name, &binding->array, i);
+    }
 }
 
 /* If `value` is a size plus a constant, and nothing has fixed that size yet, `source` does. */
@@ -214,13 +249,21 @@ static void check_options(Checker *checker, const Declaration *declaration) {
                type_bytes(tensor->type), LARGEST_ALIGN);
 }
 
-bool has_room_for_argument(Checker *checker, Location location) {
-    if (checker->program->tensors.count + checker->program->symbols.count < LIMIT_ARGUMENTS)
+bool has_room_for_arguments(Checker *checker, int tensors, Location location) {
+    size_t tensor_count = checker->program->tensors.count + (size_t)tensors;
+    size_t symbol_count = checker->program->symbols.count + !tensors;
+    if (checker->is_graph ? tensor_count <= LIMIT_GRAPH_TENSORS && symbol_count <= LIMIT_ARGUMENTS
+                          : tensor_count + symbol_count <= LIMIT_ARGUMENTS)
         return true;
     if (checker->lost_names)
         return false;
     checker->lost_names = true;
-    return REFUSE(checker, location, "stack tensors of one kind along a further dimension",
+    const char *hint = "stack tensors of one kind along a further dimension";
+    if (checker->is_graph)
+        return REFUSE(checker, location, hint,
+                      "the graph has more than %d tensors, or more than %d scalars and sizes",
+                      LIMIT_GRAPH_TENSORS, LIMIT_ARGUMENTS);
+    return REFUSE(checker, location, hint,
                   "the program has more than %d tensors, scalars and sizes", LIMIT_ARGUMENTS);
 }
 
@@ -231,17 +274,18 @@ void check_arguments(Checker *checker, const Node *const *sections) {
     for (TensorRole role = ROLE_INPUT; role <= ROLE_INOUT; role++) {
         const Node *section = sections[role];
         size_t count = has_entries(checker, section, titles[role]) ? section->entries.count : 0;
-        for (size_t i = 0;
-             i < count && has_room_for_argument(checker, section->entries.items[i].key->location);
-             i++)
-            declare_entry(checker, &section->entries.items[i], role, &tensors);
+        for (size_t i = 0; i < count; i++)
+            if (!declare_entry(checker, &section->entries.items[i], role, &tensors))
+                break;
     }
     checker->place = PLACE_SHAPE;
     for (size_t i = 0; i < tensors.count; i++)
         tensors.items[i].binding->broken |= !check_layout(checker, &tensors.items[i]);
     checker->place = PLACE_CONST;
-    for (size_t i = 0; i < tensors.count; i++)
+    for (size_t i = 0; i < tensors.count; i++) {
         check_options(checker, &tensors.items[i]);
+        fill_array(checker, tensors.items[i].binding);
+    }
 }
 
 void check_assumptions(Checker *checker, const Node *assume) {

@@ -12,13 +12,13 @@ const char *binding_noun(const Binding *binding) {
         [BINDING_AXIS] = "an axis",    [BINDING_TEMPORARY] = "a temporary",
         [BINDING_STATE] = "a state",   [BINDING_LOCAL] = "a value of this function",
     };
-    return nouns[binding->kind];
+    return binding->is_counter ? "the index of a loop" : nouns[binding->kind];
 }
 
 /* Of the program's names, a function sees only the consts, and the library none. */
 static bool is_visible(const Checker *checker, const Binding *binding) {
-    return !checker->call ||
-           (!in_library(checker) && binding->kind <= BINDING_TYPE && !binding->was_size);
+    return !checker->call || (!in_library(checker) && binding->kind <= BINDING_TYPE &&
+                              !binding->was_size && !binding->is_counter);
 }
 
 Binding *find_binding(const Checker *checker, const char *name) {

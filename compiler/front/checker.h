@@ -10,6 +10,8 @@
 #include "compiler/front/syntax/names.h"
 #include "compiler/front/syntax/tree.h"
 
+enum { DEFAULT_ALIGN = 16 };
+
 /* A checked expression. */
 typedef struct {
     const Value *value;
@@ -23,6 +25,12 @@ typedef struct {
     int items[MAX_RANK];
     IndexSet set;
 } AxisList;
+
+/* Of an array of tensors. One tensor has rank 0. */
+typedef struct {
+    int rank;
+    int extents[MAX_RANK];
+} ArrayShape;
 
 typedef enum {
     BINDING_CONST,
@@ -50,12 +58,14 @@ struct Binding {
      * in this body. */
     bool used;
     Operand operand;
+    ArrayShape array; /* of a tensor; `ref` is the first, and the others follow it */
 
     /* Consts, which are evaluated on first use. */
     const Node *definition; /* NULL once that is done; an index has one too */
     bool evaluating;
     bool wanted_as_type; /* by the use that has it evaluated */
     bool was_size;       /* it exists by -D alone */
+    bool is_counter;     /* it is the index of a loop in a graph */
     Type type;
     const Operand *elements; /* of a list, which has no `operand`; otherwise NULL */
     int element_count;
@@ -113,6 +123,7 @@ typedef struct {
     Diagnostics *diagnostics;
     Syntax syntax;
     Program *program;
+    bool is_graph;
     NameTable names;
     LIST(Binding *) bindings;
     bool lost_names;     /* declarations could not be read, so an unknown name is no news */
@@ -285,8 +296,9 @@ const char *const_text(const Checker *checker, const Binding *binding);
 bool has_entries(Checker *checker, const Node *section, const char *what);
 /* The items of a list, or a single value as its only item. */
 const Node *as_list(Checker *checker, const Node *node, const char *what);
-/* Whether one more tensor, scalar or size is within the limit. An error if not. */
-bool has_room_for_argument(Checker *checker, Location location);
+/* Whether so many more tensors, or with none one more scalar or size, are within the limit. An
+ * error if not. */
+bool has_room_for_arguments(Checker *checker, int tensors, Location location);
 /* `sections` is by TensorRole. */
 void check_arguments(Checker *checker, const Node *const *sections);
 void check_assumptions(Checker *checker, const Node *assume);
@@ -297,10 +309,29 @@ void check_stages(Checker *checker, const Node *stages);
 /* After the arguments and consts, and before the indices. */
 void check_workload(Checker *checker, Workload *workload, const Node *own, const FrontInput *input);
 
-/* After the arguments, and before finish_consts. `temps` may be NULL. In graph.c. */
-const GraphSource *check_graph(Checker *checker, const Node *section, const Node *temps);
+/* The sections that only a graph has. Any but `graph` may be NULL. */
+typedef struct {
+    const Node *graph, *checkpoint;
+    Definitions definitions;
+    SettingList consts;
+    size_t arguments; /* the program's tensors after these are the temporaries */
+} GraphSections;
+
+/* After the consts and the assumptions. In graph.c. */
+const GraphSource *check_graph(Checker *checker, const GraphSections *sections);
 /* The latest value of each key, sorted. In front.c. */
 SettingList check_schedule(Checker *checker, const Node *schedule, SettingList overrides);
+
+/* arrays.c */
+
+int array_length(const ArrayShape *shape);
+/* Of the tensor at this place of an array, in row-major order: "gain.3". */
+const char *element_name(const Checker *checker, const char *array, const ArrayShape *shape,
+                         int place);
+/* These are false after an error. */
+bool check_fixed_integer(Checker *checker, const Term *term, const char *what, int64_t *integer);
+/* `key` is the array's name with its lengths. */
+bool check_array_shape(Checker *checker, const Term *key, ArrayShape *shape);
 
 /* statements.c */
 

@@ -96,6 +96,10 @@ static bool may_read(Checker *checker, const Term *term, const Binding *binding)
         ERROR_AT(checker, term->location, "%s cannot read tensor '%s'", places[place], term->name);
         return HINT(checker, "only consts, sizes and scalars are known before the launch");
     }
+    if (binding->array.rank)
+        return REFUSE(checker, term->location, "write the formula of its elements out",
+                      "%s cannot read '%s', which is an array of tensors", places[place],
+                      term->name);
     TensorRole role = checker->program->tensors.items[binding->ref].role;
     if (role == ROLE_OUTPUT && place != PLACE_WORKLOAD) {
         ERROR_AT(checker, term->location, "output '%s' cannot be read", term->name);
@@ -238,7 +242,7 @@ static Operand check_name(Checker *checker, const Term *term) {
         if (builtin.value)
             return builtin;
         if (checker->place == PLACE_SHAPE && !checker->call &&
-            has_room_for_argument(checker, term->location))
+            has_room_for_arguments(checker, 0, term->location))
             binding = declare_size(checker, term);
     }
     if (!binding) {

@@ -21,14 +21,16 @@ typedef enum {
     SECTION_STAGES,
     SECTION_GRAPH,
     SECTION_TEMPS,
+    SECTION_CHECKPOINT,
     SECTION_SCHEDULE,
     SECTION_WORKLOAD,
     SECTION_COUNT
 } Section;
 
 static const char *const section_keys[SECTION_COUNT] = {
-    "dfc",    "name",  "include", "consts", "functions", "inputs", "outputs",  "inouts",
-    "assume", "tasks", "axes",    "stages", "graph",     "temps",  "schedule", "workload"};
+    "dfc",     "name",   "include",    "consts",   "functions", "inputs",
+    "outputs", "inouts", "assume",     "tasks",    "axes",      "stages",
+    "graph",   "temps",  "checkpoint", "schedule", "workload"};
 
 bool check_dialect(Checker *checker, const Node *root) {
     if (root->kind != NODE_MAPPING) {
@@ -116,14 +118,18 @@ static void check_computation(Checker *checker, const Node *root, const Node *co
         for (Section section = SECTION_TASKS; section <= SECTION_STAGES; section++)
             if (sections[section])
                 REFUSE(checker, sections[section]->location,
-                       "put it in a program of its own, and 'use' that in a step",
-                       "a graph has no '%s'", section_keys[section]);
+                       "move it into one of the steps under 'graph'", "a graph has no '%s'",
+                       section_keys[section]);
         return;
     }
     if (sections[SECTION_TEMPS])
         REFUSE(checker, sections[SECTION_TEMPS]->location,
                "a stage defines a temporary by assigning to it",
                "'temps' belongs to a graph, and this file has no 'graph'");
+    if (sections[SECTION_CHECKPOINT])
+        REFUSE(checker, sections[SECTION_CHECKPOINT]->location,
+               "make the computation a step under 'graph'",
+               "'checkpoint' belongs to a graph, and this file has no 'graph'");
     check_indices(checker, sections[SECTION_TASKS], sections[SECTION_AXES]);
     if (require_section(checker, root, sections, SECTION_STAGES, "the computation under 'stages'"))
         check_stages(checker, sections[SECTION_STAGES]);
@@ -142,11 +148,17 @@ static void check_file(Checker *checker, Parsed *parsed, const Node *root,
     declare_consts(checker, gather_definitions(checker, input->program, &own), input->defines);
     parsed->included = checker->included.items;
     parsed->included_count = checker->included.count;
+    checker->is_graph = sections[SECTION_GRAPH];
     check_arguments(checker, &sections[SECTION_INPUTS]);
-    if (sections[SECTION_GRAPH])
-        parsed->graph = check_graph(checker, sections[SECTION_GRAPH], sections[SECTION_TEMPS]);
-    parsed->consts = finish_consts(checker);
+    GraphSections graph = {sections[SECTION_GRAPH], sections[SECTION_CHECKPOINT], own,
+                           .arguments = checker->program->tensors.count};
+    /* Temporaries are declared as further outputs, which check_graph takes from the program. */
+    if (graph.graph && has_entries(checker, sections[SECTION_TEMPS], "'temps'"))
+        check_arguments(checker, (const Node *[]){[ROLE_OUTPUT] = sections[SECTION_TEMPS], NULL});
+    parsed->consts = graph.consts = finish_consts(checker);
     check_assumptions(checker, sections[SECTION_ASSUME]);
+    if (graph.graph)
+        parsed->graph = check_graph(checker, &graph);
     check_workload(checker, &parsed->workload, sections[SECTION_WORKLOAD], input);
     check_computation(checker, root, sections);
     parsed->schedule = check_schedule(checker, sections[SECTION_SCHEDULE], input->schedule);
@@ -174,7 +186,7 @@ bool front_parse(Parsed *parsed, const FrontInput *input, Arena *arena, Diagnost
                        .names = {.arena = arena},
                        .skip_traces = input->skip_traces};
     *parsed = (Parsed){.program = checker.program};
-    const Node *root = node_read(input->program, arena, &found);
+    const Node *root = input->root ? input->root : node_read(input->program, arena, &found);
     if (root && check_dialect(&checker, root))
         check_file(&checker, parsed, root, input);
     if (!diagnostics_failed(&found) && program_verify(parsed->program, &found)) {

@@ -4,6 +4,8 @@
 
 #include "ir/index/program.h"
 
+typedef struct Node Node;
+
 /* NAME=VALUE from the command line, or an entry of `schedule`. */
 typedef struct {
     const char *key, *value;
@@ -39,6 +41,7 @@ typedef struct {
 
 typedef struct {
     const SourceFile *program;
+    const Node *root;           /* read in place of the whole file, for an inline step; or NULL */
     const SourceFile *workload; /* its entries replace the program's own; or NULL */
     SettingList defines;        /* -D */
     SettingList schedule;       /* --schedule */

@@ -1,7 +1,6 @@
-/* The sections `graph` and `temps`. */
-#include "compiler/front/graph.h"
+/* The section `graph`: its places, its loops and its steps. */
+#include "compiler/front/graph_checker.h"
 
-#include "compiler/front/checker.h"
 #include "compiler/front/syntax/lexer.h"
 #include "runtime/graph/schedule.h"
 
@@ -10,12 +9,6 @@
 
 const char *device_name(int device, Arena *arena) {
     return device == DFC_HOST ? "host" : arena_format(arena, "gpu%d", device);
-}
-
-Bond bond_of_tensor(const GraphSource *graph, int tensor, const char *name, Location location) {
-    Bond bond = {name, location, .tensor = tensor, .rank = graph->tensors.items[tensor].rank};
-    memcpy((void *)bond.shape, (const void *)graph->tensors.items[tensor].shape, sizeof bond.shape);
-    return bond;
 }
 
 /* Places */
@@ -67,79 +60,27 @@ static void check_routes(Checker *checker, GraphSource *graph, const Node *route
     }
 }
 
-/* Its number, or -1 after an error. */
-static int check_tensor_name(Checker *checker, const Node *name) {
-    const Binding *binding = find_binding(checker, name->text);
-    if (binding && binding->kind == BINDING_TENSOR)
-        return binding->broken ? -1 : binding->ref;
-    if (checker->lost_names)
-        return -1;
-    ERROR_AT(checker, name->location, "the graph has no tensor '%s'", name->text);
-    const char *meant = similar_binding(checker, name->text, 1U << BINDING_TENSOR);
-    if (meant)
-        HINT(checker, "did you mean '%s'?", meant);
-    else
-        HINT(checker, "declare it under 'temps', or as an argument");
-    return -1;
-}
-
 static void check_homes(Checker *checker, GraphSource *graph, const Node *homes, size_t arguments) {
     graph->homes = ARENA_ARRAY(checker->arena, int, arguments);
     size_t count = homes && has_entries(checker, homes, "'homes'") ? homes->entries.count : 0;
     for (size_t i = 0; i < count; i++) {
         const Entry *entry = &homes->entries.items[i];
-        int tensor = check_tensor_name(checker, entry->key), device;
+        const Binding *tensor = check_tensor_name(checker, entry->key->text, entry->key->location);
+        int device;
         const char *rest = read_device(entry->value->text, &device);
         if (!rest || *rest)
             REFUSE(checker, entry->value->location, "write host, or one of gpu0 to gpu15",
                    "'%s' is not a device", entry->value->text);
-        else if (tensor >= (int)arguments)
+        else if (tensor && tensor->ref >= (int)arguments)
             REFUSE(checker, entry->key->location, "it lives where it is written",
                    "the temporary '%s' has no home", entry->key->text);
-        else if (tensor >= 0)
-            graph->homes[tensor] = device;
+        else
+            for (int n = 0; tensor && n < array_length(&tensor->array); n++)
+                graph->homes[tensor->ref + n] = device;
     }
 }
 
 /* Steps */
-
-static void check_reshape(Checker *checker, Bond *bond, const Node *node) {
-    static const char *const keys[] = {"tensor", "shape"};
-    const Node *fields[COUNT_OF(keys)];
-    node_fields(node, keys, COUNT_OF(keys), fields, checker->diagnostics);
-    if (!fields[0] || !fields[1] || fields[1]->entries.count > MAX_RANK) {
-        REFUSE(checker, node->location, "write it as {tensor: heads, shape: [B, H * D]}",
-               "a tensor in another shape needs its name, and up to %d extents", MAX_RANK);
-        return;
-    }
-    const Node *shape = as_list(checker, fields[1], "'shape'");
-    bond->tensor = check_tensor_name(checker, fields[0]);
-    bond->reshaped = true;
-    for (; bond->rank < (int)shape->entries.count; bond->rank++) {
-        const Term *term =
-            parse_expression(&checker->syntax, shape->entries.items[bond->rank].value, "an extent");
-        bond->shape[bond->rank] = term ? check_integer(checker, term, "an extent") : NULL;
-    }
-}
-
-static Bond check_whole_tensor(Checker *checker, const GraphSource *graph, const char *name,
-                               const Node *node) {
-    int tensor = check_tensor_name(checker, node);
-    return tensor < 0 ? (Bond){0} : bond_of_tensor(graph, tensor, name, node->location);
-}
-
-static Bond check_bond(Checker *checker, const GraphSource *graph, const Entry *entry) {
-    const Node *node = entry->value;
-    const Binding *binding = find_binding(checker, node->text);
-    Bond bond = {.name = entry->key->text, .location = node->location};
-    if (node->kind == NODE_MAPPING)
-        check_reshape(checker, &bond, node);
-    else if (binding ? binding->kind == BINDING_TENSOR : is_identifier(node->text))
-        bond = check_whole_tensor(checker, graph, bond.name, node);
-    else
-        bond.scalar = check_node(checker, node, "a scalar").value;
-    return bond;
-}
 
 static void check_define(Checker *checker, GraphStep *step, const Entry *entry) {
     Binding binding = {BINDING_CONST, entry->key->text, entry->key->location,
@@ -158,19 +99,44 @@ static void check_define(Checker *checker, GraphStep *step, const Entry *entry) 
                   (Setting){binding.name, const_text(checker, &binding), binding.location});
 }
 
-static void check_use(Checker *checker, GraphSource *graph, const Node *node) {
-    enum { USE, ON, DEFINE, BIND, SCHEDULE, COUNT };
-    static const char *const keys[COUNT] = {"use", "on", "define", "bind", "schedule"};
+/* A step runs the program that it uses, or the one that it spells out. */
+static bool check_form(Checker *checker, const Node *node, const Node *use, const Node *define,
+                       const InlineStep *written) {
+    if (use &&
+        (written->name || written->assume || written->tasks || written->axes || written->stages))
+        return REFUSE(checker, node->location,
+                      "'name', 'assume', 'tasks', 'axes' and 'stages' take the place of 'use'",
+                      "this step uses a program, and is written inline too");
+    if (use ? !*use->text : !written->stages)
+        return REFUSE(checker, node->location,
+                      "a step has 'use: PROGRAM', 'stages', 'for', or one of all_reduce, "
+                      "all_gather and reduce_scatter",
+                      "this step does not say what it runs");
+    return use || !define ||
+           REFUSE(checker, define->location, "it sees the graph's consts; 'bind' gives it scalars",
+                  "an inline step has no 'define'");
+}
+
+static void check_operation(GraphChecker *context, const Node *node) {
+    enum { USE, ON, DEFINE, BIND, SCHEDULE, NAME, ASSUME, TASKS, AXES, STAGES, COUNT };
+    static const char *const keys[COUNT] = {"use",  "on",     "define", "bind", "schedule",
+                                            "name", "assume", "tasks",  "axes", "stages"};
+    Checker *checker = context->checker;
+    GraphSource *graph = context->graph;
     const Node *fields[COUNT];
     node_fields(node, keys, COUNT, fields, checker->diagnostics);
-    if (!fields[USE] || !*fields[USE]->text) {
-        REFUSE(checker, node->location,
-               "a step is 'use: PROGRAM', or all_reduce, all_gather or reduce_scatter",
-               "this step does not say what it runs");
+    InlineStep written = {fields[NAME], fields[ASSUME], fields[TASKS], fields[AXES],
+                          fields[STAGES]};
+    if (!check_form(checker, node, fields[USE], fields[DEFINE], &written))
         return;
-    }
-    GraphStep step = {DFC_NODE_OPERATION, fields[USE]->location, check_engine(checker, fields[ON]),
-                      .group = 1, .use = fields[USE]->text};
+    GraphStep step = {DFC_NODE_OPERATION,
+                      (fields[USE] ? fields[USE] : node)->location,
+                      check_engine(checker, fields[ON]),
+                      fields[ON],
+                      .group = 1,
+                      .use = fields[USE] ? fields[USE]->text : NULL};
+    for (size_t i = 0; i < context->loops.count; i++)
+        LIST_PUSH(checker->arena, step.loops, context->loops.items[i]);
     step.schedule = check_schedule(checker, fields[SCHEDULE], (SettingList){0});
     checker->place = PLACE_CONST;
     size_t count =
@@ -180,8 +146,9 @@ static void check_use(Checker *checker, GraphSource *graph, const Node *node) {
     checker->place = PLACE_ASSUME;
     count = has_entries(checker, fields[BIND], "'bind'") ? fields[BIND]->entries.count : 0;
     for (size_t i = 0; i < count; i++)
-        LIST_PUSH(checker->arena, step.bonds,
-                  check_bond(checker, graph, &fields[BIND]->entries.items[i]));
+        check_bond(checker, graph, &fields[BIND]->entries.items[i], &step.bonds);
+    if (!step.use)
+        step.program = inline_program(context, &step, &written);
     LIST_PUSH(checker->arena, graph->steps, step);
 }
 
@@ -204,32 +171,104 @@ static void check_collective(Checker *checker, GraphSource *graph, const Node *n
     unsigned taken = 0;
     for (size_t i = 0; i < ranks; i++) {
         const Node *on = fields[ON] ? lists[ON]->entries.items[i].value : NULL;
-        GraphStep step = {kind, node->location, check_engine(checker, on),
+        GraphStep step = {kind, node->location, check_engine(checker, on), on,
                           .group = i ? 0 : (int)ranks};
         unsigned gpu = step.engine.device == DFC_HOST ? 0 : 1U << step.engine.device % 32;
         if (!gpu || (taken & gpu))
             REFUSE(checker, (on ? on : node)->location, "write them as in on: [gpu0, gpu1]",
                    "each rank of a collective needs a GPU of its own");
         taken |= gpu;
-        for (int side = FROM; side <= INTO; side++)
-            LIST_PUSH(checker->arena, step.bonds,
-                      check_whole_tensor(checker, graph, keys[side],
-                                         lists[side]->entries.items[i].value));
+        for (int side = FROM; side <= INTO; side++) {
+            Bond bond = {0};
+            if (check_one_tensor(checker, graph, keys[side], lists[side]->entries.items[i].value,
+                                 &bond) &&
+                bond.view.count)
+                REFUSE(checker, bond.location, "declare an array of tensors in place of the stack",
+                       "a collective takes whole tensors, and no view");
+            LIST_PUSH(checker->arena, step.bonds, bond);
+        }
         LIST_PUSH(checker->arena, graph->steps, step);
     }
 }
 
-static void check_steps(Checker *checker, GraphSource *graph, const Node *steps, Location where) {
-    if (!steps || steps->kind != NODE_LIST || !steps->entries.count) {
-        REFUSE(checker, steps ? steps->location : where, "each starts as '- use: PROGRAM'",
-               "a graph needs a list of steps");
-        return;
+/* Loops */
+
+Binding *declare_counter(Checker *checker, const char *name, Location location) {
+    size_t count = checker->bindings.count;
+    Binding *counter = declare(checker, BINDING_CONST, name, location);
+    counter->is_counter = true;
+    return checker->bindings.count > count ? counter : NULL;
+}
+
+void drop_counters(Checker *checker, size_t first) {
+    while (checker->bindings.count > first) {
+        const Binding *counter = checker->bindings.items[--checker->bindings.count];
+        names_set(&checker->names, counter->name, counter->hidden);
     }
-    if (steps->entries.count > SCHEDULE_MAX_NODES) {
-        REFUSE(checker, steps->entries.items[SCHEDULE_MAX_NODES].value->location, "split the graph",
-               "the graph has more than %d steps", SCHEDULE_MAX_NODES);
-        return;
+}
+
+static bool check_steps(GraphChecker *context, const Node *steps, Location where);
+
+static bool check_loop_range(Checker *checker, const Node *node, int64_t *low, int64_t *high) {
+    const char *what = "a bound of a loop";
+    const Term *range = parse_range(&checker->syntax, node, "the range of a loop");
+    *low = 0;
+    if (!range || range->kind != TERM_RANGE)
+        return range && check_fixed_integer(checker, range, what, high);
+    return check_fixed_integer(checker, range->operands[0], what, low) &&
+           check_fixed_integer(checker, range->operands[1], what, high);
+}
+
+/* Runs through index number `place` of a `for`, and those after it. It stops at the first round
+ * that has an error, which the later ones would repeat. */
+static bool unroll(GraphChecker *context, const Node *indices, size_t place, const Node *steps) {
+    Checker *checker = context->checker;
+    if (place == indices->entries.count)
+        return check_steps(context, steps, indices->location);
+    const Entry *index = &indices->entries.items[place];
+    size_t first = checker->bindings.count;
+    int64_t low, high;
+    checker->place = PLACE_CONST;
+    Binding *counter = check_loop_range(checker, index->value, &low, &high)
+                           ? declare_counter(checker, index->key->text, index->key->location)
+                           : NULL;
+    bool sound = counter;
+    for (; sound && low < high; low++) {
+        counter->operand = integer_literal(checker, low);
+        LIST_PUSH(checker->arena, context->loops,
+                  (Bond){counter->name, counter->location, .scalar = counter->operand.value});
+        sound = ++context->iterations <= LIMIT_ITERATIONS
+                    ? unroll(context, indices, place + 1, steps)
+                    : REFUSE(checker, index->value->location, "make it an index of a step",
+                             "the loops have more than %d rounds", LIMIT_ITERATIONS);
+        context->loops.count--;
     }
+    drop_counters(checker, first);
+    return sound;
+}
+
+static void check_loop(GraphChecker *context, const Node *node) {
+    static const char *const keys[] = {"for", "steps"};
+    Checker *checker = context->checker;
+    const Node *fields[COUNT_OF(keys)];
+    node_fields(node, keys, COUNT_OF(keys), fields, checker->diagnostics);
+    if (!fields[0] || fields[0]->kind != NODE_MAPPING || !fields[0]->entries.count || !fields[1])
+        REFUSE(checker, node->location, "write 'for: {n: LAYERS}', and below it 'steps:'",
+               "a loop needs an index with its range, and its steps");
+    else if (context->loops.count + fields[0]->entries.count > LIMIT_GRAPH_DEPTH)
+        REFUSE(checker, node->location, "let one index stand for several",
+               "the loops are nested more than %d deep", LIMIT_GRAPH_DEPTH);
+    else
+        unroll(context, fields[0], 0, fields[1]);
+}
+
+/* False if they have an error. */
+static bool check_steps(GraphChecker *context, const Node *steps, Location where) {
+    Checker *checker = context->checker;
+    size_t reported = checker->diagnostics->list.count;
+    if (!steps || steps->kind != NODE_LIST || !steps->entries.count)
+        return REFUSE(checker, steps ? steps->location : where, "each starts as '- use: PROGRAM'",
+                      "a %s needs a list of steps", context->loops.count ? "loop" : "graph");
     for (size_t i = 0; i < steps->entries.count; i++) {
         const Node *node = steps->entries.items[i].value;
         if (!node_expect(node, NODE_MAPPING, "a step", checker->diagnostics))
@@ -237,16 +276,24 @@ static void check_steps(Checker *checker, GraphSource *graph, const Node *steps,
         DfcNodeKind kind = DFC_NODE_ALL_REDUCE;
         while (dfc_node_kind_name(kind) && !node_find(node, dfc_node_kind_name(kind)))
             kind++;
-        if (dfc_node_kind_name(kind))
-            check_collective(checker, graph, node, kind);
+        checker->place = PLACE_ASSUME;
+        if (node_find(node, "for") || node_find(node, "steps"))
+            check_loop(context, node);
+        else if (dfc_node_kind_name(kind))
+            check_collective(checker, context->graph, node, kind);
         else
-            check_use(checker, graph, node);
+            check_operation(context, node);
+        const GraphSource *graph = context->graph;
+        if (graph->steps.count > SCHEDULE_MAX_NODES)
+            return REFUSE(checker, graph->steps.items[SCHEDULE_MAX_NODES].location,
+                          "split the graph", "the graph has more than %d steps",
+                          SCHEDULE_MAX_NODES);
     }
+    return checker->diagnostics->list.count == reported;
 }
 
 /* Temporaries */
 
-/* They are declared as further outputs, which the program then gives up. */
 static void forget_temporaries(Checker *checker, size_t arguments) {
     Program *program = checker->program;
     for (size_t i = arguments; i < program->tensors.count; i++) {
@@ -265,14 +312,14 @@ static void forget_temporaries(Checker *checker, size_t arguments) {
     program->tensors.count = arguments;
 }
 
-const GraphSource *check_graph(Checker *checker, const Node *section, const Node *temps) {
+const GraphSource *check_graph(Checker *checker, const GraphSections *sections) {
     enum { STEPS, ROUTES, HOMES, COUNT };
     static const char *const keys[COUNT] = {"steps", "routes", "homes"};
-    const Node *fields[COUNT] = {section};
+    const Node *section = sections->graph, *fields[COUNT] = {section};
     GraphSource *graph = ARENA_NEW(checker->arena, GraphSource);
-    size_t arguments = checker->program->tensors.count;
-    if (has_entries(checker, temps, "'temps'"))
-        check_arguments(checker, (const Node *[]){[ROLE_OUTPUT] = temps, NULL});
+    GraphChecker context = {checker, graph, &sections->definitions, sections->consts,
+                            .programs.arena = checker->arena};
+    size_t arguments = sections->arguments;
     for (size_t i = 0; i < checker->program->tensors.count; i++)
         LIST_PUSH(checker->arena, graph->tensors, checker->program->tensors.items[i]);
 
@@ -280,7 +327,11 @@ const GraphSource *check_graph(Checker *checker, const Node *section, const Node
         node_fields(section, keys, COUNT, fields, checker->diagnostics);
     check_routes(checker, graph, fields[ROUTES]);
     check_homes(checker, graph, fields[HOMES], arguments);
-    check_steps(checker, graph, fields[STEPS], section->location);
+    checker->place = PLACE_CONST;
+    check_checkpoint(checker, graph, sections->checkpoint, arguments);
+    if (check_steps(&context, fields[STEPS], section->location) && !graph->steps.count)
+        REFUSE(checker, section->location, "check the ranges of its loops, and any -D",
+               "the graph has no steps, since all its loops are empty");
     forget_temporaries(checker, arguments);
     return graph;
 }

@@ -19,6 +19,9 @@ enum {
     LIMIT_CONSTS = 1024,
     LIMIT_LIST_LENGTH = 256, /* of a const; a power of two */
     LIMIT_ARGUMENTS = 256,
+    LIMIT_GRAPH_TENSORS = 4096, /* with the temporaries, and each element of an array */
+    LIMIT_ITERATIONS = 100000,  /* of all the loops of a graph */
+    LIMIT_GRAPH_DEPTH = 32,
     LIMIT_STATES = 256,
     LIMIT_INDICES = 48, /* the rest of MAX_INDICES is left to the passes */
     LIMIT_ERRORS = 50,

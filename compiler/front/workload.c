@@ -57,7 +57,8 @@ static void choose(Checker *checker, Choices *choices, Entry entry, Layer layer)
     if (choice->key && choice->layer == layer && layer != LAYER_COMMAND_LINE)
         REFUSE(checker, key->location, "keep one entry", "the workload gives '%s' twice",
                key->name);
-    *choice = (Choice){key, entry.value, layer};
+    for (int i = 0; i < array_length(&binding->array); i++)
+        choice[i] = (Choice){key, entry.value, layer};
 }
 
 static void choose_all(Checker *checker, Choices *choices, const Node *entries, Layer layer) {

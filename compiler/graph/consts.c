@@ -33,7 +33,8 @@ bool graph_check_consts(const Compilation *whole, const GraphStep *step, const P
                         SettingList declared) {
     Diagnostics *diagnostics = whole->diagnostics;
     bool agree = true;
-    for (size_t i = 0; i < declared.count; i++) {
+    /* An inline step has the graph's own. */
+    for (size_t i = 0; step->use && i < declared.count; i++) {
         const char *name = declared.items[i].key;
         const Setting *own = find_setting(member->consts, name);
         const Setting *outer = find_setting(whole->parsed.consts, name);

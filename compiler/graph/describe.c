@@ -15,7 +15,8 @@ static json_t *describe_bytes(int64_t bytes) {
     return bytes == SIZE_UNKNOWN ? json_null() : json_integer(bytes);
 }
 
-/* By argument of the step's program: "q", "q[B, H * D]" in another shape, or a scalar's value. */
+/* By argument of the step's program: "q", "q[B, H * D]" in another shape, "q[D] from 3 * D" for a
+ * view, or a scalar's value. */
 static json_t *describe_bonds(const ScheduledGraph *graph, const StepCall *call) {
     const Program *program = graph->members.items[call->member]->parsed.program;
     json_t *bonds = json_object();
@@ -29,6 +30,10 @@ static json_t *describe_bonds(const ScheduledGraph *graph, const StepCall *call)
             value_print(graph->program, bond->shape[n], &text);
         }
         text_format(&text, "%s", bond->reshaped ? "]" : "");
+        if (bond->view.count) {
+            text_format(&text, " from ");
+            value_print(graph->program, bond_offset(graph->program, bond), &text);
+        }
         json_object_set_new(bonds, bond->name, json_string(text_string(&text)));
     }
     for (size_t i = 0, passed = 0; i < program->symbols.count; i++) {
@@ -94,6 +99,17 @@ static json_t *describe_totals(const ScheduledGraph *graph) {
     return totals;
 }
 
+/* NULL if the graph names none. */
+static json_t *describe_checkpoint(const ScheduledGraph *graph) {
+    const char *const *names = graph->source->checkpoint;
+    json_t *object = names ? json_object() : NULL;
+    for (size_t i = 0; names && i < graph->program->tensors.count; i++)
+        if (names[i])
+            json_object_set_new(object, graph->program->tensors.items[i].name,
+                                json_string(names[i]));
+    return object;
+}
+
 json_t *graph_describe(const ScheduledGraph *graph, size_t retained_bytes) {
     json_t *domains = json_array(), *nodes = json_array(), *bays = json_array();
     json_t *homes = json_object(), *temps = json_object();
@@ -116,7 +132,8 @@ json_t *graph_describe(const ScheduledGraph *graph, size_t retained_bytes) {
                                             ? device_name(graph->source->homes[i], graph->arena)
                                             : metadata_declaration(graph->program, tensor)));
     }
-    return json_pack("{s:o, s:o, s:o, s:o, s:o, s:o, s:I}", "domains", domains, "nodes", nodes,
-                     "homes", homes, "temps", temps, "bays", bays, "temporary_bytes",
-                     describe_totals(graph), "retained_bytes", (json_int_t)retained_bytes);
+    return json_pack("{s:o, s:o, s:o, s:o*, s:o, s:o, s:o, s:I}", "domains", domains, "nodes",
+                     nodes, "homes", homes, "checkpoint", describe_checkpoint(graph), "temps",
+                     temps, "bays", bays, "temporary_bytes", describe_totals(graph),
+                     "retained_bytes", (json_int_t)retained_bytes);
 }

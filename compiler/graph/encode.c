@@ -13,6 +13,8 @@ typedef struct {
     Text parts[PART_COUNT];
     uint32_t counts[PART_COUNT];
     Expressions expressions;
+    size_t *places; /* by value: its place among the expressions, plus one */
+    bool has_views;
 } Encoder;
 
 #define ADD(encoder, part, record) add_bytes((encoder), (part), &(record), sizeof(record), 1)
@@ -31,28 +33,40 @@ static StringOffset add_string(Encoder *encoder, const char *string) {
 /* Expressions */
 
 static void want(Encoder *encoder, const Value *const *values, size_t count) {
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        if (encoder->places[values[i]->id])
+            continue;
         LIST_PUSH(encoder->graph->arena, encoder->expressions, (Expression){.value = values[i]});
+        encoder->places[values[i]->id] = encoder->expressions.count;
+    }
+}
+
+static void want_bond(Encoder *encoder, const Bond *bond) {
+    if (bond->reshaped)
+        want(encoder, bond->shape, (size_t)bond->rank);
+    for (size_t i = 0; i < bond->view.count; i++) {
+        want(encoder, &bond->view.items[i].start, 1);
+        want(encoder, &bond->view.items[i].stride, 1);
+        encoder->has_views = true;
+    }
 }
 
 static void list_expressions(Encoder *encoder) {
     const GraphSource *source = encoder->graph->source;
+    encoder->places =
+        ARENA_ARRAY(encoder->graph->arena, size_t, encoder->graph->program->values.count);
     for (size_t i = 0; i < source->tensors.count; i++)
         want(encoder, source->tensors.items[i].shape, (size_t)source->tensors.items[i].rank);
     for (size_t i = 0; i < source->steps.count; i++) {
         const StepCall *call = &encoder->graph->calls[i];
         want(encoder, call->scalars.items, call->scalars.count);
         for (size_t n = 0; n < call->tensors.count; n++)
-            if (call->tensors.items[n].reshaped)
-                want(encoder, call->tensors.items[n].shape, (size_t)call->tensors.items[n].rank);
+            want_bond(encoder, &call->tensors.items[n]);
     }
 }
 
 static NodeIndex node_of(const Encoder *encoder, const Value *value) {
-    const Expression *expression = encoder->expressions.items;
-    while (expression->value != value)
-        expression++;
-    return expression->node;
+    return encoder->expressions.items[encoder->places[value->id] - 1].node;
 }
 
 /* Records */
@@ -94,6 +108,14 @@ static void add_operand(Encoder *encoder, const Access *access) {
     for (; record.reshaped && record.rank < (uint32_t)access->bond->rank; record.rank++)
         record.shape[record.rank] = node_of(encoder, access->bond->shape[record.rank]);
     ADD(encoder, PART_OPERANDS, record);
+    Run terms = {encoder->counts[PART_VIEW_TERMS], 0};
+    for (; access->bond && terms.count < access->bond->view.count; terms.count++) {
+        ViewTerm term = access->bond->view.items[terms.count];
+        ViewTermRecord stored = {node_of(encoder, term.start), node_of(encoder, term.stride)};
+        ADD(encoder, PART_VIEW_TERMS, stored);
+    }
+    if (encoder->has_views)
+        ADD(encoder, PART_VIEWS, terms);
 }
 
 static void add_node(Encoder *encoder, const GraphNode *node) {
@@ -132,6 +154,11 @@ static bool add_records(Encoder *encoder) {
         add_buffer(encoder, &graph->buffers.items[i]);
     for (size_t i = 0; i < graph->nodes.count; i++)
         add_node(encoder, &graph->nodes.items[i]);
+    for (size_t i = 0; graph->source->checkpoint && i < graph->program->tensors.count; i++) {
+        const char *name = graph->source->checkpoint[i];
+        StringOffset record = name ? add_string(encoder, name) : METADATA_NONE;
+        ADD(encoder, PART_CHECKPOINT, record);
+    }
     for (size_t i = 0; i < graph->members.count; i++)
         if (!add_member(encoder, graph->members.items[i]))
             return false;

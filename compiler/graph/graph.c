@@ -17,7 +17,8 @@ static void inherit_coverage(const ScheduledGraph *graph) {
         const Program *member = graph->members.items[call->member]->parsed.program;
         for (size_t i = 0; i < call->tensors.count; i++) {
             size_t tensor = (size_t)call->tensors.items[i].tensor;
-            if (tensor < graph->program->tensors.count && member->tensors.items[i].fully_stored)
+            if (tensor < graph->program->tensors.count && !call->tensors.items[i].view.count &&
+                member->tensors.items[i].fully_stored)
                 graph->program->tensors.items[tensor].fully_stored = true;
         }
     }

@@ -1,6 +1,7 @@
 /* A graph of programs, from its checked file to its schedule. The passes, in order:
  *
- *   members.c    reads the programs, and gives each its arguments and its share of the workload
+ *   uses.c       reads the files that the steps use, binds their arguments, and flattens graphs
+ *   members.c    fits each program to its sizes and its share of the workload
  *   place.c      makes the nodes, with a transfer wherever a tensor is not where it is needed
  *   share.c      lets buffers that live at different times share a bay of the workspace
  *   order.c      finds the dependencies, and numbers the completions
@@ -18,7 +19,7 @@ enum { NO_BAY = -1, SIZE_UNKNOWN = -1 };
 /* A step's program, and what the step gives it. A collective has only the tensors. */
 typedef struct {
     int member;
-    LIST(Bond) tensors;
+    BondList tensors;
     LIST(const Value *) scalars;
 } StepCall;
 
@@ -59,7 +60,7 @@ struct ScheduledGraph {
     Arena *arena;
     Diagnostics *diagnostics;
     Program *program;
-    const GraphSource *source;
+    const GraphSource *source; /* with the steps and temporaries of the graphs that it uses */
 
     LIST(Compilation *) members; /* parsed, and no further */
     StepCall *calls;             /* by step */
@@ -86,6 +87,8 @@ int graph_list_ranks(const ScheduledGraph *graph, int *devices);
 
 bool graph_read_members(ScheduledGraph *graph, Compilation *compilation);
 bool graph_place(ScheduledGraph *graph);
+/* Whether a step may write one of its tensors. An error if not. */
+bool graph_check_write(const ScheduledGraph *graph, const StepCall *call, const Bond *bond);
 void graph_share(ScheduledGraph *graph);
 void graph_order(ScheduledGraph *graph);
 bool graph_encode(EncodedGraph *encoded, const ScheduledGraph *graph, const Target *target,
@@ -96,12 +99,26 @@ bool graph_encode(EncodedGraph *encoded, const ScheduledGraph *graph, const Targ
 /* A size of a step's program, as a value of the graph's. */
 const Value *graph_value_of_size(const ScheduledGraph *graph, const StepCall *call,
                                  const Symbol *size);
-/* Replaces a program's workload with what the graph's makes of its arguments. */
-void graph_hand_down_workload(const ScheduledGraph *graph, const Parsed *whole,
-                              const StepCall *call, Parsed *member);
+
+/* What the graph's workload makes of the arguments of a step's program. */
+typedef struct {
+    const Number **symbols; /* by symbol, in its type; NULL where it is open */
+    WorkloadTensor *tensors;
+    const char *canonical;
+    const char *steering; /* the same, without the scalars that cannot sway a schedule */
+} StepWorkload;
+
+/* Both arrays are by step. A collective's program is NULL. */
+const StepWorkload *graph_hand_down_workload(const ScheduledGraph *graph, const Parsed *whole,
+                                             const Program *const *programs);
+/* Replaces the program's own. */
+void graph_give_workload(Parsed *member, const StepWorkload *workload, Arena *arena);
 void graph_measure_tensors(ScheduledGraph *graph, const Parsed *whole);
 /* For WorkloadInput: the narrowest range that any step's program would choose. */
 IndexRange graph_choose_integers(const void *context, const Arguments *arguments, int tensor);
+
+/* alignment.c: the bytes, up to `wanted`, that the offset of a bond is always a multiple of. */
+int graph_view_align(const ScheduledGraph *graph, const Bond *bond, int wanted);
 
 /* consts.c: false after an error, if the graph and the step's program give a const different values
  * and `define` does not name it. `declared` are the program's consts before its sizes became ones.

@@ -119,20 +119,26 @@ static TensorRole role_of(const ScheduledGraph *graph, int step, size_t argument
     return member->parsed.program->tensors.items[argument].role;
 }
 
-static bool check_written(const Placer *placer, const Bond *bond) {
-    const ScheduledGraph *graph = placer->graph;
-    const StepCall *call = &graph->calls[placer->step];
+bool graph_check_write(const ScheduledGraph *graph, const StepCall *call, const Bond *bond) {
     const Tensor *tensor = &graph->source->tensors.items[bond->tensor];
-    if (tensor->role == ROLE_INPUT)
+    if (tensor->role == ROLE_INPUT || bond->input)
         return diagnose_error(graph->diagnostics, bond->location, "declare it under 'inouts'",
                               "'%s' is an input of the graph, but this step writes it",
-                              tensor->name);
+                              bond->input ? bond->input : tensor->name);
     for (const Bond *other = call->tensors.items; other < call->tensors.items + call->tensors.count;
          other++)
-        if (other != bond && other->tensor == bond->tensor)
+        if (other != bond && bonds_overlap(graph->program, bond, other))
             return diagnose_error(graph->diagnostics, bond->location, "write to a temporary",
                                   "this step writes '%s', and takes it as '%s' too", tensor->name,
                                   other->name);
+    return true;
+}
+
+static bool check_written(const Placer *placer, const Bond *bond) {
+    const ScheduledGraph *graph = placer->graph;
+    const Tensor *tensor = &graph->source->tensors.items[bond->tensor];
+    if (!graph_check_write(graph, &graph->calls[placer->step], bond))
+        return false;
     if (tensor->strided &&
         graph->source->homes[bond->tensor] != step_at(graph, placer->step)->engine.device)
         return diagnose_error(graph->diagnostics, bond->location,
@@ -151,9 +157,9 @@ static bool fetch_callers_output(Placer *placer, const Access *access, size_t ar
     if (access->role != ROLE_OUTPUT || !is_argument(graph, tensor) || access->buffer == home ||
         placer->holders.items[access->buffer] != STALE ||
         step_at(graph, placer->step)->kind != DFC_NODE_OPERATION ||
-        graph->members.items[graph->calls[placer->step].member]
-            ->parsed.program->tensors.items[argument]
-            .fully_stored)
+        (!access->bond->view.count && graph->members.items[graph->calls[placer->step].member]
+                                          ->parsed.program->tensors.items[argument]
+                                          .fully_stored))
         return true;
     placer->holders.items[home] = AS_GIVEN;
     return refresh(placer, access->buffer, domain, access->bond->location) ||

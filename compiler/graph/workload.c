@@ -30,61 +30,143 @@ const Value *graph_value_of_size(const ScheduledGraph *graph, const StepCall *ca
 static bool evaluate(Resolver *resolver, const Value *value, Number *number) {
     if (!value || !resolve_uses(resolver, &resolver->own, value))
         return false;
+    resolver->own.evaluator->failed = false;
     *number = evaluate_point(resolver->own.evaluator, value).number;
     return !resolver->own.evaluator->failed;
 }
 
-/* Only integers can bound a range, and so steer a schedule. */
-static void hand_down_elements(Resolver *resolver, const Bond *bond, WorkloadTensor *given,
-                               Text *canonical) {
+/* A tensor's elements in the workload, which all steps that take it share. */
+typedef struct {
+    WorkloadTensor given;
+    const char *digest; /* NULL until they have been found */
+} Elements;
+
+typedef struct {
+    Resolver resolver;
+    Elements *tensors; /* by tensor of the graph's program */
+} Handing;
+
+/* Only integers can bound a range, and so steer a schedule. NULL if there are none to hand down. */
+static const Elements *find_elements(Handing *handing, const Bond *bond) {
+    Resolver *resolver = &handing->resolver;
     const Program *program = resolver->program;
     if (bond->tensor >= (int)program->tensors.count || bond->reshaped ||
         type_is_float(program->tensors.items[bond->tensor].type) ||
         !resolve_contents(resolver, bond->tensor))
-        return;
+        return NULL;
+    Elements *found = &handing->tensors[bond->tensor];
+    if (found->digest)
+        return found;
     const HostTensor *tensor = &resolver->own.arguments.tensors[bond->tensor];
     size_t count = (size_t)host_tensor_count(tensor);
     Number *elements = ARENA_ARRAY(resolver->arena, Number, count + 1);
     int64_t subscripts[MAX_RANK] = {0};
     for (size_t i = 0; i < count; i++, host_tensor_step(tensor, tensor->rank, subscripts))
         elements[i] = host_tensor_get(tensor, host_tensor_offset(tensor, subscripts));
-    given->elements = elements;
-    memcpy(given->shape, tensor->shape, sizeof given->shape);
-    text_format(canonical, "%s %s\n", bond->name,
-                digest_bytes(resolver->arena, elements, count * sizeof *elements));
+    found->given.elements = elements;
+    memcpy(found->given.shape, tensor->shape, sizeof found->given.shape);
+    found->digest = digest_bytes(resolver->arena, elements, count * sizeof *elements);
+    return found;
 }
 
-void graph_hand_down_workload(const ScheduledGraph *graph, const Parsed *whole,
-                              const StepCall *call, Parsed *member) {
-    Arena *arena = graph->arena;
-    const Program *program = member->program;
-    const Value **values = ARENA_ARRAY(arena, const Value *, program->symbols.count);
+/* By symbol, whether its value can sway a schedule: it is a size, or is in a shape, a stride or a
+ * bound, or is compared with an index, as in a mask that may become a range. The number of a layer,
+ * which only says where to load, is none of these. */
+static const bool *find_steering(const Program *program, Arena *arena) {
+    bool *steers = ARENA_ARRAY(arena, bool, program->values.count);
+    bool *symbols = ARENA_ARRAY(arena, bool, program->symbols.count);
+    for (size_t i = 0; i < program->indices.count; i++)
+        steers[program->indices.items[i].low->id] = steers[program->indices.items[i].high->id] =
+            true;
+    for (size_t i = 0; i < program->tensors.count; i++) {
+        const Tensor *tensor = &program->tensors.items[i];
+        for (int d = 0; d < tensor->rank; d++)
+            steers[tensor->shape[d]->id] = steers[tensor->strides[d]->id] = true;
+    }
+    for (size_t id = program->values.count; id-- > 0;) {
+        const Value *value = program->values.items[id];
+        steers[id] |=
+            op_is_comparison(value->op) && value->free && !type_is_float(value->operands[0]->type);
+        for (int i = 0; value->op != OP_LOAD && i < value->operand_count; i++)
+            steers[value->operands[i]->id] |= steers[id];
+        if (value->op == OP_SYMBOL)
+            symbols[value->ref] = steers[id] || program->symbols.items[value->ref].is_size;
+    }
+    return symbols;
+}
+
+/* `values` are the program's symbols, in the graph's terms. */
+static StepWorkload hand_down(Handing *handing, const StepCall *call, const Program *program,
+                              const Value *const *values) {
+    Arena *arena = handing->resolver.arena;
+    StepWorkload workload = {.symbols = ARENA_ARRAY(arena, const Number *, program->symbols.count),
+                             .tensors = ARENA_ARRAY(arena, WorkloadTensor, program->tensors.count)};
+    const bool *steers = find_steering(program, arena);
+    Text canonical = {.arena = arena}, steering = {.arena = arena};
+    for (size_t i = 0; i < program->symbols.count; i++) {
+        const Symbol *symbol = &program->symbols.items[i];
+        Number number;
+        if (!evaluate(&handing->resolver, values[i], &number))
+            continue;
+        number = type_cast(symbol->type, values[i]->type, number);
+        workload.symbols[i] = arena_copy(arena, &number, 1, sizeof number);
+        const char *line = arena_format(arena, "%s %" PRIx64 "\n", symbol->name,
+                                        type_encode(symbol->type, number));
+        text_format(&canonical, "%s", line);
+        text_format(&steering, "%s", steers[i] ? line : "");
+    }
+    for (size_t i = 0; i < program->tensors.count; i++) {
+        const Elements *found = find_elements(handing, &call->tensors.items[i]);
+        if (!found)
+            continue;
+        workload.tensors[i] = found->given;
+        text_format(&canonical, "%s %s\n", program->tensors.items[i].name, found->digest);
+        text_format(&steering, "%s %s\n", program->tensors.items[i].name, found->digest);
+    }
+    workload.canonical = text_string(&canonical);
+    workload.steering = text_string(&steering);
+    return workload;
+}
+
+static const Value *const *list_symbols(const ScheduledGraph *graph, const StepCall *call,
+                                        const Program *program) {
+    const Value **values = ARENA_ARRAY(graph->arena, const Value *, program->symbols.count);
     for (size_t i = 0, passed = 0; i < program->symbols.count; i++)
         values[i] = metadata_is_passed(&program->symbols.items[i])
                         ? call->scalars.items[passed++]
                         : graph_value_of_size(graph, call, &program->symbols.items[i]);
+    return values;
+}
 
-    Resolver resolver;
-    resolver_start_for_profile(&resolver, whole, arena);
+const StepWorkload *graph_hand_down_workload(const ScheduledGraph *graph, const Parsed *whole,
+                                             const Program *const *programs) {
+    Arena *arena = graph->arena;
+    size_t count = graph->source->steps.count;
+    /* A resolver knows only the values that were built before it started. */
+    const Value *const **values = ARENA_ARRAY(arena, const Value *const *, count);
+    for (size_t i = 0; i < count; i++)
+        values[i] = programs[i] ? list_symbols(graph, &graph->calls[i], programs[i]) : NULL;
+    Handing handing = {.tensors = ARENA_ARRAY(arena, Elements, graph->program->tensors.count)};
+    resolver_start_for_profile(&handing.resolver, whole, arena);
+    StepWorkload *workloads = ARENA_ARRAY(arena, StepWorkload, count);
+    for (size_t i = 0; i < count; i++)
+        if (programs[i])
+            workloads[i] = hand_down(&handing, &graph->calls[i], programs[i], values[i]);
+    return workloads;
+}
+
+void graph_give_workload(Parsed *member, const StepWorkload *workload, Arena *arena) {
+    const Program *program = member->program;
     Program *scope = program_copy(member->workload.scope);
-    WorkloadTensor *tensors = ARENA_ARRAY(arena, WorkloadTensor, program->tensors.count);
-    Text canonical = {.arena = arena};
-    for (size_t i = 0; i < program->symbols.count; i++) {
-        const Symbol *symbol = &program->symbols.items[i];
-        Number number;
-        bool known = evaluate(&resolver, values[i], &number);
-        number = known ? type_cast(symbol->type, values[i]->type, number) : (Number){0};
-        values[i] = known ? value_constant(scope, symbol->type, number) : NULL;
-        if (known)
-            text_format(&canonical, "%s %" PRIx64 "\n", symbol->name,
-                        type_encode(symbol->type, number));
-    }
-    for (size_t i = 0; i < program->tensors.count; i++)
-        hand_down_elements(&resolver, &call->tensors.items[i], &tensors[i], &canonical);
+    const Value **values = ARENA_ARRAY(arena, const Value *, program->symbols.count);
+    for (size_t i = 0; i < program->symbols.count; i++)
+        if (workload->symbols[i])
+            values[i] =
+                value_constant(scope, program->symbols.items[i].type, *workload->symbols[i]);
     member->workload = (Workload){.scope = scope,
                                   .symbols = values,
-                                  .tensors = tensors,
-                                  .canonical = text_string(&canonical)};
+                                  .tensors = workload->tensors,
+                                  .canonical = workload->canonical};
 }
 
 /* They have types and shapes, and nothing else. */

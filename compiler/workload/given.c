@@ -8,7 +8,8 @@
 static bool is_pinned(const Resolver *resolver, const char *name) {
     for (size_t i = 0; i < resolver->input->pinned.count; i++) {
         const char *key = resolver->input->pinned.items[i].key; /* NAME or NAME[SUBSCRIPTS] */
-        if (strcspn(key, "[ ") == strlen(name) && strncmp(key, name, strlen(name)) == 0)
+        size_t length = strcspn(name, "."); /* a key stands for all of an array */
+        if (strcspn(key, "[ ") == length && strncmp(key, name, length) == 0)
             return true;
     }
     return false;
@@ -60,6 +61,12 @@ static bool take_scalar(Resolver *resolver, int index, const NamedTensor *given)
     return true;
 }
 
+const char *given_title(const NamedTensor *given, Arena *arena) {
+    return given->stored_name
+               ? arena_format(arena, "`%s`, for `%s`,", given->stored_name, given->name)
+               : arena_format(arena, "`%s`", given->name);
+}
+
 static bool take_tensor(Resolver *resolver, int index, const NamedTensor *given) {
     const Tensor *declared = &resolver->program->tensors.items[index];
     const HostTensor *tensor = &given->tensor;
@@ -68,11 +75,13 @@ static bool take_tensor(Resolver *resolver, int index, const NamedTensor *given)
     if (given_type(given, declared->type) != declared->type)
         return diagnose_error(resolver->diagnostics, given->location,
                               "dfc converts no tensor: save it in the declared type",
-                              "`%s` is %s, but the program takes %s", given->name,
-                              type_name(tensor->type), type_name(declared->type));
+                              "%s is %s, but the program takes %s",
+                              given_title(given, resolver->arena), type_name(tensor->type),
+                              type_name(declared->type));
     if (tensor->rank != declared->rank)
         return diagnose(resolver->diagnostics, SEVERITY_ERROR, given->location,
-                        "`%s` has the shape %s, but the program takes %d dimension%s", given->name,
+                        "%s has the shape %s, but the program takes %d dimension%s",
+                        given_title(given, resolver->arena),
                         subscripts_text(tensor->shape, tensor->rank, resolver->arena),
                         declared->rank, declared->rank == 1 ? "" : "s");
     resolver->given[index] = given;
@@ -92,16 +101,16 @@ static bool take_given(Resolver *resolver, const NamedTensor *given) {
         if (!strcmp(other->name, given->name))
             return diagnose_error(resolver->diagnostics, given->location, "keep one",
                                   "`%s` is given twice", given->name);
-    for (size_t i = 0; i < program->tensors.count; i++) {
+    for (size_t i = 0; i < program->tensors.count; i++)
         if (strcmp(program->tensors.items[i].name, given->name) == 0)
             return take_tensor(resolver, (int)i, given);
-        LIST_PUSH(resolver->arena, names, program->tensors.items[i].name);
-    }
-    for (size_t i = 0; i < program->symbols.count; i++) {
+    for (size_t i = 0; i < program->symbols.count; i++)
         if (strcmp(program->symbols.items[i].name, given->name) == 0)
             return take_scalar(resolver, (int)i, given);
+    for (size_t i = 0; i < program->tensors.count; i++)
+        LIST_PUSH(resolver->arena, names, program->tensors.items[i].name);
+    for (size_t i = 0; i < program->symbols.count; i++)
         LIST_PUSH(resolver->arena, names, program->symbols.items[i].name);
-    }
     diagnose(resolver->diagnostics, SEVERITY_ERROR, given->location,
              "`%s` is not an argument of `%s`", given->name, program->name);
     const char *closest = closest_name(given->name, names.items, names.count);
@@ -160,7 +169,8 @@ bool resolver_start(Resolver *resolver, const WorkloadInput *input, Arena *arena
     open_scope(resolver, &resolver->formulas, arguments);
 
     bool taken = true;
-    for (size_t i = 0; i < input->given.count; i++)
+    /* Each layer of a checkpoint would repeat a fault of the first. */
+    for (size_t i = 0; i < input->given.count && (taken || !input->given.items[i].stored_name); i++)
         taken &= take_given(resolver, &input->given.items[i]);
     for (size_t i = 0; i < tensor_count; i++)
         take_list(resolver, i);

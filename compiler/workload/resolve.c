@@ -94,12 +94,14 @@ bool resolve_symbol(Resolver *resolver, int symbol) {
 /* Whether a file's or a list's shape is the one that the sizes make. */
 static bool check_shape(Resolver *resolver, int index, const int64_t *shape, Location location) {
     const HostTensor *tensor = &resolver->own.arguments.tensors[index];
+    const NamedTensor listed = {.name = resolver->program->tensors.items[index].name};
+    const NamedTensor *given = resolver->given[index] ? resolver->given[index] : &listed;
     for (int i = 0; i < tensor->rank; i++) {
         if (shape[i] != tensor->shape[i])
             return diagnose_error(resolver->diagnostics, location, see_sizes,
-                                  "`%s` has the shape %s, but the program and the other arguments "
+                                  "%s has the shape %s, but the program and the other arguments "
                                   "need %s",
-                                  resolver->program->tensors.items[index].name,
+                                  given_title(given, resolver->arena),
                                   subscripts_text(shape, tensor->rank, resolver->arena),
                                   subscripts_text(tensor->shape, tensor->rank, resolver->arena));
         if (shape[i] == 0 && !resolver->given[index])
@@ -233,7 +235,8 @@ bool workload_arguments(Arguments *arguments, const WorkloadInput *input, Arena 
     const Program *program = resolver->program;
     bool resolved = true;
     for (size_t i = 0; i < program->tensors.count; i++)
-        resolved &= resolve_strides(resolver, (int)i);
+        if (resolved || !resolver->given[i] || !resolver->given[i]->stored_name)
+            resolved &= resolve_strides(resolver, (int)i);
     for (size_t i = 0; i < program->symbols.count; i++)
         resolved &= resolve_symbol(resolver, (int)i);
     for (size_t i = 0; i < program->assumptions.count; i++)

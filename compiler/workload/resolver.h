@@ -35,6 +35,8 @@ typedef struct {
 /* Takes the sizes and scalars that files and lists give. */
 bool resolver_start(Resolver *resolver, const WorkloadInput *input, Arena *arena,
                     Diagnostics *diagnostics);
+/* How a message names it, as the subject of a sentence. */
+const char *given_title(const NamedTensor *given, Arena *arena);
 /* For figures that only steer: it reports nothing, and takes little time and memory. */
 void resolver_start_for_profile(Resolver *resolver, const Parsed *parsed, Arena *arena);
 

@@ -10,7 +10,8 @@ typedef struct {
     const char *name;
     Location location;
     HostTensor tensor;
-    bool any_float8; /* its file does not tell the 8-bit floats apart */
+    const char *stored_name; /* if it comes from a checkpoint: its name there */
+    bool any_float8;         /* its file does not tell the 8-bit floats apart */
 } NamedTensor;
 
 typedef LIST(NamedTensor) NamedTensorList;

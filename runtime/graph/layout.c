@@ -29,12 +29,28 @@ Span dfcrt_layout_buffer(const Layout *layout, uint32_t buffer) {
                                : layout->own.tensors[record->argument].bytes};
 }
 
+/* The bytes of its buffer that come before it; UINT64_MAX if that is too much, or negative. */
+static uint64_t view_offset(const Layout *layout, const OperandRecord *operand) {
+    const Schedule *schedule = &layout->graph->schedule;
+    Run terms = operand_view(schedule, operand);
+    uint64_t offset = 0;
+    for (uint32_t i = 0; i < terms.count; i++) {
+        const ViewTermRecord *term = &schedule->view_terms[terms.first + i];
+        uint64_t bytes = dense_bytes(layout, schedule->buffers[operand->buffer].type, 2,
+                                     (NodeIndex[]){term->start, term->stride});
+        if (__builtin_add_overflow(offset, bytes, &offset))
+            return UINT64_MAX;
+    }
+    return offset;
+}
+
 static void describe_operand(DfcTensor *tensor, const Layout *layout,
                              const OperandRecord *operand) {
     const BufferRecord *buffer = &layout->graph->schedule.buffers[operand->buffer];
     const NodeIndex *shape = operand->reshaped ? operand->shape : buffer->shape;
     bool as_given = !operand->reshaped && buffer->argument != METADATA_NONE;
-    tensor->data = (const void *)dfcrt_layout_buffer(layout, operand->buffer).address;
+    tensor->data = (const void *)(dfcrt_layout_buffer(layout, operand->buffer).address +
+                                  view_offset(layout, operand));
     tensor->type = buffer->type;
     tensor->rank = (int)(operand->reshaped ? operand->rank : buffer->rank);
     tensor->strides = as_given ? layout->arguments->tensors[buffer->argument].strides : NULL;
@@ -74,8 +90,16 @@ static DfcStatus check_reshapes(const Layout *layout, const ScheduledNode *node)
     for (uint32_t i = 0; i < node->operands.count; i++) {
         const OperandRecord *operand = &node_operands(schedule, node)[i];
         const BufferRecord *buffer = &schedule->buffers[operand->buffer];
-        if (operand->reshaped && dense_bytes(layout, buffer->type, operand->rank, operand->shape) !=
-                                     dfcrt_layout_buffer(layout, operand->buffer).bytes)
+        if (!operand->reshaped)
+            continue;
+        uint64_t bytes = dense_bytes(layout, buffer->type, operand->rank, operand->shape);
+        uint64_t whole = dfcrt_layout_buffer(layout, operand->buffer).bytes;
+        bool is_view = operand_view(schedule, operand).count;
+        if (is_view && (bytes > whole || view_offset(layout, operand) > whole - bytes))
+            return FAIL(layout->error, DFC_ERROR_ARGUMENT,
+                        "with these sizes, a view lies outside '%s'",
+                        schedule->strings + buffer->name);
+        if (!is_view && bytes != whole)
             return FAIL(layout->error, DFC_ERROR_ARGUMENT,
                         "with these sizes, '%s' and its new shape differ in length",
                         schedule->strings + buffer->name);

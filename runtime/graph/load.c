@@ -109,6 +109,14 @@ int dfc_graph_home(const DfcKernel *graph, size_t tensor) {
     return 0;
 }
 
+const char *dfc_graph_checkpoint_name(const DfcKernel *graph, size_t tensor) {
+    const Schedule *schedule = graph && graph->graph ? &graph->graph->schedule : NULL;
+    if (!schedule || tensor >= schedule->counts[PART_CHECKPOINT] ||
+        schedule->checkpoint[tensor] == METADATA_NONE)
+        return NULL;
+    return schedule->strings + schedule->checkpoint[tensor];
+}
+
 DfcStatus dfc_graph_storage_size(size_t *bytes, const DfcKernel *graph, int device,
                                  const DfcArguments *arguments, DfcError *error) {
     TRY(require_graph(graph, error));

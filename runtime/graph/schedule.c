@@ -80,6 +80,24 @@ static bool check_scalar(const Schedule *schedule, uint32_t index) {
     return schedule->scalars[index] < schedule->interface->node_count;
 }
 
+static bool check_view(const Schedule *schedule, uint32_t index) {
+    Run terms = schedule->views[index];
+    return schedule->counts[PART_VIEWS] == schedule->counts[PART_OPERANDS] &&
+           is_run_in(schedule, PART_VIEW_TERMS, terms) &&
+           (!terms.count || schedule->operands[index].reshaped);
+}
+
+static bool check_view_term(const Schedule *schedule, uint32_t index) {
+    const ViewTermRecord *term = &schedule->view_terms[index];
+    return term->start < schedule->interface->node_count &&
+           term->stride < schedule->interface->node_count;
+}
+
+static bool check_checkpoint_name(const Schedule *schedule, uint32_t index) {
+    StringOffset name = schedule->checkpoint[index];
+    return name == METADATA_NONE || is_in(schedule, PART_STRINGS, name);
+}
+
 /* A collective's first rank is followed by its others, and by no more. */
 static bool check_group(const Schedule *schedule, uint32_t index) {
     const ScheduledNode *node = &schedule->nodes[index];
@@ -132,18 +150,30 @@ static const struct {
     {"nodes", sizeof(ScheduledNode), 1, SCHEDULE_MAX_NODES, check_node},
     {"interfaces", 1, 0, UINT32_MAX, NULL},
     {"strings", 1, 1, UINT32_MAX, NULL},
+    {"views", sizeof(Run), 0, UINT32_MAX, check_view},
+    {"terms of views", sizeof(ViewTermRecord), 0, UINT32_MAX, check_view_term},
+    {"names in a checkpoint", sizeof(StringOffset), 0, UINT32_MAX, check_checkpoint_name},
 };
+
+static int count_parts(const ScheduleHeader *header) {
+    return header->version == 1 ? PART_VIEWS : PART_COUNT;
+}
+
+static Section section_of(const ScheduleHeader *header, int part) {
+    return part < count_parts(header) ? header->parts[part] : (Section){0};
+}
 
 static DfcStatus damaged(const char *part, DfcError *error) {
     return FAIL(error, DFC_ERROR_FORMAT, "the graph's schedule is damaged (%s)", part);
 }
 
 static DfcStatus check_bounds(const ScheduleHeader *header, size_t bytes, DfcError *error) {
-    if (bytes < sizeof *header || header->magic != SCHEDULE_MAGIC || header->version == 0 ||
-        header->version > DFC_ABI_VERSION)
+    size_t start = offsetof(ScheduleHeader, parts);
+    if (bytes < start || header->magic != SCHEDULE_MAGIC || header->version == 0 ||
+        header->version > DFC_ABI_VERSION || bytes < start + count_parts(header) * sizeof(Section))
         return damaged("header", error);
     for (int part = 0; part < PART_COUNT; part++) {
-        Section section = header->parts[part];
+        Section section = section_of(header, part);
         if (section.offset % 8 != 0 || section.count < formats[part].least ||
             section.offset + section.count * formats[part].record_bytes > bytes)
             return damaged(formats[part].name, error);
@@ -155,7 +185,7 @@ static DfcStatus check_bounds(const ScheduleHeader *header, size_t bytes, DfcErr
 }
 
 static const void *locate(const ScheduleHeader *header, SchedulePart part) {
-    return (const char *)header + header->parts[part].offset;
+    return (const char *)header + section_of(header, (int)part).offset;
 }
 
 DfcStatus dfcrt_schedule_open(Schedule *schedule, const Metadata *interface, const void *blob,
@@ -172,9 +202,12 @@ DfcStatus dfcrt_schedule_open(Schedule *schedule, const Metadata *interface, con
                            .dependencies = locate(header, PART_DEPENDENCIES),
                            .nodes = locate(header, PART_NODES),
                            .interfaces = locate(header, PART_INTERFACES),
-                           .strings = locate(header, PART_STRINGS)};
+                           .strings = locate(header, PART_STRINGS),
+                           .views = locate(header, PART_VIEWS),
+                           .view_terms = locate(header, PART_VIEW_TERMS),
+                           .checkpoint = locate(header, PART_CHECKPOINT)};
     for (int part = 0; part < PART_COUNT; part++)
-        schedule->counts[part] = header->parts[part].count;
+        schedule->counts[part] = section_of(header, part).count;
     if (schedule->strings[schedule->counts[PART_STRINGS] - 1] != '\0')
         return damaged("strings", error);
     for (int part = 0; part < PART_COUNT; part++)

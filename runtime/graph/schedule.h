@@ -12,7 +12,7 @@
 #define SCHEDULE_PREFIX "dfc_schedule_"
 #define SCHEDULE_MAGIC 0x47434644U /* "DFCG" */
 
-enum { SCHEDULE_MAX_NODES = 4096, SCHEDULE_MAX_DOMAINS = 64 };
+enum { SCHEDULE_MAX_NODES = 8192, SCHEDULE_MAX_DOMAINS = 64 };
 
 typedef struct {
     StringOffset name;
@@ -51,6 +51,12 @@ typedef struct {
     uint32_t first, count;
 } Run;
 
+/* A view is a reshaped operand that takes only some neighbouring elements of its buffer. The first
+ * is the sum of `start * stride` over its terms. */
+typedef struct {
+    NodeIndex start, stride;
+} ViewTermRecord;
+
 /* A transfer or a collective reads its first operand and writes its second. */
 typedef struct {
     uint32_t kind;   /* DfcNodeKind */
@@ -74,6 +80,11 @@ typedef enum {
     PART_NODES,
     PART_INTERFACES,
     PART_STRINGS,
+    /* The header of version 1 ends here. */
+    PART_VIEWS, /* empty, or for each operand a Run of terms, of which only a view has any */
+    PART_VIEW_TERMS,
+    /* Empty, or for each tensor of the graph its name in a checkpoint, or METADATA_NONE. */
+    PART_CHECKPOINT,
     PART_COUNT
 } SchedulePart;
 
@@ -94,6 +105,9 @@ typedef struct {
     const DfcToken *dependencies;
     const ScheduledNode *nodes;
     const char *interfaces, *strings;
+    const Run *views;
+    const ViewTermRecord *view_terms;
+    const StringOffset *checkpoint;
     uint32_t counts[PART_COUNT];
 } Schedule;
 
@@ -114,6 +128,10 @@ DfcStatus dfcrt_schedule_blame(DfcStatus status, const Schedule *schedule, uint3
 static inline const OperandRecord *node_operands(const Schedule *schedule,
                                                  const ScheduledNode *node) {
     return &schedule->operands[node->operands.first];
+}
+
+static inline Run operand_view(const Schedule *schedule, const OperandRecord *operand) {
+    return schedule->counts[PART_VIEWS] ? schedule->views[operand - schedule->operands] : (Run){0};
 }
 
 static inline const DfcToken *node_dependencies(const Schedule *schedule,

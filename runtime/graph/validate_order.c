@@ -90,6 +90,10 @@ static DfcStatus check_access(const Order *order, uint32_t index, const OperandR
     const BufferRecord *buffer = &schedule->buffers[operand->buffer];
     const char *name = schedule->strings + buffer->name;
     bool written = arrives_written(schedule, buffer, index), found = false;
+    /* No node writes an input of the graph, so there is nothing to look for. */
+    if (buffer->bay == METADATA_NONE &&
+        schedule->interface->tensors[buffer->argument].role == DFC_INPUT)
+        return DFC_OK;
     for (uint32_t i = index; !found && i-- > 0;) {
         const ScheduledNode *node = &schedule->nodes[i];
         const OperandRecord *other = node_operands(schedule, node);

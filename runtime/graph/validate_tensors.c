@@ -61,9 +61,11 @@ static DfcStatus check_placement(const Trial *trial, const OperandRecord *operan
     if (operand->role != DFC_INPUT && buffer->bay == METADATA_NONE &&
         schedule->interface->tensors[buffer->argument].role == DFC_INPUT)
         return FAIL(trial->error, DFC_ERROR_GRAPH, "it writes '%s', an input of the graph", name);
-    if (operand->reshaped &&
-        (is_strided(trial, buffer) || count_elements(trial, operand->rank, operand->shape) !=
-                                          count_elements(trial, buffer->rank, buffer->shape)))
+    /* Whether a view lies within its buffer may depend on the sizes, so a launch checks that. */
+    bool fits = !operand->reshaped || operand_view(schedule, operand).count ||
+                count_elements(trial, operand->rank, operand->shape) ==
+                    count_elements(trial, buffer->rank, buffer->shape);
+    if (!fits || (operand->reshaped && is_strided(trial, buffer)))
         return FAIL(trial->error, DFC_ERROR_GRAPH,
                     "'%s' is %s, but a new shape needs a dense tensor with as many elements", name,
                     schedule->strings + buffer->declaration);
@@ -119,7 +121,8 @@ static void evaluate_member(DfcScalar *values, const Trial *trial, const Metadat
 static DfcStatus check_operation(const Trial *trial, const Metadata *member,
                                  const ScheduledNode *node) {
     const OperandRecord *operands = node_operands(trial->schedule, node);
-    if (node->operands.count != member->tensor_count || node->scalars.count != member->scalar_count)
+    if (node->operands.count != member->tensor_count ||
+        node->scalars.count != member->scalar_count || member->tensor_count > METADATA_MAX_TENSORS)
         return FAIL(trial->error, DFC_ERROR_GRAPH, "it has other arguments than its program");
     for (uint32_t i = 0; i < member->tensor_count; i++)
         TRY(check_form(trial, member, i, &operands[i]));

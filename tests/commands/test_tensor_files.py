@@ -212,7 +212,7 @@ def test_a_truncated_file_is_named(dfc, contents):
         (with_header({"x": ENTRY | {"data_offsets": [20, 44]}, "y": ENTRY}, bytes(48)), "overlaps"),
         (with_header({"x\0": ENTRY}), "is not an argument"),
         (with_header({"__metadata__": {"note": " " * 2**20}}), "larger than the limit"),
-        (with_header({f"x{n}": ENTRY for n in range(1025)}), "more than 1024 tensors"),
+        (with_header({f"x{n}": ENTRY for n in range(8193)}), "more than 8192 tensors"),
         (saved(np.save, X.astype(np.float64)), "`x` has the type f64"),
         (saved(np.save, X.astype(np.int32)), "`x` is i32, but the program takes f32"),
         (saved(np.save, X.astype(np.complex64)), "`x` has the type <c8"),
@@ -229,7 +229,7 @@ def test_a_truncated_file_is_named(dfc, contents):
         (zipped(NPY, names=["é.npy"]), "not plain ASCII"),
         (zipped(NPY, zipfile.ZIP_BZIP2), "other than deflate"),
         (zipped(b"a pickle", names=["data.pkl"]), "`data.pkl` is not a NumPy array"),
-        (zipped(NPY, names=map(str, range(1025))), "more than 1024 tensors"),
+        (zipped(NPY, names=map(str, range(8193))), "more than 8192 tensors"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -91,7 +91,7 @@ def test_neighbours_on_a_stream_use_dependent_launch_unless_pinned(compiler):
         return [kernel["launch"]["dependent_launch"] for kernel in kernels]
 
     assert overlapping(NORM_PROJECT) == [True, True, False]
-    assert overlapping(GRAPHS / "chain.yaml", "--schedule=pdl=false") == [False] * 3
+    assert overlapping(GRAPHS / "chain.yaml", "--schedule=pdl=false") == [False] * 2
     path = variation(compiler, "chain", ("{y: first}", "{y: first}\n    schedule: {pdl: false}"))
     compiler.write((GRAPHS / "add.yaml").read_text() + "schedule: {pdl: false}\n", "add.yaml")
     assert overlapping(path) == [False, False, True]
@@ -204,7 +204,7 @@ BAD_CHAINS = {
     "unknown key 'bnid'": ("bind: {y: first}", "bnid: {y: first}"),
     "cannot read 'absent.yaml'": ("add.yaml", "absent.yaml"),
     "cannot read '.'": ("add.yaml", "."),
-    "this is a graph, so no step of another can use it": ("add.yaml", "chain.yaml"),
+    "'chain.yaml' uses itself by this step": ("add.yaml", "chain.yaml"),
     "'cpu' is not an engine": (STEP, STEP + "    on: cpu\n"),
     "'gpu16' is not an engine": (STEP, STEP + "    on: gpu16\n"),
     "the graph has no tensor 'thrid'": ("b: third", "b: thrid"),

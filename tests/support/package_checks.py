@@ -5,6 +5,7 @@ usage: package_checks.py NAME
 
 import ctypes
 import gc
+import json
 import sys
 import threading
 from ctypes import c_bool, c_int, c_uint, c_uint64, c_void_p
@@ -14,6 +15,7 @@ from types import SimpleNamespace
 import dfc
 import numpy as np
 import pytest
+import tensors
 from calling import TIMES
 from graphs import GRAPHS
 from harness import DFC, EXAMPLES, edited
@@ -465,6 +467,71 @@ def check_a_graph_is_called_like_a_kernel():
     assert record.launches == before + 5
     with pytest.raises(dfc.Error, match="the home of 'x1' is not gpu0"):
         dfc.compile(GRAPHS / "two_ranks.yaml", target="sm_90a")
+
+
+MODEL = """\
+dfc: 1
+name: model
+inputs:
+  x: f32[4]
+  w[2]: f32[4]
+  tied: f32[N]
+outputs:
+  y[2]: f32[4]
+checkpoint:
+  w[n]: layers.{n + 1}.weight
+  tied: layers.1.weight
+graph:
+  - for: {n: 2}
+    steps:
+      - bind: {a: "w[n]", b: "y[n]"}
+        tasks: {i: 4}
+        stages: [{map: "b[i] = a[i] * x[i] + tied[0]"}]
+"""
+
+
+def check_a_graph_keeps_the_weights_that_are_bound():
+    model, x, w = compiled(MODEL, target="sm_90a"), floats(4), [floats(4), floats(4)]
+    step = model.bind(w=w).bind(tied=floats(1))
+    assert [parameter.name for parameter in step.parameters] == ["x"]
+    record.parameter_count = 4
+    y = [floats(4), floats(4)]
+    for call in (lambda: step(x, out={"y": y}), lambda: model(x, w=w, tied=x, out=y)):
+        assert call() == tuple(y)
+        assert {array.values.ctypes.data for array in (x, w[1], y[1])} < set(record.parameters)
+    with pytest.raises(TypeError, match=r"'w\.1' is missing"):
+        model(x, w=w[:1], tied=x)
+    with pytest.raises(TypeError, match="'tied', or that is bound already"):
+        step.bind(tied=x)
+
+
+def check_a_graph_reads_its_checkpoint():
+    model, like = compiled(MODEL, target="sm_90a"), floats(0)
+    weights = {f"layers.{n}.weight": tensors.Tensor.of("f32", np.arange(4) + n) for n in range(3)}
+    tensors.save(Path("model.safetensors"), weights)
+    Path("shards").mkdir()
+    for name in list(weights)[1:]:
+        tensors.save(Path("shards", name), {name: weights[name]})
+    index = json.dumps({"weight_map": {name: name for name in weights}})
+    Path("shards/model.safetensors.index.json").write_text(index)
+    for path in (".", "model.safetensors", "shards"):
+        read = model.read_checkpoint(path, like)
+        assert [read[f"w.{n}"].values.tolist() for n in (0, 1)] == [[1, 2, 3, 4], [2, 3, 4, 5]]
+        assert read["tied"] is read["w.0"]
+    assert len(model.bind(**read)(floats(4))) == 2
+
+    name = "layers.2.weight"
+    for wrong, words in [
+        ({}, f"has no tensor '{name}', for 'w.1'"),
+        (
+            {name: tensors.Tensor.of("f32", np.zeros(5))},
+            r"'w.1', is F32\[5\], but must be f32\[4\]",
+        ),
+        ({name: tensors.Tensor.of("f16", np.zeros(4))}, r"'w.1', is F16\[4\]"),
+    ]:
+        tensors.save(Path("shards", name), wrong)
+        with pytest.raises(ValueError, match=words):
+            model.read_checkpoint("shards", like)
 
 
 def check_a_traced_kernel_returns_its_slots():

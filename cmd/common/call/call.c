@@ -1,6 +1,7 @@
 #include "cmd/common/call/call.h"
 
 #include "cmd/common/call/graph_walk.h"
+#include "cmd/common/tensor_file/checkpoint.h"
 #include "cmd/common/tensor_file/tensor_file.h"
 #include "ir/eval/reference.h"
 
@@ -14,6 +15,7 @@ bool call_is_on(const Call *call, const char *device) {
 
 bool call_prepare(Call *call, Invocation *invocation, const Option *own, size_t own_count) {
     WordList inputs = {0};
+    const char *checkpoint = NULL;
     int64_t data_seed = 0;
     call->seed = call->sms = NOT_GIVEN;
     const Option shared[] = {
@@ -23,6 +25,9 @@ bool call_prepare(Call *call, Invocation *invocation, const Option *own, size_t 
          .text = &call->device},
         {"inputs", 0, "FILE", "take arguments from this safetensors, .npz or .npy file",
          .words = &inputs},
+        {"checkpoint", 0, "PATH",
+         "take a graph's weights from this model's folder or safetensors file",
+         .text = &checkpoint},
         {"arg", 0, "NAME=VALUE", "give a scalar, a size or a tensor, as a workload would",
          .settings = &invocation->compile.arguments},
         {"data-seed", 0, "N", "seed of the tensors that nothing gives", .integer = &data_seed},
@@ -55,6 +60,9 @@ bool call_prepare(Call *call, Invocation *invocation, const Option *own, size_t 
     for (size_t i = 0; read && i < inputs.count; i++)
         read = tensor_file_read(&input.given, inputs.items[i], &call->compilation.inputs,
                                 invocation->diagnostics);
+    if (read && checkpoint)
+        read = checkpoint_read(&input.given, input.parsed, checkpoint, &call->compilation.inputs,
+                               invocation->diagnostics);
     return read &&
            workload_arguments(&call->arguments, &input, invocation->arena, invocation->diagnostics);
 }

@@ -3,6 +3,7 @@
 #ifndef DFC_CMD_COMMON_TENSOR_FILE_FORMAT_H
 #define DFC_CMD_COMMON_TENSOR_FILE_FORMAT_H
 
+#include "compiler/front/syntax/names.h"
 #include "compiler/workload/workload.h"
 
 #define NPY_MAGIC "\x93NUMPY"
@@ -10,7 +11,7 @@
 #define NPZ_EMPTY_MAGIC "PK\5\6"
 
 /* docs/limits.md lists them. */
-enum { LIMIT_FILE_TENSORS = 1024, LIMIT_HEADER_BYTES = 1 << 20 };
+enum { LIMIT_FILE_TENSORS = 8192, LIMIT_HEADER_BYTES = 1 << 20 };
 
 typedef struct {
     const char *at;
@@ -28,6 +29,7 @@ typedef struct {
     Diagnostics *diagnostics;
     Location location;
     NamedTensorList *tensors;
+    const NameTable *wanted; /* of a checkpoint, whose other tensors are passed over; or NULL */
 } TensorReader;
 
 /* A tensor as a file's header describes it. */

@@ -69,9 +69,11 @@ static bool read_tensors(const TensorReader *reader, json_t *header, Bytes data)
     const char *name;
     json_t *entry;
     json_object_del(header, "__metadata__");
-    if (!reader_check_count(reader, json_object_size(header)))
+    if (!reader->wanted && !reader_check_count(reader, json_object_size(header)))
         return false;
     json_object_foreach(header, name, entry) {
+        if (reader->wanted && !names_find(reader->wanted, name))
+            continue;
         if (!read_tensor(reader, name, entry, data, &claims))
             return false;
     }
@@ -98,7 +100,7 @@ bool safetensors_read(const TensorReader *reader, Bytes file) {
     const char *text = file.at;
     if (!bytes_take(&file, length, NULL))
         return reader_reject_truncated(reader, "header");
-    if (!reader_check_header(reader, length))
+    if (!reader->wanted && !reader_check_header(reader, length))
         return false;
     json_error_t error;
     json_t *header = json_loadb(replace_escaped_nuls(text, length, reader->arena), length,
@@ -120,7 +122,7 @@ static NamedTensorList in_file_order(const NamedTensorList *tensors, Arena *aren
     return ordered;
 }
 
-/* The names are identifiers, and need no escapes. */
+/* The names are identifiers, perhaps with dots and numbers, and need no escapes. */
 void safetensors_write(const NamedTensorList *tensors, Text *out) {
     NamedTensorList ordered = in_file_order(tensors, out->arena);
     Text header = {.arena = out->arena};

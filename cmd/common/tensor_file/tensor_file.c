@@ -20,7 +20,7 @@ static const char *stem_of(const char *path, Arena *arena) {
 /* `name` is for the one tensor of a .npy file; NULL names it after the file. */
 static bool parse(NamedTensorList *tensors, const Text *bytes, const char *name, Location location,
                   Diagnostics *diagnostics) {
-    TensorReader reader = {bytes->arena, diagnostics, location, tensors};
+    TensorReader reader = {bytes->arena, diagnostics, location, tensors, NULL};
     Bytes file = {text_string(bytes), bytes->length};
     if (bytes_start_with(file, NPY_MAGIC))
         return npy_read(&reader, name ? name : stem_of(location.file->path, bytes->arena), file);

@@ -7,7 +7,8 @@
 typedef LIST(const Term *) TermList;
 
 Parser parser_start(Syntax *syntax, const Node *scalar, bool by_lines) {
-    return (Parser){syntax, syntax->arena, syntax->diagnostics, lexer_start(scalar, by_lines), 0};
+    return (Parser){syntax, syntax->arena, syntax->diagnostics,
+                    .lexer = lexer_start(scalar, by_lines)};
 }
 
 bool parser_accept(Parser *parser, const char *mark) {
@@ -109,9 +110,19 @@ static bool at_axes(const Parser *parser) {
     return false;
 }
 
+/* `low` itself, unless it starts a range. */
+static const Term *finish_range(Parser *parser, const Term *low) {
+    Term range = {.kind = TERM_RANGE, .location = parser->lexer.token.location, .name = ".."};
+    if (!low || !parser_accept(parser, ".."))
+        return low;
+    return make(parser, range, (const Term *[]){low, parser_term(parser, PRECEDENCE_OR)}, 2);
+}
+
 static bool parse_items(Parser *parser, TermList *items) {
     while (!lexer_at(&parser->lexer, ")") && !lexer_at(&parser->lexer, "]")) {
         const Term *item = parser_term(parser, PRECEDENCE_OR);
+        if (parser->in_view && parser->lexer.open_brackets == 1)
+            item = finish_range(parser, item);
         if (!item)
             return false;
         LIST_PUSH(parser->arena, *items, item);
@@ -285,9 +296,7 @@ static const Term *parse_whole(Syntax *syntax, const Node *node, const char *wha
         return NULL;
     }
     const Term *term = parser_term(&parser, PRECEDENCE_OR);
-    Term range = {.kind = TERM_RANGE, .location = parser.lexer.token.location, .name = ".."};
-    if (term && ranged && parser_accept(&parser, ".."))
-        term = make(&parser, range, (const Term *[]){term, parser_term(&parser, PRECEDENCE_OR)}, 2);
+    term = ranged ? finish_range(&parser, term) : term;
     if (!term || parser.lexer.token.kind == TOKEN_END)
         return term;
     parser_unexpected(&parser, "an operator or the end of the expression");
@@ -300,4 +309,21 @@ const Term *parse_expression(Syntax *syntax, const Node *node, const char *what)
 
 const Term *parse_range(Syntax *syntax, const Node *node, const char *what) {
     return parse_whole(syntax, node, what, true);
+}
+
+const Term *parse_view(Syntax *syntax, const Node *node, const char *what) {
+    if (!node_expect(node, NODE_SCALAR, what, syntax->diagnostics))
+        return NULL;
+    Parser parser = parser_start(syntax, node, false);
+    parser.in_view = true;
+    bool named = parser.lexer.token.kind == TOKEN_NAME;
+    const Term *term = named ? parse_named(&parser) : NULL;
+    if (named && !term)
+        return NULL;
+    if (term && term->kind != TERM_CALL && term->kind != TERM_REDUCTION &&
+        term->version == STATE_CURRENT && parser.lexer.token.kind == TOKEN_END)
+        return term;
+    REFUSE(syntax, node->location, "write a name alone, or with subscripts as in w[n]",
+           "'%s' is not %s", node->text, what);
+    return NULL;
 }

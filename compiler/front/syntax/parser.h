@@ -12,6 +12,7 @@ typedef struct {
     Diagnostics *diagnostics;
     Lexer lexer;
     int nesting;
+    bool in_view; /* the outermost subscripts may be ranges */
 } Parser;
 
 Parser parser_start(Syntax *syntax, const Node *scalar, bool by_lines);

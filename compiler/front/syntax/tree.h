@@ -76,6 +76,8 @@ typedef struct {
 const Term *parse_expression(Syntax *syntax, const Node *node, const char *what);
 /* An expression or a TERM_RANGE. */
 const Term *parse_range(Syntax *syntax, const Node *node, const char *what);
+/* A name alone, or with subscripts that may be ranges. */
+const Term *parse_view(Syntax *syntax, const Node *node, const char *what);
 
 /* False if the node holds no text to parse. Lines with errors come back as LINE_BROKEN. */
 bool parse_lines(Syntax *syntax, const Node *node, LineList *lines);

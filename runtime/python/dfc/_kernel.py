@@ -1,10 +1,13 @@
 """A loaded kernel, as a function of arrays."""
 
+import copy
+import importlib
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from . import _native
+from ._checkpoint import Checkpoint, File
 from ._libraries import Library, library_of
 from ._memory import NO_BLOCK, Block, Plan, Workspace
 from ._trace import Slots
@@ -45,6 +48,17 @@ class _Bound(NamedTuple):
     library: Library
 
 
+def _by_tensor(named: Mapping[str, Any]) -> dict[str, Any]:
+    """A list stands for an array of tensors: `w=[a, b]` gives `w.0` and `w.1`."""
+    flat: dict[str, Any] = {}
+    for name, value in named.items():
+        if isinstance(value, list | tuple):
+            flat |= _by_tensor({f"{name}.{place}": item for place, item in enumerate(value)})
+        else:
+            flat[name] = value
+    return flat
+
+
 def _unwrap(results: list[Any]) -> Any:
     return results[0] if len(results) == 1 else tuple(results) or None
 
@@ -64,6 +78,11 @@ class Kernel:
         self.outputs = tuple(tensor for tensor in self._tensors if tensor.role == "output")
         passed = [tensor for tensor in self._tensors if tensor.role != "output"]
         self.parameters = (*passed, *(Argument(*scalar) for scalar in scalars))
+        self._array_names = {t.name.partition(".")[0] for t in self._tensors if "." in t.name}
+        # Of all that a call would take if nothing were bound: the values that are, and the places
+        # of `parameters`.
+        self._kept: list[Any] = [None] * len(self.parameters)
+        self._places = list(range(len(self.parameters)))
 
     def __repr__(self) -> str:
         def listed(arguments: Sequence[Argument]) -> str:
@@ -153,10 +172,53 @@ class Kernel:
         bound = self._bind(self._arrange(values, named, out))
         return self._make_plan(bound.call, into or Plan())
 
+    def bind(self, /, **named: Any) -> "Kernel":
+        """A kernel that keeps these arguments, and has only the others as its `parameters`."""
+        named = self._spread(named)
+        places = {p.name: place for p, place in zip(self.parameters, self._places, strict=True)}
+        bound = copy.copy(self)
+        bound._kept = self._kept.copy()
+        for name, value in named.items():
+            if name not in places:
+                raise TypeError(f"{self.name} has no parameter '{name}', or that is bound already")
+            bound._kept[places.pop(name)] = value
+        bound.parameters = tuple(p for p in self.parameters if p.name in places)
+        bound._places = list(places.values())
+        return bound
+
+    def read_checkpoint(self, path: File, like: Any = None) -> dict[str, Any]:
+        """The parameters that a graph names under `checkpoint`, from a model's folder, index or
+        safetensors file. They are arrays of the library and the GPU of `like`, or else PyTorch's.
+        """
+        names = [_native.checkpoint_name(self._handle, i) for i in range(len(self._tensors))]
+        if not any(names):
+            raise TypeError(f"{self.name} names no tensors under 'checkpoint'")
+        checkpoint, unbound = Checkpoint(path), set(self.parameters)
+        found = [
+            (tensor, checkpoint.find(name, tensor.name, tensor.type, str(tensor.declaration)))
+            for tensor, name in zip(self._tensors, names, strict=True)
+            if name and tensor in unbound
+        ]
+        if like is None:
+            like = importlib.import_module("torch").empty(0, device="cuda")
+        library = library_of(like.__class__)
+        _, stream = library.locate(like)
+        arrays: dict[str, Any] = {}
+        inputs: dict[object, Any] = {}  # tied weights are read once
+        for tensor, stored in found:
+            key = stored if tensor.role == "input" else tensor
+            if key not in inputs:
+                inputs[key] = library.allocate(like, tensor.type, stored.shape, zeroed=False)
+                _native.upload(library.export(inputs[key]), stored.read(), stream)
+            arrays[tensor.name] = inputs[key]
+        return arrays
+
     def register(self, name: str | None = None) -> Any:
         """Defines a torch.library operator, "dfc::NAME" unless named, and returns it."""
         if self.traced:
             raise TypeError("an operator cannot return a trace: compile it without --trace")
+        if self._array_names or len(self._places) < len(self._kept):
+            raise TypeError("an operator takes neither arrays of tensors nor bound arguments")
         from ._operator import define_operator
 
         return define_operator(self, name)
@@ -164,7 +226,12 @@ class Kernel:
     def _arrange(self, values: tuple[Any, ...], named: dict[str, Any], out: Any) -> list[Any]:
         """The inputs, the outputs or None for each, the inouts, and then the scalars."""
         if named or len(values) != len(self.parameters):
-            values = self._in_order(values, named)
+            values = self._in_order(values, self._spread(named))
+        if len(values) < len(self._kept):
+            merged = self._kept.copy()
+            for place, value in zip(self._places, values, strict=True):
+                merged[place] = value
+            values = tuple(merged)
         given = (None,) * len(self.outputs) if out is None else self._given_outputs(out)
         return [*values[: self._input_count], *given, *values[self._input_count :]]
 
@@ -197,6 +264,12 @@ class Kernel:
             _native.plan(call, block.address, block.size)
         return plan
 
+    def _spread(self, named: Mapping[str, Any]) -> dict[str, Any]:
+        flat: dict[str, Any] = {}
+        for name, value in named.items():
+            flat |= _by_tensor({name: value}) if name in self._array_names else {name: value}
+        return flat
+
     def _in_order(self, values: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
         rest = [parameter.name for parameter in self.parameters[len(values) :]]
         if len(values) <= len(self.parameters) and named.keys() == set(rest):
@@ -209,8 +282,10 @@ class Kernel:
     def _given_outputs(self, out: Any) -> Sequence[Any]:
         if hasattr(out, "__dlpack__"):
             out = (out,)
-        elif isinstance(out, Mapping) and out.keys() <= {output.name for output in self.outputs}:
-            out = [out.get(output.name) for output in self.outputs]
+        elif isinstance(out, Mapping):
+            named = self._spread(out)
+            if named.keys() <= {output.name for output in self.outputs}:
+                out = [named.get(output.name) for output in self.outputs]
         if isinstance(out, tuple | list) and len(out) == len(self.outputs):
             return out
         names = ", ".join(output.name for output in self.outputs)

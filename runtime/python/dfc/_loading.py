@@ -11,9 +11,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from . import _native
+from ._checkpoint import File
 from ._kernel import Kernel
-
-File = str | os.PathLike[str]
 
 
 class CompileError(RuntimeError):

@@ -14,6 +14,10 @@ def load(cubin: bytes, name: str, host_library: str | None, /) -> object: ...
 def describe(kernel: object, /) -> tuple[str, bool, list[_Argument], list[_Argument]]:
     """The fingerprint, whether it is traced, the tensors and the scalars."""
 
+def checkpoint_name(kernel: object, tensor: int, /) -> str | None: ...
+def upload(capsule: object, contents: bytes, stream: int, /) -> None:
+    """Fills a dense array of that many bytes, after the stream's work, and waits."""
+
 def lay_out(call: _Call, /) -> list[tuple[int, tuple[int, ...], tuple[int, ...] | None, bool]]:
     """Of each open output: its index, its shape, any declared strides, and whether the kernel
     provably stores every element."""

@@ -10,7 +10,7 @@ typedef struct {
     int device;
     void *stream;
     DfcArguments arguments;
-    DfcTensor tensors[METADATA_MAX_TENSORS];
+    DfcTensor tensors[METADATA_MAX_GRAPH_TENSORS];
     DfcScalar scalars[METADATA_MAX_SYMBOLS];
 } Call;
 
@@ -102,30 +102,36 @@ static PyObject *tuple_of(const int64_t *numbers, int count) {
     return tuple;
 }
 
-PyObject *native_lay_out(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    Call call;
-    DfcOutput outputs[METADATA_MAX_TENSORS];
+static PyObject *lay_out(const Call *call, DfcOutput *outputs) {
     DfcError error;
-    if (!PyArg_ParseTuple(arguments, "O&", parse_call, &call))
-        return NULL;
-    if (dfc_allocate_outputs(outputs, call.kernel, &call.arguments, NULL, &error) != DFC_OK)
+    if (dfc_allocate_outputs(outputs, call->kernel, &call->arguments, NULL, &error) != DFC_OK)
         return raise_error(&error);
     PyObject *layouts = PyList_New(0);
     const DfcOutput *next = outputs;
-    for (size_t i = 0; layouts && i < call.arguments.tensor_count; i++) {
-        if (dfc_kernel_tensor(call.kernel, i)->role != DFC_OUTPUT)
+    for (size_t i = 0; layouts && i < call->arguments.tensor_count; i++) {
+        if (dfc_kernel_tensor(call->kernel, i)->role != DFC_OUTPUT)
             continue;
         const DfcTensor *tensor = &next++->tensor;
-        if (call.tensors[i].type)
+        if (call->tensors[i].type)
             continue;
         PyObject *layout =
             Py_BuildValue("nNNN", (Py_ssize_t)i, tuple_of(tensor->shape, tensor->rank),
                           tuple_of(tensor->strides, tensor->rank),
-                          PyBool_FromLong(call.kernel->metadata.tensors[i].fully_stored));
+                          PyBool_FromLong(call->kernel->metadata.tensors[i].fully_stored));
         if (!layout || PyList_Append(layouts, layout) != 0)
             Py_CLEAR(layouts);
         Py_XDECREF(layout);
     }
+    return layouts;
+}
+
+PyObject *native_lay_out(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    Call call;
+    if (!PyArg_ParseTuple(arguments, "O&", parse_call, &call))
+        return NULL;
+    DfcOutput *outputs = PyMem_Malloc(call.arguments.tensor_count * sizeof *outputs);
+    PyObject *layouts = outputs ? lay_out(&call, outputs) : PyErr_NoMemory();
+    PyMem_Free(outputs);
     return layouts;
 }
 
@@ -188,7 +194,7 @@ static DfcStatus make_plan(Call *call, void **copies, void *plan, size_t bytes, 
 PyObject *native_plan(PyObject *Py_UNUSED(module), PyObject *arguments) {
     Call call;
     Visit visit;
-    void *buffer, *copies[METADATA_MAX_TENSORS] = {NULL};
+    void *buffer, *copies[METADATA_MAX_GRAPH_TENSORS] = {NULL};
     Py_ssize_t bytes;
     if (!PyArg_ParseTuple(arguments, "O&O&n", parse_call, &call, parse_address, &buffer, &bytes))
         return NULL;
@@ -226,6 +232,34 @@ PyObject *native_launch(PyObject *Py_UNUSED(module), PyObject *arguments) {
         PyThreadState *thread = PyEval_SaveThread();
         status = dfc_launch(call.kernel, &call.arguments, workspace, (size_t)workspace_bytes,
                             call.stream, &visit.error);
+        PyEval_RestoreThread(thread);
+    }
+    return visit_end(&visit, status) ? Py_NewRef(Py_None) : NULL;
+}
+
+/* The first wait is for whatever last used the array's memory, and the second for the copy. */
+static DfcStatus upload(const PackedTensor *to, const char *from, size_t bytes, void *stream,
+                        Visit *visit) {
+    TRY(VISIT_CALL(visit, cuStreamSynchronize, stream));
+    TRY(VISIT_CALL(visit, cuMemcpyHtoD, (CUdeviceptr)(to->base + to->offset), from, bytes));
+    return VISIT_CALL(visit, cuStreamSynchronize, NULL);
+}
+
+PyObject *native_upload(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *capsule;
+    const char *contents;
+    Py_ssize_t bytes;
+    void *stream;
+    Visit visit;
+    if (!PyArg_ParseTuple(arguments, "Oy#O&", &capsule, &contents, &bytes, parse_address, &stream))
+        return NULL;
+    const PackedTensor *packed = PyCapsule_GetPointer(capsule, DLPACK_CAPSULE);
+    if (!packed)
+        return NULL;
+    DfcStatus status = visit_begin(&visit, packed->device);
+    if (status == DFC_OK && bytes) {
+        PyThreadState *thread = PyEval_SaveThread();
+        status = upload(packed, contents, (size_t)bytes, stream, &visit);
         PyEval_RestoreThread(thread);
     }
     return visit_end(&visit, status) ? Py_NewRef(Py_None) : NULL;

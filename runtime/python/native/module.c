@@ -85,6 +85,14 @@ static PyObject *list_arguments(const DfcKernel *kernel,
     return list;
 }
 
+static PyObject *native_checkpoint_name(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    DfcKernel *kernel;
+    Py_ssize_t tensor;
+    if (!PyArg_ParseTuple(arguments, "O&n", parse_kernel, &kernel, &tensor))
+        return NULL;
+    return Py_BuildValue("z", dfc_graph_checkpoint_name(kernel, (size_t)tensor));
+}
+
 static PyObject *native_describe(PyObject *Py_UNUSED(module), PyObject *arguments) {
     DfcKernel *kernel;
     if (!PyArg_ParseTuple(arguments, "O&", parse_kernel, &kernel))
@@ -100,9 +108,13 @@ static PyObject *native_describe(PyObject *Py_UNUSED(module), PyObject *argument
 
 PyMODINIT_FUNC PyInit__native(void) {
     static PyMethodDef functions[] = {
-        FUNCTION(kernel_name), FUNCTION(load),        FUNCTION(describe),   FUNCTION(lay_out),
-        FUNCTION(measure),     FUNCTION(plan),        FUNCTION(launch),     FUNCTION(allocate),
-        FUNCTION(reset),       FUNCTION(synchronize), FUNCTION(trace_json), {0},
+        FUNCTION(kernel_name),     FUNCTION(load),
+        FUNCTION(describe),        FUNCTION(lay_out),
+        FUNCTION(measure),         FUNCTION(plan),
+        FUNCTION(launch),          FUNCTION(allocate),
+        FUNCTION(reset),           FUNCTION(synchronize),
+        FUNCTION(trace_json),      FUNCTION(upload),
+        FUNCTION(checkpoint_name), {0},
     };
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "dfc._native", .m_size = -1,
                                      .m_methods = functions};

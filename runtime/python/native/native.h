@@ -53,7 +53,8 @@ int parse_address(PyObject *number, void *address);
 
 typedef PyObject *NativeFunction(PyObject *module, PyObject *arguments);
 
-NativeFunction native_lay_out, native_measure, native_plan, native_launch;           /* call.c */
+NativeFunction native_lay_out, native_measure, native_plan, native_launch,
+    native_upload;                                                                   /* call.c */
 NativeFunction native_allocate, native_reset, native_synchronize, native_trace_json; /* device.c */
 
 #endif

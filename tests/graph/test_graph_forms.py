@@ -1,0 +1,240 @@
+"""The short forms of a graph: loops, arrays, views, inline steps and graphs as steps."""
+
+import shutil
+
+import numpy as np
+import pytest
+from graphs import GRAPHS, variation
+from harness import assert_close, edited
+
+LAYERS = GRAPHS / "layers.yaml"
+
+
+def artifact_of(compiler, path, *options):
+    compiler.compile(path, *options)
+    return compiler.artifact(f"{path.stem}.json")
+
+
+def graph_of(dfc, text):
+    shutil.copytree(GRAPHS, dfc.folder, dirs_exist_ok=True)
+    return dfc.write(text, "g.yaml")
+
+
+def run(dfc, path, *options, device="ref"):
+    arguments, results = dfc.run_workload(path, *options, device=device)
+    return {name: tensor.values for name, tensor in arguments.items()}, results
+
+
+def layers(arguments):
+    h = [arguments["x"]]
+    for n, gain in enumerate(arguments["gain"]):
+        h.append(2 * (h[n] * (n + 1) + arguments[f"bias.{n}"]) * gain * (-1) ** n)
+    return np.concatenate([sum(np.split(h[-1], 2)), np.split(h[1], 2)[1]])
+
+
+@pytest.mark.parametrize("options", [["-DL=1"], ["-DL=4", "--arg=N=8"]], ids=" ".join)
+def test_the_layers_compute_their_model(dfc, options):
+    arguments, results = run(dfc, LAYERS, *options)
+    assert_close(results["y"], layers(arguments))
+
+
+def test_check_passes(dfc, device):
+    assert "the whole graph gives what its steps do" in dfc.check(LAYERS, device=device)
+
+
+def test_many_layers_share_the_code_of_few(compiler):
+    few, many = (artifact_of(compiler, LAYERS, f"-DL={count}") for count in (2, 400))
+    assert list(many["kernels"]) == list(few["kernels"])
+    assert len(many["graph"]["nodes"]) == 3 * 400 + 3
+    assert len(many["graph"]["bays"]) == len(few["graph"]["bays"])
+    assert many["graph"]["temps"]["layer.399.scaled"] == "f32[N]"
+    assert many["graph"]["nodes"][4]["bind"]["x"] == "h[N] from N"
+    assert "const DfcTensor bias_[400]" in (compiler.folder / "layers.h").read_text()
+    compiler.check_header("layers.h")
+
+
+STACKED = """\
+dfc: 1
+name: g
+inputs: {w: "f32[3, 64]"}
+outputs: {y: "f32[3, 64]"}
+graph:
+  - for: {layer: 3}
+    steps:
+      - use: stacked.yaml
+"""
+STACKED_STEP = """\
+dfc: 1
+name: stacked
+inputs: {w: "f32[L, K]", layer: i32}
+outputs: {y: "f32[L, K]"}
+axes: {c: K}
+stages:
+  - map: y[layer, c] = w[layer, c] + where(layer == 0, 1, 0)
+"""
+
+
+@pytest.mark.parametrize(("axis", "count"), [("K", 1), ("K >> layer", 3)])
+def test_a_scalar_splits_the_code_only_if_it_steers(compiler, axis, count):
+    compiler.write(edited(STACKED_STEP, ("c: K", f"c: {axis}")), "stacked.yaml")
+    assert len(artifact_of(compiler, compiler.write(STACKED, "g.yaml"))["kernels"]) == count
+
+
+ROWS = """\
+dfc: 1
+name: g
+inputs: {x: "f32[R, 3]", row: i32}
+outputs: {y: "f32[2, 3]"}
+graph:
+  - use: layer.yaml
+    on: host
+    bind: {x: "x[row]", bias: "x[R - 1]", factor: 3, y: "y[1]"}
+  - use: times.yaml
+    bind: {x: {tensor: "x[row .. row + 1]", shape: [3]}, factor: 2, y: "y[0]"}
+workload: {R: 5, row: 1}
+"""
+
+
+def test_a_view_may_start_anywhere_that_a_launch_says(dfc, device):
+    arguments, results = run(dfc, graph_of(dfc, ROWS), device=device)
+    x = arguments["x"]
+    assert_close(results["y"], [2 * x[1], 3 * x[1] + x[4]])
+
+
+@pytest.mark.parametrize("row", [-1, 5])
+def test_a_call_keeps_a_view_within_its_tensor(dfc, row):
+    message = dfc("run", graph_of(dfc, ROWS), f"--arg=row={row}", status=1).stderr
+    assert "g.yaml:8:" in message and "lies within 0 .. R, dimension 0 of x" in message
+
+
+def test_a_view_keeps_the_alignment_that_is_assumed(compiler):
+    def aligns(path):
+        kernels = artifact_of(compiler, path)["kernels"]
+        return {argument.get("align") for argument in kernels["layers_0_times"]["arguments"]}
+
+    assert aligns(variation(compiler, "layers", ('"h[0]"', '"h[1]"'))) == {16, None}
+    path = variation(compiler, "layers", ('"h[0]"', '"h[1]"'), ("N % 4", "N % 2"))
+    assert aligns(path) == {16, 8, None}
+
+
+def test_check_finds_a_read_of_a_part_that_nothing_stored(dfc):
+    path = variation(dfc, "layers", ("{n: L}", "{n: L - 1}"))
+    message = dfc("check", path, "--device=ref", status=1).stderr
+    assert "reads element [0] of its view of 'h', which no earlier step stores" in message
+
+
+GRID = """\
+dfc: 1
+name: g
+inputs:
+  w[2, 3]: f32[4]
+inouts:
+  total: f32[4]
+graph:
+  - for: {a: 2}
+    steps:
+      - {use: row.yaml, bind: {w: "w[a]"}}
+workload:
+  w[i]: i + 1
+"""
+ROW = """\
+dfc: 1
+name: row
+inputs:
+  w[3]: f32[N]
+inouts:
+  total: f32[N]
+graph:
+  - for: {b: 3, c: b .. 3}
+    steps:
+      - bind: {step: "w[c]"}
+        tasks: {i: N}
+        stages: [{map: "total[i] += step[i] * (b + 1)"}]
+"""
+
+
+def test_arrays_have_dimensions_and_pass_whole(dfc):
+    dfc.write(ROW, "row.yaml")
+    arguments, results = run(dfc, dfc.write(GRID, "g.yaml"))
+    assert arguments["w.1.2"].tolist() == [1, 2, 3, 4]
+    assert_close(results["total"], arguments["total"] + 2 * (3 + 2 * 2 + 3) * np.arange(1, 5))
+
+
+def test_a_used_graph_takes_the_engine_and_the_pins_of_its_step(compiler):
+    step = "y: shifted}\n"
+    path = variation(
+        compiler,
+        "layers",
+        (step, f"{step}        on: gpu0.side\n        schedule: {{pdl: false}}\n"),
+    )
+    artifact = artifact_of(compiler, path, "-DL=1", "--depfile=rule")
+    nodes = artifact["graph"]["nodes"]
+    assert [node["on"] == "gpu0.side" for node in nodes] == [False, True, True, False, False, False]
+    assert not artifact["kernels"][nodes[1]["program"]]["launch"]["dependent_launch"]
+    assert "layer.yaml" in (compiler.folder / "rule").read_text()
+
+
+LOOP = "{n: L}"
+BIAS = '"bias[n]"'
+BAD_LAYERS = {
+    "a bound of a loop must be one constant": (LOOP, "{n: N}"),
+    "a loop needs an index with its range": (LOOP, "n in L"),
+    "'x' is already a tensor": (LOOP, "{x: L}"),
+    "unknown name 'n'": ('a: "h[L,', 'a: "h[n,'),
+    "the subscript 3 lies outside the array 'bias', which has 3": (BIAS, '"bias[n + 1]"'),
+    "the subscript of an array must be one constant": (BIAS, '"bias[N]"'),
+    "'bias' of layer is given an array": (BIAS, "bias"),
+    "nothing is bound to the tensor 'bias' of layer": (f"bias: {BIAS}, ", ""),
+    "'bias' is an array, where one tensor is needed": ("gain[n, i]", "bias[n, i]"),
+    "the length of an array must be one constant": ("bias[L]:", "bias[1 .. 2]:"),
+    "this length cannot be 0": ("bias[L]:", "bias[L - 3]:"),
+    "the graph has more than 4096 tensors": ("bias[L]:", "bias[4096]:"),
+    "it is not true that 4 lies within 0 .. 4, dimension 0 of h": ("h[n + 1]", "h[n + 2]"),
+    "only its last subscript can be a range": ('"h[n]"', '"h[0 .. 1, 0]"'),
+    "'h' has only 2 dimensions": ('"h[n]"', '"h[n, 0, 0]"'),
+    "'h[n] + 1' is not a tensor": ('"h[n]"', '"h[n] + 1"'),
+    "'x' has strides, but a view needs a dense": (
+        "x: f32[N]",
+        "x: {type: 'f32[N]', strides: [2]}",
+        "{factor: 1, y",
+        "{x: 'x[0 .. N]', factor: 1, y",
+    ),
+    "this step writes 'h', and takes it as 'x' too": ("y: shifted", 'y: "h[n]"'),
+    "'x' of layer is f32[N], but is given f32[4, N]": ('"h[n]"', "h"),
+    "'gain' is an input of the graph, but this step writes it": ("h[n + 1]", "gain[n]"),
+    "this step uses a program, and is written inline too": ("name: gate", "use: add.yaml"),
+    "an inline step has no 'define'": ("name: gate", "define: {L: 1}"),
+    "gate has no argument 'spare'": ("{out:", "{spare: x, out:"),
+    "unknown name 'shfted'": ("twice(shifted[i])", "twice(shfted[i])"),
+    "the loops have more than 100000 rounds": (LOOP, "{m: 1000000, n: 0}"),
+    "the graph has more than 8192 steps": (LOOP, "{m: 3000, n: L}"),
+    "a collective takes whole tensors": ("graph:\n", "graph:\n  - {all_reduce: x, into: 'h[0]'}\n"),
+}
+
+
+@pytest.mark.parametrize("words", BAD_LAYERS)
+def test_a_fault_is_told_once_with_a_place_and_a_hint(dfc, words):
+    edits = BAD_LAYERS[words]
+    variation(dfc, "layers", *zip(edits[::2], edits[1::2], strict=True))
+    message = dfc("compile", "layers.yaml", "-o", "out", status=1).stderr
+    assert message.startswith("layers.yaml:") and words in message.splitlines()[0]
+    assert message.count("error: ") == message.count("\n  hint: ") == 1
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("{y: scaled}", "{x: bias, y: x}", "'x' is an input of the graph, but this step writes it"),
+        ("temps:", "assume: factor > 1\ntemps:", "breaks the assumption 'factor > 1' of layer"),
+        ("bias: f32[N]", "bias: f16[N]", "'bias' of layer is f16[N], but is given f32[N]"),
+        ("add.yaml", "layers.yaml", "'layers.yaml' uses itself by this step"),
+    ],
+)
+def test_a_used_graph_is_held_to_what_it_declares(dfc, old, new, words):
+    variation(dfc, "layer", (old, new))
+    assert words in dfc("compile", "layers.yaml", status=1).stderr
+
+
+def test_only_a_graph_has_arrays(dfc):
+    message = dfc("run", variation(dfc, "add", ("a: f32", "a[2]: f32")), status=1).stderr
+    assert "only a graph can have an array of tensors" in message
