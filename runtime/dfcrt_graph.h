@@ -155,6 +155,28 @@ DfcStatus dfc_graph_preflight(DfcGraphFault *fault, const DfcKernel *graph,
                               const DfcArguments *arguments, void *workspace,
                               size_t workspace_bytes, void *stream, DfcError *error);
 
+/* A graph with arguments that are bound by name, and stay until they are bound again. A launch of
+ * it checks and encodes only the steps whose arguments have changed since its last. It serves one
+ * thread at a time, and is freed before its graph. */
+typedef struct DfcBinding DfcBinding;
+
+DfcStatus dfc_binding_create(DfcBinding **binding, const DfcKernel *graph, DfcError *error);
+/* Its launches may still be running. Takes NULL. */
+void dfc_binding_free(DfcBinding *binding);
+
+/* `name` is a tensor's, such as "w.3", or else the name in a checkpoint of one or more. The strides
+ * are copied. */
+DfcStatus dfc_bind_tensor(DfcBinding *binding, const char *name, DfcTensor tensor, DfcError *error);
+/* For a scalar, or a size that no tensor fixes. */
+DfcStatus dfc_bind_integer(DfcBinding *binding, const char *name, int64_t integer, DfcError *error);
+DfcStatus dfc_bind_real(DfcBinding *binding, const char *name, float real, DfcError *error);
+
+/* Like dfc_workspace_size and dfc_launch, once every argument is bound. A launch allocates host
+ * memory for the steps that have changed. */
+DfcStatus dfc_binding_workspace_size(size_t *bytes, const DfcBinding *binding, DfcError *error);
+DfcStatus dfc_binding_launch(DfcBinding *binding, void *workspace, size_t workspace_bytes,
+                             void *stream, DfcError *error);
+
 #ifdef __cplusplus
 }
 #endif

@@ -4,6 +4,7 @@
 #include "runtime/failure.h"
 #include "runtime/graph/graph.h"
 #include "runtime/host_plan.h"
+#include "runtime/recording.h"
 #include "runtime/trace.h"
 
 typedef struct {
@@ -12,6 +13,7 @@ typedef struct {
     Span workspace;
     CUstream stream;
     DfcError *error;
+    Recording *recording; /* or NULL */
 } Request;
 
 static DfcStatus find_context(CUcontext *current, const DfcKernel *kernel, bool needed,
@@ -107,7 +109,7 @@ static DfcStatus reset(const Request *request) {
 
 DfcStatus dfc_workspace_reset(const DfcKernel *kernel, void *workspace, size_t workspace_bytes,
                               void *stream, DfcError *error) {
-    Request request = {kernel, NULL, {(uintptr_t)workspace, workspace_bytes}, stream, error};
+    Request request = {kernel, NULL, {(uintptr_t)workspace, workspace_bytes}, stream, error, NULL};
     if (kernel && kernel->graph)
         return dfcrt_graph_reset(kernel->graph, request.workspace, stream, error);
     return in_context(reset, &request);
@@ -126,14 +128,20 @@ static DfcStatus encode_map(CUtensorMap *encoded, const MapDescription *map,
                              request->error);
 }
 
+static DfcStatus queue(const Request *request, StreamCommand command) {
+    command.kernel = request->kernel;
+    return dfcrt_command_queue(&command, request->recording, request->stream, request->error);
+}
+
 static DfcStatus take_snapshots(bool *taken, const Launch *launch, const Request *request) {
     const Metadata *metadata = &request->kernel->metadata;
     for (uint32_t i = 0; i < metadata->region_count; i++) {
         if (metadata->regions[i].kind != SPACE_SNAPSHOT || launch->regions[i].bytes == 0)
             continue;
         Span source = launch->tensors[metadata->regions[i].tensor];
-        TRY(CUDA_CALL(&request->kernel->driver, request->error, cuMemcpyDtoDAsync,
-                      launch->regions[i].address, source.address, source.bytes, request->stream));
+        Span copy = {launch->regions[i].address, source.bytes};
+        TRY(queue(request,
+                  (StreamCommand){COMMAND_COPY, .target = copy, .source = source.address}));
         *taken = true;
     }
     return DFC_OK;
@@ -143,8 +151,7 @@ static DfcStatus enqueue(Launch *launch, void **parameters, const Request *reque
     const MetadataHeader *header = request->kernel->metadata.header;
     bool follows_copy = dfcrt_counters_vary(&request->kernel->metadata);
     if (follows_copy)
-        TRY(CUDA_CALL(&request->kernel->driver, request->error, cuMemsetD8Async,
-                      launch->regions[0].address, 0, launch->regions[0].bytes, request->stream));
+        TRY(queue(request, (StreamCommand){COMMAND_ZERO, .target = launch->regions[0]}));
     TRY(take_snapshots(&follows_copy, launch, request));
     CudaLaunch call = {.entry = request->kernel->entry,
                        .ctas = launch->ctas,
@@ -153,7 +160,7 @@ static DfcStatus enqueue(Launch *launch, void **parameters, const Request *reque
                        .dependent = header->dependent_launch && !follows_copy,
                        .parameters = parameters};
     for (; launch->round < launch->rounds; launch->round++) {
-        TRY(dfcrt_cuda_launch(&request->kernel->driver, &call, request->stream, request->error));
+        TRY(queue(request, (StreamCommand){COMMAND_LAUNCH, .launch = call}));
         call.dependent = header->dependent_rounds;
     }
     return DFC_OK;
@@ -211,9 +218,16 @@ static DfcStatus prepare_and_enqueue(const Request *asked) {
     return encode_and_enqueue(&launch, &chosen);
 }
 
+DfcStatus dfcrt_launch_recorded(Recording *recording, const DfcKernel *kernel,
+                                const DfcArguments *arguments, Span workspace, CUstream stream,
+                                DfcError *error) {
+    return prepare_and_enqueue(&(Request){kernel, arguments, workspace, stream, error, recording});
+}
+
 DfcStatus dfc_launch(const DfcKernel *kernel, const DfcArguments *arguments, void *workspace,
                      size_t workspace_bytes, void *stream, DfcError *error) {
-    Request request = {kernel, arguments, {(uintptr_t)workspace, workspace_bytes}, stream, error};
+    Request request = {kernel, arguments, {(uintptr_t)workspace, workspace_bytes},
+                       stream, error,     NULL};
     if (kernel && kernel->graph)
         return dfcrt_graph_launch(kernel->graph, arguments, request.workspace, stream, error);
     return in_context(prepare_and_enqueue, &request);

@@ -247,7 +247,8 @@ static bool names_tensor(Checker *checker, const Node *node) {
     const Binding *binding = find_binding(checker, name);
     lexer_advance(&lexer);
     bool is_whole = lexer.token.kind == TOKEN_END || lexer_at(&lexer, "[");
-    return is_whole && (!binding || binding->kind == BINDING_TENSOR);
+    return is_whole &&
+           (binding ? binding->kind == BINDING_TENSOR : !read_builtin(checker, name).value);
 }
 
 void check_bond(Checker *checker, GraphSource *graph, const Entry *entry, BondList *bonds) {

@@ -195,6 +195,8 @@ const Value *chunk_bound(Checker *checker, Op op, int axis);
 
 /* expression.c */
 
+/* A named number, such as `inf`; no value if the name is none. */
+Operand read_builtin(Checker *checker, const char *name);
 Operand check_term(Checker *checker, const Term *term);
 Operand check_node(Checker *checker, const Node *node, const char *what);
 /* As an i64. `what` names the term if it is a float. */

@@ -209,7 +209,7 @@ static Operand read_bound(Checker *checker, const Term *term, Binding *binding) 
     return (Operand){.value = value_symbol(checker->program, binding->ref)};
 }
 
-static Operand read_builtin(Checker *checker, const char *name) {
+Operand read_builtin(Checker *checker, const char *name) {
     static const struct {
         const char *name;
         bool is_bool;

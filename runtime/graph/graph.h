@@ -4,6 +4,7 @@
 
 #include "runtime/graph/cuda.h"
 #include "runtime/graph/host.h"
+#include "runtime/graph/memo.h"
 #include "runtime/graph/nccl.h"
 #include "runtime/graph/schedule.h"
 
@@ -86,5 +87,8 @@ DfcStatus dfcrt_graph_preflight(DfcGraphFault *fault, Graph *graph, const DfcArg
                                 Span workspace, void *stream, DfcError *error);
 DfcStatus dfcrt_graph_launch(Graph *graph, const DfcArguments *arguments, Span workspace,
                              void *stream, DfcError *error);
+/* The same for a binding, whose `memos` are by node. */
+DfcStatus dfcrt_graph_launch_with(Memo *memos, Graph *graph, const DfcArguments *arguments,
+                                  Span workspace, void *stream, DfcError *error);
 
 #endif

@@ -107,24 +107,42 @@ static DfcStatus check_reshapes(const Layout *layout, const ScheduledNode *node)
     return DFC_OK;
 }
 
+Memo *dfcrt_layout_memo(const Layout *layout, const DfcOperation *operation) {
+    return layout->memos && operation->kernel ? &layout->memos[operation->node] : NULL;
+}
+
+static DfcStatus find_needs(Layout *layout, const DfcOperation *operation, Memo *needs) {
+    const ScheduledNode *node = &layout->graph->schedule.nodes[operation->node];
+    Launch *member = &layout->member;
+    needs->counter_bytes = 0; /* the fixed ones count even if this call has no tasks */
+    if (operation->kernel) {
+        TRY(dfcrt_call_measure(member, operation->kernel, &operation->arguments, layout->error));
+        TRY(dfcrt_call_fixed_counters(&needs->counter_bytes, operation->kernel, layout->error));
+    } else {
+        TRY(dfcrt_launch_measure(member, &layout->graph->members[node->member],
+                                 &operation->arguments, 1, layout->error));
+    }
+    raise_to(&needs->counter_bytes, member->counter_bytes);
+    needs->scratch_bytes = member->workspace_bytes - member->counter_bytes;
+    needs->stage = MEMO_MEASURED;
+    return DFC_OK;
+}
+
 static DfcStatus measure_operation(Layout *layout, uint32_t index) {
     const ScheduledNode *node = &layout->graph->schedule.nodes[index];
     DfcOperation operation = dfcrt_layout_operation(layout, index);
-    Launch *member = &layout->member;
     Queue *queue = &layout->graph->queues[node->source];
-    uint64_t fixed_counters = 0; /* also of a step that this call leaves without tasks */
+    Memo *memo = dfcrt_layout_memo(layout, &operation), fresh = {.stage = MEMO_EMPTY};
+    Memo *needs = memo ? memo : &fresh;
     TRY(check_reshapes(layout, node));
-    if (operation.kernel) {
+    if (operation.kernel)
         TRY(enter_device(layout, node));
-        TRY(dfcrt_call_measure(member, operation.kernel, &operation.arguments, layout->error));
-        TRY(dfcrt_call_fixed_counters(&fixed_counters, operation.kernel, layout->error));
-    } else {
-        TRY(dfcrt_launch_measure(member, &layout->graph->members[node->member],
-                                 &operation.arguments, 1, layout->error));
-    }
-    raise_to(&queue->counter_bytes, fixed_counters);
-    raise_to(&queue->counter_bytes, member->counter_bytes);
-    raise_to(&queue->scratch_bytes, member->workspace_bytes - member->counter_bytes);
+    if (memo)
+        dfcrt_memo_note_sizes(memo, &operation, layout->graph->cuda.entered);
+    if (needs->stage == MEMO_EMPTY)
+        TRY(find_needs(layout, &operation, needs));
+    raise_to(&queue->counter_bytes, needs->counter_bytes);
+    raise_to(&queue->scratch_bytes, needs->scratch_bytes);
     return DFC_OK;
 }
 
@@ -136,9 +154,17 @@ static DfcStatus check_operation(Layout *layout, uint32_t index) {
     if (!operation.kernel)
         return dfcrt_launch_prepare(&layout->member, &layout->graph->members[node->member],
                                     &operation.arguments, 1, workspace, layout->error);
+    Memo *memo = dfcrt_layout_memo(layout, &operation);
+    if (memo)
+        dfcrt_memo_note_addresses(memo, &operation);
+    if (memo && memo->stage >= MEMO_CHECKED)
+        return DFC_OK;
     TRY(enter_device(layout, node));
-    return dfcrt_call_check(&layout->member, operation.kernel, &operation.arguments, workspace,
-                            layout->error);
+    TRY(dfcrt_call_check(&layout->member, operation.kernel, &operation.arguments, workspace,
+                         layout->error));
+    if (memo)
+        memo->stage = MEMO_CHECKED;
+    return DFC_OK;
 }
 
 static DfcStatus visit_operations(Layout *layout, DfcStatus (*visit)(Layout *, uint32_t)) {

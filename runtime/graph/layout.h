@@ -12,6 +12,7 @@ typedef struct {
     Graph *graph;
     const DfcArguments *arguments;
     DfcGraphFault *fault; /* or NULL */
+    Memo *memos;          /* by node, or NULL */
     DfcError *error;
     Launch own; /* of the graph's interface */
 
@@ -25,6 +26,9 @@ typedef struct {
 DfcStatus dfcrt_layout_measure(Layout *layout);
 /* After that: checks the addresses, and places everything. `workspace` is gpu0's. */
 DfcStatus dfcrt_layout_place(Layout *layout, Span workspace);
+
+/* That of an operation which has a kernel; otherwise NULL. */
+Memo *dfcrt_layout_memo(const Layout *layout, const DfcOperation *operation);
 
 Span dfcrt_layout_buffer(const Layout *layout, uint32_t buffer);
 /* Its arguments last until the next call. */

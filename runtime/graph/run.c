@@ -144,8 +144,12 @@ static DfcStatus submit(Request *request, uint32_t index) {
     if (node->kind == DFC_NODE_OPERATION) {
         const Queue *queue = &graph->queues[node->source];
         DfcOperation operation = dfcrt_layout_operation(layout, index);
-        return queue->driver->run(queue->driver->context, &queue->domain, &operation,
-                                  layout->error);
+        Memo *memo = dfcrt_layout_memo(layout, &operation);
+        if (!memo || queue->driver != &graph->cuda.domains)
+            return queue->driver->run(queue->driver->context, &queue->domain, &operation,
+                                      layout->error);
+        TRY(dfcrt_cuda_engine_enter(&layout->graph->cuda, queue->domain.device, layout->error));
+        return dfcrt_memo_run(memo, &operation, queue->domain.queue, layout->error);
     }
     if (node->kind != DFC_NODE_TRANSFER)
         return submit_collective(layout, index);
@@ -201,6 +205,7 @@ static void begin(Request *request, Graph *graph, const DfcArguments *arguments,
     request->layout.graph = graph;
     request->layout.arguments = arguments;
     request->layout.fault = NULL;
+    request->layout.memos = NULL;
     request->layout.error = error;
     request->workspace = workspace;
     request->stream = stream;
@@ -237,8 +242,14 @@ DfcStatus dfcrt_graph_preflight(DfcGraphFault *fault, Graph *graph, const DfcArg
 
 DfcStatus dfcrt_graph_launch(Graph *graph, const DfcArguments *arguments, Span workspace,
                              void *stream, DfcError *error) {
+    return dfcrt_graph_launch_with(NULL, graph, arguments, workspace, stream, error);
+}
+
+DfcStatus dfcrt_graph_launch_with(Memo *memos, Graph *graph, const DfcArguments *arguments,
+                                  Span workspace, void *stream, DfcError *error) {
     Request request;
     begin(&request, graph, arguments, workspace, stream, error);
+    request.layout.memos = memos;
     return finish(&request, launch(&request));
 }
 

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import small_llama
 from harness import DFC, EXAMPLES
 
 torch = pytest.importorskip("torch")
@@ -244,3 +245,15 @@ def test_a_llama_models_logits_match_on_a_ragged_batch(dfc):
 
     assert error(ours, stock) < 0.03
     assert error(ours, exact) < 1.5 * error(stock, exact)
+
+
+def test_a_whole_model_from_its_checkpoint(dfc, tmp_path):
+    model = dfc.compile(small_llama.MODEL, **small_llama.SIZES)
+    cache = torch.zeros(2, 2, 8, 32, dtype=torch.bfloat16, device="cuda")
+    weights = model.read_checkpoint(small_llama.save_model(tmp_path, shards=2))
+    step = model.bind(cache=cache, **weights)
+    tokens = [7, 49, 0, 21]
+    for start, end in ((0, 3), (3, 4)):
+        token = torch.tensor(tokens[start:end], dtype=torch.int32, device="cuda")
+        wanted = small_llama.logits_of(tokens[:end])
+        np.testing.assert_allclose(step(token, start).cpu().numpy(), wanted, atol=0.1)

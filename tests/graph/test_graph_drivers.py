@@ -1,12 +1,13 @@
 """The built-in drivers of graphs, on mocks of CUDA and NCCL, which copy but run no kernel."""
 
 import json
+import re
 import shutil
 
 import pytest
 from calling import run_c_program
 from graphs import GRAPHS, MODELS, variation
-from harness import DFC, ROOT
+from harness import DFC, EXAMPLES, ROOT
 from programs import assert_matches
 
 from benchmarks import toolchain
@@ -98,3 +99,73 @@ def test_bench_sets_the_graph_beside_its_kernels(dfc):
     assert [kernel["microseconds"] for kernel in report["kernels"]] == pytest.approx([30] * 4)
     assert report["captured"] and report["microseconds"] == pytest.approx(120)
     assert "time / sum 1.000" in dfc("bench", *options).stdout
+
+
+BOUND = """\
+dfc: 1
+name: bound
+inputs:
+  x: bf16[M, 256]
+  w[2]: bf16[256, 256]
+  bias: f32[3, 256]
+  layer: i32
+  factor: f32
+outputs:
+  y: bf16[M, 256]
+checkpoint:
+  w[n]: layers.{n}.weight
+temps:
+  h[3]: bf16[M, 256]
+graph:
+  - use: gemm.yaml
+    bind: {a: x, w: "w[0]", bias: "bias[0]", c: "h[0]"}
+    schedule: &mapped {pipeline: tma}
+  - use: gemm.yaml
+    bind: {a: "h[0]", w: "w[1]", bias: "bias[layer + 1]", c: "h[1]"}
+    schedule: *mapped
+  - bind: {a: "h[1]", b: "h[2]"}
+    tasks: {i: M, j: 256}
+    stages: [{map: "b[i, j] = a[i, j] * factor"}]
+  - bind: {a: "h[2]"}
+    tasks: {i: M, j: 256}
+    stages: [{map: "y[i, j] = a[i, j]"}]
+workload: {M: 256}
+"""
+
+
+def parameter_sizes(ptx):
+    """For bind_graph.c. Of a tensor map it takes the address, which the mock puts first."""
+    for name, parameters in re.findall(r"\.entry (\S+)\(([^)]*)\)", ptx):
+        sizes = (4 if re.search(r"\.[a-z]32 ", p) else 8 for p in parameters.split(","))
+        yield json.dumps([name, "".join(map(chr, sizes))]).replace("\\u000", "\\00")[1:-1]
+
+
+def test_a_binding_encodes_only_what_has_changed(compiler, mock_driver):
+    shutil.copy(EXAMPLES / "gemm.yaml", compiler.folder)
+    shutil.copy(ROOT / "tests/mock/libcuda.h", compiler.folder)
+    compiler.compile(compiler.write(BOUND, "bound.yaml"), "--emit=ptx")
+    sizes = parameter_sizes((compiler.folder / "bound.ptx").read_text())
+    compiler.write("".join(f"{{{row}}},\n" for row in sizes), "parameters.h")
+    source = ROOT / "tests/mock/bind_graph.c"
+    result = run_c_program(source, compiler.folder, DFC.parent / "libdfcrt.a", mock_driver)
+    assert result.returncode == 0, result.stderr
+    seen = {key: x for line in result.stdout.splitlines() for key, x in json.loads(line).items()}
+
+    encodings = {"first": 2, "again": 0, "scalar": 0, "view": 1, "weight": 1, "rows": 2}
+    encodings |= {"workspace": 2}
+    for label, count in encodings.items():
+        assert seen[f"{label} plain"].items() >= {"launches": 4, "encodings": 2}.items()
+        assert seen[f"{label} bound"] == seen[f"{label} plain"] | {"encodings": count}
+    assert len({seen[f"{label} bound"]["digest"] for label in encodings}) == len(encodings) - 1
+    refusals = {
+        "early": "nothing is bound to 'x'",
+        "no weight": "nothing is bound to 'w.1', which a checkpoint calls 'layers.1.weight'",
+        "unknown": "'bound' has no tensor 'w'",
+        "mistyped": "'layers.0.weight' must be bf16[256, 256], but has type f32",
+        "no float": "'layer' is i32, so give it by dfc_bind_integer",
+        "outside": "lies within 0 .. 3, dimension 0 of bias' does not hold for layer = 2",
+        "strides": "'x' has strides [1, 256]",
+    }
+    for label, words in refusals.items():
+        assert words in seen[f"{label} bound"]["message"]
+        assert seen[f"{label} bound"]["launches"] == 0

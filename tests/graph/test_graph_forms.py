@@ -88,7 +88,7 @@ outputs: {y: "f32[2, 3]"}
 graph:
   - use: layer.yaml
     on: host
-    bind: {x: "x[row]", bias: "x[R - 1]", factor: 3, y: "y[1]"}
+    bind: {x: "x[row]", bias: "x[R - 1]", factor: true, y: "y[1]"}
   - use: times.yaml
     bind: {x: {tensor: "x[row .. row + 1]", shape: [3]}, factor: 2, y: "y[0]"}
 workload: {R: 5, row: 1}
@@ -98,7 +98,7 @@ workload: {R: 5, row: 1}
 def test_a_view_may_start_anywhere_that_a_launch_says(dfc, device):
     arguments, results = run(dfc, graph_of(dfc, ROWS), device=device)
     x = arguments["x"]
-    assert_close(results["y"], [2 * x[1], 3 * x[1] + x[4]])
+    assert_close(results["y"], [2 * x[1], x[1] + x[4]])
 
 
 @pytest.mark.parametrize("row", [-1, 5])
@@ -191,6 +191,7 @@ BAD_LAYERS = {
     "the graph has more than 4096 tensors": ("bias[L]:", "bias[4096]:"),
     "it is not true that 4 lies within 0 .. 4, dimension 0 of h": ("h[n + 1]", "h[n + 2]"),
     "only its last subscript can be a range": ('"h[n]"', '"h[0 .. 1, 0]"'),
+    "expected ']', but found ':'": ('"h[n]"', '"h[n:n + 1]"'),
     "'h' has only 2 dimensions": ('"h[n]"', '"h[n, 0, 0]"'),
     "'h[n] + 1' is not a tensor": ('"h[n]"', '"h[n] + 1"'),
     "'x' has strides, but a view needs a dense": (
@@ -238,3 +239,17 @@ def test_a_used_graph_is_held_to_what_it_declares(dfc, old, new, words):
 def test_only_a_graph_has_arrays(dfc):
     message = dfc("run", variation(dfc, "add", ("a: f32", "a[2]: f32")), status=1).stderr
     assert "only a graph can have an array of tensors" in message
+
+
+def test_explain_opens_with_the_time_of_all_layers(compiler):
+    kernels = artifact_of(compiler, LAYERS, "-DL=20")["kernels"]
+    lines = compiler("explain", "layers.json").stdout.splitlines()
+    rows = [line.split() for line in lines if " us " in line][: len(kernels) + 1]
+    *each, whole = rows
+    assert whole[:3] == ["all", "kernels", "63"]
+    totals = [float(row[4]) for row in each]
+    assert totals == sorted(totals, reverse=True)
+    assert sum(totals) == pytest.approx(float(whole[3]), abs=0.5)
+    for name, steps, _, _, total, *_ in each:
+        cost = kernels[name]["nests"]["cost_us"]
+        assert float(total) == pytest.approx(int(steps) * cost, abs=0.1)

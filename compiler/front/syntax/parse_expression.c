@@ -42,6 +42,8 @@ bool parser_unexpected(Parser *parser, const char *expected) {
     for (size_t i = 0; i < COUNT_OF(hints); i++)
         if (lexer_at(&parser->lexer, hints[i].mark))
             HINT(parser, "%s", hints[i].hint);
+    if (parser->in_view && lexer_at(&parser->lexer, ":"))
+        HINT(parser, "a slice is written with both its ends: x[LOW .. HIGH]");
     return false;
 }
 

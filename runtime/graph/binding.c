@@ -1,0 +1,187 @@
+/* A graph with arguments that stay from one launch to the next. */
+#include "runtime/failure.h"
+#include "runtime/graph/graph.h"
+#include "runtime/number.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    bool is_bound;
+    int64_t strides[DFC_MAX_RANK]; /* of a tensor that was given any */
+} Slot;
+
+struct DfcBinding {
+    const DfcKernel *kernel;
+    DfcArguments arguments;
+    DfcTensor *tensors;
+    DfcScalar *scalars;
+    Slot *slots; /* the tensors', then the scalars' */
+    Memo *memos; /* by node */
+    DfcTensor *memo_tensors;
+    DfcScalar *memo_scalars;
+};
+
+static uint32_t count_nodes(const DfcBinding *binding) {
+    return binding->kernel->graph->schedule.counts[PART_NODES];
+}
+
+static bool allocate_parts(DfcBinding *binding) {
+    const Metadata *metadata = &binding->kernel->metadata;
+    const Schedule *schedule = &binding->kernel->graph->schedule;
+    /* One more of each, since an allocation of nothing may be NULL. */
+    binding->tensors = calloc(metadata->tensor_count + 1, sizeof(DfcTensor));
+    binding->scalars = calloc(metadata->scalar_count + 1, sizeof(DfcScalar));
+    binding->slots = calloc(metadata->tensor_count + metadata->scalar_count + 1, sizeof(Slot));
+    binding->memos = calloc(count_nodes(binding), sizeof(Memo));
+    binding->memo_tensors = calloc((size_t)schedule->counts[PART_OPERANDS] + 1, sizeof(DfcTensor));
+    binding->memo_scalars = calloc((size_t)schedule->counts[PART_SCALARS] + 1, sizeof(DfcScalar));
+    if (!binding->tensors || !binding->scalars || !binding->slots || !binding->memos ||
+        !binding->memo_tensors || !binding->memo_scalars)
+        return false;
+    for (uint32_t i = 0; i < count_nodes(binding); i++) {
+        binding->memos[i].tensors = &binding->memo_tensors[schedule->nodes[i].operands.first];
+        binding->memos[i].scalars = &binding->memo_scalars[schedule->nodes[i].scalars.first];
+    }
+    binding->arguments = (DfcArguments){.size = sizeof(DfcArguments),
+                                        .tensors = binding->tensors,
+                                        .tensor_count = metadata->tensor_count,
+                                        .scalars = binding->scalars,
+                                        .scalar_count = metadata->scalar_count};
+    return true;
+}
+
+DfcStatus dfc_binding_create(DfcBinding **binding, const DfcKernel *graph, DfcError *error) {
+    if (!binding)
+        return FAIL(error, DFC_ERROR_ARGUMENT, "the place for the binding is NULL");
+    *binding = NULL;
+    if (!graph || !graph->graph)
+        return FAIL(error, DFC_ERROR_ARGUMENT, "the graph is NULL, or is a single kernel");
+    DfcBinding *made = calloc(1, sizeof *made);
+    if (made)
+        made->kernel = graph;
+    if (!made || !allocate_parts(made)) {
+        dfc_binding_free(made);
+        return FAIL(error, DFC_ERROR_MEMORY, "out of memory");
+    }
+    *binding = made;
+    return DFC_OK;
+}
+
+void dfc_binding_free(DfcBinding *binding) {
+    if (!binding)
+        return;
+    for (uint32_t i = 0; binding->memos && i < count_nodes(binding); i++)
+        dfcrt_recording_clear(&binding->memos[i].recording);
+    free(binding->tensors);
+    free(binding->scalars);
+    free(binding->slots);
+    free(binding->memos);
+    free(binding->memo_tensors);
+    free(binding->memo_scalars);
+    free(binding);
+}
+
+/* Arguments */
+
+static DfcStatus set_tensor(DfcBinding *binding, size_t index, DfcTensor tensor, const char *name,
+                            DfcError *error) {
+    const DfcArgumentInfo *info = dfc_kernel_tensor(binding->kernel, index);
+    if (tensor.type != info->type || tensor.rank != info->rank)
+        return FAIL(error, DFC_ERROR_ARGUMENT, "'%s' must be %s, but has type %s and %d dimensions",
+                    name, info->declaration,
+                    dfc_type_name(tensor.type) ? dfc_type_name(tensor.type) : "unknown",
+                    tensor.rank);
+    Slot *slot = &binding->slots[index];
+    size_t bytes = (size_t)tensor.rank * sizeof(int64_t);
+    const int64_t *old = binding->tensors[index].strides;
+    bool same_strides =
+        old && tensor.strides ? memcmp(old, tensor.strides, bytes) == 0 : old == tensor.strides;
+    for (uint32_t i = 0; !same_strides && i < count_nodes(binding); i++)
+        binding->memos[i].stage = MEMO_EMPTY;
+    if (tensor.strides)
+        tensor.strides = memcpy(slot->strides, tensor.strides, bytes);
+    binding->tensors[index] = tensor;
+    slot->is_bound = true;
+    return DFC_OK;
+}
+
+DfcStatus dfc_bind_tensor(DfcBinding *binding, const char *name, DfcTensor tensor,
+                          DfcError *error) {
+    if (!binding || !name)
+        return FAIL(error, DFC_ERROR_ARGUMENT, "the binding or the name is NULL");
+    for (size_t i = 0; i < binding->arguments.tensor_count; i++)
+        if (strcmp(binding->kernel->arguments[i].name, name) == 0)
+            return set_tensor(binding, i, tensor, name, error);
+    bool found = false;
+    for (size_t i = 0; i < binding->arguments.tensor_count; i++) {
+        const char *stored = dfc_graph_checkpoint_name(binding->kernel, i);
+        if (!stored || strcmp(stored, name) != 0)
+            continue;
+        TRY(set_tensor(binding, i, tensor, name, error));
+        found = true;
+    }
+    return found ? DFC_OK
+                 : FAIL(error, DFC_ERROR_ARGUMENT, "'%s' has no tensor '%s'",
+                        dfc_kernel_name(binding->kernel), name);
+}
+
+static DfcStatus set_scalar(DfcBinding *binding, const char *name, bool is_real, DfcScalar value,
+                            DfcError *error) {
+    if (!binding || !name)
+        return FAIL(error, DFC_ERROR_ARGUMENT, "the binding or the name is NULL");
+    for (size_t i = 0; i < binding->arguments.scalar_count; i++) {
+        const DfcArgumentInfo *info = dfc_kernel_scalar(binding->kernel, i);
+        if (strcmp(info->name, name) != 0)
+            continue;
+        if (dfcrt_type_is_float(info->type) != is_real)
+            return FAIL(error, DFC_ERROR_ARGUMENT, "'%s' is %s, so give it by dfc_bind_%s", name,
+                        dfc_type_name(info->type), is_real ? "integer" : "real");
+        binding->scalars[i] = value;
+        binding->slots[binding->arguments.tensor_count + i].is_bound = true;
+        return DFC_OK;
+    }
+    return FAIL(error, DFC_ERROR_ARGUMENT, "'%s' has no scalar '%s'",
+                dfc_kernel_name(binding->kernel), name);
+}
+
+DfcStatus dfc_bind_integer(DfcBinding *binding, const char *name, int64_t integer,
+                           DfcError *error) {
+    return set_scalar(binding, name, false, (DfcScalar){.integer = integer}, error);
+}
+
+DfcStatus dfc_bind_real(DfcBinding *binding, const char *name, float real, DfcError *error) {
+    DfcScalar value = {0};
+    value.real = real;
+    return set_scalar(binding, name, true, value, error);
+}
+
+/* Calls */
+
+static DfcStatus require_arguments(const DfcBinding *binding, DfcError *error) {
+    if (!binding)
+        return FAIL(error, DFC_ERROR_ARGUMENT, "the binding is NULL");
+    for (size_t i = 0; i < binding->arguments.tensor_count + binding->arguments.scalar_count; i++) {
+        if (binding->slots[i].is_bound)
+            continue;
+        const char *stored = dfc_graph_checkpoint_name(binding->kernel, i);
+        dfcrt_error_set(error, DFC_ERROR_ARGUMENT, "nothing is bound to '%s'",
+                        binding->kernel->arguments[i].name);
+        if (stored)
+            dfcrt_error_append(error, ", which a checkpoint calls '%s'", stored);
+        return DFC_ERROR_ARGUMENT;
+    }
+    return DFC_OK;
+}
+
+DfcStatus dfc_binding_workspace_size(size_t *bytes, const DfcBinding *binding, DfcError *error) {
+    TRY(require_arguments(binding, error));
+    return dfc_workspace_size(bytes, binding->kernel, &binding->arguments, error);
+}
+
+DfcStatus dfc_binding_launch(DfcBinding *binding, void *workspace, size_t workspace_bytes,
+                             void *stream, DfcError *error) {
+    TRY(require_arguments(binding, error));
+    return dfcrt_graph_launch_with(binding->memos, binding->kernel->graph, &binding->arguments,
+                                   (Span){(uintptr_t)workspace, workspace_bytes}, stream, error);
+}

@@ -1,0 +1,33 @@
+/* What a binding remembers of its graph's operations, so that a launch checks and encodes only
+ * those whose arguments have changed. */
+#ifndef DFC_RUNTIME_GRAPH_MEMO_H
+#define DFC_RUNTIME_GRAPH_MEMO_H
+
+#include "runtime/dfcrt_graph.h"
+#include "runtime/recording.h"
+
+/* How far the work for an operation's latest arguments has got. */
+typedef enum { MEMO_EMPTY, MEMO_MEASURED, MEMO_CHECKED, MEMO_RECORDED } MemoStage;
+
+typedef struct {
+    MemoStage stage;
+    /* Those arguments. Whoever changes a tensor's strides must empty the memo. */
+    DfcTensor *tensors;
+    DfcScalar *scalars;
+    Span workspace;
+    CUcontext context;
+
+    uint64_t counter_bytes, scratch_bytes;
+    Recording recording;
+} Memo;
+
+/* These note the operation's arguments, and take the stage back if they are not the last ones. The
+ * first is for what measuring depends on, and the second for the addresses. */
+void dfcrt_memo_note_sizes(Memo *memo, const DfcOperation *operation, CUcontext context);
+void dfcrt_memo_note_addresses(Memo *memo, const DfcOperation *operation);
+
+/* Queues a checked operation in the current context. */
+DfcStatus dfcrt_memo_run(Memo *memo, const DfcOperation *operation, CUstream stream,
+                         DfcError *error);
+
+#endif
