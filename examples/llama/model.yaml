@@ -1,11 +1,27 @@
-# A Llama-style model, from the next T tokens of one sequence to the logits of the last of them. It
+# A Llama-style model, from the next T tokens of one sequence to the token that follows them. It
 # serves the prompt and each decode step. The consts are those of SmolLM2-135M.
 dfc: 1
 name: llama
-consts: {LAYERS: 30, HIDDEN: 576, WIDTH: 1536, HKV: 3, G: 3, D: 64, VOCAB: 49152, THETA: 1e5, EPS: 1e-5}
+consts:
+  LAYERS: 30
+  HIDDEN: 576
+  WIDTH: 1536
+  HKV: 3
+  G: 3 # query heads per KV head
+  D: 64
+  VOCAB: 49152
+  EPS: 1e-5
+  THETA: 1e5
+  STRETCH: 1 # the `factor` of Llama 3's RoPE
+  PAGE: 16
 inputs:
   token: i32[T]
-  start: i32 # how many tokens the caches hold
+  start: i32 # how many tokens of the sequence the cache holds
+  table: i32[MAX_PAGES] # the sequence's pages
+  temperature: f32 # 0 takes the likeliest token
+  top_k: i32 # 0 sets no limit
+  top_p: f32
+  seed: i64
   embedding: bf16[VOCAB, HIDDEN]
   attention_gain[LAYERS]: bf16[HIDDEN]
   w_q[LAYERS]: bf16[HKV * G * D, HIDDEN]
@@ -20,9 +36,10 @@ inputs:
   w_head: bf16[VOCAB, HIDDEN]
 outputs:
   logits: f32[VOCAB]
+  next: i32[1]
 inouts:
-  cache: bf16[LAYERS, 2, SLOTS, HKV * D] # keys, then values
-assume: [T > 0, start >= 0, start + T <= SLOTS]
+  cache: bf16[LAYERS, 2, PAGES, PAGE, HKV, D] # keys, then values
+assume: [T > 0, start >= 0, start + T <= MAX_PAGES * PAGE, temperature >= 0]
 checkpoint:
   embedding: model.embed_tokens.weight
   attention_gain[n]: model.layers.{n}.input_layernorm.weight
@@ -53,7 +70,7 @@ graph:
         define: {EPS: EPS}
         bind: {x: stream, gain: "attention_gain[n]", y: normed}
       - use: self_attention.yaml
-        define: {HKV: HKV, G: G, D: D, THETA: THETA}
+        define: {HKV: HKV, G: G, D: D, THETA: THETA, STRETCH: STRETCH, PAGE: PAGE}
         bind: {x: normed, w_q: "w_q[n]", w_k: "w_k[n]", w_v: "w_v[n]", cache: "cache[n]", y: mixed}
       - use: project_add.yaml
         bind: {x: mixed, w: "w_out[n]"}
@@ -78,4 +95,15 @@ graph:
     axes: {c: HIDDEN}
     stages:
       - map: "logits[v] = sum(c: last[c] * w_head[v, c])"
-workload: {T: 1, start: 511, SLOTS: 1024}
+  - use: draw.yaml
+    bind: {position: start + T}
+workload:
+  T: 1
+  start: 511
+  PAGES: 64
+  MAX_PAGES: PAGES
+  table[p]: p
+  temperature: 0
+  top_k: 0
+  top_p: 1
+  seed: 0

@@ -249,11 +249,14 @@ def test_a_llama_models_logits_match_on_a_ragged_batch(dfc):
 
 def test_a_whole_model_from_its_checkpoint(dfc, tmp_path):
     model = dfc.compile(small_llama.MODEL, **small_llama.SIZES)
-    cache = torch.zeros(2, 2, 8, 32, dtype=torch.bfloat16, device="cuda")
+    cache = torch.zeros(2, 2, 2, 16, 2, 16, dtype=torch.bfloat16, device="cuda")
+    table = torch.ones(1, dtype=torch.int32, device="cuda")
     weights = model.read_checkpoint(small_llama.save_model(tmp_path, shards=2))
-    step = model.bind(cache=cache, **weights)
+    step = model.bind(cache=cache, table=table, temperature=0, top_k=0, top_p=1, seed=0, **weights)
     tokens = [7, 49, 0, 21]
     for start, end in ((0, 3), (3, 4)):
         token = torch.tensor(tokens[start:end], dtype=torch.int32, device="cuda")
         wanted = small_llama.logits_of(tokens[:end])
-        np.testing.assert_allclose(step(token, start).cpu().numpy(), wanted, atol=0.1)
+        logits, drawn = step(token, start)
+        np.testing.assert_allclose(logits.cpu().numpy(), wanted, atol=0.1)
+        assert drawn.item() == logits.argmax().item()

@@ -8,7 +8,7 @@ import tensors
 from harness import EXAMPLES, assert_close, edited, settings
 from small_llama import MODEL, SIZES, WEIGHTS, logits_of, save_model
 
-SMALL = [*settings("-D", SIZES), "--arg=SLOTS=8"]
+SMALL = [*settings("-D", SIZES | {"PAGE": 2}), "--arg=PAGES=4", "--arg=table=[3, 1]"]
 TOKENS = [7, 49, 0, 21]
 DOWN = "model.layers.1.mlp.down_proj.weight"
 
@@ -33,6 +33,9 @@ def test_a_decode_step_goes_on_from_the_prompt(dfc, device):
     cache = {"cache": dfc.run(MODEL, *checkpoint, *call(TOKENS[:3], 0))["cache"]}
     results = dfc.run(MODEL, *checkpoint, *call(TOKENS[3:], 3), device=device, inputs=cache)
     assert_close(results["logits"], logits_of(TOKENS), 3e-2)
+    assert results["next"].values == [results["logits"].values.argmax()]
+    changed = results["cache"].bits != cache["cache"].bits
+    assert np.argwhere(changed.any((0, 1, 4, 5))).tolist() == [[1, 1]]
 
 
 def test_inputs_win_over_the_checkpoint(dfc):

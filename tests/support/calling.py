@@ -28,14 +28,19 @@ workload:
 """
 
 
-def run_c_program(source, folder, library, driver):
-    """Builds it as docs/calling.md does, with the generated headers in `folder`, and runs it."""
+def build_c_program(source, folder, library, driver):
+    """Builds it as docs/calling.md does, with the generated headers in `folder`."""
     program = folder / source.stem
     includes = ["-I", folder, "-I", ROOT / "runtime", "-isystem", toolchain.cuda_include()]
     paths = [f"-Wl,-rpath,{path.parent}" for path in (library, driver)]
     links = [library, driver, *paths, "-Wl,--disable-new-dtags", "-ldl", "-lm"]
     flags = ["-std=c99", *STRICT, *os.environ.get("DFC_TEST_CFLAGS", "").split()]
     toolchain.run("cc", *flags, *includes, source, *links, "-o", program)
+    return program
+
+
+def run_c_program(source, folder, library, driver):
+    program = build_c_program(source, folder, library, driver)
     return subprocess.run([program], cwd=folder, capture_output=True, text=True, timeout=60)
 
 

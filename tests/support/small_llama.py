@@ -36,9 +36,9 @@ def random_weights():
 WEIGHTS = random_weights()
 
 
-def logits_of(tokens):
+def logits_of(tokens, weights=WEIGHTS):
     def weight(name):
-        return WEIGHTS[f"model.{name}.weight"].values
+        return weights[f"model.{name}.weight"].values
 
     def norm(x, name):
         return x / np.sqrt(np.mean(x * x, -1, keepdims=True) + 1e-5) * weight(name)
@@ -62,7 +62,8 @@ def logits_of(tokens):
         normed = norm(x, f"{layer}.post_attention_layernorm")
         gate, up = (normed @ weight(f"{layer}.mlp.{name}_proj").T for name in ("gate", "up"))
         x = x + (gate / (1 + np.exp(-gate)) * up) @ weight(f"{layer}.mlp.down_proj").T
-    return weight("embed_tokens") @ norm(x[-1], "norm")
+    head = weights.get("lm_head.weight", weights["model.embed_tokens.weight"])
+    return head.values @ norm(x[-1], "norm")
 
 
 def save_model(parent, weights=WEIGHTS, shards=1):
