@@ -20,7 +20,7 @@ typedef struct {
 /* Wider digits take fewer passes, but each pass has more bins to clear and to scan. */
 static int digit_bits_for(const Draft *draft, const Row *row) {
     static const int widths[] = {4, 8, 11};
-    int best = 0;
+    int best = widths[0];
     double least_us = INFINITY;
     for (size_t i = 0; i < COUNT_OF(widths); i++) {
         double us = ceil((double)row->key_bits / widths[i]) *

@@ -10,6 +10,7 @@ enum {
     STEPPED_ELEMENTS = 8,   /* of a state, for each thread of a fold with `step: 1` */
     LONGEST_LOOKUP = 8,     /* scattered loads for each element, of which a thread takes many */
     WEIGHED_KEYS = 8,       /* for each thread of a fold that makes a histogram of weights */
+    COLUMN_ELEMENTS = 32,   /* for each thread of a tile that reduces its columns more than once */
     REUSE = 8,              /* tasks that share a load, short of tensor cores */
     LINK_WORDS = 88,        /* that a thread holds of a chain's chunk, if two CTAs share an SM */
     FEWEST_STEPS = 64,      /* in a chunk of a recurrence, however many rows its tasks would make */
@@ -235,22 +236,64 @@ static bool weighs_keys(const Analysis *analysis) {
     return false;
 }
 
-void size_for_streaming(const Sketch *sketch, Tiling *tiling) {
+static Growth start_growth(const Sketch *sketch, Tiling *tiling) {
     const Analysis *analysis = &sketch->analysis;
     const Program *program = sketch->program;
     Growth growth = {.sketch = sketch, .tiling = tiling};
-    IndexSet contiguous = 0, reused = 0, state_axes = 0, stepped = 0;
-    int element_bytes = 4;
-    bool gathers = false;
-    int lookups = 0;
     for (size_t i = analysis->live.count; i-- > 0;) {
         add_shape(&growth, taken_indices(analysis->live.items[i]) & ~analysis->whole);
         add_shape(&growth, analysis->live.items[i]->free);
     }
+    for (size_t i = 0; i < analysis->accesses.count; i++)
+        if (analysis->accesses.items[i].store)
+            add_shape(&growth, statement_indices(program, analysis->accesses.items[i].store));
+    for (size_t i = 0; i < program->states.count; i++)
+        add_shape(&growth, state_indices(&program->states.items[i]));
+    return growth;
+}
+
+/* The reductions down the columns of the largest tile that are complete within it. */
+static int count_column_reductions(const Growth *growth, IndexSet contiguous) {
+    const Sketch *sketch = growth->sketch;
+    const int *sizes = growth->tiling->sizes;
+    int count = 0;
+    for (size_t i = 0; i < sketch->analysis.live.count; i++) {
+        const Value *value = sketch->analysis.live.items[i];
+        bool counts = op_is_reduction(value->op) && !value->transient &&
+                      (value->free & contiguous) &&
+                      tile_elements(value->free | value->bound, sizes) >= largest_tile(growth, 0);
+        FOR_EACH_INDEX (axis, value->bound)
+            counts &= sizes[axis] >= sketch->extents[axis];
+        count += counts;
+    }
+    return count;
+}
+
+/* As many as each get `per_warp` elements of the tile, and at most 1 << most_bits. */
+static void choose_warps(const Growth *growth, IndexSet contiguous, double per_warp,
+                         int most_bits) {
+    Tiling *tiling = growth->tiling;
+    double largest = largest_tile(growth, 0);
+    /* For each of these a thread exchanges a whole run of results, however few rows it holds. */
+    if (count_column_reductions(growth, contiguous) > 1)
+        per_warp = fmax(per_warp, WARP_SIZE * COLUMN_ELEMENTS);
+    tiling->warp_bits = 0;
+    while (tiling->warp_bits < most_bits && per_warp * (2 << tiling->warp_bits) <= largest)
+        tiling->warp_bits++;
+    if (growth->sketch->spread)
+        tiling->warp_bits = least(tiling->warp_bits, spread_warp_bits(growth->sketch, largest));
+}
+
+void size_for_streaming(const Sketch *sketch, Tiling *tiling) {
+    const Analysis *analysis = &sketch->analysis;
+    const Program *program = sketch->program;
+    Growth growth = start_growth(sketch, tiling);
+    IndexSet contiguous = 0, reused = 0, state_axes = 0, stepped = 0;
+    int element_bytes = 4;
+    bool gathers = false;
+    int lookups = 0;
     for (size_t i = 0; i < analysis->accesses.count; i++) {
         const Access *access = &analysis->accesses.items[i];
-        if (access->store)
-            add_shape(&growth, statement_indices(program, access->store));
         gathers |= access->divided;
         lookups += access->load && access->contiguous < 0 && access->major;
         if (access->major)
@@ -259,10 +302,8 @@ void size_for_streaming(const Sketch *sketch, Tiling *tiling) {
         if (access->major && access->load && (access->free & ~analysis->single))
             reused |= program->tasks & ~access->free & ~analysis->single;
     }
-    for (size_t i = 0; i < program->states.count; i++) {
-        add_shape(&growth, state_indices(&program->states.items[i]));
+    for (size_t i = 0; i < program->states.count; i++)
         state_axes |= program->states.items[i].axes;
-    }
     FOR_EACH_INDEX (index, analysis->used) {
         if ((program->tasks & INDEX_BIT(index)) && only_results_walk(sketch, index))
             tiling->runs[index] = 0;
@@ -362,9 +403,5 @@ void size_for_streaming(const Sketch *sketch, Tiling *tiling) {
     int run = greatest(VECTOR_BYTES / element_bytes, SECTOR_BYTES / 4);
     FOR_EACH_INDEX (axis, analysis->scanned & contiguous)
         tiling->runs[axis] = ranks_alone ? run : least(tiling->runs[axis], run);
-    tiling->warp_bits = 0;
-    while (tiling->warp_bits < most_bits && per_warp * (2 << tiling->warp_bits) <= largest)
-        tiling->warp_bits++;
-    if (sketch->spread)
-        tiling->warp_bits = least(tiling->warp_bits, spread_warp_bits(sketch, largest));
+    choose_warps(&growth, contiguous, per_warp, most_bits);
 }

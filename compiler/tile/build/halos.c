@@ -43,7 +43,7 @@ TileOp *build_halo(Build *build, const Value *read) {
         TileOp *view = tile_emit(&build->builder,
                                  &(TileOp){TILE_VIEW, TILE_OPERANDS(buffer), .type = value->type,
                                            .indices = value->free, .has_layout = true,
-                                           .view = {&halo->read, halo->offset}});
+                                           .view = {&halo->read, .offset = halo->offset}});
         remember(
             build, value,
             tile_emit(&build->builder, &(TileOp){TILE_READ, TILE_OPERANDS(view),
