@@ -21,7 +21,7 @@ IndexSet temporary_indices(const Program *program, const Value *value) {
 bool can_materialise(const Draft *draft, const Value *value) {
     IndexSet indices = temporary_indices(draft->program, value);
     FOR_EACH_INDEX (index, indices)
-        if (!room_for(draft->program, index))
+        if (!dimension_for(draft, index).extent)
             return false;
     ValueList parts = values_under(draft->program, &value, 1);
     for (size_t i = 0; i < parts.count; i++)
@@ -71,6 +71,10 @@ static Strides order_of(const Draft *draft, IndexSet indices) {
     for (size_t i = 0; i < live.count; i++)
         if (live.items[i]->op == OP_LOAD)
             follow_access(draft, &order, live.items[i]->ref, live.items[i]->operands);
+    /* A packed range starts anywhere, so rows along it would be misaligned. */
+    FOR_EACH_INDEX (index, indices)
+        if (bounds_indices(program, INDEX_BIT(index)) & ~indices)
+            order.stride[index] = INFINITY;
     return order;
 }
 
@@ -92,22 +96,24 @@ static int innermost_of(const Draft *draft, const Strides *order, IndexSet left)
 
 const Value *materialise(Draft *draft, const Value *value, const char *name) {
     Program *program = draft->program;
-    Strides order = order_of(draft, temporary_indices(program, value));
+    IndexSet axes = temporary_indices(program, value);
+    Strides order = order_of(draft, dimension_indices(draft, axes));
     const Value *shape[MAX_RANK], *subscripts[MAX_RANK];
     int rank = __builtin_popcountll(order.indices);
     IndexSet left = order.indices;
     for (int d = rank - 1; d >= 0; d--) {
         int index = innermost_of(draft, &order, left);
         left &= ~INDEX_BIT(index);
-        shape[d] = room_for(program, index);
-        subscripts[d] = place_in_range(program, index);
+        Dimension dimension = dimension_for(draft, index);
+        shape[d] = dimension.extent;
+        subscripts[d] = dimension.subscript;
     }
     /* TMA can store only to a tensor whose rows end at whole vectors. */
     if (rank > 1 &&
         fmod(workload_value(draft, shape[rank - 1]) * type_bytes(value->type), VECTOR_BYTES) != 0)
         shape[rank - 1] = padded_row(draft, value->type, shape[rank - 1]);
     int temporary = add_temporary(draft, name, value->type, rank, shape);
-    add_store(draft, temporary, subscripts, order.indices, value);
+    add_store(draft, temporary, subscripts, axes, value);
     return value_load(program, temporary, subscripts);
 }
 

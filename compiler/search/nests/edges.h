@@ -32,14 +32,24 @@ void choose_shared(const Draft *draft, EdgeList edges, Shifted *shifted);
  * its square. This cuts such chains short, and returns how often. */
 size_t cut_long_chains(Draft *draft);
 
-/* The dimensions of a temporary for the value. A ragged index takes the room of its longest range,
- * once for each task that bounds it. */
+/* The indices of a temporary for the value: its own, and the tasks that bound those. */
 IndexSet temporary_indices(const Program *program, const Value *value);
 /* Whether a temporary could hold the value: no fold changes it, and a launch can size it. */
 bool can_materialise(const Draft *draft, const Value *value);
 
 /* Adds a temporary for it and the store to that, and returns the load. */
 const Value *materialise(Draft *draft, const Value *value, const char *name);
+
+/* packing.c */
+
+typedef struct {
+    const Value *extent; /* NULL if a launch cannot size it */
+    const Value *subscript;
+} Dimension;
+
+/* Those of a temporary's indices that need a dimension. */
+IndexSet dimension_indices(const Draft *draft, IndexSet indices);
+Dimension dimension_for(const Draft *draft, int index);
 
 /* repack.c */
 

@@ -139,9 +139,10 @@ const Value *store_rows(Draft *draft, const RowStore *store, const char *name, T
     Program *program = draft->program;
     const Value *shape[MAX_RANK], *subscripts[MAX_RANK];
     int rank = 0;
-    FOR_EACH_INDEX (index, store->rows) {
-        shape[rank] = room_for(program, index);
-        subscripts[rank++] = place_in_range(program, index);
+    FOR_EACH_INDEX (index, dimension_indices(draft, store->rows)) {
+        Dimension dimension = dimension_for(draft, index);
+        shape[rank] = dimension.extent;
+        subscripts[rank++] = dimension.subscript;
     }
     /* Whole vectors need no test at the end of a row. */
     shape[rank] = padded_row(draft, type, store->extent);
