@@ -219,7 +219,7 @@ static LLVMValueRef build_call(const Assembly *assembly, unsigned traits) {
 
 bool assembly_emit(Translation *translation, const HardwareOperation *operation,
                    const Instruction *instruction) {
-    Arena *arena = translation->diagnostics->arena;
+    Arena *arena = translation->arena;
     int tied = hardware_tied(operation, instruction);
     Assembly assembly = {translation,
                          instruction,

@@ -56,7 +56,7 @@ static const EmuElement *describe_element(Arena *arena, Type type) {
 
 static const EmuSite *describe_site(HostTranslation *host, const Instruction *instruction,
                                     int operand_count) {
-    Arena *arena = host->translation.diagnostics->arena;
+    Arena *arena = host->translation.arena;
     const EmuElement **element = &host->elements[instruction->element];
     if (!*element)
         *element = describe_element(arena, instruction->element);
@@ -269,13 +269,13 @@ static bool load(Translation *translation, HostKernel *host) {
     return true;
 }
 
-bool jit_compile(const Kernel *kernel, HostKernel *host, Diagnostics *diagnostics) {
+bool jit_compile(const Kernel *kernel, HostKernel *host, Arena *arena, Diagnostics *diagnostics) {
     *host = (HostKernel){.kernel = {.threads = kernel->threads,
                                     .shared_bytes = kernel->shared_bytes,
                                     .resident_ctas = kernel->resident_ctas,
                                     .cluster = kernel->cluster}};
     HostTranslation translation = {.kernel = &host->kernel};
-    translation_open(&translation.translation, kernel, &emulator, diagnostics);
+    translation_open(&translation.translation, kernel, &emulator, arena, diagnostics);
     bool compiled = translate_for_host(&translation) && create_engine(host, diagnostics) &&
                     load(&translation.translation, host);
     translation_close(&translation.translation);

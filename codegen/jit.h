@@ -10,9 +10,8 @@ typedef struct {
     struct LLVMOrcOpaqueLLJIT *engine;
 } HostKernel;
 
-/* `kernel` and the arena of `diagnostics` must outlive `host`.
- */
-bool jit_compile(const Kernel *kernel, HostKernel *host, Diagnostics *diagnostics);
+/* `kernel` and `arena` must outlive `host`. */
+bool jit_compile(const Kernel *kernel, HostKernel *host, Arena *arena, Diagnostics *diagnostics);
 void jit_free(HostKernel *host);
 
 /* Reports a fault at the source line of the instruction that made it. Returns false. */

@@ -22,8 +22,7 @@ void lines_begin(Translation *translation, const char *name) {
     static const char flag[] = "Debug Info Version";
     if (!translation->kernel->source_path)
         return;
-    const char *path =
-        without_double_quotes(translation->kernel->source_path, translation->diagnostics->arena);
+    const char *path = without_double_quotes(translation->kernel->source_path, translation->arena);
     LLVMValueRef version =
         LLVMConstInt(translate_type(translation, REG_I32), LLVMDebugMetadataVersion(), false);
     LLVMAddModuleFlag(translation->module, LLVMModuleFlagBehaviorWarning, flag, strlen(flag),

@@ -76,7 +76,7 @@ static void pass_tensor_map(const Translation *translation, LLVMAttributeIndex i
 
 static void add_entry(Translation *translation, const char *name) {
     const Kernel *kernel = translation->kernel;
-    Arena *arena = translation->diagnostics->arena;
+    Arena *arena = translation->arena;
     size_t count = kernel->parameters.count;
     LLVMTypeRef *types = ARENA_ARRAY(arena, LLVMTypeRef, count);
     for (size_t i = 0; i < count; i++)
@@ -193,7 +193,7 @@ bool ptx_generate(const Kernel *kernel, const char *name, Text *ptx, Text *llvm,
         return diagnose(diagnostics, SEVERITY_ERROR, NOWHERE,
                         "PTX does not allow a kernel to be named `%s`", name);
     Translation translation;
-    translation_open(&translation, kernel, &gpu, diagnostics);
+    translation_open(&translation, kernel, &gpu, diagnostics->arena, diagnostics);
     bool generated = generate(&translation, name, ptx, llvm);
     translation_close(&translation);
     return generated;

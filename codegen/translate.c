@@ -42,17 +42,17 @@ static void register_targets(void) {
 }
 
 void translation_open(Translation *translation, const Kernel *kernel, const Backend *backend,
-                      Diagnostics *diagnostics) {
+                      Arena *arena, Diagnostics *diagnostics) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, register_targets);
 
-    LLVMValueRef *values =
-        ARENA_ARRAY(diagnostics->arena, LLVMValueRef, kernel->code.registers.count);
+    LLVMValueRef *values = ARENA_ARRAY(arena, LLVMValueRef, kernel->code.registers.count);
     LLVMContextRef context = LLVMContextCreate();
     LLVMContextSetDiagnosticHandler(context, on_diagnostic, diagnostics);
     *translation = (Translation){
         .kernel = kernel,
         .backend = backend,
+        .arena = arena,
         .diagnostics = diagnostics,
         .context = context,
         .module = LLVMModuleCreateWithNameInContext("dfc", context),

@@ -23,6 +23,7 @@ typedef struct {
 struct Translation {
     const Kernel *kernel;
     const Backend *backend;
+    Arena *arena;
     Diagnostics *diagnostics;
     LLVMContextRef context;
     LLVMModuleRef module;
@@ -35,7 +36,7 @@ struct Translation {
 
 /* Makes an empty module in a context of its own, to which LLVM reports in place of exiting. */
 void translation_open(Translation *translation, const Kernel *kernel, const Backend *backend,
-                      Diagnostics *diagnostics);
+                      Arena *arena, Diagnostics *diagnostics);
 /* Frees the builder, the module and the context, but none that has been set to NULL. */
 void translation_close(Translation *translation);
 

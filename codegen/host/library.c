@@ -140,7 +140,7 @@ bool host_library_write(const Program *const *programs, size_t count, const char
     static const Kernel no_kernel;
     Translation translation;
     Text object = {.arena = diagnostics->arena};
-    translation_open(&translation, &no_kernel, NULL, diagnostics);
+    translation_open(&translation, &no_kernel, NULL, diagnostics->arena, diagnostics);
     LLVMTargetMachineRef machine = choose_machine(&translation);
     add_fingerprint(&translation, fingerprint);
     for (size_t i = 0; i < count; i++)

@@ -161,7 +161,7 @@ static void begin_function(HostWriter *writer, LLVMValueRef function) {
 
 void host_write_program(const Translation *translation, const Program *program) {
     LLVMContextRef context = translation->context;
-    Arena *arena = translation->diagnostics->arena;
+    Arena *arena = translation->arena;
     HostWriter writer = {program,
                          arena,
                          translation->module,

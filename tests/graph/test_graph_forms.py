@@ -1,11 +1,13 @@
 """The short forms of a graph: loops, arrays, views, inline steps and graphs as steps."""
 
+import os
 import shutil
+import subprocess
 
 import numpy as np
 import pytest
 from graphs import GRAPHS, variation
-from harness import assert_close, edited
+from harness import DFC, SANITIZED, assert_close, edited
 
 LAYERS = GRAPHS / "layers.yaml"
 
@@ -253,3 +255,28 @@ def test_explain_opens_with_the_time_of_all_layers(compiler):
     for name, steps, _, _, total, *_ in each:
         cost = kernels[name]["nests"]["cost_us"]
         assert float(total) == pytest.approx(int(steps) * cost, abs=0.1)
+
+
+MANY_STEPS = """\
+dfc: 1
+name: many
+consts: {N: 1}
+inouts: {x: "f32[65536]"}
+graph:
+  - for: {n: N}
+    steps:
+      - {tasks: {i: 65536}, stages: [{map: "x[i] = x[i] + 1"}]}
+"""
+
+
+@pytest.mark.skipif(SANITIZED, reason="AddressSanitizer holds freed memory back")
+def test_the_emulator_keeps_no_memory_for_a_step_that_has_ended(dfc):
+    def peak_megabytes(steps):
+        command = [DFC, "run", dfc.write(MANY_STEPS), f"-DN={steps}", "--no-cache"]
+        process = subprocess.Popen(command, cwd=dfc.folder, stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = status
+        assert status == 0
+        return usage.ru_maxrss / 1024
+
+    assert peak_megabytes(200) < peak_megabytes(5) + 20

@@ -135,8 +135,9 @@ void assert_contains(const char *text, const char *part) {
 }
 
 bool rig_launch(Rig *rig, uint64_t seed) {
-    if (!rig->host.engine && !(kernel_verify(&rig->kernel, &rig->diagnostics) &&
-                               jit_compile(&rig->kernel, &rig->host, &rig->diagnostics)))
+    if (!rig->host.engine &&
+        !(kernel_verify(&rig->kernel, &rig->diagnostics) &&
+          jit_compile(&rig->kernel, &rig->host, rig->diagnostics.arena, &rig->diagnostics)))
         fail_msg("%s", rig_messages(rig));
     EmuBuffer buffers[] = {{"input", EMU_BUFFER_INPUT, rig->words[INPUT], RIG_BYTES},
                            {"output", EMU_BUFFER_OUTPUT, rig->words[OUTPUT], RIG_BYTES},

@@ -12,6 +12,9 @@ NamedTensorList name_tensors(const Arguments *arguments, TensorRole without, Are
 }
 
 bool call_save_inputs(const Call *call, const CallFiles *files) {
+    if (files->outputs && !check_spares_inputs(files->outputs, &call->compilation.inputs,
+                                               call->compilation.diagnostics))
+        return false;
     if (!files->inputs)
         return true;
     Arena *arena = call->compilation.arena;

@@ -1,6 +1,7 @@
 #include "cmd/common/call/graph_walk.h"
 
 #include "cmd/common/call/graph_machine.h"
+#include "compiler/driver/lowering.h"
 #include "runtime/arguments.h"
 #include "runtime/failure.h"
 #include "runtime/graph/graph.h"
@@ -12,6 +13,8 @@ typedef struct {
     Graph *loaded;
     VisitStep *visit;
     void *context;
+    Launch *launch;        /* of the step in hand */
+    Compilation **members; /* by number; NULL until a step needs it */
 } Walk;
 
 static HostTensor host_tensor_of(const DfcTensor *tensor, Type type) {
@@ -23,17 +26,33 @@ static HostTensor host_tensor_of(const DfcTensor *tensor, Type type) {
     return host;
 }
 
+/* For the emulator, the steps that share a kernel share its lowering. NULL after an error. */
+static const Compilation *prepare_member(const Walk *walk, uint32_t node) {
+    const Compilation *whole = &walk->call->compilation;
+    const ScheduledGraph *graph = whole->graph;
+    Compilation **kept = &walk->members[graph->calls[graph->nodes.items[node].step].member];
+    if (*kept)
+        return *kept;
+    Compilation *member = arena_copy(whole->arena, graph_member_of(graph, node), 1, sizeof *member);
+    member->options.target = whole->options.target;
+    member->inputs = (PathList){0};
+    if (call_is_on(walk->call, "emu") && !member->options.on_host && !driver_lower(member))
+        return NULL;
+    return *kept = member;
+}
+
 static bool run_operation(void *context, const DfcOperation *operation) {
     const Walk *walk = context;
     const Compilation *whole = &walk->call->compilation;
+    const Compilation *member = prepare_member(walk, operation->node);
+    if (!member)
+        return false;
     Call step = *walk->call;
-    step.compilation = *graph_member_of(whole->graph, operation->node);
-    step.compilation.options.target = whole->options.target;
-    step.compilation.inputs = (PathList){0};
+    step.compilation = *member;
 
     const Program *program = step.compilation.parsed.program;
     const Graph *loaded = walk->loaded;
-    Launch *launch = ARENA_NEW(whole->arena, Launch);
+    Launch *launch = walk->launch;
     DfcError error;
     if (dfcrt_arguments_bind(launch,
                              &loaded->members[loaded->schedule.nodes[operation->node].member],
@@ -67,7 +86,12 @@ bool graph_walk(const Call *call, const Arguments *arguments, uint64_t seed, Vis
     EncodedGraph encoded;
     if (ranks < 0 || !graph_encode(&encoded, compilation->graph, target_find(DEFAULT_TARGET), ""))
         return false;
-    Walk walk = {call, NULL, visit, context};
+    Walk walk = {call,
+                 NULL,
+                 visit,
+                 context,
+                 ARENA_NEW(compilation->arena, Launch),
+                 ARENA_ARRAY(compilation->arena, Compilation *, compilation->graph->members.count)};
     Machine *machine = machine_create(compilation->arena, ranks, seed, run_operation, &walk);
     DfcGraphOptions drivers = machine_drivers(machine);
     Metadata interface;

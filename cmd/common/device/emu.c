@@ -198,7 +198,7 @@ static bool run(Call *call, int sms, uint64_t seed) {
     poison_new_temporaries(call);
     if (call->launch->ctas == 0)
         return true;
-    if (!jit_compile(call->kernel, &host, call->diagnostics))
+    if (!jit_compile(call->kernel, &host, call->arena, call->diagnostics))
         return false;
     EmuFault fault;
     bool finished = true;
@@ -210,9 +210,8 @@ static bool run(Call *call, int sms, uint64_t seed) {
 }
 
 /* One for each nest. NULL after an error. */
-static Call *begin_calls(const Compilation *compilation) {
+static Call *begin_calls(const Compilation *compilation, Arena *arena) {
     const Nesting *nesting = compilation->nesting;
-    Arena *arena = compilation->arena;
     Call *calls = ARENA_ARRAY(arena, Call, nesting->schedule->nests.count);
     for (uint32_t i = 0; i < nesting->schedule->nests.count; i++) {
         MetadataBlob blob;
@@ -226,10 +225,10 @@ static Call *begin_calls(const Compilation *compilation) {
     return calls;
 }
 
-bool device_emulate(Compilation *compilation, const DfcArguments *arguments,
-                    const DeviceOptions *options) {
+static bool emulate(const Compilation *compilation, const DfcArguments *arguments,
+                    const DeviceOptions *options, Arena *arena) {
     int sms = options->sms ? options->sms : EMULATED_SMS;
-    Call *calls = begin_calls(compilation);
+    Call *calls = begin_calls(compilation, arena);
     Metadata entry;
     if (!calls ||
         !open_metadata(&entry, compilation->metadata.bytes, compilation->metadata.length, calls))
@@ -244,7 +243,23 @@ bool device_emulate(Compilation *compilation, const DfcArguments *arguments,
     return decode_trace(&calls[entry.lead], options->trace);
 }
 
+/* A graph makes thousands of calls, so each frees its workspace and its code when it ends. */
+bool device_emulate(Compilation *compilation, const DfcArguments *arguments,
+                    const DeviceOptions *options) {
+    jmp_buf on_exhausted;
+    Arena *arena = ARENA_NEW(compilation->arena, Arena);
+    *arena = (Arena){.on_exhausted = &on_exhausted, .most_bytes = compilation->arena->most_bytes};
+    if (setjmp(on_exhausted)) {
+        arena_free(arena);
+        longjmp(*compilation->arena->on_exhausted, 1);
+    }
+    bool finished = emulate(compilation, arguments, options, arena);
+    arena_free(arena);
+    return finished;
+}
+
 bool device_run_emu(Compilation *compilation, const DfcArguments *arguments,
                     const DeviceOptions *options) {
-    return driver_lower(compilation) && device_emulate(compilation, arguments, options);
+    return (compilation->nesting || driver_lower(compilation)) &&
+           device_emulate(compilation, arguments, options);
 }
