@@ -88,3 +88,9 @@ def test_long_packed_rows_are_ranked_in_parts(dfc, device):
     assert shapes
     assert all("[T" in shape for shape in shapes)
     dfc("check", program, "--device", device)
+
+
+@pytest.mark.parametrize("bounds", ["first[b] .. first[b + 1]", "first[b] .. first[b] + 2"])
+def test_a_few_rows_of_a_pool_get_no_temporary_as_large_as_the_pool(dfc, bounds):
+    text = SAMPLING.replace("first[b] .. first[b + 1]", bounds).replace("T: 5,", "T: 10000,")
+    assert not any("[T" in shape for shape in temporaries(dfc, dfc.write(text)))

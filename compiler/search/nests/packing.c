@@ -6,6 +6,8 @@
  * bounding tasks apart, ranges that overlapped would store an element twice, which is a fault. */
 #include "compiler/search/nests/edges.h"
 
+enum { MOST_ROWS_PER_USED = 4 };
+
 /* An extent that the index stays within, because it is a subscript of this access or of a load
  * that gives one; or NULL. */
 static const Value *subscripted_extent(const Program *program, int number,
@@ -35,11 +37,19 @@ static bool stores_by_index(const Program *program, const Statement *store, Inde
            has_range_at_launch(program, axes & ~INDEX_BIT(index));
 }
 
-/* For a ragged index whose ranges cannot overlap, an extent that holds them all; or NULL. */
+/* A few short ranges in a large pool must not get temporaries as large as the pool. */
+static bool workload_fills(const Draft *draft, int index, const Value *extent) {
+    IndexSet tasks = INDEX_BIT(index) | bounds_indices(draft->program, INDEX_BIT(index));
+    return draft->profile[index].known &&
+           workload_value(draft, extent) <= MOST_ROWS_PER_USED * workload_points(draft, tasks);
+}
+
+/* For a ragged index whose ranges have no longest length and cannot overlap, an extent that holds
+ * them all; or NULL. */
 static const Value *packed_extent(const Draft *draft, int index) {
     const Program *program = draft->program;
     const Value *extent = NULL;
-    if (!bounds_indices(program, INDEX_BIT(index)))
+    if (!bounds_indices(program, INDEX_BIT(index)) || room_for(draft->program, index))
         return NULL;
     /* Every store must show it, with the same extent, since some may be empty in a call. */
     for (size_t i = 0; i < program->stages.count; i++) {
@@ -56,7 +66,7 @@ static const Value *packed_extent(const Draft *draft, int index) {
             extent = own;
         }
     }
-    return extent;
+    return extent && workload_fills(draft, index, extent) ? extent : NULL;
 }
 
 IndexSet dimension_indices(const Draft *draft, IndexSet indices) {
