@@ -62,10 +62,11 @@ static const Value *find_difference(const Program *program, const Value *sum) {
 
 /* The condition of min(where(x == extreme(x), position, nothing)). */
 static const Value *find_match(const Program *program, const Value *least) {
+    if (least->op != OP_REDUCE_MIN)
+        return NULL;
     const Value *choice = least->operands[0];
     int64_t nothing;
-    if (least->op != OP_REDUCE_MIN || choice->op != OP_SELECT ||
-        !value_is_integer(choice->operands[2], &nothing) ||
+    if (choice->op != OP_SELECT || !value_is_integer(choice->operands[2], &nothing) ||
         nothing != reduction_identity(least).integer ||
         reduces_along(program, choice->operands[1], least->bound))
         return NULL;
