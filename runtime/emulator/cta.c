@@ -127,7 +127,7 @@ void emu_cluster_free(Cluster *cluster) {
     }
     for (Cta *cta = cluster->ctas; cta < cluster->ctas + cluster->size; cta++) {
         if (cta->stacks)
-            munmap(cta->stacks, cta->stacks_bytes);
+            emu_fiber_unmap(cta->stacks, cta->stacks_bytes);
         free(cta->threads);
         free(cta->shared);
         free(cta->lines);

@@ -1,6 +1,7 @@
 #include "runtime/emulator/fiber.h"
 
 #include <stdint.h>
+#include <sys/mman.h>
 
 #ifdef FIBER_X86_64
 
@@ -82,3 +83,11 @@ void emu_fiber_switch(Fiber *from, Fiber *to) {
 }
 
 #endif
+
+void emu_fiber_unmap(void *stacks, size_t bytes) {
+#ifdef FIBER_SANITIZED
+    /* Frames that never returned would stay poisoned for whatever is mapped there next. */
+    __asan_unpoison_memory_region(stacks, bytes);
+#endif
+    munmap(stacks, bytes);
+}

@@ -35,5 +35,7 @@ typedef struct Fiber {
  * multiples of 16. */
 void emu_fiber_create(Fiber *fiber, void *stack, size_t bytes, void (*run)(void *), void *argument);
 void emu_fiber_switch(Fiber *from, Fiber *to);
+/* Unmaps stacks whose fibers will never go on. */
+void emu_fiber_unmap(void *stacks, size_t bytes);
 
 #endif
