@@ -5,13 +5,14 @@ from pathlib import Path
 
 from benchmarks.suite.sizes import SHAPES, Sizes
 from benchmarks.suite.workloads import WORKLOADS
-from benchmarks.toolchain import Program
+from benchmarks.toolchain import ROOT, Program
 
 FOLDER = Path(__file__).resolve().parent / "cases"
+SERVING = ROOT / "examples/serving"  # has the programs of the serve_ cases
 
 
 def source(name: str) -> Path:
-    return FOLDER / f"{name}.yaml"
+    return (SERVING if name.startswith("serve_") else FOLDER) / f"{name}.yaml"
 
 
 def fixed_and_open(name: str, sizes: Sizes) -> tuple[dict[str, int], dict[str, int]]:

@@ -13,5 +13,6 @@ def test_a_case_is_right(dfc, device, name):
 
 def test_every_program_is_a_case_with_data():
     files = [path.name for path in programs.FOLDER.glob("[a-z]*_*.*")]
+    files += [path.name for path in programs.SERVING.iterdir()]
     assert {name.split(".")[0] for name in files} == set(SHAPES)
     assert all(f"{name}.py" in files for name in SHAPES)
