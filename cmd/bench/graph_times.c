@@ -32,7 +32,7 @@ static DfcStatus time_whole(GraphBench *bench, Gpu *gpu, const Arguments *stepwi
     Rotation rotation;
     bench->device_name = gpu_name(&gpu->session, gpu->compilation->arena);
     TRY(rotation_begin(&rotation, gpu, &bench->call->arguments, bench->bytes_read));
-    *right = graph_compare(bench->call, stepwise, &bench->call->arguments);
+    *right = graph_compare(bench->call, stepwise, &bench->call->arguments, "one at a time");
     if (!*right)
         return DFC_OK;
     rotation_warn_if_cached(&rotation, gpu->compilation->diagnostics);

@@ -250,18 +250,40 @@ static bool check_step(Call *step, uint32_t node, void *context) {
            unstored_execute(graph->unstored, step, node);
 }
 
+/* The other checks take a fused step for the program. So the reference runs the graph both ways. */
+static bool check_fusion(const Check *check) {
+    Call fused = check->call, written = check->call;
+    Diagnostics repeated = {.arena = check->arena}; /* the file's warnings have been given */
+    written.compilation = (Compilation){
+        .arena = check->arena, .diagnostics = &repeated, .options = fused.compilation.options};
+    written.compilation.options.no_fusion = true;
+    fused.device = written.device = "ref";
+    fused.arguments = arguments_fork(&check->call.arguments, check->arena);
+    written.arguments = arguments_fork(&check->call.arguments, check->arena);
+    if (!driver_parse(&written.compilation) || !call_execute(&written))
+        return diagnose(fused.compilation.diagnostics, SEVERITY_ERROR, NOWHERE,
+                        "before the steps are fused: %s", diagnostics_first_error(&repeated));
+    if (!call_execute(&fused) ||
+        !graph_compare(&fused, &written.arguments, &fused.arguments, "before they are fused"))
+        return false;
+    printf("%s: ok, the fused steps give what the written ones do\n",
+           fused.arguments.program->name);
+    return true;
+}
+
 static void check_graph(Check *check) {
     Call *call = &check->call;
     Arguments stepwise = arguments_fork(&call->arguments, check->arena);
     GraphCheck graph = {check, unstored_create(call)};
     if (!graph_walk(call, &stepwise, 0, check_step, &graph) || !unstored_finish(graph.unstored) ||
+        (call->compilation.graph->has_fused_steps && !check_fusion(check)) ||
         call_is_on(call, "ref"))
         return;
     /* Another seed runs the domains in another order, and this one with the same arithmetic. */
     DeviceOptions options = call_device_options(call);
     options.seed += call->seed == NOT_GIVEN ? EMU_ARITHMETIC_SEEDS : 0;
     if (call_launch(call, &call->arguments, options) &&
-        graph_compare(call, &stepwise, &call->arguments))
+        graph_compare(call, &stepwise, &call->arguments, "one at a time"))
         printf("%s: ok, the whole graph gives what its steps do\n", stepwise.program->name);
 }
 

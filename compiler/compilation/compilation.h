@@ -46,6 +46,7 @@ typedef struct {
     const char *cost_model_path, *records_path; /* NULL for what is built in */
     const char *card;                           /* whose built-in cost model to take; or NULL */
     bool no_records;
+    bool no_fusion; /* a graph keeps its steps as they are written */
 } CompileOptions;
 
 typedef struct ScheduledGraph ScheduledGraph;

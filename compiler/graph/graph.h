@@ -65,8 +65,9 @@ struct ScheduledGraph {
     Program *program;
     const GraphSource *source; /* with the steps and temporaries of the graphs that it uses */
 
-    MemberList members;    /* parsed, and no further */
-    StepCall *calls;       /* by step */
+    MemberList members; /* parsed, and no further */
+    StepCall *calls;    /* by step */
+    bool has_fused_steps;
     int64_t *tensor_bytes; /* in the workload, or SIZE_UNKNOWN */
 
     LIST(Domain) domains;

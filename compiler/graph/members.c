@@ -161,7 +161,8 @@ bool graph_read_members(ScheduledGraph *graph, Compilation *compilation) {
             return false;
     graph->calls = ARENA_ARRAY(graph->arena, StepCall, reader.uses.count);
     share_members(&reader);
-    if (fuse_small_steps(&reader))
+    graph->has_fused_steps = !compilation->options.no_fusion && fuse_small_steps(&reader);
+    if (graph->has_fused_steps)
         share_members(&reader);
     return true;
 }

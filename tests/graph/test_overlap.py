@@ -3,7 +3,6 @@
 import json
 import re
 
-import numpy as np
 import pytest
 from harness import ROOT, edited
 
@@ -79,10 +78,9 @@ def test_a_norm_goes_into_the_products_that_read_it(compiler, rows):
 def test_fused_steps_compute_what_the_separate_ones_do(dfc, edits):
     path = dfc.write(edited(BLOCK, *edits.items()), "block.yaml")
     assert "norm_right" in dfc("explain", path, "-DROWS=3").stdout
-    _, fused = dfc.run_workload(path, "-DROWS=3", device="ref")
-    _, apart = dfc.run_workload(path, "-DROWS=3", "--schedule=nests=whole", device="ref")
-    for name in "yz":
-        assert np.array_equal(fused[name].values, apart[name].values)
+    assert "the fused steps give what the written ones do" in dfc.check(
+        path, "-DROWS=3", device="ref"
+    )
 
 
 @pytest.mark.parametrize(

@@ -53,20 +53,21 @@ static int64_t count_differences(const HostTensor *wanted, const HostTensor *got
     return count;
 }
 
-bool graph_compare(const Call *call, const Arguments *stepwise, const Arguments *whole) {
-    const Program *program = whole->program;
+bool graph_compare(const Call *call, const Arguments *wanted, const Arguments *got,
+                   const char *origin) {
+    const Program *program = got->program;
     bool exact = is_repeatable(call->compilation.graph), same = true;
     for (size_t i = 0; i < program->tensors.count; i++) {
         const Tensor *tensor = &program->tensors.items[i];
         int64_t count = tensor->role == ROLE_INPUT
                             ? 0
-                            : count_differences(&stepwise->tensors[i], &whole->tensors[i], exact);
+                            : count_differences(&wanted->tensors[i], &got->tensors[i], exact);
         if (count)
             same = diagnose_error(
                 call->compilation.diagnostics, tensor->location,
                 "each step is right by itself, so this is a fault of dfc or of the devices",
-                "%lld elements of '%s' differ from what the steps give one at a time",
-                (long long)count, tensor->name);
+                "%lld elements of '%s' differ from what the steps give %s", (long long)count,
+                tensor->name, origin);
     }
     return same;
 }

@@ -13,7 +13,8 @@ typedef bool VisitStep(Call *step, uint32_t node, void *context);
 bool graph_walk(const Call *call, const Arguments *arguments, uint64_t seed, VisitStep *visit,
                 void *context);
 
-/* Compares a launch of the whole graph with what its steps gave one at a time, and reports. */
-bool graph_compare(const Call *call, const Arguments *stepwise, const Arguments *whole);
+/* Compares two runs of a graph, and reports. `origin` says how the steps gave `wanted`. */
+bool graph_compare(const Call *call, const Arguments *wanted, const Arguments *got,
+                   const char *origin);
 
 #endif
