@@ -292,6 +292,19 @@ DfcStatus dfcrt_assumptions_check(Launch *launch, const Metadata *metadata, DfcE
     return DFC_OK;
 }
 
+DfcStatus dfcrt_scalars_bind(Launch *launch, const Metadata *metadata,
+                             const DfcArguments *arguments, DfcError *error) {
+    Binding binding = {launch, metadata, arguments, .error = error};
+    const DfcScalar *next = arguments->scalars;
+    for (uint32_t i = 0; i < metadata->symbol_count; i++)
+        if (metadata->symbols[i].source == SOURCE_SCALAR)
+            TRY(bind_scalar(&binding, i, *next++));
+        else if (metadata->symbols[i].source == SOURCE_SIZE)
+            TRY(bind_size(&binding, i, next++->integer));
+    dfcrt_evaluate(metadata, launch->values);
+    return dfcrt_assumptions_check(launch, metadata, error);
+}
+
 static DfcStatus check_values(const Binding *binding) {
     const Metadata *metadata = binding->metadata;
     for (uint32_t i = 0; i < metadata->tensor_count; i++) {

@@ -15,6 +15,11 @@ DfcStatus dfcrt_arguments_bind(Launch *launch, const Metadata *metadata,
 DfcStatus dfcrt_arguments_bind_open(Launch *launch, const Metadata *metadata,
                                     const DfcArguments *arguments, DfcError *error);
 
+/* After binding: takes the scalars again, and holds `values` to the assumptions. It does not hold
+ * the tensors to any shape or stride that this changes. */
+DfcStatus dfcrt_scalars_bind(Launch *launch, const Metadata *metadata,
+                             const DfcArguments *arguments, DfcError *error);
+
 /* The part of binding that holds `values` to the assumptions. */
 DfcStatus dfcrt_assumptions_check(Launch *launch, const Metadata *metadata, DfcError *error);
 

@@ -172,8 +172,8 @@ DfcStatus dfc_bind_integer(DfcBinding *binding, const char *name, int64_t intege
 DfcStatus dfc_bind_real(DfcBinding *binding, const char *name, float real, DfcError *error);
 
 /* Like dfc_workspace_size and dfc_launch, once every argument is bound. A launch allocates host
- * memory for the steps that have changed. From the third launch in a row with the same arguments,
- * a graph that is all on one stream is queued by one call of the driver. */
+ * memory for the steps that have changed. A graph that is all on one stream is captured by the
+ * first launch; a later one patches the changed steps, and launches that CUDA graph. */
 DfcStatus dfc_binding_workspace_size(size_t *bytes, DfcBinding *binding, DfcError *error);
 DfcStatus dfc_binding_launch(DfcBinding *binding, void *workspace, size_t workspace_bytes,
                              void *stream, DfcError *error);

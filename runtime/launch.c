@@ -7,13 +7,16 @@
 #include "runtime/recording.h"
 #include "runtime/trace.h"
 
+#include <string.h>
+
 typedef struct {
     const DfcKernel *kernel;
     const DfcArguments *arguments;
     Span workspace;
     CallStream *stream;
     DfcError *error;
-    Recording *recording; /* or NULL */
+    Recording
+        *recording; /* or NULL; if there is one, it gets the commands in place of the stream */
 } Request;
 
 static DfcStatus find_context(CUcontext *current, const DfcKernel *kernel, bool needed,
@@ -136,7 +139,8 @@ static DfcStatus encode_map(CUtensorMap *encoded, const MapDescription *map,
 
 static DfcStatus queue(const Request *request, StreamCommand command) {
     command.kernel = request->kernel;
-    return dfcrt_command_queue(&command, request->recording, request->stream, request->error);
+    return request->recording ? dfcrt_recording_add(request->recording, &command, request->error)
+                              : dfcrt_command_queue(&command, request->stream, request->error);
 }
 
 static DfcStatus take_snapshots(bool *taken, const Launch *launch, const Request *request) {
@@ -174,7 +178,8 @@ static DfcStatus enqueue(Launch *launch, void **parameters, const Request *reque
 
 static DfcStatus encode_and_enqueue(Launch *launch, const Request *request) {
     const Metadata *metadata = &request->kernel->metadata;
-    _Alignas(128) CUtensorMap maps[METADATA_MAX_MAPS];
+    _Alignas(TENSOR_MAP_ALIGN) CUtensorMap maps[METADATA_MAX_MAPS];
+    memset(maps, 0, metadata->map_count * sizeof *maps); /* so that equal maps have equal bytes */
     for (uint32_t i = 0; i < metadata->map_count; i++)
         TRY(encode_map(&maps[i], &launch->maps[i], request));
     void *parameters[METADATA_MAX_PARAMETERS];
@@ -224,10 +229,14 @@ static DfcStatus prepare_and_enqueue(const Request *asked) {
     return encode_and_enqueue(&launch, &chosen);
 }
 
-DfcStatus dfcrt_launch_recorded(Recording *recording, const DfcKernel *kernel,
-                                const DfcArguments *arguments, Span workspace, CallStream *stream,
-                                DfcError *error) {
-    return prepare_and_enqueue(&(Request){kernel, arguments, workspace, stream, error, recording});
+DfcStatus dfcrt_launch_in_call(const DfcKernel *kernel, const DfcArguments *arguments,
+                               Span workspace, CallStream *stream, DfcError *error) {
+    return prepare_and_enqueue(&(Request){kernel, arguments, workspace, stream, error, NULL});
+}
+
+DfcStatus dfcrt_launch_record(Recording *recording, const DfcKernel *kernel,
+                              const DfcArguments *arguments, Span workspace, DfcError *error) {
+    return prepare_and_enqueue(&(Request){kernel, arguments, workspace, NULL, error, recording});
 }
 
 DfcStatus dfc_launch(const DfcKernel *kernel, const DfcArguments *arguments, void *workspace,

@@ -209,6 +209,23 @@ DfcStatus dfcrt_addresses_check(Launch *launch, const Metadata *metadata,
                                    : DFC_OK;
 }
 
+bool dfcrt_address_is_sound(const Launch *launch, const Metadata *metadata,
+                            const DfcArguments *arguments, uint32_t index, Span workspace) {
+    Span span = launch->tensors[index];
+    const TensorRecord *records = metadata->tensors;
+    if (span.bytes == 0)
+        return true;
+    if (span.address == 0 || span.address % records[index].align != 0 ||
+        spans_meet(span, workspace))
+        return false;
+    for (uint32_t other = 0; other < metadata->tensor_count; other++)
+        if (spans_meet(span, launch->tensors[other]) && other != index &&
+            (records[index].role != DFC_INPUT || records[other].role != DFC_INPUT) &&
+            dfcrt_tensors_overlap(&arguments->tensors[index], &arguments->tensors[other]))
+            return false;
+    return true;
+}
+
 DfcStatus dfcrt_launch_place(Launch *launch, const Metadata *metadata,
                              const DfcArguments *arguments, Span workspace, DfcError *error) {
     place_regions(launch, metadata, workspace);

@@ -88,6 +88,11 @@ DfcStatus dfcrt_addresses_check(Launch *launch, const Metadata *metadata,
 DfcStatus dfcrt_launch_place(Launch *launch, const Metadata *metadata,
                              const DfcArguments *arguments, Span workspace, DfcError *error);
 
+/* Whether dfcrt_addresses_check would still pass one tensor, after its address in `tensors` and in
+ * the arguments has changed. It refuses any overlap with the workspace, even if none is needed. */
+bool dfcrt_address_is_sound(const Launch *launch, const Metadata *metadata,
+                            const DfcArguments *arguments, uint32_t index, Span workspace);
+
 /* The check that holds a workspace to `workspace_bytes` and keeps it off the tensors. */
 DfcStatus dfcrt_workspace_check(const Launch *launch, const Metadata *metadata, Span workspace,
                                 DfcError *error);

@@ -5,50 +5,41 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAP_ALIGN = 128 };
-
-/* In one allocation, it is followed by the tensor maps, the other parameters and their addresses.
- */
-typedef struct KeptCommand {
-    _Alignas(MAP_ALIGN) StreamCommand command;
-    struct KeptCommand *next;
-} KeptCommand;
-
-static void keep(Recording *recording, const StreamCommand *command) {
+DfcStatus dfcrt_recording_add(Recording *recording, const StreamCommand *command, DfcError *error) {
     const Metadata *metadata = &command->kernel->metadata;
     size_t count = command->kind == COMMAND_LAUNCH ? metadata->parameter_count : 0;
     size_t map_count = count ? metadata->map_count : 0;
     size_t bytes = sizeof(KeptCommand) + map_count * sizeof(CUtensorMap) +
                    count * (sizeof(uint64_t) + sizeof(void *));
-    KeptCommand *kept = aligned_alloc(MAP_ALIGN, (bytes + MAP_ALIGN - 1) / MAP_ALIGN * MAP_ALIGN);
-    recording->lost_some |= !kept;
+    size_t blocks = (bytes + TENSOR_MAP_ALIGN - 1) / TENSOR_MAP_ALIGN;
+    KeptCommand *kept = aligned_alloc(TENSOR_MAP_ALIGN, blocks * TENSOR_MAP_ALIGN);
     if (!kept)
-        return;
+        return FAIL(error, DFC_ERROR_MEMORY, "out of memory");
     CUtensorMap *maps = (CUtensorMap *)(kept + 1);
     uint64_t *words = (uint64_t *)(maps + map_count);
     void **addresses = (void **)(words + count);
     for (size_t i = 0; i < count; i++) {
         const void *given = command->launch.parameters[i];
+        words[i] = 0;
         addresses[i] = metadata->parameters[i].kind == PASS_MAP
                            ? memcpy(&maps[metadata->parameters[i].ref], given, sizeof *maps)
                            : memcpy(&words[i], given, sizeof *words);
     }
-    *kept = (KeptCommand){*command, NULL};
+    *kept = (KeptCommand){*command, NULL, maps, words};
     kept->command.launch.parameters = addresses;
     *(recording->last ? &recording->last->next : &recording->first) = kept;
     recording->last = kept;
+    recording->count++;
+    return DFC_OK;
 }
 
-DfcStatus dfcrt_command_queue(const StreamCommand *command, Recording *recording,
-                              CallStream *stream, DfcError *error) {
+DfcStatus dfcrt_command_queue(const StreamCommand *command, CallStream *stream, DfcError *error) {
     const CudaDriver *driver = &command->kernel->driver;
     Span target = command->target;
     CudaLaunch launch = command->launch;
     if (command->kernel->metadata.header->dependent_launch == DEPENDENT_WITHIN_CALL)
         launch.dependent &= stream->has_begun;
     stream->has_begun = true;
-    if (recording)
-        keep(recording, command);
     if (command->kind == COMMAND_ZERO)
         return CUDA_CALL(driver, error, cuMemsetD8Async, target.address, 0, target.bytes,
                          stream->stream);
@@ -60,7 +51,7 @@ DfcStatus dfcrt_command_queue(const StreamCommand *command, Recording *recording
 
 DfcStatus dfcrt_recording_replay(const Recording *recording, CallStream *stream, DfcError *error) {
     for (const KeptCommand *kept = recording->first; kept; kept = kept->next)
-        TRY(dfcrt_command_queue(&kept->command, NULL, stream, error));
+        TRY(dfcrt_command_queue(&kept->command, stream, error));
     return DFC_OK;
 }
 
@@ -71,4 +62,26 @@ void dfcrt_recording_clear(Recording *recording) {
         recording->first = next;
     }
     *recording = (Recording){0};
+}
+
+bool dfcrt_recordings_match(const Recording *one, const Recording *other) {
+    if (one->count != other->count)
+        return false;
+    for (const KeptCommand *a = one->first, *b = other->first; a; a = a->next, b = b->next)
+        if (a->command.kind != COMMAND_LAUNCH || b->command.kind != COMMAND_LAUNCH ||
+            a->command.kernel != b->command.kernel ||
+            a->command.launch.dependent != b->command.launch.dependent ||
+            memcmp(a->maps, b->maps, a->command.kernel->metadata.map_count * sizeof *a->maps) != 0)
+            return false;
+    return true;
+}
+
+void dfcrt_recording_follow(Recording *recording, const Recording *before, const Recording *after) {
+    const KeptCommand *old = before->first, *new = after->first;
+    for (KeptCommand *own = recording->first; own;
+         own = own->next, old = old->next, new = new->next) {
+        own->command.launch.ctas = new->command.launch.ctas;
+        for (uint32_t i = 0; i < own->command.kernel->metadata.parameter_count; i++)
+            own->words[i] += new->words[i] - old->words[i];
+    }
 }

@@ -5,6 +5,8 @@
 #include "runtime/kernel.h"
 #include "runtime/prepare.h"
 
+enum { TENSOR_MAP_ALIGN = 128 };
+
 typedef enum { COMMAND_ZERO, COMMAND_COPY, COMMAND_LAUNCH } StreamCommandKind;
 
 typedef struct {
@@ -22,23 +24,41 @@ typedef struct {
     bool has_begun;
 } CallStream;
 
+/* In one allocation, it is followed by the tensor maps, the other parameters and their addresses.
+ */
+typedef struct KeptCommand {
+    _Alignas(TENSOR_MAP_ALIGN) StreamCommand command;
+    struct KeptCommand *next;
+    CUtensorMap *maps;
+    uint64_t *words; /* by parameter; 0 for a map */
+} KeptCommand;
+
 /* Zeroed, it is empty. */
 typedef struct {
-    struct KeptCommand *first, *last;
-    bool lost_some; /* for want of memory */
+    KeptCommand *first, *last;
+    uint32_t count;
 } Recording;
 
-/* Queues it. Unless `recording` is NULL, that gets a copy, with one of its parameters. */
-DfcStatus dfcrt_command_queue(const StreamCommand *command, Recording *recording,
-                              CallStream *stream, DfcError *error);
+DfcStatus dfcrt_command_queue(const StreamCommand *command, CallStream *stream, DfcError *error);
+
+/* Keeps a copy of the command and of its parameters. */
+DfcStatus dfcrt_recording_add(Recording *recording, const StreamCommand *command, DfcError *error);
 DfcStatus dfcrt_recording_replay(const Recording *recording, CallStream *stream, DfcError *error);
 void dfcrt_recording_clear(Recording *recording);
 
-/* dfc_launch of a single kernel in the current context, which adds to the recording, if there is
- * one. In launch.c.
- */
-DfcStatus dfcrt_launch_recorded(Recording *recording, const DfcKernel *kernel,
-                                const DfcArguments *arguments, Span workspace, CallStream *stream,
-                                DfcError *error);
+/* Whether both launch the same kernels in the same way, with the same tensor maps, and do nothing
+ * else. Their grids and other parameters may differ. */
+bool dfcrt_recordings_match(const Recording *one, const Recording *other);
+
+/* Changes a recording of the same kernels as `before` has changed into `after`, which match: each
+ * parameter moves by as much, and each grid becomes the new one. */
+void dfcrt_recording_follow(Recording *recording, const Recording *before, const Recording *after);
+
+/* These are dfc_launch of a single kernel in the current context, and are in launch.c. The second
+ * adds the commands to the recording, and queues none. */
+DfcStatus dfcrt_launch_in_call(const DfcKernel *kernel, const DfcArguments *arguments,
+                               Span workspace, CallStream *stream, DfcError *error);
+DfcStatus dfcrt_launch_record(Recording *recording, const DfcKernel *kernel,
+                              const DfcArguments *arguments, Span workspace, DfcError *error);
 
 #endif

@@ -16,7 +16,7 @@ consts:
   PAGE: 16
 inputs:
   token: i32[T]
-  start: i32[1] # the tokens that the cache holds; a tensor, so that all decode steps are one call
+  start: i32[1] # the tokens that the cache holds
   table: i32[MAX_PAGES] # the sequence's pages
   temperature: f32 # 0 takes the likeliest token
   top_k: i32 # 0 sets no limit

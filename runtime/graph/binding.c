@@ -2,6 +2,7 @@
 #include "runtime/graph/binding.h"
 
 #include "runtime/alternatives.h"
+#include "runtime/arguments.h"
 #include "runtime/failure.h"
 #include "runtime/graph/replay.h"
 #include "runtime/graph/trace.h"
@@ -15,14 +16,13 @@ typedef struct {
     int64_t strides[DFC_MAX_RANK]; /* of a tensor that was given any */
 } Slot;
 
-/* What a binding remembers of one of the graph's alternatives. */
+/* What a binding keeps for one of the graph's alternatives. */
 typedef struct {
-    const Graph *graph;
-    uint32_t count;
-    Memo *memos; /* by node */
-    DfcTensor *tensors;
+    Replay replay;
+    uint32_t memo_count;
+    DfcTensor *tensors; /* these two hold the memos' arguments */
     DfcScalar *scalars;
-} Memos;
+} Alternative;
 
 struct DfcBinding {
     const DfcKernel *kernel;
@@ -30,40 +30,54 @@ struct DfcBinding {
     DfcTensor *tensors;
     DfcScalar *scalars;
     Slot *slots; /* the tensors', then the scalars' */
-    Memos alternatives[METADATA_MAX_ALTERNATIVES + 1];
-    Replay replay;
+    size_t bound_count;
+    Alternative alternatives[METADATA_MAX_ALTERNATIVES + 1];
+    Launch choice;   /* the values that choose among the alternatives */
+    bool has_chosen; /* `choice` has the present shapes and strides */
     size_t workspace_bytes;
     CUcontext measured_in; /* where it needs those; NULL since a shape or a scalar has changed */
 };
 
-static bool allocate_memos(Memos *own, const Graph *graph) {
+static bool allocate_alternative(Alternative *own, Graph *graph, const DfcArguments *arguments) {
     const Schedule *schedule = &graph->schedule;
-    own->graph = graph;
-    own->memos = calloc(schedule->counts[PART_NODES], sizeof(Memo));
+    Memo *memos = calloc(schedule->counts[PART_NODES], sizeof(Memo));
+    own->replay = (Replay){.graph = graph, .memos = memos, .arguments = arguments};
     own->tensors = calloc((size_t)schedule->counts[PART_OPERANDS] + 1, sizeof(DfcTensor));
     own->scalars = calloc((size_t)schedule->counts[PART_SCALARS] + 1, sizeof(DfcScalar));
-    if (!own->memos || !own->tensors || !own->scalars)
+    if (!memos || !own->tensors || !own->scalars)
         return false;
-    own->count = schedule->counts[PART_NODES];
-    for (uint32_t i = 0; i < own->count; i++) {
-        own->memos[i].tensors = &own->tensors[schedule->nodes[i].operands.first];
-        own->memos[i].scalars = &own->scalars[schedule->nodes[i].scalars.first];
+    own->memo_count = schedule->counts[PART_NODES];
+    for (uint32_t i = 0; i < own->memo_count; i++) {
+        memos[i].tensors = &own->tensors[schedule->nodes[i].operands.first];
+        memos[i].scalars = &own->scalars[schedule->nodes[i].scalars.first];
     }
     return true;
 }
 
-static void free_memos(Memos *own) {
-    for (uint32_t i = 0; i < own->count; i++)
-        dfcrt_recording_clear(&own->memos[i].recording);
-    free(own->memos);
+static void free_alternative(Alternative *own) {
+    dfcrt_replay_free(&own->replay);
+    for (uint32_t i = 0; i < own->memo_count; i++)
+        dfcrt_recording_clear(&own->replay.memos[i].recording);
+    free(own->replay.memos);
     free(own->tensors);
     free(own->scalars);
 }
 
-static void empty_memos(DfcBinding *binding) {
-    for (uint32_t number = 0; number <= dfcrt_alternative_count(binding->kernel); number++)
-        for (uint32_t i = 0; i < binding->alternatives[number].count; i++)
-            binding->alternatives[number].memos[i].stage = MEMO_EMPTY;
+/* A memo notices another shape by itself, but not other strides. */
+static void note_new_form(DfcBinding *binding, bool same_strides) {
+    binding->measured_in = NULL;
+    binding->has_chosen = false;
+    for (uint32_t number = 0; number <= dfcrt_alternative_count(binding->kernel); number++) {
+        Alternative *own = &binding->alternatives[number];
+        dfcrt_replay_invalidate(&own->replay);
+        for (uint32_t i = 0; !same_strides && i < own->memo_count; i++)
+            own->replay.memos[i].stage = MEMO_EMPTY;
+    }
+}
+
+static void note_bound(DfcBinding *binding, Slot *slot) {
+    binding->bound_count += !slot->is_bound;
+    slot->is_bound = true;
 }
 
 static bool allocate_parts(DfcBinding *binding) {
@@ -75,8 +89,9 @@ static bool allocate_parts(DfcBinding *binding) {
     if (!binding->tensors || !binding->scalars || !binding->slots)
         return false;
     for (uint32_t number = 0; number <= dfcrt_alternative_count(binding->kernel); number++)
-        if (!allocate_memos(&binding->alternatives[number],
-                            dfcrt_alternative(binding->kernel, number)->graph))
+        if (!allocate_alternative(&binding->alternatives[number],
+                                  dfcrt_alternative(binding->kernel, number)->graph,
+                                  &binding->arguments))
             return false;
     binding->arguments = (DfcArguments){.size = sizeof(DfcArguments),
                                         .tensors = binding->tensors,
@@ -109,9 +124,8 @@ DfcStatus dfc_binding_create(DfcBinding **binding, const DfcKernel *graph, DfcEr
 void dfc_binding_free(DfcBinding *binding) {
     if (!binding)
         return;
-    dfcrt_replay_forget(&binding->replay);
     for (uint32_t number = 0; number <= METADATA_MAX_ALTERNATIVES; number++)
-        free_memos(&binding->alternatives[number]);
+        free_alternative(&binding->alternatives[number]);
     free(binding->tensors);
     free(binding->scalars);
     free(binding->slots);
@@ -133,18 +147,12 @@ static DfcStatus set_tensor(DfcBinding *binding, size_t index, DfcTensor tensor,
     const int64_t *old = binding->tensors[index].strides;
     bool same_strides =
         old && tensor.strides ? memcmp(old, tensor.strides, bytes) == 0 : old == tensor.strides;
-    if (!same_strides)
-        empty_memos(binding);
-    bool same_form =
-        same_strides && memcmp(tensor.shape, binding->tensors[index].shape, bytes) == 0;
-    if (!same_form)
-        binding->measured_in = NULL;
-    if (!same_form || tensor.data != binding->tensors[index].data)
-        dfcrt_replay_forget(&binding->replay);
+    if (!same_strides || memcmp(tensor.shape, binding->tensors[index].shape, bytes) != 0)
+        note_new_form(binding, same_strides);
     if (tensor.strides)
         tensor.strides = memcpy(slot->strides, tensor.strides, bytes);
     binding->tensors[index] = tensor;
-    slot->is_bound = true;
+    note_bound(binding, slot);
     return DFC_OK;
 }
 
@@ -169,12 +177,10 @@ DfcStatus dfc_bind_tensor(DfcBinding *binding, const char *name, DfcTensor tenso
 }
 
 static void set_scalar(DfcBinding *binding, size_t index, DfcScalar value) {
-    if (binding->scalars[index].integer != value.integer) {
+    if (binding->scalars[index].integer != value.integer)
         binding->measured_in = NULL;
-        dfcrt_replay_forget(&binding->replay);
-    }
     binding->scalars[index] = value;
-    binding->slots[binding->arguments.tensor_count + index].is_bound = true;
+    note_bound(binding, &binding->slots[binding->arguments.tensor_count + index]);
 }
 
 static DfcStatus bind_scalar(DfcBinding *binding, const char *name, bool is_real, DfcScalar value,
@@ -220,7 +226,8 @@ DfcStatus dfcrt_bind_all(DfcBinding *binding, const DfcArguments *arguments, Dfc
 static DfcStatus require_arguments(const DfcBinding *binding, DfcError *error) {
     if (!binding)
         return FAIL(error, DFC_ERROR_ARGUMENT, "the binding is NULL");
-    for (size_t i = 0; i < binding->arguments.tensor_count + binding->arguments.scalar_count; i++) {
+    size_t count = binding->arguments.tensor_count + binding->arguments.scalar_count;
+    for (size_t i = 0; binding->bound_count < count && i < count; i++) {
         if (binding->slots[i].is_bound)
             continue;
         const char *stored = dfc_graph_checkpoint_name(binding->kernel, i);
@@ -247,14 +254,27 @@ DfcStatus dfc_binding_workspace_size(size_t *bytes, DfcBinding *binding, DfcErro
     return DFC_OK;
 }
 
+/* Among the graph's alternatives. The tensors are checked only if their forms have changed. */
+static DfcStatus choose(Replay **replay, DfcBinding *binding, DfcError *error) {
+    const Metadata *metadata = &binding->kernel->metadata;
+    uint32_t count = dfcrt_alternative_count(binding->kernel);
+    *replay = &binding->alternatives->replay;
+    if (count == 0)
+        return DFC_OK;
+    if (!binding->has_chosen ||
+        dfcrt_scalars_bind(&binding->choice, metadata, &binding->arguments, NULL) != DFC_OK)
+        TRY(dfcrt_arguments_bind(&binding->choice, metadata, &binding->arguments, error));
+    binding->has_chosen = true;
+    uint64_t number = (uint64_t)binding->choice.values[metadata->header->choice].integer;
+    *replay = &binding->alternatives[number <= count ? number : 0].replay;
+    return DFC_OK;
+}
+
 DfcStatus dfc_binding_launch(DfcBinding *binding, void *workspace, size_t workspace_bytes,
                              void *stream, DfcError *error) {
     TRY(require_arguments(binding, error));
-    Graph *chosen;
-    TRY(dfcrt_graph_choose(&chosen, binding->kernel, &binding->arguments, error));
-    const Memos *own = binding->alternatives;
-    while (own->graph != chosen)
-        own++;
-    return dfcrt_replay_launch(&binding->replay, own->memos, chosen, &binding->arguments,
-                               (Span){(uintptr_t)workspace, workspace_bytes}, stream, error);
+    Replay *replay;
+    TRY(choose(&replay, binding, error));
+    return dfcrt_replay_launch(replay, (Span){(uintptr_t)workspace, workspace_bytes}, stream,
+                               error);
 }

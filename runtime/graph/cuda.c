@@ -123,10 +123,9 @@ static DfcStatus run(void *context, const DfcDomain *domain, const DfcOperation 
                      DfcError *error) {
     CudaEngine *engine = context;
     TRY(enter(engine, domain->device, error));
-    return dfcrt_launch_recorded(
-        NULL, operation->kernel, &operation->arguments,
-        (Span){(uintptr_t)operation->workspace, operation->workspace_bytes},
-        &engine->lanes[domain->index].in_call, error);
+    return dfcrt_launch_in_call(operation->kernel, &operation->arguments,
+                                (Span){(uintptr_t)operation->workspace, operation->workspace_bytes},
+                                &engine->lanes[domain->index].in_call, error);
 }
 
 /* A stream keeps its own order. An event between two kernels would only keep the second from

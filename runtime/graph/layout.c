@@ -163,14 +163,17 @@ static DfcStatus check_operation(Layout *layout, uint32_t index) {
     Memo *memo = dfcrt_layout_memo(layout, &operation);
     if (memo)
         dfcrt_memo_note_addresses(memo, &operation);
-    if (memo && memo->stage >= MEMO_CHECKED)
+    if (memo && memo->stage == MEMO_RECORDED)
         return DFC_OK;
     TRY(enter_device(layout, node));
-    TRY(dfcrt_call_check(&layout->member, operation.kernel, &operation.arguments, workspace,
-                         layout->error));
-    if (memo)
-        memo->stage = MEMO_CHECKED;
-    return DFC_OK;
+    return memo ? dfcrt_memo_record(memo, &operation, layout->error)
+                : dfcrt_call_check(&layout->member, operation.kernel, &operation.arguments,
+                                   workspace, layout->error);
+}
+
+DfcStatus dfcrt_layout_revise(Layout *layout, uint32_t node) {
+    TRY(measure_operation(layout, node));
+    return check_operation(layout, node);
 }
 
 static DfcStatus visit_operations(Layout *layout, DfcStatus (*visit)(Layout *, uint32_t)) {

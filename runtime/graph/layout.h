@@ -26,6 +26,8 @@ typedef struct {
 DfcStatus dfcrt_layout_measure(Layout *layout);
 /* After that: checks the addresses, and places everything. `workspace` is gpu0's. */
 DfcStatus dfcrt_layout_place(Layout *layout, Span workspace);
+/* After both: measures and checks one operation again, which may raise what its queue needs. */
+DfcStatus dfcrt_layout_revise(Layout *layout, uint32_t node);
 
 /* That of an operation which has a kernel; otherwise NULL. */
 Memo *dfcrt_layout_memo(const Layout *layout, const DfcOperation *operation);

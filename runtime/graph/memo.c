@@ -32,14 +32,11 @@ void dfcrt_memo_note_addresses(Memo *memo, const DfcOperation *operation) {
         memo->stage = MEMO_MEASURED;
 }
 
-DfcStatus dfcrt_memo_run(Memo *memo, const DfcOperation *operation, CallStream *stream,
-                         DfcError *error) {
-    if (memo->stage == MEMO_RECORDED)
-        return dfcrt_recording_replay(&memo->recording, stream, error);
+DfcStatus dfcrt_memo_record(Memo *memo, const DfcOperation *operation, DfcError *error) {
     dfcrt_recording_clear(&memo->recording);
-    TRY(dfcrt_launch_recorded(&memo->recording, operation->kernel, &operation->arguments,
-                              memo->workspace, stream, error));
-    if (!memo->recording.lost_some)
-        memo->stage = MEMO_RECORDED;
+    memo->is_captured = false;
+    TRY(dfcrt_launch_record(&memo->recording, operation->kernel, &operation->arguments,
+                            memo->workspace, error));
+    memo->stage = MEMO_RECORDED;
     return DFC_OK;
 }

@@ -7,7 +7,7 @@
 #include "runtime/recording.h"
 
 /* How far the work for an operation's latest arguments has got. */
-typedef enum { MEMO_EMPTY, MEMO_MEASURED, MEMO_CHECKED, MEMO_RECORDED } MemoStage;
+typedef enum { MEMO_EMPTY, MEMO_MEASURED, MEMO_RECORDED } MemoStage;
 
 typedef struct {
     MemoStage stage;
@@ -19,6 +19,7 @@ typedef struct {
 
     uint64_t counter_bytes, scratch_bytes;
     Recording recording;
+    bool is_captured; /* the binding's CUDA graph has the recording as it is now */
 } Memo;
 
 /* These note the operation's arguments, and take the stage back if they are not the last ones. The
@@ -26,8 +27,7 @@ typedef struct {
 void dfcrt_memo_note_sizes(Memo *memo, const DfcOperation *operation, CUcontext context);
 void dfcrt_memo_note_addresses(Memo *memo, const DfcOperation *operation);
 
-/* Queues a checked operation in the current context. */
-DfcStatus dfcrt_memo_run(Memo *memo, const DfcOperation *operation, CallStream *stream,
-                         DfcError *error);
+/* Checks and encodes a measured operation in the current context. */
+DfcStatus dfcrt_memo_record(Memo *memo, const DfcOperation *operation, DfcError *error);
 
 #endif

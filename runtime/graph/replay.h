@@ -1,10 +1,15 @@
 /* Launches that repeat. The driver takes microseconds for each kernel that it queues, and about as
- * long for a whole CUDA graph. So once a call has come several times in a row, its kernels are
- * captured, and later such calls launch that CUDA graph. */
+ * long for a whole CUDA graph. So a binding captures its steps once. Later launches patch the nodes
+ * of the steps whose arguments have changed, and launch that CUDA graph. */
 #ifndef DFC_RUNTIME_GRAPH_REPLAY_H
 #define DFC_RUNTIME_GRAPH_REPLAY_H
 
-#include "runtime/graph/graph.h"
+#include "runtime/graph/encoding.h"
+
+/* The version that the driver of CUDA 12.0 has, which newer headers do not declare. */
+CUresult CUDAAPI cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus *status,
+                                           cuuint64_t *id, CUgraph *graph,
+                                           const CUgraphNode **last_nodes, size_t *count);
 
 #define REPLAY_CUDA_FUNCTIONS(X)                                                                   \
     X(cuCtxGetCurrent)                                                                             \
@@ -13,31 +18,45 @@
     X(cuStreamDestroy)                                                                             \
     X(cuStreamIsCapturing)                                                                         \
     X(cuStreamBeginCapture)                                                                        \
+    X(cuStreamGetCaptureInfo_v2)                                                                   \
     X(cuStreamEndCapture)                                                                          \
     X(cuGraphInstantiateWithFlags)                                                                 \
     X(cuGraphDestroy)                                                                              \
     X(cuGraphLaunch)                                                                               \
+    X(cuGraphExecKernelNodeSetParams)                                                              \
+    X(cuGraphExecMemcpyNodeSetParams)                                                              \
     X(cuGraphExecDestroy)
 
-/* Zeroed, it has seen no call. */
+/* The launches of one graph through one binding. Set the first three, and zero the rest. */
 typedef struct {
+    Graph *graph;
+    Memo *memos; /* by node */
+    const DfcArguments *arguments;
+
     struct {
         REPLAY_CUDA_FUNCTIONS(CUDA_MEMBER)
     } driver;
-    bool bound;
-    CUcontext context; /* these two are the last call's */
-    Span workspace;
-    int repeats; /* how many calls in a row have been alike and have succeeded, up to a limit */
-    CUgraphExec captured;
+    bool is_bound, is_all_kernels; /* the second is known once the first is true */
+    CUcontext context;             /* of the encoding and the capture */
+    Encoding *encoding;
+
+    CUgraph captured; /* it owns the nodes by which `executable` is patched */
+    CUgraphExec executable;
+    struct CapturedCommand *commands;
+    uint32_t *first_commands; /* by node, and one more for the end */
+
+    /* A capture costs several plain launches. When one has not paid, the next is put off. */
+    uint32_t launches; /* of `executable`; while there is none, the plain ones since the last */
+    uint32_t pause;    /* how many plain ones come before the next capture */
 } Replay;
 
-/* The next call is not like the last. Captured launches that are still running go on. */
-void dfcrt_replay_forget(Replay *replay);
+/* Captured launches that are still running go on. */
+void dfcrt_replay_free(Replay *replay);
 
-/* dfcrt_graph_launch_with, for `arguments` that are those of the last call unless that has been
- * forgotten. */
-DfcStatus dfcrt_replay_launch(Replay *replay, Memo *memos, Graph *graph,
-                              const DfcArguments *arguments, Span workspace, CUstream stream,
-                              DfcError *error);
+/* Has the next launch look at every step, as it must after a change of a shape or a stride. It
+ * finds changed addresses and scalars by itself. */
+void dfcrt_replay_invalidate(Replay *replay);
+
+DfcStatus dfcrt_replay_launch(Replay *replay, Span workspace, CUstream stream, DfcError *error);
 
 #endif

@@ -149,8 +149,8 @@ static DfcStatus submit(Request *request, uint32_t index) {
             return queue->driver->run(queue->driver->context, &queue->domain, &operation,
                                       layout->error);
         TRY(dfcrt_cuda_engine_enter(&layout->graph->cuda, queue->domain.device, layout->error));
-        return dfcrt_memo_run(memo, &operation, &graph->cuda.lanes[node->source].in_call,
-                              layout->error);
+        return dfcrt_recording_replay(&memo->recording, &graph->cuda.lanes[node->source].in_call,
+                                      layout->error);
     }
     if (node->kind != DFC_NODE_TRANSFER)
         return submit_collective(layout, index);

@@ -1,15 +1,21 @@
-/* Launches norm_project.yaml through its header, and then four times through a binding, whose
- * second launch queues what the first encoded, and whose later ones are a CUDA graph. All must give
- * the same bits. */
+/* Launches bound.yaml through a binding, with other arguments each time and without a wait, so that
+ * its CUDA graph is patched while it runs. Each result must have the bits of a plain launch. */
+#include "bound.h"
 #include "dfcrt_graph.h"
-#include "norm_project.h"
 
 #include <cuda.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { ROWS = 512, DEPTH = 256, COLUMNS = 512, MOST = ROWS * COLUMNS, BF16_ONE = 0x3f80 };
+enum {
+    ROUNDS = 12,
+    ROWS = 256,
+    WIDTH = 256,
+    MOST = ROWS * WIDTH,
+    WORKSPACE = 1 << 22,
+    BF16_ONE = 0x3f80
+};
 
 static unsigned short numbers[MOST], wanted[MOST];
 static DfcError error;
@@ -22,42 +28,89 @@ static void must(DfcStatus status) {
 }
 
 /* Its numbers are from 1 to 2, as f32 too. */
-static DfcTensor filled(DfcType type, int rank, int64_t rows, int64_t columns) {
+static DfcTensor filled(DfcType type, int64_t rows) {
+    static int tensors;
     CUdeviceptr address = 0;
+    tensors++;
     for (int i = 0; i < MOST; i++)
-        numbers[i] = (unsigned short)(BF16_ONE + i * 37 % 127);
+        numbers[i] = (unsigned short)(BF16_ONE + (i + tensors) * 37 % 127);
     cuMemAlloc(&address, sizeof numbers);
     cuMemcpyHtoD(address, numbers, sizeof numbers);
-    return (DfcTensor){(void *)address, type, rank, {rows, columns}, NULL};
+    return (DfcTensor){(void *)address, type, 2, {rows, WIDTH}, NULL};
+}
+
+typedef struct {
+    DfcTensor x, w[2], bias, y, totals, firsts;
+    int layer, rows;
+    float factor;
+} Call;
+
+/* Rounds 3 and 8 have another height, and in round 9 the last step has no tasks. */
+static Call next_call(Call call, int round) {
+    int height = round % 5 == 3 ? ROWS / 2 : ROWS;
+    if (round % 3 == 0)
+        call.w[1] = filled(DFC_BF16, WIDTH);
+    call.x.shape[0] = height;
+    call.y = filled(DFC_BF16, height);
+    call.totals = filled(DFC_F32, 8);
+    call.firsts = filled(DFC_F32, 3);
+    call.layer = round / 2 % 2;
+    call.rows = round == 9 ? 0 : 1 + round % 8;
+    call.factor = 1 + (float)round;
+    return call;
+}
+
+static void bind(DfcBinding *binding, const Call *call) {
+    must(dfc_bind_tensor(binding, "x", call->x, &error));
+    must(dfc_bind_tensor(binding, "w.0", call->w[0], &error));
+    must(dfc_bind_tensor(binding, "w.1", call->w[1], &error));
+    must(dfc_bind_tensor(binding, "bias", call->bias, &error));
+    must(dfc_bind_tensor(binding, "y", call->y, &error));
+    must(dfc_bind_tensor(binding, "totals", call->totals, &error));
+    must(dfc_bind_tensor(binding, "firsts", call->firsts, &error));
+    must(dfc_bind_integer(binding, "layer", call->layer, &error));
+    must(dfc_bind_integer(binding, "rows", call->rows, &error));
+    must(dfc_bind_integer(binding, "columns", WIDTH, &error));
+    must(dfc_bind_real(binding, "factor", call->factor, &error));
+}
+
+static int is_same(DfcTensor found, DfcTensor plain, size_t bytes) {
+    return cuMemcpyDtoH(numbers, (CUdeviceptr)found.data, bytes) == CUDA_SUCCESS &&
+           cuMemcpyDtoH(wanted, (CUdeviceptr)plain.data, bytes) == CUDA_SUCCESS &&
+           memcmp(numbers, wanted, bytes) == 0;
 }
 
 int main(void) {
-    static const char *const names[] = {"hidden", "gain", "w", "bias", "q"};
     CUcontext context;
-    if (cuInit(0) || cuDevicePrimaryCtxRetain(&context, 0) || cuCtxSetCurrent(context))
+    CUdeviceptr workspace;
+    if (cuInit(0) || cuDevicePrimaryCtxRetain(&context, 0) || cuCtxSetCurrent(context) ||
+        cuMemAlloc(&workspace, WORKSPACE))
         return fputs("no context\n", stderr), 1;
-    DfcTensor given[] = {filled(DFC_BF16, 2, ROWS, DEPTH), filled(DFC_BF16, 1, DEPTH, 0),
-                         filled(DFC_BF16, 2, COLUMNS, DEPTH), filled(DFC_F32, 1, COLUMNS, 0),
-                         filled(DFC_BF16, 2, ROWS, COLUMNS)};
-    CUdeviceptr result = (CUdeviceptr)given[4].data, workspace = 0;
     DfcKernel *graph;
     DfcBinding *binding;
-    size_t bytes;
-    must(norm_project_load_file(&graph, "norm_project.cubin", &error));
+    must(bound_load_file(&graph, "bound.cubin", &error));
     must(dfc_binding_create(&binding, graph, &error));
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
-        must(dfc_bind_tensor(binding, names[i], given[i], &error));
-    must(dfc_binding_workspace_size(&bytes, binding, &error));
-    cuMemAlloc(&workspace, bytes);
-    must(dfc_workspace_reset(graph, (void *)workspace, bytes, NULL, &error));
-    must(norm_project_launch(graph, given[0], given[1], given[2], given[3], given[4],
-                             (void *)workspace, bytes, NULL, &error));
-    cuMemcpyDtoH(wanted, result, sizeof wanted);
-    for (int round = 0; round < 4; round++) {
-        cuMemsetD8Async(result, 0, sizeof wanted, NULL);
-        must(dfc_binding_launch(binding, (void *)workspace, bytes, NULL, &error));
-        cuMemcpyDtoH(numbers, result, sizeof numbers);
-        puts(wanted[0] && memcmp(numbers, wanted, sizeof wanted) == 0 ? "same" : "different");
+    must(dfc_workspace_reset(graph, (void *)workspace, WORKSPACE, NULL, &error));
+    Call calls[ROUNDS], call = {.x = filled(DFC_BF16, ROWS),
+                                .w = {filled(DFC_BF16, WIDTH)},
+                                .bias = filled(DFC_F32, 3)};
+    for (int round = 0; round < ROUNDS; round++)
+        call = calls[round] = next_call(call, round);
+    for (int round = 0; round < ROUNDS; round++) {
+        bind(binding, &calls[round]);
+        must(dfc_binding_launch(binding, (void *)workspace, WORKSPACE, NULL, &error));
+    }
+    for (int round = 0; round < ROUNDS; round++) {
+        call = calls[round];
+        DfcTensor y = filled(DFC_BF16, call.y.shape[0]), totals = filled(DFC_F32, 8),
+                  firsts = filled(DFC_F32, 3);
+        must(bound_launch(graph, call.x, call.w, call.bias, y, totals, firsts, call.layer,
+                          call.factor, call.rows, WIDTH, (void *)workspace, WORKSPACE, NULL,
+                          &error));
+        int same = is_same(call.y, y, (size_t)y.shape[0] * WIDTH * sizeof(short)) &&
+                   is_same(call.totals, totals, (size_t)call.rows * WIDTH * sizeof(float)) &&
+                   is_same(call.firsts, firsts, sizeof(float[3][WIDTH]));
+        puts(same ? "same" : "different");
     }
     dfc_binding_free(binding);
     dfc_kernel_free(graph);

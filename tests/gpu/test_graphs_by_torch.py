@@ -67,9 +67,9 @@ def test_two_streams_are_right_on_1000_runs(dfc, load, how):
 
 
 def test_a_binding_replays_its_launches(dfc, gpu_libraries):
-    dfc("compile", Path(__file__).with_name("norm_project.yaml"), "--target", "native", "-o", ".")
+    dfc("compile", GRAPHS / "bound.yaml", "--target", "native", "-o", ".")
     result = run_c_program(Path(__file__).with_name("replay_binding.c"), dfc.folder, *gpu_libraries)
-    assert result.stdout.split() == ["same"] * 4, result.stderr
+    assert result.stdout.split() == ["same"] * 12, result.stderr
 
 
 def test_collectives_with_one_rank(dfc, gpu_libraries):

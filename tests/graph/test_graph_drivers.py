@@ -7,7 +7,7 @@ import shutil
 import pytest
 from calling import run_c_program
 from graphs import GRAPHS, MODELS, variation
-from harness import DFC, EXAMPLES, ROOT
+from harness import DFC, ROOT
 from programs import assert_matches
 
 from benchmarks import toolchain
@@ -101,38 +101,6 @@ def test_bench_sets_the_graph_beside_its_kernels(dfc):
     assert "time / sum 1.000" in dfc("bench", *options).stdout
 
 
-BOUND = """\
-dfc: 1
-name: bound
-inputs:
-  x: bf16[M, 256]
-  w[2]: bf16[256, 256]
-  bias: f32[3, 256]
-  layer: i32
-  factor: f32
-outputs:
-  y: bf16[M, 256]
-checkpoint:
-  w[n]: layers.{n}.weight
-temps:
-  h[3]: bf16[M, 256]
-graph:
-  - use: gemm.yaml
-    bind: {a: x, w: "w[0]", bias: "bias[0]", c: "h[0]"}
-    schedule: &mapped {pipeline: tma}
-  - use: gemm.yaml
-    bind: {a: "h[0]", w: "w[1]", bias: "bias[layer + 1]", c: "h[1]"}
-    schedule: *mapped
-  - bind: {a: "h[1]", b: "h[2]"}
-    tasks: {i: M, j: 256}
-    stages: [{map: "b[i, j] = a[i, j] * factor"}]
-  - bind: {a: "h[2]"}
-    tasks: {i: M, j: 256}
-    stages: [{map: "y[i, j] = a[i, j]"}]
-workload: {M: 256}
-"""
-
-
 def parameter_sizes(ptx):
     """For bind_graph.c. Of a tensor map it takes the address, which the mock puts first."""
     for name, parameters in re.findall(r"\.entry (\S+)\(([^)]*)\)", ptx):
@@ -142,10 +110,9 @@ def parameter_sizes(ptx):
 
 def test_a_binding_encodes_only_what_has_changed(compiler, mock_driver):
     """Its calls of 128 rows take another of the graph's alternatives than those of 256."""
-    shutil.copy(EXAMPLES / "gemm.yaml", compiler.folder)
     shutil.copy(ROOT / "tests/mock/libcuda.h", compiler.folder)
     workloads = (f"--workload={compiler.write(f'M: {m}', f'{m}.yaml')}" for m in (256, 100))
-    compiler.compile(compiler.write(BOUND, "bound.yaml"), "--emit=ptx", *workloads)
+    compiler.compile(GRAPHS / "bound.yaml", "--emit=ptx", *workloads)
     sizes = parameter_sizes((compiler.folder / "bound.ptx").read_text())
     compiler.write("".join(f"{{{row}}},\n" for row in sizes), "parameters.h")
     source = ROOT / "tests/mock/bind_graph.c"
@@ -153,20 +120,38 @@ def test_a_binding_encodes_only_what_has_changed(compiler, mock_driver):
     assert result.returncode == 0, result.stderr
     seen = {key: x for line in result.stdout.splitlines() for key, x in json.loads(line).items()}
 
-    encodings = {"first": 2, "again": 0, "scalar": 0, "view": 1, "weight": 1, "rows": 2}
-    encodings |= {"workspace": 2}
-    for label, count in encodings.items():
-        assert seen[f"{label} plain"].items() >= {"launches": 4, "encodings": 2}.items()
-        assert seen[f"{label} bound"] == seen[f"{label} plain"] | {"encodings": count}
-    assert len({seen[f"{label} bound"]["digest"] for label in encodings}) == len(encodings) - 1
+    # Whatever way the binding takes, the GPU gets what a plain launch gives it.
+    for label in (key.removesuffix(" plain") for key in seen if key.endswith(" plain")):
+        for what in ("digest", "message"):
+            assert seen[f"{label} bound"][what] == seen[f"{label} plain"][what], label
+    # How many kernels it captures, nodes it patches and tensor maps it encodes.
+    replayed = {
+        "first": (7, 0, 4),
+        "again": (0, 0, 0),
+        "scalar": (0, 5, 0),
+        "view": (0, 1, 2),
+        "weight": (0, 1, 2),
+        "result": (0, 7, 2),
+        "slice": (0, 1, 0),
+        "stack": (0, 3, 0),
+        "grid": (0, 5, 0),
+        "workspace": (0, 8, 4),
+        "height": (0, 8, 4),
+        "alternative": (7, 0, 4),
+        "back": (0, 0, 0),
+        "after the capture": (0, 5, 0),
+        "refused": (7, 0, 0),
+    }
+    for label, counts in replayed.items():
+        bound = seen[f"{label} bound"]
+        assert (bound["launches"], bound["patches"], bound["encodings"]) == counts, label
+        assert bound["replays"] == 1
+    assert len({seen[f"{label} bound"]["digest"] for label in replayed}) == len(replayed) - 3
+    assert seen["captured bound"].items() >= {"launches": 7, "replays": 0}.items()
     # The first kernel reads its weights without a wait, so it must not overlap the caller's.
-    assert seen["first plain"]["dependent"] == 3
-    # The third launch captures what a plain one queues, and the fourth is one call of the driver.
-    assert seen["third bound"] == seen["third plain"] | {"encodings": 0, "replays": 1}
-    assert seen["fourth bound"].items() >= {"launches": 0, "replays": 1}.items()
-    for label in ("second", "moved", "captured"):
-        assert seen[f"{label} bound"]["digest"] == seen[f"{label} plain"]["digest"]
-        assert seen[f"{label} bound"]["replays"] == 0
+    assert seen["first plain"]["dependent"] == 5
+    # A step that comes and goes needs a new capture each time, so captures become rare.
+    assert 0 < sum(seen[f"flicker {i} bound"]["replays"] for i in range(100)) < 8
     refusals = {
         "early": "nothing is bound to 'x'",
         "no weight": "nothing is bound to 'w.1', which a checkpoint calls 'layers.1.weight'",
@@ -175,7 +160,10 @@ def test_a_binding_encodes_only_what_has_changed(compiler, mock_driver):
         "no float": "'layer' is i32, so give it by dfc_bind_integer",
         "outside": "lies within 0 .. 3, dimension 0 of bias' does not hold for layer = 2",
         "strides": "'x' has strides [1, 256]",
+        "misaligned": "which is not aligned to 16 bytes",
+        "overlapping": "'y' is written, but overlaps 'x'",
+        "in the workspace": "the workspace overlaps 'x'",
     }
     for label, words in refusals.items():
         assert words in seen[f"{label} bound"]["message"]
-        assert seen[f"{label} bound"]["launches"] == 0
+        assert seen[f"{label} bound"]["digest"] == 0

@@ -12,16 +12,12 @@ enum { ROWS = 256, WIDTH = 256, WORKSPACE = 1 << 22 };
 
 static DfcKernel *graph;
 static DfcBinding *binding;
-static DfcTensor x, w[2], bias, y;
-static int layer;
+static DfcTensor x, w[2], bias, y, totals, firsts;
+static int layer, rows, columns;
 static float factor;
 static char *workspace;
 static CUstream stream;
 static DfcError error;
-
-/* Of the launches so far: their kernels, grids and parameters, and how many encoded a map. */
-static unsigned long long digest;
-static int encodings;
 
 static void must(DfcStatus status) {
     if (status == DFC_OK)
@@ -30,40 +26,43 @@ static void must(DfcStatus status) {
     exit(1);
 }
 
-static void mix(const void *data, size_t bytes) {
+static uint64_t mix(uint64_t digest, const void *data, size_t bytes) {
     for (size_t i = 0; i < bytes; i++)
         digest = (digest ^ ((const unsigned char *)data)[i]) * 0x100000001b3ULL;
+    return digest;
 }
 
 /* parameters.h gives each kernel's sizes, as a string with a byte for each parameter. */
-static void on_launch(const char *kernel, void **parameters) {
+static uint64_t digest_launch(const char *kernel, void **parameters) {
     static const char *const sizes[][2] = {
 #include "parameters.h"
     };
-    const MockRecord *record = mock_record();
-    mix(kernel, strlen(kernel));
-    mix(&record->launch.gridDimX, sizeof record->launch.gridDimX);
-    mix(&record->dependent, sizeof record->dependent);
+    uint64_t digest = mix(0, kernel, strlen(kernel));
     for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++)
         for (size_t n = 0; !strcmp(sizes[i][0], kernel) && sizes[i][1][n]; n++)
-            mix(parameters[n], (unsigned char)sizes[i][1][n]);
-    encodings += record->map_word != 0;
+            digest = mix(digest, parameters[n], (unsigned char)sizes[i][1][n]);
+    return digest;
 }
 
 static void report(const char *label, const char *way, DfcStatus status) {
     MockRecord *record = mock_record();
-    printf("{\"%s %s\": {\"message\": \"%s\", \"launches\": %d, \"fills\": %d, \"digest\": %llu, "
-           "\"encodings\": %d, \"dependent\": %d, \"replays\": %d}}\n",
-           label, way, status ? error.message : "", record->launches, record->fills, digest,
-           encodings, record->dependent_launches, record->graph_launches);
-    *record = (MockRecord){.on_launch = on_launch};
-    digest = encodings = 0;
+    printf("{\"%s %s\": {\"message\": \"%s\", \"launches\": %d, \"digest\": %llu, "
+           "\"encodings\": %d, \"dependent\": %d, \"patches\": %d, \"replays\": %d}}\n",
+           label, way, status ? error.message : "", record->launches,
+           (unsigned long long)record->digest, record->encodings, record->dependent_launches,
+           record->patches, record->graph_launches);
+    *record = (MockRecord){.digest_launch = digest_launch};
+}
+
+static DfcStatus launch_bound(void) {
+    return dfc_binding_launch(binding, workspace, WORKSPACE, stream, &error);
 }
 
 static void launch_both(const char *label) {
-    report(label, "bound", dfc_binding_launch(binding, workspace, WORKSPACE, stream, &error));
+    report(label, "bound", launch_bound());
     report(label, "plain",
-           bound_launch(graph, x, w, bias, y, layer, factor, workspace, WORKSPACE, stream, &error));
+           bound_launch(graph, x, w, bias, y, totals, firsts, layer, factor, rows, columns,
+                        workspace, WORKSPACE, stream, &error));
 }
 
 static void *allocate(size_t bytes) {
@@ -76,15 +75,23 @@ static DfcTensor matrix(void) {
     return (DfcTensor){allocate((size_t)2 * ROWS * WIDTH), DFC_BF16, 2, {ROWS, WIDTH}, NULL};
 }
 
+static DfcTensor three_rows(void) {
+    return (DfcTensor){allocate(sizeof(float[3][WIDTH])), DFC_F32, 2, {3, WIDTH}, NULL};
+}
+
 static void bind_all(void) {
-    report("early", "bound", dfc_binding_launch(binding, workspace, WORKSPACE, stream, &error));
+    report("early", "bound", launch_bound());
     must(dfc_bind_tensor(binding, "x", x = matrix(), &error));
     must(dfc_bind_tensor(binding, "w.0", w[0] = matrix(), &error));
-    report("no weight", "bound", dfc_binding_launch(binding, workspace, WORKSPACE, stream, &error));
+    report("no weight", "bound", launch_bound());
     must(dfc_bind_tensor(binding, "layers.1.weight", w[1] = matrix(), &error));
-    bias = (DfcTensor){allocate(sizeof(float[3][WIDTH])), DFC_F32, 2, {3, WIDTH}, NULL};
-    must(dfc_bind_tensor(binding, "bias", bias, &error));
+    must(dfc_bind_tensor(binding, "bias", bias = three_rows(), &error));
     must(dfc_bind_tensor(binding, "y", y = matrix(), &error));
+    totals = (DfcTensor){allocate(sizeof(float[8][WIDTH])), DFC_F32, 2, {8, WIDTH}, NULL};
+    must(dfc_bind_tensor(binding, "totals", totals, &error));
+    must(dfc_bind_tensor(binding, "firsts", firsts = three_rows(), &error));
+    must(dfc_bind_integer(binding, "rows", rows = 8, &error));
+    must(dfc_bind_integer(binding, "columns", columns = WIDTH, &error));
     must(dfc_bind_integer(binding, "layer", layer = 0, &error));
     must(dfc_bind_real(binding, "factor", factor = 2, &error));
     report("unknown", "bound", dfc_bind_tensor(binding, "w", x, &error));
@@ -101,39 +108,82 @@ static void change_each(void) {
     launch_both("view");
     must(dfc_bind_tensor(binding, "w.1", w[1] = matrix(), &error));
     launch_both("weight");
-    must(dfc_bind_integer(binding, "layer", layer = 2, &error));
-    launch_both("outside");
-    must(dfc_bind_integer(binding, "layer", layer = 1, &error));
-    x.strides = (const int64_t[]){1, ROWS};
-    must(dfc_bind_tensor(binding, "x", x, &error));
-    launch_both("strides");
-    x.strides = NULL;
-    x.shape[0] = y.shape[0] = ROWS / 2;
-    must(dfc_bind_tensor(binding, "x", x, &error));
-    must(dfc_bind_tensor(binding, "y", y, &error));
-    launch_both("rows");
+    must(dfc_bind_tensor(binding, "y", y = matrix(), &error));
+    launch_both("result");
+    must(dfc_bind_integer(binding, "rows", rows = 3, &error));
+    launch_both("slice");
+    must(dfc_bind_tensor(binding, "firsts", firsts = three_rows(), &error));
+    launch_both("stack");
+    must(dfc_bind_integer(binding, "columns", columns = 1, &error));
+    launch_both("grid");
     workspace = allocate(WORKSPACE);
     launch_both("workspace");
 }
 
-/* The arguments have served one launch. */
-static void repeat(void) {
-    CUgraph callers;
-    launch_both("second");
-    launch_both("third");
+static void bind_height(int height) {
+    x.shape[0] = y.shape[0] = height;
     must(dfc_bind_tensor(binding, "x", x, &error));
-    must(dfc_bind_real(binding, "factor", factor, &error));
-    launch_both("fourth");
-    must(dfc_bind_tensor(
-        binding, "x", x = (DfcTensor){matrix().data, x.type, 2, {ROWS / 2, WIDTH}, NULL}, &error));
-    launch_both("moved");
-    launch_both("moved again");
-    launch_both("replayed");
+    must(dfc_bind_tensor(binding, "y", y, &error));
+}
+
+static void change_shapes(void) {
+    bind_height(ROWS - 32);
+    launch_both("height");
+    bind_height(ROWS / 2);
+    launch_both("alternative");
+    bind_height(ROWS - 32);
+    launch_both("back");
+}
+
+/* Launches with that `x`, and then with the right one again. */
+static void refuse_input(const char *label, DfcTensor wrong) {
+    DfcTensor right = x;
+    must(dfc_bind_tensor(binding, "x", x = wrong, &error));
+    launch_both(label);
+    must(dfc_bind_tensor(binding, "x", x = right, &error));
+    launch_both("mended");
+}
+
+static void refuse_each(void) {
+    DfcTensor moved = x;
+    must(dfc_bind_integer(binding, "layer", layer = 2, &error));
+    launch_both("outside");
+    must(dfc_bind_integer(binding, "layer", layer = 1, &error));
+    moved.strides = (const int64_t[]){1, ROWS};
+    refuse_input("strides", moved);
+    moved.strides = NULL;
+    moved.data = (const char *)x.data + 2;
+    refuse_input("misaligned", moved);
+    moved.data = y.data;
+    refuse_input("overlapping", moved);
+    moved.data = workspace;
+    refuse_input("in the workspace", moved);
+}
+
+/* The binding's own CUDA graph must not keep a value that only the caller's capture saw. */
+static void launch_in_a_capture(void) {
+    CUgraph callers;
+    float before = factor;
+    must(dfc_bind_real(binding, "factor", factor = 5, &error));
     cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
     launch_both("captured");
     if (cuStreamEndCapture(stream, &callers) != CUDA_SUCCESS)
         exit(1);
     cuGraphDestroy(callers);
+    must(dfc_bind_real(binding, "factor", factor = before, &error));
+    launch_both("after the capture");
+}
+
+static void defeat_patches(void) {
+    must(dfc_bind_real(binding, "factor", factor = 7, &error));
+    mock_record()->refuses_patches = true;
+    launch_both("refused");
+    for (int i = 0; i < 100; i++) {
+        char label[32];
+        (void)snprintf(label, sizeof label, "flicker %d", i);
+        must(dfc_bind_integer(binding, "rows", rows = i % 2, &error));
+        launch_both(label);
+    }
 }
 
 int main(void) {
@@ -147,9 +197,13 @@ int main(void) {
     must(dfc_binding_create(&binding, graph, &error));
     bind_all();
     change_each();
-    repeat();
+    change_shapes();
+    refuse_each();
+    launch_in_a_capture();
+    defeat_patches();
     must(dfc_binding_workspace_size(&bytes, binding, &error));
-    must(bound_workspace_size(&plain_bytes, graph, x, w, bias, y, layer, factor, &error));
+    must(bound_workspace_size(&plain_bytes, graph, x, w, bias, y, totals, firsts, layer, factor,
+                              rows, columns, &error));
     dfc_binding_free(binding);
     dfc_kernel_free(graph);
     return bytes != plain_bytes;

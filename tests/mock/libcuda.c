@@ -40,9 +40,19 @@ struct CUlib_st {
 struct CUstream_st {
     CUcontext context;
 };
+/* A node's handle is its number, from 1. An executable graph is a copy. */
+typedef enum { NODE_KERNEL, NODE_FILL, NODE_COPY } NodeKind;
+typedef struct {
+    NodeKind kind;
+    bool dependent;
+    uint64_t digest;
+} Node;
 struct CUgraph_st {
     long microseconds;
     bool invalidated;
+    Node *nodes;
+    size_t count;
+    CUgraphNode last;
 };
 struct CUevent_st {
     CUcontext context;
@@ -71,6 +81,42 @@ static bool invalidate_capture(void) {
 static CUresult spend(long microseconds) {
     *(capture ? &capture->microseconds : &now) += microseconds;
     return CUDA_SUCCESS;
+}
+
+static uint64_t mix(uint64_t digest, uint64_t word) {
+    return (digest ^ word) * 0x100000001b3ULL;
+}
+
+static Node fill_node(CUdeviceptr to, size_t bytes) {
+    return (Node){NODE_FILL, false, mix(mix(0, to), bytes)};
+}
+
+static Node copy_node(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
+    return (Node){NODE_COPY, false, mix(fill_node(to, bytes).digest, from)};
+}
+
+static Node kernel_node(CUkernel kernel, unsigned ctas, bool dependent, void **parameters) {
+    for (int i = 0; i < record.parameter_count; i++)
+        memcpy(&record.parameters[i], parameters[i], sizeof record.parameters[i]);
+    uint64_t digest = record.digest_launch ? record.digest_launch(kernel->name, parameters) : 0;
+    return (Node){NODE_KERNEL, dependent, mix(digest, ctas)};
+}
+
+static void execute(Node node) {
+    record.digest = mix(mix(record.digest, node.digest), node.dependent);
+}
+
+static void submit(Node node) {
+    if (!capture) {
+        execute(node);
+        return;
+    }
+    Node *nodes = realloc(capture->nodes, (capture->count + 1) * sizeof node);
+    if (!nodes)
+        abort();
+    nodes[capture->count++] = node;
+    capture->nodes = nodes;
+    capture->last = (CUgraphNode)capture->count;
 }
 
 static void *counted(void *object) {
@@ -238,6 +284,7 @@ CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t bytes) {
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
     IN_CONTEXT();
     record.copies++;
+    submit(copy_node(to, from, bytes));
     if (!capture && bytes <= LARGEST_TOUCHED)
         memcpy((void *)to, (const void *)from, bytes);
     return spend(OTHER_MICROSECONDS);
@@ -260,6 +307,7 @@ CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr fro
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char byte, size_t bytes, CUstream stream) {
     IN_CONTEXT();
     record.fills++;
+    submit(fill_node(to, bytes));
     if (!capture && bytes <= LARGEST_TOUCHED)
         memset((void *)to, byte, bytes);
     return CUDA_SUCCESS;
@@ -363,6 +411,7 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *encoded, CUtensorMapDataType type, 
     encoded->opaque[0] = (uintptr_t)address;
     encoded->opaque[1] = UINT64_MAX;
     record.encoded = encoded;
+    record.encodings++;
     return CUDA_SUCCESS;
 }
 
@@ -385,10 +434,9 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *launch, CUfunction function, voi
     record.map_word = record.encoded ? record.encoded->opaque[1] : 0;
     record.encoded = NULL;
     record.dependent_launches += record.dependent;
-    for (int i = 0; i < record.parameter_count; i++)
-        memcpy(&record.parameters[i], parameters[i], sizeof record.parameters[i]);
     if (record.on_launch)
         record.on_launch(kernel->name, parameters);
+    submit(kernel_node(kernel, launch->gridDimX, record.dependent, parameters));
     const char *fast = getenv("MOCK_CUDA_FAST_THREADS");
     int speed = fast && strtoul(fast, NULL, 10) == launch->blockDimX ? 2 : 1;
     return spend(kernel->from_ptx ? OTHER_MICROSECONDS : COMPILED_KERNEL_MICROSECONDS / speed);
@@ -427,25 +475,65 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
     return CUDA_SUCCESS;
 }
 
+CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
+                                   CUgraph *graph, const CUgraphNode **last, size_t *count);
+CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
+                                   CUgraph *graph, const CUgraphNode **last, size_t *count) {
+    REQUIRE(capture, ILLEGAL_STATE);
+    *last = &capture->last;
+    *count = capture->count != 0;
+    return cuStreamIsCapturing(stream, status);
+}
+
 CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
     *graph = capture;
     capture = NULL;
     if (!(*graph)->invalidated)
         return CUDA_SUCCESS;
-    release(*graph);
+    cuGraphDestroy(*graph);
     *graph = NULL;
     return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
 }
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph,
                                      unsigned long long flags) {
-    *executable = counted(memcpy(malloc(sizeof *graph), graph, sizeof *graph));
+    CUgraph copy = counted(memcpy(malloc(sizeof *graph), graph, sizeof *graph));
+    copy->nodes = calloc(graph->count + 1, sizeof(Node));
+    for (size_t i = 0; i < graph->count; i++)
+        copy->nodes[i] = graph->nodes[i];
+    *executable = (CUgraphExec)copy;
     return CUDA_SUCCESS;
+}
+
+/* A dependent launch is an edge, which no patch changes. */
+static CUresult patch(CUgraphExec executable, CUgraphNode handle, Node patched) {
+    CUgraph graph = (CUgraph)executable;
+    size_t index = (uintptr_t)handle - 1;
+    REQUIRE(index < graph->count && graph->nodes[index].kind == patched.kind, INVALID_VALUE);
+    REQUIRE(!record.refuses_patches, NOT_SUPPORTED);
+    graph->nodes[index].digest = patched.digest;
+    record.patches++;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node,
+                                        const CUDA_KERNEL_NODE_PARAMS *launch) {
+    CUkernel kernel = launch->func ? (CUkernel)launch->func : launch->kern;
+    return patch(executable, node,
+                 kernel_node(kernel, launch->gridDimX, false, launch->kernelParams));
+}
+
+CUresult cuGraphExecMemcpyNodeSetParams(CUgraphExec executable, CUgraphNode node,
+                                        const CUDA_MEMCPY3D *copy, CUcontext context) {
+    return patch(executable, node, copy_node(copy->dstDevice, copy->srcDevice, copy->WidthInBytes));
 }
 
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
     record.graph_launches++;
-    return spend(((CUgraph)executable)->microseconds);
+    CUgraph graph = (CUgraph)executable;
+    for (size_t i = 0; i < graph->count; i++)
+        submit(graph->nodes[i]);
+    return spend(graph->microseconds);
 }
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
@@ -458,10 +546,11 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
 CUresult cuGraphExecDestroy(CUgraphExec executable) {
     if (capture && capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED)
         capture->invalidated = true;
-    return release(executable);
+    return cuGraphDestroy((CUgraph)executable);
 }
 
 CUresult cuGraphDestroy(CUgraph graph) {
+    free(graph ? graph->nodes : NULL);
     return release(graph);
 }
 

@@ -34,7 +34,11 @@ typedef struct {
     int dependent_launches, event_records, stream_waits, event_waits, pinned_allocations;
     int live; /* memory, libraries, streams, graphs and events that were made and not freed */
     void (*on_launch)(const char *kernel, void **parameters); /* a test may set it */
-    int graph_launches;
+    int graph_launches, patches, encodings;
+    bool refuses_patches; /* a test may set it */
+    /* Of all that has run, plainly or in a CUDA graph. A test's function digests each launch. */
+    uint64_t digest;
+    uint64_t (*digest_launch)(const char *kernel, void **parameters);
 } MockRecord;
 
 /* The calling thread's. tests/support/package_checks.py mirrors its layout. */

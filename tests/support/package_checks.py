@@ -507,10 +507,9 @@ def check_a_graph_keeps_the_weights_that_are_bound():
         assert call() == tuple(y)
         assert {array.values.ctypes.data for array in (x, w[1], y[1])} < set(record.parameters)
     launches = record.launches
-    for _ in range(3):  # the second of these captures its two steps, and the third only replays
-        step(x, out=y)
-    assert record.launches == launches + 4
+    step(x, out=y)
     step(other := floats(4), out=y)
+    assert record.launches == launches  # both replay the first call, and the second patches it
     assert {array.values.ctypes.data for array in (other, w[1])} < set(record.parameters)
     with pytest.raises(TypeError, match=r"'w\.1' is missing"):
         model(x, w=w[:1], tied=x)
