@@ -150,38 +150,81 @@ static void emit_round(Emitter *emitter, const TileOp *op, int region, const Odo
     emit_and_close(emitter, op, region);
 }
 
-/* A peeled loop. Each run is one tile with masks, then all the interior tiles that follow, without.
- * Two copies of the body thus serve both ends of the range, and the prologue of an overlap. With an
- * edge, the tile after a run of interior tiles joins that run, which saves draining twice. */
+/* A peeled loop has a copy of its body without masks, the interior. It takes its tiles in runs:
+ *
+ *     for (first = 0; first < count; first = end) {
+ *         BODY(first);                      with masks; it may start a deferred product
+ *         end = the end of the interior tiles that directly follow `first`;
+ *         for (tile = first + 1; tile < end; tile++)
+ *             INTERIOR(tile);
+ *         if (tile end - 1 lies within every range, and end < count)
+ *             EDGE(end++);                  with masks, but still overlapped; optional
+ *         DRAIN(end - 1);                   ends the deferred product; optional
+ *     }
+ *
+ * So one masked copy serves both ends of the range. A causal row is a single run, whose edge is the
+ * diagonal. */
+typedef struct {
+    const TileOp *op;
+    const Odometer *odometer;
+    Cut within;   /* the tiles that lie within the range of every task in hand */
+    Cut interior; /* those of them that need no other mask either */
+} PeeledLoop;
+
+static bool has_region(const TileOp *op, size_t region) {
+    return op->regions.count > region;
+}
+
+/* Whether no interior tile can follow `first`. A product that `first` defers runs in the next
+ * round, so then `first` too must lie within the ranges. */
+static Reg stays_alone(Builder *builder, const PeeledLoop *loop, Reg first, Reg next) {
+    Reg unmasked = has_region(loop->op, FOR_DRAIN) ? first : next;
+    Reg is_early = int_less(builder, unmasked, loop->within.first);
+    if (!loop->op->loop.interior.low)
+        return is_early;
+    return emit_or(builder, is_early, int_less(builder, next, loop->interior.first));
+}
+
+/* Returns the tile after the last that it took. */
+static Reg emit_interior(Emitter *emitter, const PeeledLoop *loop, Reg first) {
+    Builder *builder = emitter->builder;
+    Reg next = int_offset(builder, first, 1);
+    Reg is_alone = stays_alone(builder, loop, first, next);
+    Reg end = int_select(builder, is_alone, next, int_max(builder, next, loop->interior.end));
+    Loop tiles = loop_open(emitter, next, end, int_constant(builder, 1), 0);
+    emit_round(emitter, loop->op, FOR_INTERIOR, loop->odometer, tiles.counter);
+    loop_close(emitter, &tiles);
+    return end;
+}
+
+/* Adds the tile `end` to the run if it can, which saves draining twice. Returns the new end. */
+static Reg emit_edge(Emitter *emitter, const PeeledLoop *loop, Reg end) {
+    Builder *builder = emitter->builder;
+    Reg count = loop->odometer->chunks->end;
+    Reg tile_remains = int_less(builder, end, count);
+    Reg within_end = int_min(builder, loop->within.end, count);
+    Reg last_is_within =
+        int_within(builder, int_offset(builder, end, -1), loop->within.first, within_end);
+    Reg goes_on = emit_and(builder, last_is_within, tile_remains);
+    branch_open(emitter);
+    emit_round(emitter, loop->op, FOR_EDGE, loop->odometer, end);
+    branch_close(emitter, goes_on);
+    return int_select(builder, goes_on, int_offset(builder, end, 1), end);
+}
+
 static void emit_runs(Emitter *emitter, const TileOp *op, const Odometer *odometer) {
     Builder *builder = emitter->builder;
     const Chunks *chunks = odometer->chunks;
-    Cut within = interior_chunks(emitter, chunks);
-    Cut interior = where_facts_hold(emitter, chunks, &op->loop.interior, within);
-    Reg last = int_min(builder, interior.end, chunks->end), one = int_constant(builder, 1);
-    Loop runs = loop_open(emitter, chunks->first, chunks->end, one, 0);
-    emit_round(emitter, op, FOR_BODY, odometer, runs.counter);
+    PeeledLoop loop = {op, odometer, .within = interior_chunks(emitter, chunks)};
+    loop.interior = where_facts_hold(emitter, chunks, &op->loop.interior, loop.within);
+    loop.interior.end = int_min(builder, loop.interior.end, chunks->end);
 
-    Reg next = int_offset(builder, runs.counter, 1);
-    bool drains = op->regions.count > FOR_DRAIN;
-    Reg stays_alone = int_less(builder, drains ? runs.counter : next, within.first);
-    if (op->loop.interior.low)
-        stays_alone = emit_or(builder, stays_alone, int_less(builder, next, interior.first));
-    Reg end = int_select(builder, stays_alone, next, int_max(builder, next, last));
-    Loop run = loop_open(emitter, next, end, one, 0);
-    emit_round(emitter, op, FOR_INTERIOR, odometer, run.counter);
-    loop_close(emitter, &run);
-    if (op->regions.count > FOR_EDGE) {
-        Reg goes_on = emit_and(builder,
-                               int_within(builder, int_offset(builder, end, -1), within.first,
-                                          int_min(builder, within.end, chunks->end)),
-                               int_less(builder, end, chunks->end));
-        branch_open(emitter);
-        emit_round(emitter, op, FOR_EDGE, odometer, end);
-        branch_close(emitter, goes_on);
-        end = int_select(builder, goes_on, int_offset(builder, end, 1), end);
-    }
-    if (drains) {
+    Loop runs = loop_open(emitter, chunks->first, chunks->end, int_constant(builder, 1), 0);
+    emit_round(emitter, op, FOR_BODY, odometer, runs.counter);
+    Reg end = emit_interior(emitter, &loop, runs.counter);
+    if (has_region(op, FOR_EDGE))
+        end = emit_edge(emitter, &loop, end);
+    if (has_region(op, FOR_DRAIN)) {
         chunk_open(emitter, chunks, int_offset(builder, end, -1));
         emit_and_close(emitter, op, FOR_DRAIN);
     }
@@ -196,7 +239,7 @@ void emit_for(Emitter *emitter, const TileOp *op) {
         (Cut){single_of(emitter, bounds[FOR_FIRST]), single_of(emitter, bounds[FOR_END])});
     Reg step = single_of(emitter, bounds[FOR_STEP]);
     Odometer odometer = step ? (Odometer){.chunks = chunks} : odometer_start(emitter, chunks);
-    if (op->regions.count > FOR_INTERIOR) {
+    if (has_region(op, FOR_INTERIOR)) {
         emit_runs(emitter, op, &odometer);
         return;
     }
