@@ -62,6 +62,11 @@ def test_the_programs_beside_triton_and_cuda(dfc):
     assert follow("from-triton-and-cuda.md", dfc.folder, dfc.environment | path)
 
 
+def test_the_program_in_the_readme(dfc):
+    program = re.search(r"(?s)```yaml\n(.*?)```", (DOCS.parent / "README.md").read_text())[1]
+    dfc.check(dfc.write(program), "--arg=H=1", "--arg=T=40")
+
+
 def labels(report):
     """Each section's title, with the first cell of the lines that are not indented further."""
     for title, body in re.findall(r"(?m)^(\S.*)\n((?: .*\n|\n)*)", report):
