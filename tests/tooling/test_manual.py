@@ -64,7 +64,7 @@ def test_the_programs_beside_triton_and_cuda(dfc):
 
 def test_the_program_in_the_readme(dfc):
     program = re.search(r"(?s)```yaml\n(.*?)```", (DOCS.parent / "README.md").read_text())[1]
-    dfc.check(dfc.write(program), "--arg=H=1", "--arg=T=40")
+    dfc.check(dfc.write(program), "--arg=H=1", "--arg=T=40", device="emu")
 
 
 def labels(report):
