@@ -176,9 +176,6 @@ static const HardwareOperation operations[] = {
     {T_MMA, WARP, "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32" MMA_OPERANDS,
      emu_mma, .elements = ONLY(TYPE_TF32)},
     {T_SYNC_WARP, WARP, "bar.warp.sync -1;", .emulate = emu_sync_warp},
-    {T_ELECT, WARP, "elect.sync _|<out>, -1;", emu_elect, .needs = NEEDS_SM_90},
-    {T_ELECT, WARP, ".reg .b32 lane;\nmov.u32 lane, %laneid;\nsetp.eq.u32 <out>, lane, 0;",
-     .emulate = emu_elect},
 
     /* The ones are the signs of A and B. */
     {T_GROUP_MMA, WARP | TIED, GROUP_MMA("16", "f32", ", 1, 1, <flag1>, <flag2>"),
@@ -286,7 +283,6 @@ static const HardwareOperation operations[] = {
     {T_TRAP, GUARDED, "<if>trap;", .emulate = emu_trap},
 
     {T_GLOBAL_TIME, 0, "mov.u64 <out>, %globaltimer;", .emulate = emu_time},
-    {T_SM_CLOCK, 0, "mov.u64 <out>, %clock64;", .emulate = emu_time},
     {T_SM, 0, "mov.u32 <out>, %smid;", .emulate = emu_sm},
 };
 // clang-format on

@@ -174,7 +174,8 @@ static bool make_kernel(Compilation *compilation, const Recipe *recipe, json_t *
 }
 
 /* A member may have come from the cache, with only its artifact. */
-bool driver_is_planned_on_host(const Compilation *member) {
+/* Of a kernel that was built. */
+static bool is_planned_on_host(const Compilation *member) {
     json_t *artifact = json_read(&member->outputs[OUTPUT_ARTIFACT]);
     const char *plan = "";
     json_unpack(artifact, "{s:{s:s}}", "scheduler", "plan", &plan);
@@ -218,7 +219,7 @@ static bool make_unit(Compilation *unit, const Recipe *recipe, json_t *artifact)
         const Compilation *member = recipe->members[i];
         ptx_join(ptx, text_string(&member->outputs[OUTPUT_PTX]));
         kernels[i] =
-            (UnitKernel){member->parsed.program, member->family, driver_is_planned_on_host(member)};
+            (UnitKernel){member->parsed.program, member->family, is_planned_on_host(member)};
     }
     Unit description = {recipe->unit_name, unit->options.target, unit->fingerprint,
                         kernels,           recipe->member_count, unit->options.trace};
@@ -271,7 +272,7 @@ static const Compilation *build_kernel(Compilation *whole, const Compilation *me
     kernel->inputs = (PathList){0};
     if (!driver_build(kernel))
         return NULL;
-    if (!driver_is_planned_on_host(kernel))
+    if (!is_planned_on_host(kernel))
         return kernel;
     diagnose_error(whole->diagnostics, (Location){.file = whole->source},
                    "the lengths of a step may exist only on the GPU; set plan=device",

@@ -19,9 +19,6 @@ bool driver_build(Compilation *compilation);
 /* The program of the graph's kernel of that name; for any other compilation, its own. */
 const Program *driver_program_of(const Compilation *compilation, const char *kernel);
 
-/* Of a kernel that was built. */
-bool driver_is_planned_on_host(const Compilation *member);
-
 /* Makes the outputs of `unit`, which has no program of its own, from kernels that were built
  * `for_unit`: one cubin, one header and one artifact, whatever the order of `members`. */
 bool driver_build_unit(Compilation *unit, const char *name, const Compilation *const *members,

@@ -83,7 +83,8 @@ const char *path_absolute(Arena *arena, const char *path) {
     return realpath(path, resolved) ? arena_format(arena, "%s", resolved) : path;
 }
 
-bool files_are_same(const char *one, const char *other) {
+/* Whether both paths lead to one file that exists. */
+static bool files_are_same(const char *one, const char *other) {
     struct stat first, second;
     return stat(one, &first) == 0 && stat(other, &second) == 0 && first.st_dev == second.st_dev &&
            first.st_ino == second.st_ino;

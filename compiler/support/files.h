@@ -25,9 +25,6 @@ bool folder_exists(const char *path);
 /* `path` itself if it leads to no file. */
 const char *path_absolute(Arena *arena, const char *path);
 
-/* Whether both paths lead to one file that exists. */
-bool files_are_same(const char *one, const char *other);
-
 /* Writes all the files under temporary names, and only then renames them: a full disk leaves the
  * earlier versions of all. A file keeps its mode, a link is followed, and a device or a pipe is
  * written in place. On failure `*culprit` is the path at fault. */

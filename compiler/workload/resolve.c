@@ -183,7 +183,7 @@ static bool find_strides(Resolver *resolver, int index) {
                           subscripts_text(tensor->shape, tensor->rank, resolver->arena));
 }
 
-bool resolve_strides(Resolver *resolver, int tensor) {
+static bool resolve_strides(Resolver *resolver, int tensor) {
     return tensor_step(resolver, resolver->strides, find_strides, tensor);
 }
 

@@ -43,7 +43,6 @@ void resolver_start_for_profile(Resolver *resolver, const Parsed *parsed, Arena 
 /* Each reports what stands in its way, once. */
 bool resolve_symbol(Resolver *resolver, int symbol);
 bool resolve_shape(Resolver *resolver, int tensor);
-bool resolve_strides(Resolver *resolver, int tensor);
 bool resolve_contents(Resolver *resolver, int tensor);
 /* Every symbol and tensor that the value uses. */
 bool resolve_uses(Resolver *resolver, Scope *scope, const Value *value);

@@ -124,7 +124,6 @@ typedef enum {
      * `element`, m16n8k32 for an 8-bit one. Accumulators are f32, or i32 for integers. */
     T_MMA,
     T_SYNC_WARP,
-    T_ELECT, /* -> bool: true in one lane, always the same one but not always lane 0 */
 
     /* Warpgroups: all of four warps take part, the first a multiple of four.
      *
@@ -215,7 +214,6 @@ typedef enum {
 
     /* Measurement. Each stays where it is among the instructions that are not pure. */
     T_GLOBAL_TIME, /* i64: nanoseconds on a clock that all SMs share */
-    T_SM_CLOCK,    /* i64: this SM's cycles */
     T_SM,          /* i32: the SM that the thread is on now */
     T_OPCODE_COUNT
 } Opcode;

@@ -95,7 +95,6 @@ static const OpcodeInfo opcodes[T_OPCODE_COUNT] = {
     [T_STORE_MATRIX] = ACTS("store_matrix", "ww+", "", ""),
     [T_MMA] = OBSERVES("mma", "wwwwwwtttt", "tttt", "wf"),
     [T_SYNC_WARP] = ACTS("sync_warp", "", "", ""),
-    [T_ELECT] = OBSERVES("elect", "", "b", ""),
 
     [T_GROUP_MMA] = OBSERVES("group_mma", "t?+", "t+", "wf"),
     [T_GROUP_FENCE] = TIES("group_fence", EFFECT_ACTS, "?*"),
@@ -136,7 +135,6 @@ static const OpcodeInfo opcodes[T_OPCODE_COUNT] = {
     [T_TRAP] = ACTS_IF("trap", "", "", ""),
 
     [T_GLOBAL_TIME] = OBSERVES("global_time", "", "l", ""),
-    [T_SM_CLOCK] = OBSERVES("sm_clock", "", "l", ""),
     [T_SM] = OBSERVES("sm", "", "w", ""),
 };
 

@@ -52,7 +52,7 @@ bool tile_is_pure(const TileOp *op) {
     return operations[op->opcode].pure && !(op->opcode == TILE_LOAD && op->access.prefetch);
 }
 
-int tile_nest_number(const TileBlock *block) {
+static int tile_nest_number(const TileBlock *block) {
     for (; block->owner; block = block->owner->block)
         if (block->owner->opcode == TILE_ITEM)
             return block->owner->item.nest;

@@ -388,7 +388,6 @@ bool tile_is_pure(const TileOp *op);
 
 /* The nest that a block belongs to, and the sizes of the tiles in hand there. */
 const NestTiles *tile_nest(const TileKernel *kernel, const TileBlock *block);
-int tile_nest_number(const TileBlock *block);
 const int *tile_sizes(const TileKernel *kernel, const TileBlock *block);
 /* One thread's part of a result. */
 Fragment tile_fragment(const TileKernel *kernel, const TileOp *op);

@@ -14,7 +14,7 @@
 #endif
 
 /* A zeroed Fiber stands for the stack that the host thread came with. */
-#if defined(__x86_64__) && !defined(FIBER_SANITIZED) && !defined(FIBER_PORTABLE)
+#if defined(__x86_64__) && !defined(FIBER_SANITIZED)
 #define FIBER_X86_64
 typedef struct {
     void *stack_pointer;

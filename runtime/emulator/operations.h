@@ -31,7 +31,6 @@ EmuOperation emu_proxy_fence;
 
 /* warp.c */
 EmuOperation emu_shuffle_index, emu_shuffle_xor, emu_shuffle_up, emu_ballot, emu_sync_warp;
-EmuOperation emu_elect;
 
 /* matrix.c */
 EmuOperation emu_load_matrix, emu_load_matrix_transposed, emu_store_matrix;

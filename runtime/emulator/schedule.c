@@ -41,7 +41,6 @@ void emu_plan(Machine *machine) {
     do
         machine->cluster_step = 1 + emu_random(machine, grid);
     while (common_divisor(machine->cluster_step, grid) != 1);
-    machine->elected_lane = emu_random(machine, LANES);
 }
 
 static Cluster *vacant_cluster(Machine *machine) {

@@ -210,7 +210,6 @@ struct Machine {
     uint64_t clock_serial;
     uint64_t time;     /* virtual: it goes up with each turn and each look at it */
     uint64_t progress; /* goes up with whatever might end a spin */
-    uint32_t elected_lane;
 
     Cluster **clusters;
     uint32_t cluster_size, grid; /* the grid in clusters */

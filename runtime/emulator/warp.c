@@ -91,13 +91,6 @@ void emu_ballot(EmuThread *thread, const EmuSite *site, const EmuValue *operands
     emu_resume_warp(thread);
 }
 
-void emu_elect(EmuThread *thread, const EmuSite *site, const EmuValue *operands,
-               EmuValue *results) {
-    if (emu_gather_warp(thread, site, operands, results))
-        emu_resume_warp(thread);
-    results[0].word = thread->index % LANES == thread->cta->machine->elected_lane;
-}
-
 /* Of the instructions here, only this one orders memory. */
 void emu_sync_warp(EmuThread *thread, const EmuSite *site, const EmuValue *operands,
                    EmuValue *results) {

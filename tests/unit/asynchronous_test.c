@@ -17,15 +17,6 @@ RIG_TEST(stores_matrices_as_they_are_loaded) {
     }
 }
 
-RIG_TEST(elects_one_lane_and_keeps_to_it) {
-    for (int i = 0; i < 2; i++)
-        DO(T_REDUCE_ADD, TYPE_I32,
-           OPERANDS(EMIT(REG_BOOL, 1, T_ELECT), rig_parameter(rig, OUTPUT),
-                    i ? BINARY(T_SUBTRACT, I32(7), rig->thread) : rig->thread));
-    rig_run(rig);
-    assert_int_equal(rig->words[OUTPUT][0], 7);
-}
-
 RIG_TEST(adds_vectors) {
     Reg one = emit_f32(rig->builder, 1), two = emit_f32(rig->builder, 2);
     DO(T_REDUCE_ADD, TYPE_F32, OPERANDS(ALWAYS, rig_parameter(rig, OUTPUT), one, two, two, one));
@@ -52,13 +43,12 @@ RIG_TEST(keeps_values_from_the_optimizer) {
 }
 
 RIG_TEST(time_goes_forward) {
-    Reg clock = EMIT(REG_I64, 1, T_SM_CLOCK), time = EMIT(REG_I64, 1, T_GLOBAL_TIME);
+    Reg time = EMIT(REG_I64, 1, T_GLOBAL_TIME);
     rig_barrier(rig);
-    rig_output(rig, 0, 3, BINARY(T_LESS, clock, EMIT(REG_I64, 1, T_SM_CLOCK)));
-    rig_output(rig, 1, 3, BINARY(T_LESS_EQUAL, time, EMIT(REG_I64, 1, T_GLOBAL_TIME)));
-    rig_output(rig, 2, 3, BINARY(T_LESS_UNSIGNED, EMIT(REG_I32, 1, T_SM), I32(256)));
+    rig_output(rig, 0, 2, BINARY(T_LESS_EQUAL, time, EMIT(REG_I64, 1, T_GLOBAL_TIME)));
+    rig_output(rig, 1, 2, BINARY(T_LESS_UNSIGNED, EMIT(REG_I32, 1, T_SM), I32(256)));
     rig_run(rig);
-    assert_memory_equal(rig->words[OUTPUT], ((uint32_t[]){1, 1, 1}), 12);
+    assert_memory_equal(rig->words[OUTPUT], ((uint32_t[]){1, 1}), 8);
 }
 
 /* Two warps take turns at one word: each waits at its own barrier, and arrives at the other's. */
@@ -216,7 +206,7 @@ RIG_TEST(endless_spins_are_deadlocks) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         RIG_CASE(stores_matrices_as_they_are_loaded),
-        RIG_CASE(elects_one_lane_and_keeps_to_it),
+
         RIG_CASE(adds_vectors),
         RIG_CASE(keeps_values_from_the_optimizer),
         RIG_CASE(time_goes_forward),

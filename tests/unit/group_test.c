@@ -179,8 +179,7 @@ static void wait_for_stage(Rig *rig, int barriers, Reg step, int flip) {
 /* In a cluster, each CTA fetches half of B for both. */
 static void produce(Rig *rig) {
     DO(T_SET_REGISTERS, .immediate = 40);
-    Reg leader = emit_and(rig->builder, EMIT(REG_BOOL, 1, T_ELECT),
-                          THREAD_BELOW(2 * GROUP_SIZE + WARP_SIZE));
+    Reg leader = THREAD_IS(2 * GROUP_SIZE);
     block_open(rig->builder);
     Reg step = rig_begin_loop(rig, GEMM_STEPS), stage = stage_of(rig, step),
         full = rig_shared(rig, stage, 8, FULL);

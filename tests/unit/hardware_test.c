@@ -342,7 +342,7 @@ RIG_TEST(forms_for_older_targets_and_overlapping_launches) {
     Reg word = EMIT(REG_I32, 1, T_LOAD_GLOBAL, .mode = LOAD_STREAMING, .immediate = 4,
                     OPERANDS(ALWAYS, rig_global(rig, INPUT, I32(0), 0, 0)));
     DO(T_STORE_GLOBAL, .immediate = 4,
-       OPERANDS(EMIT(REG_BOOL, 1, T_ELECT), rig_global(rig, OUTPUT, I32(0), 0, 0), word));
+       OPERANDS(THREAD_IS(0), rig_global(rig, OUTPUT, I32(0), 0, 0), word));
     rig_run(rig);
     uint32_t expected[] = {rig->words[INPUT][0]};
     assert_memory_equal(rig->words[OUTPUT], expected, sizeof expected);

@@ -79,8 +79,6 @@ const Value *range_begin(Program *program, int axis);
 const Value *range_length(Program *program, int axis);
 /* `value` at another position along the axis. Outside its range the result means nothing. */
 const Value *value_at(Program *program, const Value *value, int axis, const Value *position);
-/* Whether that costs no more than the value does where it is. */
-bool is_read_anywhere(const Program *program, const Value *value, int axis);
 /* An axis from 0 to `extent`, which may depend on tasks. It has this mean length in the workload.
  * Rankings share those of one name and extent. */
 int ranking_axis(Draft *draft, const char *name, const Value *extent, double length);

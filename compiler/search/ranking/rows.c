@@ -86,6 +86,16 @@ Element element_if(Program *program, const Row *row, const Value *condition, Ele
                      value_select(program, condition, element.offset, last)};
 }
 
+/* Whether the value costs no more at another position than it does where it is. */
+static bool is_read_anywhere(const Program *program, const Value *value, int axis) {
+    ValueList parts = values_under(program, &value, 1);
+    for (size_t i = 0; i < parts.count; i++)
+        if ((parts.items[i]->bound || parts.items[i]->op == OP_STATE) &&
+            (parts.items[i]->free & INDEX_BIT(axis)))
+            return false;
+    return true;
+}
+
 const Value *value_at(Program *program, const Value *value, int axis, const Value *position) {
     if (!(value->free & INDEX_BIT(axis)))
         return value;
@@ -96,15 +106,6 @@ const Value *value_at(Program *program, const Value *value, int axis, const Valu
                                          .bound = INDEX_BIT(axis),
                                          .operand_count = 2,
                                          .operands = (const Value *[]){value, position}});
-}
-
-bool is_read_anywhere(const Program *program, const Value *value, int axis) {
-    ValueList parts = values_under(program, &value, 1);
-    for (size_t i = 0; i < parts.count; i++)
-        if ((parts.items[i]->bound || parts.items[i]->op == OP_STATE) &&
-            (parts.items[i]->free & INDEX_BIT(axis)))
-            return false;
-    return true;
 }
 
 int ranking_axis(Draft *draft, const char *name, const Value *extent, double length) {
