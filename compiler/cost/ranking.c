@@ -12,6 +12,8 @@ enum {
     PASS_EXCHANGES = 4,       /* to clear, count, scan and sum the bins */
     /* A pass that the SMs share also plans, stores and merges its parts, and scans the sum. */
     SHARED_PASS_LAUNCHES = 5,
+    RAGGED_ROW_CYCLES =
+        256, /* of an SM, for a list that has a CTA to itself, however short it is */
 };
 
 double sort_instructions(int kept, Type type) {
@@ -64,5 +66,6 @@ double maxima_us(RankedVolume volume) {
 }
 
 double listing_us(RankedVolume volume) {
-    return volume.model->launch_us + by_rows_us(volume, SCAN_INSTRUCTIONS, 0);
+    return volume.model->launch_us + by_rows_us(volume, SCAN_INSTRUCTIONS, 0) +
+           cycles_us(volume.model, volume.rows * RAGGED_ROW_CYCLES / volume.sms);
 }

@@ -20,7 +20,9 @@ static bool is_extreme_of(const Value *extreme, const Value *x, IndexSet axes) {
            extreme->bound == axes && extreme->operands[0] == x;
 }
 
-int side_to_follow(const Program *program, const Value *value, IndexSet axes) {
+/* For a product, or a quotient's dividend: the place of the operand beside which the other reduces
+ * along none of the axes. Else -1. */
+static int side_to_follow(const Program *program, const Value *value, IndexSet axes) {
     if (value->op != OP_MULTIPLY && value->op != OP_DIVIDE)
         return -1;
     int side = value->op == OP_MULTIPLY && reduces_along(program, value->operands[1], axes);
@@ -100,8 +102,7 @@ static const Value *rough_if_weight(Program *program, const Value *value) {
     return value->op == OP_EXP || value->op == OP_EXP2 ? value_build(program, &model) : value;
 }
 
-/* Terms of -inf must give 0 while they wait for a finite maximum. */
-static const Value *guarded(Program *program, const Value *maximum) {
+const Value *guarded_maximum(Program *program, const Value *maximum) {
     return value_select(program, is_bottom(program, maximum), value_real(program, 0), maximum);
 }
 
@@ -119,7 +120,7 @@ static bool grows_with(const Program *program, const Value *power, const Value *
 const Value *term_at_extreme(Program *program, const Value *reduction, const Value *term,
                              const Value *extreme) {
     if (reduction->op == OP_SUM)
-        extreme = guarded(program, extreme);
+        extreme = guarded_maximum(program, extreme);
     return rough_if_weight(
         program, value_replace(program, term, extreme_in_terms(program, reduction), extreme));
 }
@@ -135,7 +136,7 @@ const Value *move_to_extreme(Program *program, const Value *reduction, const Val
     const Value *power = unweighted(program, reduction);
     bool vanishes = grows_with(program, power, difference);
     const Value *moved =
-        value_binary(program, OP_SUBTRACT, from, vanishes ? guarded(program, to) : to);
+        value_binary(program, OP_SUBTRACT, from, vanishes ? guarded_maximum(program, to) : to);
     const Value *factor =
         rough_if_weight(program, value_replace(program, power, difference, moved));
     if (!vanishes)

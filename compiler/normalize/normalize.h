@@ -31,9 +31,8 @@ bool is_positive(const Program *program, const Value *value);
 
 /* Whether `value` is or uses a reduction, scan or reindexing along one of the axes. */
 bool reduces_along(const Program *program, const Value *value, IndexSet axes);
-/* For a product, or a quotient's dividend: the place of the operand beside which the other reduces
- * along none of the axes. Else -1. */
-int side_to_follow(const Program *program, const Value *value, IndexSet axes);
+/* 0 in place of -inf, so that terms of -inf give weights of 0 while they wait for a finite one. */
+const Value *guarded_maximum(Program *program, const Value *maximum);
 /* The extreme that a reduction can follow within one pass, or NULL. */
 const Value *followed_extreme(const Program *program, const Value *reduction);
 /* For such a reduction: its term for the extreme so far; what it has gathered, once the extreme has

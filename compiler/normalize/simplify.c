@@ -16,8 +16,12 @@ static const Value *expand_position(Program *program, const Value *value) {
     const Value *low = program->indices.items[axis].low;
     const Value *offset = value_binary(program, OP_SUBTRACT, value_index(program, axis), low);
     const Value *none = value_constant(program, TYPE_I32, (Number){.integer = INT32_MAX});
-    offset = value_select(program, value_binary(program, OP_EQUAL, operand, extreme),
-                          value_cast(program, TYPE_I32, offset), none);
+    /* The extreme of a condition is known, unless all are alike, and then the first is right. */
+    const Value *is_extreme = value_binary(program, OP_EQUAL, operand, extreme);
+    if (operand->op == OP_CAST && operand->operands[0]->type == TYPE_BOOL)
+        is_extreme = value->op == OP_ARGMAX ? operand->operands[0]
+                                            : value_unary(program, OP_NOT, operand->operands[0]);
+    offset = value_select(program, is_extreme, value_cast(program, TYPE_I32, offset), none);
     const Value *first =
         value_cast(program, TYPE_I64, value_reduce(program, OP_REDUCE_MIN, value->bound, offset));
     const Value *otherwise =

@@ -260,6 +260,27 @@ static Sketch *quiet_copy(const Sketch *sketch) {
     return copy;
 }
 
+#define FAULT_PREFIX "a schedule was passed over after an internal error: "
+
+/* The warning for the first internal error that these have, or have warned of; or NULL. */
+static const char *find_fault(const Diagnostics *quiet) {
+    for (size_t i = 0; i < quiet->list.count; i++) {
+        const Diagnostic *entry = &quiet->list.items[i];
+        if (entry->severity == SEVERITY_INTERNAL)
+            return arena_format(quiet->arena, FAULT_PREFIX "%s", entry->message);
+        if (strncmp(entry->message, FAULT_PREFIX, strlen(FAULT_PREFIX)) == 0)
+            return entry->message;
+    }
+    return NULL;
+}
+
+void warn_of_fault(Diagnostics *diagnostics, const char *fault) {
+    if (!fault || find_fault(diagnostics))
+        return;
+    diagnose(diagnostics, SEVERITY_WARNING, NOWHERE, "%s", fault);
+    diagnose_hint(diagnostics, "the kernel is right, but may be slower; please report this");
+}
+
 /* Pinned tiles and warps are for the axes as they are written, unless the spread is pinned too. */
 static const char *obstacle_to_spreading(const Sketch *sketch) {
     const Options *options = &sketch->options;
@@ -338,10 +359,14 @@ static Lowered *lower_as_quicker(Sketch *sketch) {
         best = try_wider(best, wide);
     if (might_gain_spread(sketch, rows))
         best = try_spread(best, spread);
-    if (best->sketch == variant || !might_gain_as_graph(sketch))
-        return best;
-    take_apart(apart);
-    Lowered *graph = lower_as_graph(apart, &(const char *){0});
+    Lowered *graph = NULL;
+    if (best->sketch != variant && might_gain_as_graph(sketch)) {
+        take_apart(apart);
+        graph = lower_as_graph(apart, &(const char *){0});
+    }
+    const Sketch *others[] = {variant, wide, spread, apart};
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        warn_of_fault(sketch->diagnostics, others[i] ? find_fault(others[i]->diagnostics) : NULL);
     if (!graph || kernel_us(graph) >= kernel_us(best))
         return best;
     for (size_t i = 0; i < graph->sketch->graph->nests.count; i++)
@@ -442,10 +467,11 @@ static Quote quote(LowerInput own, Arena *scratch) {
     Program moved = *input->program;
     moved.arena = scratch;
     own.program = program_copy(&moved);
-    const Lowered *lowered = lower_input(input, true, scratch, &(Diagnostics){.arena = scratch});
+    Diagnostics quiet = {.arena = scratch};
+    const Lowered *lowered = lower_input(input, true, scratch, &quiet);
     if (!lowered || (input->partner == PARTNER_SECOND && !only_draws_tickets(lowered)))
-        return (Quote){.us = INFINITY};
-    Quote price = {.us = kernel_us(lowered)};
+        return (Quote){.us = INFINITY, .fault = find_fault(&quiet)};
+    Quote price = {.us = kernel_us(lowered), .fault = find_fault(&quiet)};
     find_bottleneck(&price, lowered);
     price.spread_gain_us = lowered->spread_gain_us;
     return price;
@@ -463,6 +489,7 @@ Quote lower_price(const LowerInput *input, Arena *arena) {
     Quote price = quote(*input, scratch);
     price.cause = price.cause ? arena_format(arena, "%s", price.cause) : NULL;
     price.remedy = price.remedy ? arena_format(arena, "%s", price.remedy) : NULL;
+    price.fault = price.fault ? arena_format(arena, "%s", price.fault) : NULL;
     arena_free(scratch);
     return price;
 }

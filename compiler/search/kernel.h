@@ -49,8 +49,11 @@ typedef struct {
     Location location;
     const char *cause, *remedy;
     double spread_gain_us; /* as in Lowered */
+    const char *fault;     /* the warning for an internal error on the way, or NULL */
 } Quote;
 
 Quote lower_price(const LowerInput *input, Arena *arena);
+/* Reports a Quote's fault, unless it is NULL or another has been reported. */
+void warn_of_fault(Diagnostics *diagnostics, const char *fault);
 
 #endif

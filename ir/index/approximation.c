@@ -13,6 +13,7 @@
 #include <math.h>
 
 enum { EXACT = -1, ROUNDED = 4, UNUSED };
+enum { DEEPEST_POOL = 5 }; /* operations between a maximum or a sum and what pools it with others */
 
 typedef struct {
     const Program *program;
@@ -113,15 +114,20 @@ bool sums_weights(const Value *sum) {
            sum->bound == (term->free & ~term->operands[0]->operands[1]->free);
 }
 
+/* What a product or a quotient divides its operand `side` by, or NULL. */
+static const Value *divisor_of(const Value *value, int side) {
+    const Value *other = value->operands[!side];
+    if (value->op == OP_DIVIDE)
+        return side ? NULL : other;
+    return other->op == OP_DIVIDE && value_is_real(other->operands[0], 1) ? other->operands[1]
+                                                                          : NULL;
+}
+
 const Value *normalising_total(const Value *value) {
     for (int side = 0; side < 2 && (value->op == OP_MULTIPLY || value->op == OP_DIVIDE); side++) {
-        const Value *total = value->operands[!side];
-        bool by_reciprocal = value->op == OP_MULTIPLY && total->op == OP_DIVIDE &&
-                             value_is_real(total->operands[0], 1);
-        const Value *divisor = by_reciprocal ? total->operands[1] : total;
-        total = without_guard(divisor, 0, 1);
-        if (!(by_reciprocal || (value->op == OP_DIVIDE && !side)) || !sums_weights(total) ||
-            total->operands[0] != value->operands[side])
+        const Value *divisor = divisor_of(value, side);
+        const Value *total = divisor ? without_guard(divisor, 0, 1) : NULL;
+        if (!total || !sums_weights(total) || total->operands[0] != value->operands[side])
             continue;
         /* Under a guarded maximum the weights may all be 0, and 0 / 0 must stay NaN. */
         const Value *top = total->operands[0]->operands[0]->operands[1];
@@ -130,11 +136,60 @@ const Value *normalising_total(const Value *value) {
     return NULL;
 }
 
+/* The sum of `term` that is `total`, or one of the values that this adds up; else NULL. */
+static const Value *sum_within(const Value *total, const Value *term, int depth) {
+    const Value *sum = total->op == OP_SUM && total->operands[0] == term ? total : NULL;
+    for (int side = 0; side < 2 && total->op == OP_ADD && depth > 0 && !sum; side++)
+        sum = sum_within(total->operands[side], term, depth - 1);
+    return sum;
+}
+
+/* The maximum of x that `top` is, or exceeds by taking in further terms or the logarithm of its
+ * weights' sum; else NULL. */
+static const Value *maximum_within(const Value *top, const Value *x, int depth) {
+    top = unguarded_maximum(top);
+    if (top->op == OP_REDUCE_MAX || depth == 0)
+        return top->op == OP_REDUCE_MAX && top->operands[0] == x ? top : NULL;
+    /* The library's logsumexp answers an infinite maximum separately. */
+    if (top->op == OP_SELECT && top->operands[0]->op == OP_EQUAL &&
+        value_is_real(top->operands[0]->operands[1], INFINITY))
+        return maximum_within(top->operands[2], x, depth - 1);
+    const Value *found = NULL;
+    for (int side = 0; side < 2 && !found; side++)
+        if (top->op == OP_MAX || (top->op == OP_ADD && top->operands[!side]->op == OP_LOG))
+            found = maximum_within(top->operands[side], x, depth - 1);
+    return found;
+}
+
+const Value *pooled_maximum(const Value *value) {
+    if ((value->op != OP_EXP && value->op != OP_EXP2) || value->operands[0]->op != OP_SUBTRACT ||
+        value->transient || is_weight(value))
+        return NULL;
+    const Value *x = value->operands[0]->operands[0], *top = value->operands[0]->operands[1];
+    const Value *maximum = maximum_within(top, x, DEEPEST_POOL);
+    return maximum && !(top->free & maximum->bound) ? maximum : NULL;
+}
+
+const Value *pooled_total(const Value *value, const Value **divisor) {
+    for (int side = 0; side < 2 && (value->op == OP_MULTIPLY || value->op == OP_DIVIDE); side++) {
+        const Value *weight = value->operands[side];
+        *divisor = divisor_of(value, side);
+        if (!*divisor || value->transient || !(is_weight(weight) || pooled_maximum(weight)))
+            continue;
+        const Value *sum = sum_within(without_guard(*divisor, 0, 1), weight, DEEPEST_POOL);
+        if (sum && !((*divisor)->free & sum->bound))
+            return sum;
+    }
+    return NULL;
+}
+
 /* The weight in a value that is one, normalised or not, times or over at most `most_scales` other
  * values; else NULL. */
 static const Value *scaled_weight(const Value *value, int most_scales) {
     const Value *total = normalising_total(value);
-    const Value *weight = total ? total->operands[0] : is_weight(value) ? value : NULL;
+    total = total ? total : pooled_total(value, &(const Value *){0});
+    bool is_bare = is_weight(value) || pooled_maximum(value);
+    const Value *weight = total ? total->operands[0] : is_bare ? value : NULL;
     int sides = value->op == OP_MULTIPLY ? 2 : value->op == OP_DIVIDE;
     for (int side = 0; side < sides && most_scales > 0 && !weight; side++)
         weight = scaled_weight(value->operands[side], most_scales - 1);

@@ -23,8 +23,15 @@ bool sums_weights(const Value *sum);
 const bool *find_rough_values(const Program *program, Arena *arena);
 /* The sum of weights, if `value` is one of them divided by it, or by 1 where it is 0; else NULL. */
 const Value *normalising_total(const Value *value);
-/* Whether it casts a weight, so divided or not, to 16 bits, or a multiple of one to bf16. A kernel
- * may round the weight at another scale, and correct that after the sum. */
+/* A softmax may pool its terms with others, such as a sink or the scores along another axis. For
+ * exp(x - top), where `top` takes in more than the maximum of x, as max(max(t: x), sink)
+ * and logsumexp(t: x) are: that maximum. Else NULL. */
+const Value *pooled_maximum(const Value *value);
+/* If `value` is a weight, pooled or not, divided by a total of which its own sum is a term: that
+ * sum. It then sets the whole divisor too. Else NULL. */
+const Value *pooled_total(const Value *value, const Value **divisor);
+/* Whether it casts a weight, pooled or not and so divided or not, to 16 bits, or a multiple of one
+ * to bf16. A kernel may round the weight at another scale, and correct that after the sum. */
 bool rounds_weight(const Value *value);
 
 #endif

@@ -38,7 +38,7 @@ class Outcome:
 
 def classify(result: subprocess.CompletedProcess[str]) -> Outcome:
     output = result.stdout + result.stderr
-    if result.returncode == 0:
+    if result.returncode == 0 and "internal error" not in output:
         return Outcome("ok", output)
     if result.returncode < 0:
         return Outcome("crash", output, signal.Signals(-result.returncode).name)

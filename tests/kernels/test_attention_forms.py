@@ -192,3 +192,35 @@ def test_short_and_long_ranges_get_a_kernel_each(compiler):
 )
 def test_other_batches_stay_one_kernel(dfc, edit):
     assert "partner" not in listing(dfc, dfc.write(edited(MIXED, edit)), "schedule")
+
+
+BY_PAGE = """\
+dfc: 1
+name: by_page
+inputs:
+  q: bf16[B, 8, 64]
+  k: bf16[PAGES, 16, 64]
+  table: i32[B, 8]
+  length: i32[B]
+outputs:
+  out: bf16[B, 8, 64]
+  lse: f32[B, 8]
+tasks: {b: B, g: 8}
+axes: {n: "(length[b] + 15) // 16", j: 16, d: 64}
+stages:
+  - map: |
+      slope[j] = j / 16
+      raw[n, j] = sum(d: q[b, g, d] * k[table[b, n], j, d]) / 8 - slope[j]
+      s[n, j] = where(length[b] > j + 16 * n, raw[n, j], -inf)
+      out[b, g, d] = sum(n, j: bf16(softmax(n, j: s[n, j])) * k[table[b, n], j, d])
+      lse[b, g] = logsumexp(n, j: s[n, j])
+workload: {B: 4, PAGES: 40, length: [128, 0, 17, 95]}
+"""
+
+
+def test_pages_and_their_tokens_become_one_fold(dfc, device):
+    program = dfc.write(BY_PAGE)
+    dfc.check(program, device=device)
+    index = listing(dfc, program, "index")
+    assert re.findall(r"fold over (\w+)", index) == ["n"]
+    assert index.count("  state ") == 3, "the maximum, the total and the result, and no more"

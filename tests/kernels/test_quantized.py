@@ -232,3 +232,42 @@ def test_scales_that_no_ring_takes_are_asked_for_before_the_wait_for_a_stage(dfc
     dfc("compile", program, "--emit=tile", *options)
     listing = (dfc.folder / "blocks.tile").read_text().split("; after")[-1]
     assert re.search(r"load s\w*\[.* pinned .*\n.*write.*\n *}\n *wait full", listing)
+
+
+LINEAR = """\
+dfc: 1
+name: linear
+inputs:
+  x: f8e4m3[M, 1024]
+  wide: bf16[M, 1024]
+  w: f8e4m3[N, 1024]
+  levels: u8[N, 512]
+  x_scale: f32[8, M]
+  w_scale: f32[N, 16]
+  order: i32[1024]
+outputs:
+  y: bf16[M, N]
+tasks: {i: M, n: N}
+axes: {k: 1024}
+stages:
+  - map: "y[i, n] = sum(k: TERM)"
+workload: {M: 32, N: 32768, "order[k]": k * 37 % 1024}
+"""
+
+
+@pytest.mark.parametrize(
+    ("term", "shown"),
+    [
+        ("x[i, k] * x_scale[k // 128, i] * (w[n, k] * w_scale[n, k // 64])", "k_within:64"),
+        ("wide[i, k] * (unpack(u4, levels[n, 0], k) - 8) * w_scale[n, k // 64]", "k_within:64"),
+        ("wide[i, order[k]] * bf16(w[n, k])", "bf16[M, 1024]"),
+        ("wide[i, k] * w[n, k]", "product bf16"),
+    ],
+    ids=["scales_of_both", "levels", "permuted", "two_types"],
+)
+def test_a_plain_spelling_is_pipelined_on_the_tensor_cores(dfc, device, term, shown):
+    program = dfc.write(edited(LINEAR, ("TERM", term)))
+    dfc("compile", program, "--emit", "schedule")
+    text = (dfc.folder / "linear.schedule").read_text()
+    assert shown in text and " product " in text and "pipeline=specialized" in text
+    dfc.check_call(program, {"M": 5, "N": 70}, device=device)

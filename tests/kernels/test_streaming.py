@@ -267,3 +267,29 @@ def test_a_product_of_f32_matrices_shares_both_factors(dfc):
     )
     tiles = artifact(dfc, dfc.write(text))["schedule"]["tiles"]
     assert min(tiles["r"]["size"], tiles["c"]["size"]) >= 4
+
+
+FIRST_MATCH = """\
+dfc: 1
+name: first_match
+inputs: {flag: "bool[B, 40000]"}
+outputs: {set: "i32[B]", clear: "i32[B]"}
+tasks: {b: B}
+axes: {v: 5 .. 40000}
+stages:
+  - map: |
+      set[b] = argmax(v: flag[b, v])
+      clear[b] = argmin(v: flag[b, v])
+workload:
+  B: 4
+  flag[b, v]: where(b < 2, b, (v >= 30001) == b % 2)
+"""
+
+
+def test_the_position_of_a_condition_takes_one_reduction(dfc, device):
+    program = dfc.write(FIRST_MATCH)
+    got = dfc.run(program, device=device)
+    assert list(got["set"].values) == [5, 5, 5, 30001]
+    assert list(got["clear"].values) == [5, 5, 30001, 5]
+    assert not dfc("compile", program, "--emit", "index").stderr
+    assert "reduce_max" not in (dfc.folder / "first_match.index").read_text()

@@ -78,3 +78,29 @@ def test_stores_that_read_each_other_wait_together(dfc, device):
 def test_a_copy_of_the_whole_tensor_is_warned_of(dfc):
     artifact, warnings = compiled(dfc, FEATURES / "in_place.yaml", "--schedule=nests=whole")
     assert copies_a_tensor(artifact) and "copies the whole tensor" in warnings
+
+
+DRAFTED_STATES = """\
+dfc: 1
+name: drafted_states
+inputs: {k: "f32[B, 3, 64]", slot: "i32[B, 3]", accepted: "i32[B]"}
+inouts: {pool: "f32[SLOTS, 64, 64]"}
+tasks: {b: B}
+axes: {t: 3, d: 64, e: 64}
+stages:
+  - partial:
+      over: t
+      step: 1
+      state:
+        s[d, e]: pool[slot[b, accepted[b]], e, d]
+      body: |
+        s[d, e] = s[d, e] - k[b, t, d] * sum(d: s[d, e] * k[b, t, d]) / 64
+        pool[slot[b, t], d, e] = s[d, e]
+workload: {B: 3, SLOTS: 9, "slot[b, t]": 3 * b + t, "accepted[b]": b}
+"""
+
+
+def test_a_fold_may_store_over_its_initial_state(dfc, device):
+    program = dfc.write(DRAFTED_STATES)
+    assert not copies_a_tensor(compiled(dfc, program, "--schedule=nests=whole")[0])
+    dfc.check(program, "--schedule=nests=whole", device=device)

@@ -88,6 +88,7 @@ class Dfc:
         )
         allowed = status if isinstance(status, tuple) else [status]
         assert result.returncode in allowed, f"{' '.join(command)}\n{result.stdout}{result.stderr}"
+        assert "passed over after an internal error" not in result.stderr, result.stderr
         return result
 
     def ptxas(self):

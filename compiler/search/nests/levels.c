@@ -38,7 +38,8 @@ static bool is_exact_in(const Program *program, Type type, const Value *factor) 
         return false;
     const Value *narrow = factor->operands[0];
     if (type_is_float(narrow->type))
-        return narrow->type == type || narrow->type == TYPE_F4E2M1;
+        return narrow->type == type || narrow->type == TYPE_F4E2M1 || narrow->type == TYPE_F8E4M3 ||
+               narrow->type == TYPE_F8E5M2;
     ValueRange range = value_range(program, narrow);
     return fmax(-range.low, range.high) <= ldexp(2, type_fraction_bits(type));
 }

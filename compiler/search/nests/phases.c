@@ -2,77 +2,13 @@
  * that a product's subscripts divide by n is then split into its quotient and its remainder, the
  * phase: each phase is a plain product. So is each group of a grouped convolution, by the quotient.
  */
+#include "compiler/search/nests/linear.h"
 #include "compiler/search/nests/rewrites.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-enum { MOST_TERMS = 16, MOST_PHASES = 8 };
-
-/* A constant plus multiples of values. */
-typedef struct {
-    const Value *values[MOST_TERMS];
-    int64_t factors[MOST_TERMS], constant;
-    int count;
-} Linear;
-
-static bool add_multiple(Linear *sum, const Value *value, int64_t factor) {
-    int64_t integer;
-    if (value->depth > 2 * MOST_TERMS || llabs(factor) >= EXTENT_LIMIT)
-        return false;
-    if (value_is_integer(value, &integer) && llabs(integer) < EXTENT_LIMIT) {
-        sum->constant += factor * integer;
-        return true;
-    }
-    if (value->op == OP_ADD || value->op == OP_SUBTRACT)
-        return add_multiple(sum, value->operands[0], factor) &&
-               add_multiple(sum, value->operands[1], value->op == OP_ADD ? factor : -factor);
-    for (int side = 0; side < 2 && value->op == OP_MULTIPLY; side++)
-        if (value_is_integer(value->operands[side], &integer) && llabs(integer) < EXTENT_LIMIT)
-            return add_multiple(sum, value->operands[!side], factor * integer);
-    if (sum->count == MOST_TERMS)
-        return false;
-    sum->values[sum->count] = value;
-    sum->factors[sum->count++] = factor;
-    return true;
-}
-
-static const Value *plus_multiple(Program *program, const Value *sum, const Value *value,
-                                  int64_t factor) {
-    value = value_binary(program, OP_MULTIPLY, value, value_integer(program, llabs(factor)));
-    return value_binary(program, factor < 0 ? OP_SUBTRACT : OP_ADD, sum, value);
-}
-
-/* An index or a size. The multiples of other values may wrap, as those of a hash do. */
-static bool is_small(const Program *program, const Value *value) {
-    return value->op == OP_INDEX ||
-           (value->op == OP_SYMBOL && program->symbols.items[value->ref].is_size);
-}
-
-/* Takes the multiples of the divisor out of a quotient or a remainder. */
-static const Value *take_out_multiples(Program *program, const Value *value, const Value *original,
-                                       void *context) {
-    (void)original, (void)context;
-    Linear sum = {0};
-    int64_t divisor;
-    if ((value->op != OP_FLOOR_DIVIDE && value->op != OP_MODULO) ||
-        !value_is_integer(value->operands[1], &divisor) || divisor < 2 ||
-        !add_multiple(&sum, value->operands[0], 1))
-        return value;
-    const Value *whole = value_integer(program, 0), *rest = value_integer(program, sum.constant);
-    for (int i = 0; i < sum.count; i++)
-        if (sum.factors[i] % divisor || !is_small(program, sum.values[i]))
-            rest = plus_multiple(program, rest, sum.values[i], sum.factors[i]);
-        else
-            whole = plus_multiple(program, whole, sum.values[i], sum.factors[i] / divisor);
-    int64_t extent = rest->op == OP_INDEX && starts_at_zero(program, rest->ref)
-                         ? index_fixed_extent(program, rest->ref)
-                         : -1;
-    if (extent >= 0 && extent <= divisor)
-        return value->op == OP_MODULO ? rest : whole;
-    rest = value_binary(program, value->op, rest, value->operands[1]);
-    return value->op == OP_MODULO ? rest : value_binary(program, OP_ADD, whole, rest);
-}
+enum { MOST_PHASES = 8 };
 
 /* Whether a term is 0, if its other factors are finite. */
 static bool vanishes(const Program *program, const Value *value) {

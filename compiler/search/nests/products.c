@@ -1,9 +1,11 @@
 /* Clears away what hides a matrix product from the tensor cores and TMA. */
 #include "compiler/search/nests/rewrites.h"
 
+#include "compiler/search/loops/loops.h"
+#include "compiler/search/nests/linear.h"
 #include "compiler/search/sketch.h"
 
-enum { MOST_FACTORS = 8 };
+enum { MOST_FACTORS = 8, SHORTEST_BLOCK = 16 };
 
 /* A product, taken apart. */
 typedef struct {
@@ -125,12 +127,43 @@ static const Value *sum_apart(Program *program, const Value *term, IndexSet axes
     return right ? value_binary(program, term->op, left, right) : NULL;
 }
 
-static const Value *simplify_product(Program *program, const Value *value, const Value *original,
-                                     void *draft) {
-    (void)original;
+/* The n of a scale that sees the axis only as k // n, if the axis has whole blocks of n; or 0. */
+static int64_t find_block(const Draft *draft, const Value *term, int axis) {
+    const Program *program = draft->program;
+    ValueList parts = values_along(program, term, INDEX_BIT(axis));
+    int64_t extent = index_fixed_extent(program, axis), block = 0;
+    for (size_t i = 0; i < parts.count && starts_at_zero(program, axis); i++) {
+        const Value *load = parts.items[i];
+        int64_t own = load->op == OP_LOAD ? sole_divisor(program, load, axis) : 0;
+        if (own >= SHORTEST_BLOCK && extent > own && extent % own == 0 && (!block || own < block))
+            block = own;
+    }
+    return block;
+}
+
+/* The sum with an axis for the blocks that share a scale, and one within them; or NULL. */
+static const Value *sum_in_blocks(Draft *draft, const Value *sum, int axis, int64_t length) {
+    Program *program = draft->program;
+    const char *name = program->indices.items[axis].name;
+    int block = add_axis(draft, arena_format(program->arena, "%s_block", name),
+                         value_integer(program, index_fixed_extent(program, axis) / length));
+    int within = add_axis(draft, arena_format(program->arena, "%s_within", name),
+                          value_integer(program, length));
+    if (within < 0)
+        return NULL;
+    const Value *term = value_replace_index(
+        program, sum->operands[0], axis,
+        plus_multiple(program, value_index(program, within), value_index(program, block), length));
+    return term ? value_reduce(program, OP_SUM,
+                               (sum->bound & ~INDEX_BIT(axis)) | INDEX_BIT(block) |
+                                   INDEX_BIT(within),
+                               value_rewrite(program, term, take_out_multiples, NULL))
+                : NULL;
+}
+
+static const Value *simplify_sum(Draft *draft, const Value *value) {
+    Program *program = draft->program;
     Factors factors = {0};
-    if (value->op != OP_SUM || value->transient)
-        return value;
     const Value *by_levels = sum_by_levels(draft, value);
     if (by_levels)
         return by_levels;
@@ -163,6 +196,49 @@ static const Value *simplify_product(Program *program, const Value *value, const
         sum = value_select(program, value_inside(program, axis, program->indices.items[axis].low),
                            sum, zero_of(program, sum->type));
     return sum;
+}
+
+static bool has_contraction_along(const Program *program, const Value *value, IndexSet axes) {
+    ValueList parts = values_under(program, &value, 1);
+    for (size_t i = 0; i < parts.count; i++)
+        if ((parts.items[i]->bound & axes) &&
+            contraction_match(&(Contraction){0}, program, parts.items[i]))
+            return true;
+    return false;
+}
+
+/* Whether the term has a factor of up to 16 bits that several of the sum's results share. */
+static bool shares_narrow_factor(Program *program, const Value *sum) {
+    Factors factors = {0};
+    gather_factors(program, &factors, sum->operands[0], sum->bound);
+    for (int i = 0; i < factors.count; i++) {
+        const Value *factor = factors.varying[i];
+        if (factor->op == OP_CAST && type_bytes(factor->operands[0]->type) <= 2 &&
+            (sum->free & ~factor->free))
+            return true;
+    }
+    return false;
+}
+
+/* Blocks are worth their axes only if they bring a product to the tensor cores. */
+static const Value *simplify_product(Program *program, const Value *value, const Value *original,
+                                     void *draft) {
+    (void)original;
+    if (value->op != OP_SUM || value->transient)
+        return value;
+    const Value *plain = simplify_sum(draft, value);
+    FOR_EACH_INDEX (axis, shares_narrow_factor(program, value) ? value->bound : 0) {
+        int64_t length = find_block(draft, value->operands[0], axis);
+        const Value *blocks = length && !has_contraction_along(program, plain, value->bound)
+                                  ? sum_in_blocks(draft, value, axis, length)
+                                  : NULL;
+        if (!blocks)
+            continue;
+        const Value *simpler = simplify_sum(draft, blocks);
+        if (has_contraction_along(program, simpler, blocks->bound))
+            return simpler;
+    }
+    return plain;
 }
 
 void simplify_products(Draft *draft) {

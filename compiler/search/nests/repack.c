@@ -73,6 +73,19 @@ bool has_whole_rows(const Draft *draft, const Statement *store) {
                 SECTOR_BYTES);
 }
 
+/* Whether data picks its neighbours along the last dimension, as in x[i, order[k]], and it has no
+ * more elements than its tensor. A copy of the tensor would still have to be gathered from. */
+static bool is_shuffled(const Draft *draft, const Value *load) {
+    const Program *program = draft->program;
+    ValueList parts = values_under(program, &load->operands[load->operand_count - 1], 1);
+    bool is_gathered = false;
+    for (size_t i = 0; i < parts.count; i++)
+        is_gathered |= parts.items[i]->op == OP_LOAD && parts.items[i]->free;
+    return is_gathered && row_length(draft, load, load->operand_count - 1) == 0 &&
+           workload_points(draft, load->free) * type_bytes(load->type) <=
+               tensor_bytes(&program->tensors.items[load->ref], draft->input->sizes);
+}
+
 void find_repacking(const Draft *draft, const Value *product, const Contraction *contraction,
                     EdgeList *edges) {
     for (int side = 0; side < 2 && contraction->own[0] && contraction->own[1]; side++) {
@@ -82,7 +95,8 @@ void find_repacking(const Draft *draft, const Value *product, const Contraction 
         int innermost = better_innermost(draft, product, load);
         /* Where no dimension has long rows, a copy for each point of the load's own indices has. */
         int kept = innermost >= 0 ? innermost : load->operand_count - 1;
-        if (row_length(draft, load, kept) * type_bytes(load->type) < VECTOR_BYTES &&
+        if ((row_length(draft, load, kept) * type_bytes(load->type) < VECTOR_BYTES ||
+             is_shuffled(draft, load)) &&
             can_materialise(draft, load))
             LIST_PUSH(draft->program->arena, *edges, (Edge){load, -1, .product = product});
         else if (innermost >= 0)

@@ -29,6 +29,10 @@ const Value *sum_by_levels(const Draft *draft, const Value *sum);
 /* windows.c: a reduction over a short range that moves with the tasks gets a constant length. */
 void fix_windows(Draft *draft);
 
+/* peeling.c: a loose statement whose tests matter only near the ends of a ragged range becomes one
+ * for each such end, and one without those tests for the middle. */
+void peel_ranges(Draft *draft);
+
 /* phases.c: a sum that keeps only every nth term, as a transposed convolution does, takes just
  * those. Its loose statement is split by the remainders that say which. */
 void split_phases(Draft *draft);

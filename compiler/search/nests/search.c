@@ -241,6 +241,7 @@ static Priced cut_repeated(Search *search, const Draft *written, Priced whole) {
 
 static Priced price_passes(Search *search, const Draft *base) {
     Draft *draft = draft_copy(base);
+    normalize_softmax(draft->program);
     return separate_passes(draft) ? price_draft(search, base, draft, (EdgeList){0}, INFINITY)
                                   : (Priced){.us = INFINITY};
 }
@@ -251,6 +252,7 @@ static Draft *loose_draft(const LowerInput *input) {
     if (!loosen(draft))
         return NULL;
     fix_windows(draft);
+    peel_ranges(draft);
     sum_additions(draft);
     spread_additions(draft);
     widen_additions(draft);
@@ -475,6 +477,8 @@ const Schedule *schedule_search(const LowerInput *input, Diagnostics *diagnostic
         schedule->reason = schedule->reason ? schedule->reason : "it has no edge to cut";
         schedule->roofline_us = roofline;
     }
+    for (size_t i = 0; i < search.prices.known.count; i++)
+        warn_of_fault(diagnostics, search.prices.known.items[i].price.fault);
     return schedule_verify(schedule, diagnostics) ? schedule : NULL;
 }
 

@@ -137,6 +137,14 @@ static const LowerInput *with_blocks_from_zero(const LowerInput *input) {
     return form ? form : input;
 }
 
+/* A fold cannot take the two axes as they are. */
+static const LowerInput *with_blocks_joined(const LowerInput *input) {
+    Program *program = program_copy(input->program);
+    IndexSet changed = join_blocks(program);
+    const LowerInput *form = changed ? with_ranges(input, program, changed) : NULL;
+    return form ? form : input;
+}
+
 /* Each mask that says the same as a range becomes one. */
 static const LowerInput *with_all_ranges(const LowerInput *input) {
     IndexSet changed;
@@ -158,7 +166,8 @@ const LowerInput *choose_spelling(const LowerInput *written, KnownPrices *prices
     /* The tasks of a stage graph are those whose pieces wait for each other. */
     if (first_reshare(written->program))
         return written;
-    const LowerInput *input = with_all_ranges(with_all_tasks(with_blocks_from_zero(written)));
+    const LowerInput *input = with_blocks_joined(with_blocks_from_zero(written));
+    input = with_all_ranges(with_all_tasks(input));
     const LowerInput *best = choose_kinds(input, prices);
 
     /* A range does less work, but its tasks may share no tile. */

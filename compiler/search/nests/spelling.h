@@ -7,4 +7,8 @@
 /* The input, with a program of the same meaning. Its indices keep their numbers. */
 const LowerInput *choose_spelling(const LowerInput *written, KnownPrices *prices);
 
+/* joining.c: where a product sums over a ragged number of blocks and over each block, makes one
+ * axis of the two, and returns it. */
+IndexSet join_blocks(Program *program);
+
 #endif

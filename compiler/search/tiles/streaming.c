@@ -8,6 +8,7 @@ enum {
     STREAMED_BYTES = 16384, /* of one access of one tile: four vectors a thread, for eight warps */
     LONG_REDUCTION = 64,    /* terms, against which the store of the result does not count */
     STEPPED_ELEMENTS = 8,   /* of a state, for each thread of a fold with `step: 1` */
+    STEPPED_WARPS = 4,      /* of a CTA of such a fold */
     LONGEST_LOOKUP = 8,     /* scattered loads for each element, of which a thread takes many */
     WEIGHED_KEYS = 8,       /* for each thread of a fold that makes a histogram of weights */
     COLUMN_ELEMENTS = 32,   /* for each thread of a tile that reduces its columns more than once */
@@ -318,6 +319,34 @@ static void keep_tasks_together(const Sketch *sketch, Tiling *tiling, IndexSet t
             tiling->kept_together |= INDEX_BIT(task);
 }
 
+/* A thread holds what it has loaded until it stores, so narrower results buy it no more elements.
+ */
+static int held_element_bytes(const Sketch *sketch, int narrowest) {
+    const Analysis *analysis = &sketch->analysis;
+    int loaded = 0;
+    bool stores_each = false;
+    for (size_t i = 0; i < analysis->accesses.count; i++) {
+        const Access *access = &analysis->accesses.items[i];
+        int bytes = type_bytes(sketch->program->tensors.items[access->tensor].type);
+        if (access->load && access->major)
+            loaded = loaded ? least(loaded, bytes) : bytes;
+        stores_each |= access->store && access->free == accessed_indices(analysis);
+    }
+    return narrowest == 1 && loaded > 1 && stores_each ? 2 : narrowest;
+}
+
+/* A stepped fold waits for each step's loads, so it wants many small tiles. But where its states
+ * would fill the GPU several times over, larger ones spread a step's fixed work more thinly. */
+static int stepped_elements(const Sketch *sketch, IndexSet state_axes) {
+    enum { LARGER = 4, FEWEST_WAVES = 4 };
+    double tiles = points_along(sketch, sketch->program->tasks | state_axes) /
+                   (LARGER * STEPPED_ELEMENTS * STEPPED_WARPS * WARP_SIZE);
+    return points_along(sketch, state_axes) >= WARP_SIZE &&
+                   tiles >= FEWEST_WAVES * sketch->target->typical_sms
+               ? LARGER * STEPPED_ELEMENTS
+               : STEPPED_ELEMENTS;
+}
+
 void size_for_streaming(const Sketch *sketch, Tiling *tiling) {
     const Analysis *analysis = &sketch->analysis;
     const Program *program = sketch->program;
@@ -348,13 +377,14 @@ void size_for_streaming(const Sketch *sketch, Tiling *tiling) {
     IndexSet recurring = leave_room_for_steps(sketch, tiling);
     const Access *lead = find_transposed(sketch, tiling);
 
-    /* A stepped fold waits for each step's loads, so it wants many small tiles. */
-    double budget = stepped ? 32 * WARP_SIZE : (double)STREAMED_BYTES / element_bytes;
+    int per_step = stepped_elements(sketch, state_axes);
+    double budget = stepped ? per_step * STEPPED_WARPS * WARP_SIZE
+                            : (double)STREAMED_BYTES / held_element_bytes(sketch, element_bytes);
     IndexSet axes = analysis->used & ~program->tasks;
     /* An element takes more registers with loads of its own, or with much code around its vector.
      */
     budget /= gathers ? 4 : !axes && tests_vectors(sketch) && has_long_functions(sketch) ? 2 : 1;
-    double per_warp = WARP_SIZE * (stepped ? STEPPED_ELEMENTS : 2.0 * VECTOR_BYTES / element_bytes);
+    double per_warp = WARP_SIZE * (stepped ? per_step : 2.0 * VECTOR_BYTES / element_bytes);
     /* Or with a weight of 64 bits. More warps then share the bins. */
     bool weighs = weighs_keys(analysis);
     per_warp = weighs ? WARP_SIZE * WEIGHED_KEYS : per_warp;

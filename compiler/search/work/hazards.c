@@ -58,6 +58,18 @@ static bool reads_in_step(const Update *update, const Stage *stage, const ValueL
     return update->store_count == 1 && !(looped & ~subscripted);
 }
 
+/* All that a fold uses, but for its initial states. */
+static void add_roots_of_chunks(const Program *program, const Stage *fold, ValueList *roots) {
+    for (size_t i = 0; i < fold->body.count; i++)
+        statement_roots(program, fold->body.items[i], roots);
+    for (int i = fold->first_state; i < fold->first_state + fold->state_count; i++) {
+        const State *state = &program->states.items[i];
+        LIST_PUSH(program->arena, *roots, state->next);
+        if (state->merged)
+            LIST_PUSH(program->arena, *roots, state->merged);
+    }
+}
+
 /* Statements that loop over the same axes share their loops, and read before they store. */
 static bool is_ordered_within(const Update *update, const Stage *stage) {
     const Sketch *sketch = update->sketch;
@@ -72,6 +84,13 @@ static bool is_ordered_within(const Update *update, const Stage *stage) {
             (statement->axes & sketch->tiling.looped) != looped)
             return false;
     }
+    /* The initial states are loaded before the first chunk stores anything. */
+    if (stage->kind == STAGE_FOLD && !sketch->chained && !stage->mergeable) {
+        ValueList in_chunks = {0};
+        add_roots_of_chunks(sketch->program, stage, &in_chunks);
+        if (!reads(update, &in_chunks))
+            return true;
+    }
     stage_roots(sketch->program, stage, &all);
     if (!reads(update, &all) || (!looped && stage->kind == STAGE_MAP))
         return true;
@@ -81,21 +100,6 @@ static bool is_ordered_within(const Update *update, const Stage *stage) {
                   sketch->program->states.items[stage->first_state + i].next);
     return (updates_come_first(sketch, stage) || !reads(update, &updates)) &&
            reads_in_step(update, stage, &all);
-}
-
-/* Other links may still be at work while the last one runs the later stages. Only the first uses
- * what the initial states load, and it does so before any other can end. */
-static void add_roots_of_links(const Update *update, ValueList *roots) {
-    const Program *program = update->sketch->program;
-    const Stage *fold = &program->stages.items[first_fold(program)];
-    for (size_t i = 0; i < fold->body.count; i++)
-        statement_roots(program, fold->body.items[i], roots);
-    for (int i = fold->first_state; i < fold->first_state + fold->state_count; i++) {
-        const State *state = &program->states.items[i];
-        LIST_PUSH(program->arena, *roots, state->next);
-        if (state->merged)
-            LIST_PUSH(program->arena, *roots, state->merged);
-    }
 }
 
 static Hazard hazard_of(const Update *update) {
@@ -111,8 +115,10 @@ static Hazard hazard_of(const Update *update) {
     for (size_t i = (size_t)update->stage + 1; i < program->stages.count; i++)
         stage_roots(program, &program->stages.items[i], &late);
     int fold = first_fold(program);
+    /* Other links may still be at work while the last one runs the later stages. Only the first
+     * uses what the initial states load, and it does so before any other can end. */
     if (update->sketch->chained && update->last_stage > fold)
-        add_roots_of_links(update, &late);
+        add_roots_of_chunks(program, &program->stages.items[fold], &late);
     return !reads(update, &late) && is_ordered_within(update, &program->stages.items[update->stage])
                ? HAZARD_BARRIER
                : HAZARD_SNAPSHOT;

@@ -1,0 +1,95 @@
+"""A softmax that shares its maximum or its total with other terms still takes one pass."""
+
+import numpy as np
+import pytest
+import tensors
+from harness import assert_close, edited
+
+SINK = """\
+dfc: 1
+name: sink
+inputs:
+  q: f16[B, 8, 32]
+  k: f16[B, T, 32]
+  v: f16[B, T, 32]
+  bias: f32[B, T]
+  sink: f32[8]
+  length: i32[B]
+outputs:
+  out: f16[B, 8, 32]
+tasks: {b: B, g: 8}
+axes: {t: "length[b]", d: 32}
+stages:
+  - map: |
+      s[t] = sum(d: q[b, g, d] * k[b, t, d]) / 4 + bias[b, t]
+      m = max(max(t: s[t]), sink[g])
+      e[t] = exp(s[t] - m)
+      total = sum(t: e[t]) + exp(sink[g] - m)
+      out[b, g, d] = sum(t: f16(e[t] / total) * v[b, t, d])
+workload: {B: 64, T: 4096, "length[b]": 64 * b}
+"""
+
+SPELLINGS = {
+    "divided_first": [],
+    "divided_last": [("f16(e[t] / total) * v[b, t, d])", "f16(e[t]) * v[b, t, d]) / total")],
+    "in_the_total_only": [("max(max(t: s[t]), sink[g])", "max(t: s[t])")],
+    "by_logsumexp": [("e[t] / total", "exp(s[t] - logsumexp(t: s[t]))")],
+    "by_its_logarithm": [("e[t] / total", "exp(s[t] - (m + log(total)))")],
+}
+
+
+def schedule_of(dfc, program):
+    dfc("compile", program, "-o", "out", "--emit", "schedule")
+    return next((dfc.folder / "out").glob("*.schedule")).read_text()
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_a_sink_takes_no_second_pass(dfc, device, spelling):
+    program = dfc.write(edited(SINK, *SPELLINGS[spelling]))
+    text = schedule_of(dfc, program)
+    assert text.count(" product ") == 2 and "looped=" not in text
+
+    random = np.random.default_rng(0)
+    bias = np.zeros((5, 150))
+    bias[1], bias[2, :100], bias[3, 7] = -np.inf, -np.inf, np.nan
+    inputs = {
+        name: tensors.Tensor.of("f16", random.normal(size=(5, rows, 32)))
+        for name, rows in (("q", 8), ("k", 150), ("v", 150))
+    } | {
+        "bias": tensors.Tensor.of("f32", bias),
+        "sink": tensors.Tensor.of("f32", [-np.inf, -30, 0, 1, 3, 5, 8, 300]),
+        "length": tensors.Tensor.of("i32", [150, 70, 131, 20, 0]),
+    }
+    got = dfc.run(program, device=device, inputs=inputs)["out"]
+    assert_close(got, dfc.run(program, inputs=inputs)["out"].values, 5e-3)
+
+
+PREFIX = """\
+dfc: 1
+name: prefix
+inputs:
+  q: bf16[B, 4, 64]
+  shared: bf16[U, 64]
+  k: bf16[B, T, 64]
+  length: i32[B]
+outputs:
+  out: bf16[B, 4, 64]
+tasks: {b: B, g: 4}
+axes: {u: U, t: "length[b]", d: 64}
+stages:
+  - map: |
+      a[u] = sum(d: q[b, g, d] * shared[u, d]) / 8
+      s[t] = sum(d: q[b, g, d] * k[b, t, d]) / 8
+      m = max(max(u: a[u]), max(t: s[t]))
+      total = sum(u: exp(a[u] - m)) + sum(t: exp(s[t] - m))
+      out[b, g, d] = (sum(u: bf16(exp(a[u] - m) / total) * shared[u, d])
+                      + sum(t: bf16(exp(s[t] - m) / total) * k[b, t, d]))
+workload: {B: 256, U: 32768, T: 300, length: 300}
+"""
+
+
+def test_two_ranges_under_one_maximum_get_a_nest_each(dfc, device):
+    program = dfc.write(PREFIX)
+    dfc.check_call(program, {"B": 3, "U": 150, "T": 40, "length": [40, 0, 7]}, device=device)
+    text = schedule_of(dfc, program)
+    assert text.count("reduces [") == 2 and text.count(" product ") == 4
