@@ -134,6 +134,8 @@ static const Value *confine_reduction(Confiner *confiner, const Value *value) {
     const Value *others =
         value_binary(program, OP_SUBTRACT, extent_of(program, candidates->axis), candidates->count);
     const Value *elsewhere = term_elsewhere(confiner, term);
+    if (elsewhere == value_constant(program, value->type, reduction_identity(value)))
+        return on_candidates;
     /* An argmax takes the least of some offsets. Of the other elements, only the first can win. */
     if (value->op == OP_REDUCE_MIN && is_rising_offset(program, elsewhere, candidates->axis)) {
         const Value *first =
