@@ -5,8 +5,8 @@
 
 typedef struct {
     Access *access;
-    int last;          /* the dimension whose subscript is `base` + `offset` */
-    const Value *base; /* or NULL */
+    int last; /* the dimension whose subscript is the sum of the `bases` and the `offset` */
+    const Value *bases[2]; /* either may be NULL */
     int64_t offset;
 } Strand;
 
@@ -15,21 +15,31 @@ static bool is_small(const Value *value, int64_t *constant) {
            *constant < EXTENT_LIMIT;
 }
 
-static Strand strand_of(Access *access, int last) {
-    Strand strand = {access, last, access->subscripts[last], 0};
-    for (int64_t constant; strand.base;) {
-        const Value *sum = strand.base;
+/* What is left once its small constants have gone to `offset`; NULL if nothing is. */
+static const Value *take_offset(const Value *sum, int64_t *offset) {
+    for (int64_t constant; sum;) {
+        const Value *rest;
         if (is_small(sum, &constant))
-            strand.base = NULL;
+            rest = NULL;
         else if (sum->op == OP_ADD && is_small(sum->operands[0], &constant))
-            strand.base = sum->operands[1];
+            rest = sum->operands[1];
         else if ((sum->op == OP_ADD || sum->op == OP_SUBTRACT) &&
                  is_small(sum->operands[1], &constant))
-            strand.base = sum->operands[0];
+            rest = sum->operands[0];
         else
             break;
-        strand.offset += sum->op == OP_SUBTRACT ? -constant : constant;
+        *offset += sum->op == OP_SUBTRACT ? -constant : constant;
+        sum = rest;
     }
+    return sum;
+}
+
+/* A constant may also lie one level down, as in 16 * g + (2 * j + 1). */
+static Strand strand_of(Access *access, int last) {
+    Strand strand = {access, .last = last};
+    const Value *sum = strand.bases[0] = take_offset(access->subscripts[last], &strand.offset);
+    for (int side = 0; side < 2 && sum && sum->op == OP_ADD; side++)
+        strand.bases[side] = take_offset(sum->operands[side], &strand.offset);
     return strand;
 }
 
@@ -47,7 +57,9 @@ static int compare_lines(const Strand *a, const Strand *b) {
     order = order ? order : order_of(!a->access->load, !b->access->load);
     for (int d = 0; !order && d < a->last; d++)
         order = order_of(id_of(a->access->subscripts[d]), id_of(b->access->subscripts[d]));
-    return order ? order : order_of(id_of(a->base), id_of(b->base));
+    for (int side = 0; !order && side < 2; side++)
+        order = order_of(id_of(a->bases[side]), id_of(b->bases[side]));
+    return order;
 }
 
 static int compare_strands(const void *left, const void *right) {

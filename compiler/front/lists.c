@@ -1,5 +1,7 @@
 /* Consts that are lists of numbers. A read becomes a tree of choices on the subscript's bits, so
- * the numbers are part of the code and take no memory. */
+ * the numbers are part of the code and take no memory. Where a bit only adds a constant, as in a
+ * list that permutes the bits of a position, it is arithmetic, which the analysis of subscripts can
+ * follow. */
 #include "compiler/front/checker.h"
 
 static const Operand failed = {0};
@@ -27,6 +29,22 @@ bool evaluate_list(Checker *checker, Binding *binding) {
     return true;
 }
 
+/* Whether each of `half` integers from `first` on is `step` less than the one `half` places on. */
+static bool has_one_step(const Binding *list, int first, int half, int64_t *step) {
+    if (first + 2 * half > list->element_count)
+        return false;
+    for (int i = first; i < first + half; i++) {
+        const Value *lower = list->elements[i].value, *upper = list->elements[i + half].value;
+        int64_t low, high;
+        if (lower->type != TYPE_I64 || upper->type != TYPE_I64 || !value_is_integer(lower, &low) ||
+            !value_is_integer(upper, &high) || low < 0 || high < 0 ||
+            (i > first && high - low != *step))
+            return false;
+        *step = high - low;
+    }
+    return true;
+}
+
 /* The element that the subscript's low bits choose among `span`, a power of two, from `first` on.
  */
 static Operand choose(Checker *checker, const Binding *list, Operand subscript, int first,
@@ -37,6 +55,15 @@ static Operand choose(Checker *checker, const Binding *list, Operand subscript, 
     Operand lower = choose(checker, list, subscript, first, half);
     if (first + half >= list->element_count)
         return lower;
+    int64_t step = 0;
+    if (has_one_step(list, first, half, &step)) {
+        Operand digit =
+            operand_apply(checker, OP_FLOOR_DIVIDE, subscript, integer_literal(checker, half));
+        digit = operand_apply(checker, OP_MODULO, digit, integer_literal(checker, 2));
+        return operand_apply(
+            checker, OP_ADD, lower,
+            operand_apply(checker, OP_MULTIPLY, digit, integer_literal(checker, step)));
+    }
     Operand upper = choose(checker, list, subscript, first + half, half);
     Operand bit = operand_apply(checker, OP_BIT_AND, subscript, integer_literal(checker, half));
     return operand_select(checker, bit, upper, lower);

@@ -117,10 +117,8 @@ Reg float4_encode(Builder *builder, Reg real) {
         Reg steps = with_integer(builder, T_SUBTRACT,
                                  as_bits(builder, with_real(builder, T_ADD, magnitude, carrier)),
                                  bits_of_real(carrier) - 2 * exponent);
-        code =
-            code ? emit_select(builder, with_real(builder, T_LESS, magnitude, ldexpf(1, exponent)),
-                               code, steps)
-                 : steps;
+        /* The codes grow ever more slowly, so the right one is the least. */
+        code = code ? emit_binary(builder, T_MIN, code, steps) : steps;
     }
     Reg sign = with_integer(
         builder, T_AND,

@@ -1,6 +1,7 @@
 """Neighbouring elements move as vectors, however a program spells them."""
 
 import json
+import re
 
 import pytest
 from harness import settings
@@ -84,3 +85,28 @@ def test_a_workload_of_odd_rows_gives_neighbours_to_lanes(dfc):
     assert instructions(dfc, text) == {"ld.global.b128", "st.global.b128"}  # its rows are fused
     text = text.replace("c[r, d]", "c[0, d]")
     assert instructions(dfc, text) == {"ld.global.b16", "st.global.b16"}
+
+
+PAIRS_IN_BLOCKS = """\
+dfc: 1
+name: pairs
+consts: {ORDER: [0, 4, 1, 5, 2, 6, 3, 7]}
+inputs: {x: "bf16[T, 1024]"}
+outputs: {y: "f32[T, 512]", place: "i32[T, 512]"}
+tasks: {i: T, g: 64}
+axes: {p: 8}
+stages:
+  - map: |
+      y[i, g * 8 + p] = x[i, g * 16 + 2 * p] * x[i, g * 16 + (2 * p + 1)]
+      place[i, g * 8 + p] = ORDER[(i + p) % 8]
+workload: {T: 3}
+"""
+
+
+def test_pairs_within_blocks_share_vectors_and_an_order_of_bits_is_arithmetic(dfc, device):
+    program = dfc.write(PAIRS_IN_BLOCKS)
+    dfc.check(program, device=device)
+    assert list(dfc.run(program)["place"].values[1, :8]) == [4, 1, 5, 2, 6, 3, 7, 0]
+    dfc("compile", program, "--emit", "ptx", "--emit", "index")
+    assert not re.search(r"ld\.global\S*\.[bu]16", (dfc.folder / "pairs.ptx").read_text())
+    assert (dfc.folder / "pairs.index").read_text().count("select") == 1, "for the list's bounds"
