@@ -32,6 +32,7 @@
     X(cuKernelSetAttribute)                                                                        \
     X(cuOccupancyMaxActiveClusters)                                                                \
     X(cuTensorMapEncodeTiled)                                                                      \
+    X(cuTensorMapReplaceAddress)                                                                   \
     X(cuMemsetD8Async)                                                                             \
     X(cuMemcpyDtoDAsync)                                                                           \
     X(cuLaunchKernelEx)

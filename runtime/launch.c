@@ -7,8 +7,6 @@
 #include "runtime/recording.h"
 #include "runtime/trace.h"
 
-#include <string.h>
-
 typedef struct {
     const DfcKernel *kernel;
     const DfcArguments *arguments;
@@ -170,7 +168,7 @@ static DfcStatus enqueue(Launch *launch, void **parameters, const Request *reque
                        .dependent = header->dependent_launch && !follows_copy,
                        .parameters = parameters};
     for (; launch->round < launch->rounds; launch->round++) {
-        TRY(queue(request, (StreamCommand){COMMAND_LAUNCH, .launch = call}));
+        TRY(queue(request, (StreamCommand){COMMAND_LAUNCH, .launch = call, .maps = launch->maps}));
         call.dependent = header->dependent_rounds;
     }
     return DFC_OK;
@@ -179,7 +177,6 @@ static DfcStatus enqueue(Launch *launch, void **parameters, const Request *reque
 static DfcStatus encode_and_enqueue(Launch *launch, const Request *request) {
     const Metadata *metadata = &request->kernel->metadata;
     _Alignas(TENSOR_MAP_ALIGN) CUtensorMap maps[METADATA_MAX_MAPS];
-    memset(maps, 0, metadata->map_count * sizeof *maps); /* so that equal maps have equal bytes */
     for (uint32_t i = 0; i < metadata->map_count; i++)
         TRY(encode_map(&maps[i], &launch->maps[i], request));
     void *parameters[METADATA_MAX_PARAMETERS];

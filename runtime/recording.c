@@ -5,6 +5,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+static void keep_map_addresses(KeptCommand *kept, size_t parameter_count) {
+    const ParameterRecord *parameters = kept->command.kernel->metadata.parameters;
+    for (size_t i = 0; i < parameter_count; i++)
+        if (parameters[i].kind == PASS_MAP && !kept->command.maps[parameters[i].ref].empty)
+            kept->words[i] = kept->command.maps[parameters[i].ref].address;
+    kept->command.maps = NULL;
+}
+
 DfcStatus dfcrt_recording_add(Recording *recording, const StreamCommand *command, DfcError *error) {
     const Metadata *metadata = &command->kernel->metadata;
     size_t count = command->kind == COMMAND_LAUNCH ? metadata->parameter_count : 0;
@@ -26,6 +34,7 @@ DfcStatus dfcrt_recording_add(Recording *recording, const StreamCommand *command
                            : memcpy(&words[i], given, sizeof *words);
     }
     *kept = (KeptCommand){*command, NULL, maps, words};
+    keep_map_addresses(kept, count);
     kept->command.launch.parameters = addresses;
     *(recording->last ? &recording->last->next : &recording->first) = kept;
     recording->last = kept;
@@ -64,24 +73,49 @@ void dfcrt_recording_clear(Recording *recording) {
     *recording = (Recording){0};
 }
 
-bool dfcrt_recordings_match(const Recording *one, const Recording *other) {
-    if (one->count != other->count)
+static bool commands_match(const KeptCommand *one, const KeptCommand *other) {
+    if (one->command.kind != COMMAND_LAUNCH || other->command.kind != COMMAND_LAUNCH ||
+        one->command.kernel != other->command.kernel ||
+        one->command.launch.dependent != other->command.launch.dependent)
         return false;
-    for (const KeptCommand *a = one->first, *b = other->first; a; a = a->next, b = b->next)
-        if (a->command.kind != COMMAND_LAUNCH || b->command.kind != COMMAND_LAUNCH ||
-            a->command.kernel != b->command.kernel ||
-            a->command.launch.dependent != b->command.launch.dependent ||
-            memcmp(a->maps, b->maps, a->command.kernel->metadata.map_count * sizeof *a->maps) != 0)
+    const Metadata *metadata = &one->command.kernel->metadata;
+    for (uint32_t i = 0; i < metadata->parameter_count; i++)
+        if (metadata->parameters[i].kind == PASS_MAP && !one->words[i] != !other->words[i])
             return false;
     return true;
 }
 
-void dfcrt_recording_follow(Recording *recording, const Recording *before, const Recording *after) {
+bool dfcrt_recordings_match(const Recording *one, const Recording *other) {
+    if (one->count != other->count)
+        return false;
+    for (const KeptCommand *a = one->first, *b = other->first; a; a = a->next, b = b->next)
+        if (!commands_match(a, b))
+            return false;
+    return true;
+}
+
+static bool follow_command(KeptCommand *own, const KeptCommand *before, const KeptCommand *after) {
+    const DfcKernel *kernel = own->command.kernel;
+    own->command.launch.ctas = after->command.launch.ctas;
+    for (uint32_t i = 0; i < kernel->metadata.parameter_count; i++) {
+        own->words[i] += after->words[i] - before->words[i];
+        uint32_t map = kernel->metadata.parameters[i].ref;
+        if (kernel->metadata.parameters[i].kind != PASS_MAP || own->words[i] == 0 ||
+            memcmp(&before->maps[map], &after->maps[map], sizeof(CUtensorMap)) == 0)
+            continue;
+        own->maps[map] = after->maps[map];
+        if (kernel->driver.cuTensorMapReplaceAddress(&own->maps[map], (void *)own->words[i]) !=
+            CUDA_SUCCESS)
+            return false;
+    }
+    return true;
+}
+
+bool dfcrt_recording_follow(Recording *recording, const Recording *before, const Recording *after) {
     const KeptCommand *old = before->first, *new = after->first;
     for (KeptCommand *own = recording->first; own;
-         own = own->next, old = old->next, new = new->next) {
-        own->command.launch.ctas = new->command.launch.ctas;
-        for (uint32_t i = 0; i < own->command.kernel->metadata.parameter_count; i++)
-            own->words[i] += new->words[i] - old->words[i];
-    }
+         own = own->next, old = old->next, new = new->next)
+        if (!follow_command(own, old, new))
+            return false;
+    return true;
 }

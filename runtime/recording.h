@@ -15,6 +15,7 @@ typedef struct {
     Span target;     /* that is zeroed, or copied to */
     uint64_t source; /* of a copy */
     CudaLaunch launch;
+    const MapDescription *maps; /* of a launch: what its maps encode; NULL once it is kept */
 } StreamCommand;
 
 /* A stream, during one call. */
@@ -30,7 +31,7 @@ typedef struct KeptCommand {
     _Alignas(TENSOR_MAP_ALIGN) StreamCommand command;
     struct KeptCommand *next;
     CUtensorMap *maps;
-    uint64_t *words; /* by parameter; 0 for a map */
+    uint64_t *words; /* by parameter; for a map its address, or 0 if it is empty */
 } KeptCommand;
 
 /* Zeroed, it is empty. */
@@ -46,13 +47,14 @@ DfcStatus dfcrt_recording_add(Recording *recording, const StreamCommand *command
 DfcStatus dfcrt_recording_replay(const Recording *recording, CallStream *stream, DfcError *error);
 void dfcrt_recording_clear(Recording *recording);
 
-/* Whether both launch the same kernels in the same way, with the same tensor maps, and do nothing
- * else. Their grids and other parameters may differ. */
+/* Whether both launch the same kernels in the same way, and do nothing else. Their grids and
+ * parameters may differ, but a tensor map is empty in both or in neither. */
 bool dfcrt_recordings_match(const Recording *one, const Recording *other);
 
-/* Changes a recording of the same kernels as `before` has changed into `after`, which match: each
- * parameter moves by as much, and each grid becomes the new one. */
-void dfcrt_recording_follow(Recording *recording, const Recording *before, const Recording *after);
+/* Changes a recording of the same kernels as `before` has changed into `after`, which match. Each
+ * parameter, and the address of each tensor map, moves by as much. The grids and the maps' extents
+ * become the new ones. False if the driver refuses a map. */
+bool dfcrt_recording_follow(Recording *recording, const Recording *before, const Recording *after);
 
 /* These are dfc_launch of a single kernel in the current context, and are in launch.c. The second
  * adds the commands to the recording, and queues none. */

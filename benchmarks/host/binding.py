@@ -16,6 +16,7 @@ CHANGES = {
     "token": "a pointer of one step",
     "seed": "a scalar of one step",
     "table": "a pointer of two steps a layer",
+    "cache": "the same, with tensor maps",
     "start": "a scalar of two steps a layer",
 }
 # The example has the position in a tensor. This makes it a scalar.

@@ -89,8 +89,13 @@ static bool revise_step(Encoding *encoding, uint32_t place) {
     Leader *leader = &encoding->leaders[step.leader];
     memo->stage = MEMO_EMPTY; /* which a follower's stays, since its arguments are not noted */
     if (step.leader != place && leader->can_be_followed) {
-        dfcrt_recording_follow(&memo->recording, &leader->before,
-                               &memos[encoding->reached[step.leader].node].recording);
+        const Layout *layout = &encoding->layout;
+        if ((step.has_new_view &&
+             dfcrt_layout_check_reshapes(layout, &layout->graph->schedule.nodes[step.node]) !=
+                 DFC_OK) ||
+            !dfcrt_recording_follow(&memo->recording, &leader->before,
+                                    &memos[encoding->reached[step.leader].node].recording))
+            return false;
         memo->is_captured = false;
         return true;
     }
@@ -137,7 +142,7 @@ static bool revise(Encoding *encoding, Span workspace) {
         memcmp(latest->tensors, changes.tensors, interface->tensor_count) != 0) {
         memcpy(latest->values, changes.values, interface->node_count);
         memcpy(latest->tensors, changes.tensors, interface->tensor_count);
-        encoding->reached_count = dfcrt_changes_reach(encoding->reached, layout->graph, latest);
+        encoding->reached_count = dfcrt_changes_reach(encoding->reached, layout, latest);
     }
     return revise_steps(encoding);
 }
@@ -145,6 +150,7 @@ static bool revise(Encoding *encoding, Span workspace) {
 static DfcStatus lay_out(Encoding *encoding, Span workspace, DfcError *error) {
     Graph *graph = encoding->layout.graph;
     encoding->layout.error = error;
+    encoding->changes = (Changes){0};
     TRY(dfcrt_layout_measure(&encoding->layout));
     TRY(dfcrt_layout_place(&encoding->layout, workspace));
     memcpy(encoding->bays, graph->bays, graph->schedule.counts[PART_BAYS] * sizeof(Span));

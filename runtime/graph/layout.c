@@ -30,8 +30,7 @@ Span dfcrt_layout_buffer(const Layout *layout, uint32_t buffer) {
                                : layout->own.tensors[record->argument].bytes};
 }
 
-/* The bytes of its buffer that come before it; UINT64_MAX if that is too much, or negative. */
-static uint64_t view_offset(const Layout *layout, const OperandRecord *operand) {
+uint64_t dfcrt_layout_view_offset(const Layout *layout, const OperandRecord *operand) {
     const Schedule *schedule = &layout->graph->schedule;
     Run terms = operand_view(schedule, operand);
     uint64_t offset = 0;
@@ -51,7 +50,7 @@ static void describe_operand(DfcTensor *tensor, const Layout *layout,
     const NodeIndex *shape = operand->reshaped ? operand->shape : buffer->shape;
     bool as_given = !operand->reshaped && buffer->argument != METADATA_NONE;
     tensor->data = (const void *)(dfcrt_layout_buffer(layout, operand->buffer).address +
-                                  view_offset(layout, operand));
+                                  dfcrt_layout_view_offset(layout, operand));
     tensor->type = buffer->type;
     tensor->rank = (int)(operand->reshaped ? operand->rank : buffer->rank);
     tensor->strides = as_given ? layout->arguments->tensors[buffer->argument].strides : NULL;
@@ -91,7 +90,7 @@ static DfcStatus enter_device(const Layout *layout, const ScheduledNode *node) {
                                    layout->error);
 }
 
-static DfcStatus check_reshapes(const Layout *layout, const ScheduledNode *node) {
+DfcStatus dfcrt_layout_check_reshapes(const Layout *layout, const ScheduledNode *node) {
     const Schedule *schedule = &layout->graph->schedule;
     for (uint32_t i = 0; i < node->operands.count; i++) {
         const OperandRecord *operand = &node_operands(schedule, node)[i];
@@ -101,7 +100,7 @@ static DfcStatus check_reshapes(const Layout *layout, const ScheduledNode *node)
         uint64_t bytes = dense_bytes(layout, buffer->type, operand->rank, operand->shape);
         uint64_t whole = dfcrt_layout_buffer(layout, operand->buffer).bytes;
         bool is_view = operand_view(schedule, operand).count;
-        if (is_view && (bytes > whole || view_offset(layout, operand) > whole - bytes))
+        if (is_view && (bytes > whole || dfcrt_layout_view_offset(layout, operand) > whole - bytes))
             return FAIL(layout->error, DFC_ERROR_ARGUMENT,
                         "with these sizes, a view lies outside '%s'",
                         schedule->strings + buffer->name);
@@ -140,7 +139,7 @@ static DfcStatus measure_operation(Layout *layout, uint32_t index) {
     Queue *queue = &layout->graph->queues[node->source];
     Memo *memo = dfcrt_layout_memo(layout, &operation), fresh = {.stage = MEMO_EMPTY};
     Memo *needs = memo ? memo : &fresh;
-    TRY(check_reshapes(layout, node));
+    TRY(dfcrt_layout_check_reshapes(layout, node));
     if (operation.kernel)
         TRY(enter_device(layout, node));
     if (memo)

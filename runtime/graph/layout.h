@@ -33,6 +33,10 @@ DfcStatus dfcrt_layout_revise(Layout *layout, uint32_t node);
 Memo *dfcrt_layout_memo(const Layout *layout, const DfcOperation *operation);
 
 Span dfcrt_layout_buffer(const Layout *layout, uint32_t buffer);
+/* The bytes of its buffer that come before it; UINT64_MAX if that is too much, or negative. */
+uint64_t dfcrt_layout_view_offset(const Layout *layout, const OperandRecord *operand);
+/* That each of its views lies within its buffer, and each other shape is as long as that. */
+DfcStatus dfcrt_layout_check_reshapes(const Layout *layout, const ScheduledNode *node);
 /* Its arguments last until the next call. */
 DfcOperation dfcrt_layout_operation(Layout *layout, uint32_t node);
 

@@ -1,5 +1,5 @@
 # For tests of bindings. Its steps take tensor maps, views and scalars. `mirror` copies `y` first, and
-# `scan` has no tasks if `rows` is 0. The last three are alike, as layers are.
+# `scan` has no tasks if `rows` is 0. The steps of each loop are alike, as layers are.
 dfc: 1
 name: bound
 inputs:
@@ -10,10 +10,13 @@ inputs:
   factor: f32
   rows: i32
   columns: i32
+  start: i32
 outputs:
   y: bf16[M, 256]
   totals: f32[8, 256]
   firsts: f32[3, 256]
+inouts:
+  cache: bf16[2, 2, 64, 256]
 checkpoint:
   w[n]: layers.{n}.weight
 temps:
@@ -41,4 +44,9 @@ graph:
         bind: {row: "firsts[n]", added: "bias[n]"}
         tasks: {j: columns}
         stages: [{map: "row[j] = y[0, j] * factor + added[j]"}]
-workload: {M: 256, rows: 8, columns: 256}
+  - for: {n: 2}
+    steps:
+      - use: ../../examples/gemm.yaml
+        bind: {a: "cache[n, 0, 0 .. start + 1]", w: "w[n]", bias: "bias[n]", c: "cache[n, 1, start .. 2 * start + 1]"}
+        schedule: *mapped
+workload: {M: 256, rows: 8, columns: 256, start: 7}

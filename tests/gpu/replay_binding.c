@@ -28,20 +28,27 @@ static void must(DfcStatus status) {
 }
 
 /* Its numbers are from 1 to 2, as f32 too. */
-static DfcTensor filled(DfcType type, int64_t rows) {
-    static int tensors;
+static DfcTensor seeded(DfcType type, int64_t rows, int seed) {
     CUdeviceptr address = 0;
-    tensors++;
     for (int i = 0; i < MOST; i++)
-        numbers[i] = (unsigned short)(BF16_ONE + (i + tensors) * 37 % 127);
+        numbers[i] = (unsigned short)(BF16_ONE + (i + seed) * 37 % 127);
     cuMemAlloc(&address, sizeof numbers);
     cuMemcpyHtoD(address, numbers, sizeof numbers);
     return (DfcTensor){(void *)address, type, 2, {rows, WIDTH}, NULL};
 }
 
+static DfcTensor filled(DfcType type, int64_t rows) {
+    static int tensors;
+    return seeded(type, rows, ++tensors);
+}
+
+static DfcTensor new_cache(int seed) {
+    return (DfcTensor){seeded(DFC_BF16, ROWS, seed).data, DFC_BF16, 4, {2, 2, 64, WIDTH}, NULL};
+}
+
 typedef struct {
-    DfcTensor x, w[2], bias, y, totals, firsts;
-    int layer, rows;
+    DfcTensor x, w[2], bias, y, totals, firsts, cache;
+    int layer, rows, start;
     float factor;
 } Call;
 
@@ -54,6 +61,8 @@ static Call next_call(Call call, int round) {
     call.y = filled(DFC_BF16, height);
     call.totals = filled(DFC_F32, 8);
     call.firsts = filled(DFC_F32, 3);
+    call.cache = new_cache(round);
+    call.start = 5 + round;
     call.layer = round / 2 % 2;
     call.rows = round == 9 ? 0 : 1 + round % 8;
     call.factor = 1 + (float)round;
@@ -68,6 +77,8 @@ static void bind(DfcBinding *binding, const Call *call) {
     must(dfc_bind_tensor(binding, "y", call->y, &error));
     must(dfc_bind_tensor(binding, "totals", call->totals, &error));
     must(dfc_bind_tensor(binding, "firsts", call->firsts, &error));
+    must(dfc_bind_tensor(binding, "cache", call->cache, &error));
+    must(dfc_bind_integer(binding, "start", call->start, &error));
     must(dfc_bind_integer(binding, "layer", call->layer, &error));
     must(dfc_bind_integer(binding, "rows", call->rows, &error));
     must(dfc_bind_integer(binding, "columns", WIDTH, &error));
@@ -104,12 +115,14 @@ int main(void) {
         call = calls[round];
         DfcTensor y = filled(DFC_BF16, call.y.shape[0]), totals = filled(DFC_F32, 8),
                   firsts = filled(DFC_F32, 3);
-        must(bound_launch(graph, call.x, call.w, call.bias, y, totals, firsts, call.layer,
-                          call.factor, call.rows, WIDTH, (void *)workspace, WORKSPACE, NULL,
-                          &error));
+        DfcTensor cache = new_cache(round);
+        must(bound_launch(graph, call.x, call.w, call.bias, y, totals, firsts, cache, call.layer,
+                          call.factor, call.rows, WIDTH, call.start, (void *)workspace, WORKSPACE,
+                          NULL, &error));
         int same = is_same(call.y, y, (size_t)y.shape[0] * WIDTH * sizeof(short)) &&
                    is_same(call.totals, totals, (size_t)call.rows * WIDTH * sizeof(float)) &&
-                   is_same(call.firsts, firsts, sizeof(float[3][WIDTH]));
+                   is_same(call.firsts, firsts, sizeof(float[3][WIDTH])) &&
+                   is_same(call.cache, cache, sizeof numbers);
         puts(same ? "same" : "different");
     }
     dfc_binding_free(binding);

@@ -102,10 +102,13 @@ def test_bench_sets_the_graph_beside_its_kernels(dfc):
 
 
 def parameter_sizes(ptx):
-    """For bind_graph.c. Of a tensor map it takes the address, which the mock puts first."""
+    """For bind_graph.c. Of a tensor map it takes the three words that the mock sets."""
     for name, parameters in re.findall(r"\.entry (\S+)\(([^)]*)\)", ptx):
-        sizes = (4 if re.search(r"\.[a-z]32 ", p) else 8 for p in parameters.split(","))
-        yield json.dumps([name, "".join(map(chr, sizes))]).replace("\\u000", "\\00")[1:-1]
+        sizes = (
+            24 if "[" in p else 4 if re.search(r"\.[a-z]32 ", p) else 8
+            for p in parameters.split(",")
+        )
+        yield f'"{name}", "' + "".join(f"\\{size:03o}" for size in sizes) + '"'
 
 
 def test_a_binding_encodes_only_what_has_changed(compiler, mock_driver):
@@ -126,30 +129,33 @@ def test_a_binding_encodes_only_what_has_changed(compiler, mock_driver):
             assert seen[f"{label} bound"][what] == seen[f"{label} plain"][what], label
     # How many kernels it captures, nodes it patches and tensor maps it encodes.
     replayed = {
-        "first": (7, 0, 4),
+        "first": (9, 0, 8),
         "again": (0, 0, 0),
         "scalar": (0, 5, 0),
         "view": (0, 1, 2),
-        "weight": (0, 1, 2),
+        "weight": (0, 2, 4),
         "result": (0, 7, 2),
         "slice": (0, 1, 0),
         "stack": (0, 3, 0),
         "grid": (0, 5, 0),
-        "workspace": (0, 8, 4),
-        "height": (0, 8, 4),
-        "alternative": (7, 0, 4),
+        "position": (0, 2, 2),
+        "next position": (0, 2, 2),
+        "cache": (0, 2, 2),
+        "workspace": (0, 10, 8),
+        "height": (0, 10, 8),
+        "alternative": (9, 0, 8),
         "back": (0, 0, 0),
         "after the capture": (0, 5, 0),
-        "refused": (7, 0, 0),
+        "refused": (9, 0, 0),
     }
     for label, counts in replayed.items():
         bound = seen[f"{label} bound"]
         assert (bound["launches"], bound["patches"], bound["encodings"]) == counts, label
         assert bound["replays"] == 1
     assert len({seen[f"{label} bound"]["digest"] for label in replayed}) == len(replayed) - 3
-    assert seen["captured bound"].items() >= {"launches": 7, "replays": 0}.items()
+    assert seen["captured bound"].items() >= {"launches": 9, "replays": 0}.items()
     # The first kernel reads its weights without a wait, so it must not overlap the caller's.
-    assert seen["first plain"]["dependent"] == 5
+    assert seen["first plain"]["dependent"] == 7
     # A step that comes and goes needs a new capture each time, so captures become rare.
     assert 0 < sum(seen[f"flicker {i} bound"]["replays"] for i in range(100)) < 8
     refusals = {
@@ -159,6 +165,7 @@ def test_a_binding_encodes_only_what_has_changed(compiler, mock_driver):
         "mistyped": "'layers.0.weight' must be bf16[256, 256], but has type f32",
         "no float": "'layer' is i32, so give it by dfc_bind_integer",
         "outside": "lies within 0 .. 3, dimension 0 of bias' does not hold for layer = 2",
+        "full": "does not hold for start = 32",
         "strides": "'x' has strides [1, 256]",
         "misaligned": "which is not aligned to 16 bytes",
         "overlapping": "'y' is written, but overlaps 'x'",

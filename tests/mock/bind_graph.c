@@ -12,8 +12,8 @@ enum { ROWS = 256, WIDTH = 256, WORKSPACE = 1 << 22 };
 
 static DfcKernel *graph;
 static DfcBinding *binding;
-static DfcTensor x, w[2], bias, y, totals, firsts;
-static int layer, rows, columns;
+static DfcTensor x, w[2], bias, y, totals, firsts, cache;
+static int layer, rows, columns, start;
 static float factor;
 static char *workspace;
 static CUstream stream;
@@ -61,8 +61,8 @@ static DfcStatus launch_bound(void) {
 static void launch_both(const char *label) {
     report(label, "bound", launch_bound());
     report(label, "plain",
-           bound_launch(graph, x, w, bias, y, totals, firsts, layer, factor, rows, columns,
-                        workspace, WORKSPACE, stream, &error));
+           bound_launch(graph, x, w, bias, y, totals, firsts, cache, layer, factor, rows, columns,
+                        start, workspace, WORKSPACE, stream, &error));
 }
 
 static void *allocate(size_t bytes) {
@@ -79,6 +79,10 @@ static DfcTensor three_rows(void) {
     return (DfcTensor){allocate(sizeof(float[3][WIDTH])), DFC_F32, 2, {3, WIDTH}, NULL};
 }
 
+static DfcTensor new_cache(void) {
+    return (DfcTensor){matrix().data, DFC_BF16, 4, {2, 2, 64, WIDTH}, NULL};
+}
+
 static void bind_all(void) {
     report("early", "bound", launch_bound());
     must(dfc_bind_tensor(binding, "x", x = matrix(), &error));
@@ -90,6 +94,8 @@ static void bind_all(void) {
     totals = (DfcTensor){allocate(sizeof(float[8][WIDTH])), DFC_F32, 2, {8, WIDTH}, NULL};
     must(dfc_bind_tensor(binding, "totals", totals, &error));
     must(dfc_bind_tensor(binding, "firsts", firsts = three_rows(), &error));
+    must(dfc_bind_tensor(binding, "cache", cache = new_cache(), &error));
+    must(dfc_bind_integer(binding, "start", start = 7, &error));
     must(dfc_bind_integer(binding, "rows", rows = 8, &error));
     must(dfc_bind_integer(binding, "columns", columns = WIDTH, &error));
     must(dfc_bind_integer(binding, "layer", layer = 0, &error));
@@ -116,6 +122,12 @@ static void change_each(void) {
     launch_both("stack");
     must(dfc_bind_integer(binding, "columns", columns = 1, &error));
     launch_both("grid");
+    must(dfc_bind_integer(binding, "start", start = 8, &error));
+    launch_both("position");
+    must(dfc_bind_integer(binding, "start", start = 9, &error));
+    launch_both("next position");
+    must(dfc_bind_tensor(binding, "cache", cache = new_cache(), &error));
+    launch_both("cache");
     workspace = allocate(WORKSPACE);
     launch_both("workspace");
 }
@@ -149,6 +161,9 @@ static void refuse_each(void) {
     must(dfc_bind_integer(binding, "layer", layer = 2, &error));
     launch_both("outside");
     must(dfc_bind_integer(binding, "layer", layer = 1, &error));
+    must(dfc_bind_integer(binding, "start", start = 32, &error));
+    launch_both("full");
+    must(dfc_bind_integer(binding, "start", start = 9, &error));
     moved.strides = (const int64_t[]){1, ROWS};
     refuse_input("strides", moved);
     moved.strides = NULL;
@@ -202,8 +217,8 @@ int main(void) {
     launch_in_a_capture();
     defeat_patches();
     must(dfc_binding_workspace_size(&bytes, binding, &error));
-    must(bound_workspace_size(&plain_bytes, graph, x, w, bias, y, totals, firsts, layer, factor,
-                              rows, columns, &error));
+    must(bound_workspace_size(&plain_bytes, graph, x, w, bias, y, totals, firsts, cache, layer,
+                              factor, rows, columns, start, &error));
     dfc_binding_free(binding);
     dfc_kernel_free(graph);
     return bytes != plain_bytes;

@@ -408,10 +408,19 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *encoded, CUtensorMapDataType type, 
         record.map.box[i] = box[i];
     }
     memcpy(record.map.strides, strides, (rank - 1) * sizeof *strides);
-    encoded->opaque[0] = (uintptr_t)address;
+    *encoded = (CUtensorMap){{(uintptr_t)address}};
+    for (unsigned i = 0; i < rank; i++)
+        encoded->opaque[2] = mix(encoded->opaque[2], extents[i]);
     encoded->opaque[1] = UINT64_MAX;
     record.encoded = encoded;
     record.encodings++;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuTensorMapReplaceAddress(CUtensorMap *encoded, void *address) {
+    IN_CONTEXT();
+    REQUIRE(address && (uintptr_t)address % 16 == 0, INVALID_VALUE);
+    encoded->opaque[0] = (uintptr_t)address;
     return CUDA_SUCCESS;
 }
 
