@@ -35,15 +35,16 @@ static void write_array(const Image *image, Text *out) {
     text_format(out, "\n};\n");
 }
 
-void embed_write_source(const Bundle *bundle, Text *out) {
+void embed_write_source(const Embedding *embedding, Text *out) {
     text_format(out, "/* The cubins of %s, compiled by dfc. Do not edit. */\n#include \"%s.h\"\n",
-                bundle->name, bundle->name);
-    for (size_t i = 0; i < bundle->count; i++)
-        write_array(&bundle->images[i], out);
+                embedding->name, embedding->name);
+    for (size_t i = 0; i < embedding->count; i++)
+        write_array(&embedding->images[i], out);
 
     text_format(out, "\n%s {\n    static const DfcImage images[] = {\n",
-                signature(bundle->name, bundle->is_unit, out->arena));
-    for (const Image *image = bundle->images; image < bundle->images + bundle->count; image++)
+                signature(embedding->name, embedding->is_unit, out->arena));
+    for (const Image *image = embedding->images; image < embedding->images + embedding->count;
+         image++)
         text_format(out, "        {\"%s\", dfc_cubin_%s, %zu},\n", image->target->name,
                     image->target->name, image->cubin->length);
     text_format(out,
@@ -51,21 +52,22 @@ void embed_write_source(const Bundle *bundle, Text *out) {
                 "    DfcStatus status = dfc_image_pick(&image, images, %zu, error);\n"
                 "    if (status != DFC_OK)\n        return status;\n"
                 "    return %s_load(loaded, image->cubin, image->bytes, error);\n}\n",
-                bundle->count, wrappers_prefix(bundle->name, out->arena));
+                embedding->count, wrappers_prefix(embedding->name, out->arena));
 }
 
-bool embed_join_headers(const Bundle *bundle, Text *out, Diagnostics *diagnostics) {
-    const char *body = strchr(text_string(bundle->images->header), '\n');
-    for (const Image *image = bundle->images; image < bundle->images + bundle->count; image++) {
+bool embed_join_headers(const Embedding *embedding, Text *out, Diagnostics *diagnostics) {
+    const char *body = strchr(text_string(embedding->images->header), '\n');
+    for (const Image *image = embedding->images; image < embedding->images + embedding->count;
+         image++) {
         const char *header = text_string(image->header);
         int first_line = (int)strcspn(header, "\n");
         if (strcmp(header + first_line, body) != 0) {
             diagnose(diagnostics, SEVERITY_ERROR, NOWHERE,
                      "%s is not called the same way on %s and %s, so they cannot share a header",
-                     bundle->name, bundle->images->target->name, image->target->name);
+                     embedding->name, embedding->images->target->name, image->target->name);
             return diagnose_hint(diagnostics, "compile for each target into a folder of its own");
         }
-        text_format(out, "%s%.*s", image > bundle->images ? "\n" : "", first_line, header);
+        text_format(out, "%s%.*s", image > embedding->images ? "\n" : "", first_line, header);
     }
     text_append(out, body, strlen(body));
     return true;

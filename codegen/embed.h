@@ -1,4 +1,4 @@
-/* Bundles the cubins of one kernel or unit, for several targets, so that a program can hold them.
+/* Gathers the cubins of one kernel or unit, for several targets, so that a program can hold them.
  */
 #ifndef DFC_CODEGEN_EMBED_H
 #define DFC_CODEGEN_EMBED_H
@@ -16,16 +16,16 @@ typedef struct {
     bool is_unit;
     const Image *images;
     size_t count;
-} Bundle;
+} Embedding;
 
 /* A header's declaration of NAME_load_embedded. */
 void embed_declare(const char *name, bool is_unit, Text *out);
 
 /* NAME.c, which holds the cubins and defines that function. */
-void embed_write_source(const Bundle *bundle, Text *out);
+void embed_write_source(const Embedding *embedding, Text *out);
 
 /* One header for all the images. Theirs may differ only in the first line, which names the target
  * and the fingerprint. */
-bool embed_join_headers(const Bundle *bundle, Text *out, Diagnostics *diagnostics);
+bool embed_join_headers(const Embedding *embedding, Text *out, Diagnostics *diagnostics);
 
 #endif

@@ -29,6 +29,8 @@ enum {
 #define COPY_TENSOR(space, options)                                                                \
     "<if>cp.async.bulk.tensor.<#4>d.shared::" space                                                \
     ".global.tile.mbarrier::complete_tx::bytes" options " <[1]>, [<2>, {<4:>}], <[3]>"
+#define LOAD_TABLE(type)                                                                           \
+    ".reg .b64 place;\ncvta.to.param.u64 place, <0>;\nld.param." type " <out>, [place];"
 #define EVICT_LAST ".reg .b64 policy;\ncreatepolicy.fractional.L2::evict_last.b64 policy, 1.0;\n"
 #define EVICT_FIRST ".reg .b64 policy;\ncreatepolicy.fractional.L2::evict_first.b64 policy, 1.0;\n"
 /* An atomic's two rows: one that acquires and releases, and a relaxed one. */
@@ -42,6 +44,8 @@ enum {
 
 // clang-format off
 static const HardwareOperation operations[] = {
+    {T_LOAD_TABLE, PURE, LOAD_TABLE("b64"), emu_load_table_64, .results = ONLY(REG_I64)},
+    {T_LOAD_TABLE, PURE, LOAD_TABLE("b32"), .emulate = emu_load_table_32},
     {T_THREAD, PURE, "mov.u32 <out>, %tid.x;", .emulate = emu_thread},
     {T_CTA, PURE, "mov.u32 <out>, %ctaid.x;", .emulate = emu_cta},
     {T_CTA_COUNT, PURE, "mov.u32 <out>, %nctaid.x;", .emulate = emu_cta_count},
@@ -202,6 +206,8 @@ static const HardwareOperation operations[] = {
     {T_BARRIER_ARRIVE, WARP, "bar.arrive <mode>, <immediate>;", .emulate = emu_barrier_arrive},
     {T_MBARRIER_INIT, GUARDED, "<if>mbarrier.init.shared.b64 <[1]>, <immediate>;",
      .emulate = emu_mbarrier_init},
+    {T_MBARRIER_INVALIDATE, GUARDED, "<if>mbarrier.inval.shared.b64 <[1]>;",
+     .emulate = emu_mbarrier_invalidate},
     {T_MBARRIER_FENCE, 0, "fence.mbarrier_init.release.cluster;\nfence.proxy.async.shared::cta;",
      emu_mbarrier_fence, .needs = NEEDS_TENSOR_COPIES},
     {T_MBARRIER_FENCE, 0, "", .emulate = emu_nothing},
@@ -293,7 +299,7 @@ static unsigned needs_met(const Kernel *kernel) {
            (target->float8 ? NEEDS_FLOAT8 : 0U) |
            (target->dependent_launch ? NEEDS_DEPENDENT_LAUNCH : 0U) |
            (target->compute_capability >= 90 ? NEEDS_SM_90 : 0U) |
-           (kernel->dependent_launch ? 0U : NEEDS_LAUNCH_IN_ORDER);
+           (kernel->dependent_launch || kernel_is_bundle(kernel) ? 0U : NEEDS_LAUNCH_IN_ORDER);
 }
 
 static bool admits(unsigned set, unsigned member) {

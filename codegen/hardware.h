@@ -24,7 +24,7 @@ typedef enum {
     NEEDS_FLOAT8 = 2,
     NEEDS_DEPENDENT_LAUNCH = 4,
     NEEDS_SM_90 = 8,
-    NEEDS_LAUNCH_IN_ORDER = 16, /* the kernel never overlaps its predecessor */
+    NEEDS_LAUNCH_IN_ORDER = 16, /* nothing writes its inputs while the kernel runs */
 } Need;
 
 /* In `ptx`, which has a statement on each line:

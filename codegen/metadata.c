@@ -17,7 +17,7 @@ _Static_assert(SAME_NUMBER(TYPE_F32 + DFC_BOOL, DFC_F32) && SAME_NUMBER(TYPE_COU
                "types");
 _Static_assert(SAME_NUMBER(ROLE_INOUT + DFC_INPUT, DFC_INOUT), "roles");
 _Static_assert(SAME_NUMBER(PARAMETER_TENSOR_MAP, PASS_MAP) &&
-                   SAME_NUMBER(PARAMETER_ROUND, PASS_ROUND),
+                   SAME_NUMBER(PARAMETER_TABLE, PASS_TABLE),
                "parameters");
 _Static_assert(sizeof(WriterSlot) == TRACE_SLOT_BYTES && sizeof(SliceSlot) == TRACE_SLOT_BYTES &&
                    SAME_NUMBER(TRACE_OF_COMPILER, DFC_SLICE_OF_COMPILER),

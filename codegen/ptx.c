@@ -20,9 +20,16 @@
 
 enum { TENSOR_MAP_BYTES = 128, TENSOR_MAP_ALIGN = 64, BYTES_PER_LINE = 24 };
 
+/* Of a parameter that the code takes by its address; 0 for any other. */
+static int bytes_by_value(Parameter parameter) {
+    return parameter.kind == PARAMETER_TENSOR_MAP ? TENSOR_MAP_BYTES
+           : parameter.kind == PARAMETER_TABLE    ? parameter.ref
+                                                  : 0;
+}
+
 static LLVMValueRef read_parameter(Translation *translation, const Instruction *instruction) {
     LLVMValueRef parameter = LLVMGetParam(translation->function, (unsigned)instruction->immediate);
-    if (translation->kernel->parameters.items[instruction->immediate].kind != PARAMETER_TENSOR_MAP)
+    if (!bytes_by_value(translation->kernel->parameters.items[instruction->immediate]))
         return parameter;
     return LLVMBuildPtrToInt(translation->builder, parameter, translate_type(translation, REG_I64),
                              "");
@@ -47,7 +54,7 @@ static void repeat_without_unrolling(Translation *translation, const Instruction
 static const Backend gpu = {false, read_parameter, assembly_emit, repeat_without_unrolling};
 
 static LLVMTypeRef parameter_type(const Translation *translation, Parameter parameter) {
-    if (parameter.kind == PARAMETER_TENSOR_MAP)
+    if (bytes_by_value(parameter))
         return LLVMPointerTypeInContext(translation->context, 0);
     bool real = parameter.kind == PARAMETER_SYMBOL &&
                 type_is_float(translation->kernel->program->symbols.items[parameter.ref].type);
@@ -62,10 +69,10 @@ static void annotate(const Translation *translation, LLVMAttributeIndex index, c
                                                       (unsigned)strlen(value)));
 }
 
-/* TMA reads the map where the launch put it: a copy in local memory would not do. */
-static void pass_tensor_map(const Translation *translation, LLVMAttributeIndex index) {
+/* TMA reads a map where the launch put it: a copy in local memory would not do. */
+static void pass_by_value(const Translation *translation, LLVMAttributeIndex index, int length) {
     LLVMContextRef context = translation->context;
-    LLVMTypeRef bytes = LLVMArrayType2(LLVMInt8TypeInContext(context), TENSOR_MAP_BYTES);
+    LLVMTypeRef bytes = LLVMArrayType2(LLVMInt8TypeInContext(context), (uint64_t)length);
     unsigned by_value = LLVMGetEnumAttributeKindForName("byval", strlen("byval"));
     LLVMAddAttributeAtIndex(translation->function, index,
                             LLVMCreateTypeAttribute(context, by_value, bytes));
@@ -84,8 +91,9 @@ static void add_entry(Translation *translation, const char *name) {
     translation_add_function(translation, name, types, count);
     LLVMSetFunctionCallConv(translation->function, LLVMPTXKernelCallConv);
     for (size_t i = 0; i < count; i++)
-        if (kernel->parameters.items[i].kind == PARAMETER_TENSOR_MAP)
-            pass_tensor_map(translation, (LLVMAttributeIndex)i + 1);
+        if (bytes_by_value(kernel->parameters.items[i]))
+            pass_by_value(translation, (LLVMAttributeIndex)i + 1,
+                          bytes_by_value(kernel->parameters.items[i]));
 
     LLVMAttributeIndex whole = (LLVMAttributeIndex)LLVMAttributeFunctionIndex;
     annotate(translation, whole, "nvvm.reqntid", arena_format(arena, "%d", kernel->threads));

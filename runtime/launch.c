@@ -103,7 +103,8 @@ int dfc_plan_reads(const DfcKernel *kernel, size_t tensor) {
 }
 
 static DfcStatus reset(const Request *request) {
-    if (!dfcrt_alternatives_keep_counters(request->kernel) || request->workspace.bytes == 0)
+    if (!(request->kernel->graph || dfcrt_alternatives_keep_counters(request->kernel)) ||
+        request->workspace.bytes == 0)
         return DFC_OK;
     if (request->workspace.address == 0)
         return FAIL(request->error, DFC_ERROR_WORKSPACE, "the workspace is NULL");
@@ -117,8 +118,8 @@ DfcStatus dfc_workspace_reset(const DfcKernel *kernel, void *workspace, size_t w
     Request request = {
         kernel, NULL, {(uintptr_t)workspace, workspace_bytes}, &(CallStream){.stream = stream},
         error,  NULL};
-    if (kernel && kernel->graph)
-        return dfcrt_graph_reset(kernel, request.workspace, stream, error);
+    if (kernel && kernel->graph && !dfcrt_graph_keeps_counters(kernel))
+        return DFC_OK;
     return in_context(reset, &request);
 }
 

@@ -2,6 +2,7 @@
 #include "runtime/metadata.h"
 
 #include "runtime/failure.h"
+#include "runtime/graph/bundle_table.h"
 
 _Static_assert(sizeof(MetadataHeader) == 216 && sizeof(NodeRecord) == 24 &&
                    sizeof(SymbolRecord) == 24 && sizeof(TensorRecord) == 92 &&
@@ -87,7 +88,8 @@ static bool check_parameter(const Metadata *metadata, uint32_t index) {
                                          [PASS_TRACE_SLOTS] = metadata->header->trace_writers,
                                          [PASS_PLAN] = metadata->planning != NULL,
                                          [PASS_PLAN_RECORDS] = metadata->planning != NULL,
-                                         [PASS_ROUND] = 1};
+                                         [PASS_ROUND] = 1,
+                                         [PASS_TABLE] = BUNDLE_MOST_BYTES + 1};
     return parameter->kind < PASS_COUNT && parameter->ref < counts[parameter->kind];
 }
 

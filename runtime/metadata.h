@@ -145,6 +145,7 @@ typedef enum {
     PASS_PLAN,
     PASS_PLAN_RECORDS,
     PASS_ROUND,
+    PASS_TABLE, /* of a bundle; `ref` is its length */
     PASS_COUNT
 } PassKind;
 

@@ -17,7 +17,9 @@ DfcStatus dfcrt_recording_add(Recording *recording, const StreamCommand *command
     const Metadata *metadata = &command->kernel->metadata;
     size_t count = command->kind == COMMAND_LAUNCH ? metadata->parameter_count : 0;
     size_t map_count = count ? metadata->map_count : 0;
-    size_t bytes = sizeof(KeptCommand) + map_count * sizeof(CUtensorMap) +
+    size_t table_bytes =
+        count && metadata->parameters->kind == PASS_TABLE ? metadata->parameters->ref : 0;
+    size_t bytes = sizeof(KeptCommand) + map_count * sizeof(CUtensorMap) + table_bytes +
                    count * (sizeof(uint64_t) + sizeof(void *));
     size_t blocks = (bytes + TENSOR_MAP_ALIGN - 1) / TENSOR_MAP_ALIGN;
     KeptCommand *kept = aligned_alloc(TENSOR_MAP_ALIGN, blocks * TENSOR_MAP_ALIGN);
@@ -26,7 +28,9 @@ DfcStatus dfcrt_recording_add(Recording *recording, const StreamCommand *command
     CUtensorMap *maps = (CUtensorMap *)(kept + 1);
     uint64_t *words = (uint64_t *)(maps + map_count);
     void **addresses = (void **)(words + count);
-    for (size_t i = 0; i < count; i++) {
+    if (table_bytes)
+        *addresses = memcpy(addresses + count, *command->launch.parameters, table_bytes);
+    for (size_t i = table_bytes != 0; i < count; i++) {
         const void *given = command->launch.parameters[i];
         words[i] = 0;
         addresses[i] = metadata->parameters[i].kind == PASS_MAP

@@ -25,7 +25,8 @@ typedef struct {
     bool has_begun;
 } CallStream;
 
-/* In one allocation, it is followed by the tensor maps, the other parameters and their addresses.
+/* In one allocation, it is followed by the tensor maps, the other parameters, their addresses,
+ * and a bundle's table.
  */
 typedef struct KeptCommand {
     _Alignas(TENSOR_MAP_ALIGN) StreamCommand command;

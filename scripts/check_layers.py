@@ -34,7 +34,7 @@ compiler/cost
 compiler/search/*
 compiler/report
 compiler/compilation
-compiler/graph
+compiler/graph/*
 compiler/driver
 compiler/diff
 cmd/common/jobs cmd/common/tensor_file

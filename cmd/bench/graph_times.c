@@ -79,8 +79,8 @@ void graph_bench(Call *call, TimeKernel *time_kernel, bool as_json) {
                         .alone = ARENA_ARRAY(arena, double, call->compilation.graph->nodes.count)};
     Arguments stepwise = arguments_fork(&call->arguments, arena);
     Gpu gpu;
-    bool right =
-        gpu_open(&gpu, &call->compilation) && graph_walk(call, &stepwise, 0, time_step, &bench);
+    bool right = gpu_open(&gpu, &call->compilation) && call_bundle(call) &&
+                 graph_walk(call, &stepwise, 0, time_step, &bench);
     DfcStatus status = right ? time_whole(&bench, &gpu, &stepwise, &right) : DFC_OK;
     if (gpu_close(&gpu, status) && right)
         (as_json ? print_json : print_text)(&bench);

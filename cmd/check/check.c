@@ -257,6 +257,7 @@ static bool check_fusion(const Check *check) {
     written.compilation = (Compilation){
         .arena = check->arena, .diagnostics = &repeated, .options = fused.compilation.options};
     written.compilation.options.no_fusion = true;
+    written.bundled = NULL;
     fused.device = written.device = "ref";
     fused.arguments = arguments_fork(&check->call.arguments, check->arena);
     written.arguments = arguments_fork(&check->call.arguments, check->arena);
@@ -275,7 +276,8 @@ static void check_graph(Check *check) {
     Call *call = &check->call;
     Arguments stepwise = arguments_fork(&call->arguments, check->arena);
     GraphCheck graph = {check, unstored_create(call)};
-    if (!graph_walk(call, &stepwise, 0, check_step, &graph) || !unstored_finish(graph.unstored) ||
+    if (!(call_is_on(call, "ref") || call_bundle(call)) ||
+        !graph_walk(call, &stepwise, 0, check_step, &graph) || !unstored_finish(graph.unstored) ||
         (call->compilation.graph->has_fused_steps && !check_fusion(check)) ||
         call_is_on(call, "ref"))
         return;

@@ -68,11 +68,11 @@ static bool join_targets(Files *files, const Product *product) {
         images[i] = (Image){build->options.target, &build->outputs[OUTPUT_CUBIN],
                             &build->outputs[OUTPUT_HEADER]};
     }
-    Bundle bundle = {product->name, product->is_unit, images, product->count};
+    Embedding embedding = {product->name, product->is_unit, images, product->count};
     files->header.arena = files->source.arena = arena;
     if (product->embedded)
-        embed_write_source(&bundle, &files->source);
-    return embed_join_headers(&bundle, &files->header, product->builds->diagnostics);
+        embed_write_source(&embedding, &files->source);
+    return embed_join_headers(&embedding, &files->header, product->builds->diagnostics);
 }
 
 bool product_check_name(const Product *product) {

@@ -104,6 +104,10 @@ static void explain_schedule(Document *document, const json_t *part, json_t *ker
         document, arena_format(document->arena, "%s, a graph", member_string(part, "name")), true);
     tabulate_times(document, kernels, json_object_get(graph, "nodes"));
     tabulate_nodes(document, json_object_get(graph, "nodes"));
+    if (json_object_get(part, "bundles")) {
+        document_section(document, "Steps that share a kernel", false);
+        members_tabulate(document, json_object_get(part, "bundles"), "");
+    }
     document_section(document, "Memory and events", false);
     members_tabulate(document, graph, "nodes");
 }

@@ -22,13 +22,17 @@ typedef struct {
     double call_microseconds; /* 0 on the emulator */
 } Tracing;
 
+static DeviceOptions emulator_options(Tracing *tracing, DfcTrace **trace) {
+    DeviceOptions options = call_device_options(&tracing->call);
+    options.trace_slices = (size_t)tracing->slices;
+    options.trace = trace;
+    tracing->sms = emulated_sms(&options);
+    return options;
+}
+
 static bool record_on_emulator(Tracing *tracing) {
     Call *call = &tracing->call;
-    DeviceOptions options = call_device_options(call);
-    options.trace_slices = (size_t)tracing->slices;
-    options.trace = &tracing->trace;
-    tracing->sms = options.sms ? options.sms : EMULATED_SMS;
-    return call_launch(call, &call->arguments, options);
+    return call_launch(call, &call->arguments, emulator_options(tracing, &tracing->trace));
 }
 
 /* The launches share a trace buffer, so it ends up with the last one's slices: a launch that was
@@ -92,22 +96,45 @@ typedef struct {
     int64_t slices;
     DfcTrace **traces; /* by node */
     uint64_t end;      /* of those so far, where each follows the one before */
+    HeldSteps held;
 } GraphTracing;
+
+/* These nodes were traced on one clock, which now goes on from the end of those before. */
+static void append_nodes(GraphTracing *graph, Tracing *tracing, uint32_t first, uint32_t count) {
+    uint64_t start = graph->end, earliest = UINT64_MAX;
+    for (uint32_t node = first; node < first + count; node++)
+        if (graph->traces[node]->slice_count && graph->traces[node]->origin < earliest)
+            earliest = graph->traces[node]->origin;
+    for (uint32_t node = first; node < first + count; node++) {
+        DfcTrace *trace = tracing->trace = graph->traces[node];
+        printf("node %u, ", node);
+        report(tracing, graph->invocation);
+        trace->origin = start + (trace->slice_count ? trace->origin - earliest : 0);
+        raise_to(&graph->end, trace->origin + trace->duration);
+    }
+}
+
+static bool record_held_steps(GraphTracing *graph, Tracing *tracing) {
+    const Bundle *bundle = graph->held.bundle;
+    DeviceOptions options = emulator_options(tracing, &graph->traces[bundle->first_node]);
+    if (!launch_held_steps(&graph->held, &options))
+        return false;
+    append_nodes(graph, tracing, (uint32_t)bundle->first_node, (uint32_t)bundle->node_count);
+    return true;
+}
 
 static bool record_step(Call *step, uint32_t node, void *context) {
     GraphTracing *graph = context;
     if (step->compilation.options.on_host)
         return call_execute(step);
     Tracing tracing = {*step, .slices = graph->slices};
+    if (hold_step(&graph->held, step, node))
+        return !holds_all_steps(&graph->held) || record_held_steps(graph, &tracing);
     bool recorded = record(&tracing);
     graph->traces[node] = tracing.trace;
-    if (!recorded)
-        return false;
-    printf("node %u, ", node);
-    report(&tracing, graph->invocation);
-    tracing.trace->origin = graph->end;
-    graph->end += tracing.trace->duration;
-    return true;
+    if (recorded)
+        append_nodes(graph, &tracing, node, 1);
+    return recorded;
 }
 
 /* On the emulator, or across devices, each kernel runs alone and goes after the one before. */
@@ -115,7 +142,7 @@ static bool record_graph(DfcTrace **whole, GraphTracing *graph, Call *call) {
     const ScheduledGraph *scheduled = call->compilation.graph;
     bool at_once = call_is_on(call, "cuda") && graph_has_one_clock(scheduled);
     if (!(at_once ? timeline_record(graph->traces, call, (size_t)graph->slices)
-                  : graph_walk(call, &call->arguments, 0, record_step, graph)))
+                  : call_bundle(call) && graph_walk(call, &call->arguments, 0, record_step, graph)))
         return false;
     DfcError error;
     if (dfcrt_traces_join(whole, scheduled->program->name, graph->traces, scheduled->nodes.count,

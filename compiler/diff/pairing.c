@@ -197,6 +197,8 @@ void pair_steps(json_t *const *artifacts, Arena *arena) {
         json_t *graph = json_copy(json_object_get(artifacts[side], "graph"));
         for (size_t i = 0; difference != SAME_NODES && i < COUNT_OF(derived); i++)
             json_object_del(graph, derived[i]);
+        if (difference != SAME_NODES) /* their names and members go by the nodes' numbers */
+            json_object_del(json_object_get(artifacts[side], "bundles"), "kernels");
         keep_alternatives(&graphs[side]);
         json_object_set_new(graph, "nodes", graphs[side].paired_nodes);
         json_object_set_new(artifacts[side], "graph", graph);

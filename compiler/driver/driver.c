@@ -7,6 +7,8 @@
 #include "codegen/unit_header.h"
 #include "compiler/driver/alternatives.h"
 #include "compiler/driver/artifact.h"
+#include "compiler/driver/assemble.h"
+#include "compiler/driver/bundles.h"
 #include "compiler/driver/cache.h"
 #include "compiler/driver/choices.h"
 #include "compiler/driver/fingerprint.h"
@@ -88,64 +90,6 @@ static bool generate_ptx(Compilation *compilation) {
     return true;
 }
 
-static bool assemble(Compilation *compilation, const Ptxas *ptxas, Cubin *cubin) {
-    if (!ptxas_assemble(ptxas, compilation->options.target,
-                        text_string(&compilation->outputs[OUTPUT_PTX]), cubin,
-                        compilation->diagnostics))
-        return false;
-    text_append(compilation_begin_output(compilation, OUTPUT_CUBIN), cubin->bytes, cubin->length);
-
-    for (size_t i = 0; i < cubin->entries.count; i++) {
-        const EntryUsage *usage = &cubin->entries.items[i];
-        if (!usage->spill_bytes)
-            continue;
-        diagnose(compilation->diagnostics, SEVERITY_WARNING, NOWHERE,
-                 "%s runs out of registers, and spills %d bytes a thread", usage->name,
-                 usage->spill_bytes);
-        diagnose_hint(compilation->diagnostics,
-                      "it is right but slow; smaller tiles or less state need fewer registers");
-    }
-    for (size_t i = 0; i < cubin->messages.count; i++)
-        diagnose(compilation->diagnostics, SEVERITY_WARNING, NOWHERE, "%s",
-                 cubin->messages.items[i]);
-    return true;
-}
-
-/* `part` describes one kernel of `artifact`, or is the same. */
-static bool add_usage(const Compilation *compilation, const Cubin *cubin, json_t *artifact,
-                      json_t *part) {
-    const char *name = json_string_value(json_object_get(part, "name"));
-    const EntryUsage *usage = cubin_usage(cubin, name);
-    if (!usage)
-        return diagnose(compilation->diagnostics, SEVERITY_INTERNAL, NOWHERE,
-                        "ptxas reported no resources for '%s'", name);
-    artifact_add_usage(part, usage);
-    artifact_add_usage(artifact, usage);
-    return true;
-}
-
-static bool record_usage(const Compilation *compilation, const Cubin *cubin, json_t *artifact) {
-    json_t *kernels = json_object_get(artifact, "kernels"), *kernel;
-    const char *name;
-    json_object_foreach(kernels, name, kernel) {
-        if (!record_usage(compilation, cubin, kernel))
-            return false;
-    }
-    if (kernels)
-        return true;
-    const json_t *nests = artifact_split_nests(artifact);
-    if (!nests && !add_usage(compilation, cubin, artifact, artifact))
-        return false;
-    for (size_t i = 0; i < json_array_size(nests); i++)
-        if (!add_usage(compilation, cubin, artifact, json_array_get(nests, i)))
-            return false;
-    json_t *alternatives = json_object_get(artifact, "alternatives");
-    for (size_t i = 0; i < json_array_size(alternatives); i++)
-        if (!record_usage(compilation, cubin, json_array_get(alternatives, i)))
-            return false;
-    return true;
-}
-
 /* What one set of outputs is made from: the compilation's own program, or a unit's members. */
 typedef struct {
     Ptxas ptxas;
@@ -164,13 +108,11 @@ static bool make_kernel(Compilation *compilation, const Recipe *recipe, json_t *
     if (compilation->options.for_unit)
         return true;
 
-    Cubin cubin = {0};
     Kernel called = *nests_lead(compilation);
     called.program = compilation->kernel.program;
     header_write(&called, compilation->fingerprint,
                  compilation_begin_output(compilation, OUTPUT_HEADER));
-    return assemble(compilation, &recipe->ptxas, &cubin) &&
-           record_usage(compilation, &cubin, artifact);
+    return driver_assemble(compilation, &recipe->ptxas, artifact);
 }
 
 /* A member may have come from the cache, with only its artifact. */
@@ -185,16 +127,44 @@ static bool is_planned_on_host(const Compilation *member) {
 }
 
 static bool assemble_members(Compilation *whole, const Recipe *recipe, json_t *artifact) {
-    Cubin cubin = {0};
     for (size_t i = 0; i < recipe->member_count; i++)
         artifact_add_member(artifact, recipe->members[i]);
-    return whole->options.for_unit ||
-           (assemble(whole, &recipe->ptxas, &cubin) && record_usage(whole, &cubin, artifact));
+    return whole->options.for_unit || driver_assemble(whole, &recipe->ptxas, artifact);
+}
+
+/* Puts the steps of a persistent graph in the place of the `kernels` that were built for launches.
+ */
+static bool build_guests(const ScheduledGraph *graph, const Compilation **kernels, size_t count) {
+    for (size_t i = 0; graph_is_persistent(graph) && i < graph->members.count; i++) {
+        Compilation *guest = graph->members.items[i];
+        guest->options.for_unit = true;
+        if (!driver_build(guest))
+            return false;
+        for (size_t n = 0; n < count; n++)
+            if (kernels[n]->parsed.program == guest->parsed.program)
+                kernels[n] = guest;
+    }
+    return true;
 }
 
 static bool make_graph(Compilation *compilation, const Recipe *recipe, json_t *artifact) {
-    return graph_write_outputs(compilation, recipe->members, recipe->member_count, artifact) &&
-           assemble_members(compilation, recipe, artifact);
+    size_t count = recipe->member_count;
+    const Compilation **kernels =
+        arena_copy(compilation->arena, recipe->members, count, sizeof *kernels);
+    ScheduledGraph *graph = driver_bundle(compilation, compilation->graph, recipe->members, count);
+    if (!graph || !build_guests(graph, kernels, count))
+        return false;
+    graph->alternatives.count = graph->alternatives.capacity = 0;
+    for (size_t i = 0; i < compilation->graph->alternatives.count; i++) {
+        const ScheduledGraph *other = driver_bundle(
+            compilation, compilation->graph->alternatives.items[i], recipe->members, count);
+        if (!other || !build_guests(other, kernels, count))
+            return false;
+        LIST_PUSH(compilation->arena, graph->alternatives, other);
+    }
+    Recipe final = {recipe->ptxas, .members = kernels, .member_count = count};
+    return graph_write_outputs(compilation, graph, kernels, count, artifact) &&
+           assemble_members(compilation, &final, artifact);
 }
 
 static bool check_unit_names(const Compilation *unit, const Recipe *recipe) {

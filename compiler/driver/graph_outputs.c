@@ -6,6 +6,10 @@
 #include "compiler/driver/alternatives.h"
 #include "compiler/driver/artifact.h"
 #include "compiler/driver/fingerprint.h"
+#include "compiler/graph/bundles/bundles.h"
+#include "compiler/support/digest.h"
+
+#include <string.h>
 
 static bool write_library(Compilation *compilation) {
     MemberList members = graph_all_members(compilation->graph);
@@ -35,6 +39,39 @@ static json_t *describe_host_programs(const ScheduledGraph *graph) {
     return programs;
 }
 
+static bool write_bundle(Compilation *compilation, const Kernel *kernel, json_t *described) {
+    Text module = {.arena = compilation->arena}, *outputs = compilation->outputs;
+    const bool *emit = compilation->options.emit;
+    MetadataBlob blob;
+    if (emit[OUTPUT_THREAD])
+        kernel_print(kernel, &outputs[OUTPUT_THREAD]);
+    if (!metadata_write(&blob, kernel, "", compilation->arena, compilation->diagnostics) ||
+        !ptx_generate(kernel, kernel->program->name, &module,
+                      emit[OUTPUT_LLVM] ? &outputs[OUTPUT_LLVM] : NULL, compilation->diagnostics))
+        return false;
+    ptx_embed(&module, blob.symbol, blob.bytes, blob.size);
+    ptx_join(&outputs[OUTPUT_PTX], text_string(&module));
+    json_object_set_new(described, "code",
+                        json_string(digest_bytes(compilation->arena, module.bytes, module.length)));
+    return true;
+}
+
+/* The artifact lists their kernels in the order of their first uses. */
+static bool write_bundles(Compilation *compilation, const ScheduledGraph *graph, json_t *artifact) {
+    json_t *described = graph_describe_bundles(graph),
+           *kernels = json_object_get(described, "kernels");
+    json_object_set_new(artifact, "bundles", described);
+    for (size_t i = 0, written = 0; i < graph->bundles.count; i++) {
+        const Kernel *kernel = graph->bundles.items[i].kernel;
+        json_t *next = json_array_get(kernels, written);
+        if (next &&
+            strcmp(json_string_value(json_object_get(next, "name")), kernel->program->name) == 0 &&
+            !write_bundle(compilation, kernel, json_array_get(kernels, written++)))
+            return false;
+    }
+    return true;
+}
+
 /* Adds a graph's schedule to the PTX, and its description to `artifact`. */
 static bool write_schedule(Compilation *compilation, const ScheduledGraph *graph,
                            json_t *artifact) {
@@ -45,11 +82,11 @@ static bool write_schedule(Compilation *compilation, const ScheduledGraph *graph
     ptx_embed(ptx, encoded.interface.symbol, encoded.interface.bytes, encoded.interface.size);
     ptx_embed(ptx, encoded.schedule.symbol, encoded.schedule.bytes, encoded.schedule.size);
     json_object_set_new(artifact, "graph", graph_describe(graph, encoded.retained_bytes));
-    return true;
+    return write_bundles(compilation, graph, artifact);
 }
 
-static bool write_alternatives(Compilation *compilation, json_t *artifact) {
-    const ScheduledGraph *graph = compilation->graph;
+static bool write_alternatives(Compilation *compilation, const ScheduledGraph *graph,
+                               json_t *artifact) {
     if (!graph->alternatives.count)
         return true;
     json_t *alternatives = json_array();
@@ -64,8 +101,8 @@ static bool write_alternatives(Compilation *compilation, json_t *artifact) {
     return true;
 }
 
-bool graph_write_outputs(Compilation *compilation, const Compilation *const *kernels, size_t count,
-                         json_t *artifact) {
+bool graph_write_outputs(Compilation *compilation, const ScheduledGraph *graph,
+                         const Compilation *const *kernels, size_t count, json_t *artifact) {
     const Target *target = compilation->options.target;
     for (Output output = 0; output < OUTPUT_PTX; output++) {
         Text *listing = compilation_begin_listing(compilation, output);
@@ -84,8 +121,8 @@ bool graph_write_outputs(Compilation *compilation, const Compilation *const *ker
                      compilation->fingerprint,
                      compilation_begin_output(compilation, OUTPUT_HEADER));
     artifact_add_interface(artifact, compilation);
-    if (!write_schedule(compilation, compilation->graph, artifact) ||
-        !write_alternatives(compilation, artifact))
+    if (!write_schedule(compilation, graph, artifact) ||
+        !write_alternatives(compilation, graph, artifact))
         return false;
     json_object_set_new(artifact, "kernels", json_object());
     json_object_set_new(artifact, "host_programs", describe_host_programs(compilation->graph));

@@ -4,8 +4,9 @@
 
 #include "compiler/graph/graph.h"
 
-/* Makes the PTX, the header, the listings and any host library, and adds to the artifact. */
-bool graph_write_outputs(Compilation *compilation, const Compilation *const *kernels, size_t count,
-                         json_t *artifact);
+/* Makes the PTX, the header, the listings and any host library, and adds to the artifact. `graph`
+ * is the compilation's, with its bundles and those of its alternatives. */
+bool graph_write_outputs(Compilation *compilation, const ScheduledGraph *graph,
+                         const Compilation *const *kernels, size_t count, json_t *artifact);
 
 #endif

@@ -140,6 +140,30 @@ static void add_node(Encoder *encoder, const GraphNode *node) {
         ADD(encoder, PART_DEPENDENCIES, graph->nodes.items[node->dependencies.items[i]].completion);
 }
 
+/* The layers of a model have the same table. */
+static void add_bundles(Encoder *encoder) {
+    const Bundle *bundles = encoder->graph->bundles.items;
+    BundleRecord *records =
+        ARENA_ARRAY(encoder->graph->arena, BundleRecord, encoder->graph->bundles.count);
+    for (size_t i = 0; i < encoder->graph->bundles.count; i++) {
+        const Text *table = &bundles[i].table;
+        size_t first = 0;
+        while (bundles[first].kernel != bundles[i].kernel ||
+               bundles[first].table.length != table->length ||
+               memcmp(bundles[first].table.bytes, table->bytes, table->length) != 0)
+            first++;
+        records[i] = first < i
+                         ? records[first]
+                         : (BundleRecord){add_string(encoder, bundles[i].kernel->program->name),
+                                          .table = {add_bytes(encoder, PART_TABLES, table->bytes, 1,
+                                                              table->length),
+                                                    (uint32_t)table->length},
+                                          .persistent = bundles[i].persistent};
+        records[i].nodes = (Run){(uint32_t)bundles[i].first_node, (uint32_t)bundles[i].node_count};
+        ADD(encoder, PART_BUNDLES, records[i]);
+    }
+}
+
 static bool add_records(Encoder *encoder) {
     const ScheduledGraph *graph = encoder->graph;
     for (size_t i = 0; i < graph->domains.count; i++) {
@@ -159,6 +183,7 @@ static bool add_records(Encoder *encoder) {
         StringOffset record = name ? add_string(encoder, name) : METADATA_NONE;
         ADD(encoder, PART_CHECKPOINT, record);
     }
+    add_bundles(encoder);
     for (size_t i = 0; i < graph->members.count; i++)
         if (!add_member(encoder, graph->members.items[i]))
             return false;

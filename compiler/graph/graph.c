@@ -1,5 +1,7 @@
 #include "compiler/graph/graph.h"
 
+#include <string.h>
+
 /* An output of the graph is fully stored if one step fully stores it. */
 static void inherit_coverage(const ScheduledGraph *graph) {
     for (size_t step = 0; step < graph->source->steps.count; step++) {
@@ -16,11 +18,25 @@ static void inherit_coverage(const ScheduledGraph *graph) {
     }
 }
 
+static bool read_pin(ScheduledGraph *graph, SettingList pins) {
+    for (const Setting *pin = pins.items; pin < pins.items + pins.count; pin++) {
+        if (strcmp(pin->key, PERSISTENT_KEY) != 0 || strcasecmp(pin->value, "auto") == 0)
+            continue;
+        if (strcasecmp(pin->value, "true") != 0 && strcasecmp(pin->value, "false") != 0)
+            return diagnose_error(graph->diagnostics, pin->location,
+                                  "it is one of auto, false, true", "'%s' cannot be '%s'", pin->key,
+                                  pin->value);
+        graph->persistent = pin;
+    }
+    return true;
+}
+
 ScheduledGraph *graph_schedule(Compilation *compilation) {
     ScheduledGraph *graph = ARENA_NEW(compilation->arena, ScheduledGraph);
     *graph = (ScheduledGraph){compilation->arena, compilation->diagnostics,
                               compilation->parsed.program, .source = compilation->parsed.graph};
-    if (!graph_read_members(graph, compilation) || !graph_place(graph))
+    if (!read_pin(graph, compilation->parsed.schedule) || !graph_read_members(graph, compilation) ||
+        !graph_place(graph))
         return NULL;
     inherit_coverage(graph);
     graph_measure_tensors(graph, &compilation->parsed);

@@ -15,6 +15,8 @@
 #include "compiler/front/graph.h"
 #include "ir/eval/evaluator.h"
 
+#define PERSISTENT_KEY "persistent"
+
 enum { NO_BAY = -1, SIZE_UNKNOWN = -1 };
 
 /* A step's program, and what the step gives it. A collective has only the tensors. */
@@ -57,6 +59,21 @@ typedef struct {
     int64_t bytes; /* in the workload */
 } Bay;
 
+/* Neighbouring nodes that one kernel runs: see bundles/bundles.h. */
+typedef struct Bundle {
+    int first_node, node_count;
+    bool persistent;
+    const Kernel *kernel; /* that bundles of the same members share */
+    Text table;
+    LIST(int) slab_waiters; /* the nodes with a wait that goes by slabs */
+} Bundle;
+
+/* Why the graph is one persistent kernel, or is not. A time is 0 if it was not priced. */
+typedef struct {
+    const char *reason;
+    double us, apart_us;
+} Persistence;
+
 typedef LIST(Compilation *) MemberList;
 
 struct ScheduledGraph {
@@ -74,6 +91,11 @@ struct ScheduledGraph {
     LIST(Buffer) buffers;
     LIST(GraphNode) nodes;
     LIST(Bay) bays;
+
+    const Setting *persistent; /* the pin, which is true or false; or NULL */
+    /* Only in the copy that driver_bundle makes, since these take lowered members. */
+    LIST(Bundle) bundles;
+    Persistence persistence;
 
     /* The same file under each later workload, and the number of the graph that a call takes. */
     LIST(const ScheduledGraph *) alternatives;
@@ -158,6 +180,20 @@ static inline const Compilation *graph_member_of(const ScheduledGraph *graph, si
     return found->kind == DFC_NODE_OPERATION
                ? graph->members.items[graph->calls[found->step].member]
                : NULL;
+}
+
+/* NULL if the node has a kernel of its own. */
+static inline const Bundle *graph_bundle_of(const ScheduledGraph *graph, int node) {
+    for (size_t i = 0; i < graph->bundles.count; i++) {
+        const Bundle *bundle = &graph->bundles.items[i];
+        if (node >= bundle->first_node && node < bundle->first_node + bundle->node_count)
+            return bundle;
+    }
+    return NULL;
+}
+
+static inline bool graph_is_persistent(const ScheduledGraph *graph) {
+    return graph->bundles.count && graph->bundles.items->persistent;
 }
 
 static inline bool graph_has_host_programs(const ScheduledGraph *graph) {

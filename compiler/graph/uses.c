@@ -27,6 +27,15 @@ static SettingList joined(SettingList first, SettingList second, Arena *arena) {
     return first;
 }
 
+/* All but the pin that is for the graph as a whole. */
+static SettingList pins_for_steps(const Compilation *file) {
+    SettingList pins = {0};
+    for (size_t i = 0; i < file->parsed.schedule.count; i++)
+        if (strcmp(file->parsed.schedule.items[i].key, PERSISTENT_KEY) != 0)
+            LIST_PUSH(file->arena, pins, file->parsed.schedule.items[i]);
+    return pins;
+}
+
 static CompileOptions options_of(const Use *use, SettingList defines, SettingList defaults) {
     const Compilation *file = use->scope->file;
     Arena *arena = file->arena;
@@ -34,7 +43,7 @@ static CompileOptions options_of(const Use *use, SettingList defines, SettingLis
     options.path = use->step.use ? path_beside(options.path, use->step.use, arena) : options.path;
     options.defines = defines;
     options.schedule =
-        joined(joined(defaults, file->parsed.schedule, arena), use->step.schedule, arena);
+        joined(joined(defaults, pins_for_steps(file), arena), use->step.schedule, arena);
     options.arguments = (SettingList){0};
     options.workload_path = options.name_suffix = NULL;
     options.other_workloads = (PathList){0};

@@ -434,8 +434,8 @@ static Sketch *begin_sketch(const LowerInput *input, Arena *arena, Diagnostics *
 
 FusionRole classify_step(const LowerInput *input, Arena *arena) {
     Sketch *sketch = begin_sketch(input, arena, &(Diagnostics){.arena = arena});
-    if (!sketch || sketch->options.nests.value || sketch->options.batch_invariant.value ||
-        pins_a_kernel(&input->schedule) || first_reshare(sketch->program))
+    if (!sketch || step_is_pinned(&input->schedule) || sketch->options.batch_invariant.value ||
+        first_reshare(sketch->program))
         return FUSION_NONE;
     if (makes_few_vectors(sketch))
         return FUSION_WRITER;

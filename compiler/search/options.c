@@ -1,5 +1,7 @@
 #include "compiler/search/options.h"
 
+#include "compiler/search/steps.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -150,4 +152,12 @@ bool options_parse(Options *options, const SettingList *settings, const Program 
     for (size_t i = 0; i < settings->count; i++)
         good &= parse_setting(options, &settings->items[i], program, diagnostics);
     return good;
+}
+
+bool step_is_pinned(const SettingList *pins) {
+    for (const Setting *pin = pins->items; pin < pins->items + pins->count; pin++)
+        if ((strcmp(pin->key, "pdl") == 0 && strcasecmp(pin->value, "false") == 0) ||
+            (strcmp(pin->key, "nests") == 0 && strcasecmp(pin->value, "auto") != 0))
+            return true;
+    return pins_a_kernel(pins);
 }

@@ -14,4 +14,7 @@ typedef enum {
 /* It needs no cost model, and lowers nothing. A step with a pin has no role. In kernel.c. */
 FusionRole classify_step(const LowerInput *input, Arena *arena);
 
+/* Whether the pins say how it runs, and so keep it a kernel of its own. */
+bool step_is_pinned(const SettingList *pins);
+
 #endif

@@ -21,7 +21,8 @@ typedef enum { REG_BOOL, REG_I32, REG_I64, REG_F32 } RegType;
 typedef enum {
     /* Pure: the same operands give the same result. */
     T_CONSTANT,    /* the bits in `immediate` */
-    T_PARAMETER,   /* Kernel.parameters[immediate]; a tensor map gives its i64 address */
+    T_PARAMETER,   /* Kernel.parameters[immediate]; a tensor map or a table gives its address */
+    T_LOAD_TABLE,  /* (i64 address within a PARAMETER_TABLE) -> the i32, f32 or i64 there */
     T_THREAD,      /* i32, within the CTA */
     T_CTA,         /* i32 */
     T_CTA_COUNT,   /* i32 */
@@ -155,11 +156,12 @@ typedef enum {
     /* (nothing, or an i32 that is added to the number): named barrier number `mode`, for
      * `immediate` threads in whole warps */
     T_BARRIER,
-    T_BARRIER_ARRIVE,  /* the same, but it only counts towards the barrier and does not wait */
-    T_MBARRIER_INIT,   /* (if, address), for `immediate` arrivals */
-    T_MBARRIER_FENCE,  /* makes this thread's T_MBARRIER_INITs visible to tensor copies */
-    T_MBARRIER_ARRIVE, /* (if, address); `mode` is an ArrivalMode */
-    T_MBARRIER_EXPECT, /* (if, address, i32 bytes): arrives, and expects that many more bytes */
+    T_BARRIER_ARRIVE,      /* the same, but it only counts towards the barrier and does not wait */
+    T_MBARRIER_INIT,       /* (if, address), for `immediate` arrivals */
+    T_MBARRIER_INVALIDATE, /* (if, address): its memory may then be put to another use */
+    T_MBARRIER_FENCE,      /* makes this thread's T_MBARRIER_INITs visible to tensor copies */
+    T_MBARRIER_ARRIVE,     /* (if, address); `mode` is an ArrivalMode */
+    T_MBARRIER_EXPECT,     /* (if, address, i32 bytes): arrives, and expects that many more bytes */
     /* (address, i32 parity): until the phase of that parity is complete. It acquires at cluster
      * scope if `mode` is 1. */
     T_MBARRIER_WAIT,

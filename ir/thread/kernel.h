@@ -16,6 +16,7 @@ typedef enum {
     PARAMETER_PLAN,         /* i64: the address of the host plan, a multiple of 32 */
     PARAMETER_PLAN_RECORDS, /* i64: how many it has room for */
     PARAMETER_ROUND, /* i64: from 0, where the planning's rules run the grid more than once */
+    PARAMETER_TABLE, /* of a bundle, which has no other parameter: `ref` bytes by value */
 } ParameterKind;
 
 typedef struct {
@@ -97,6 +98,10 @@ typedef enum {
 enum { PARTNER_COUNTER_BYTES = 128 };
 
 typedef struct {
+    int offset, count; /* in shared memory, side by side */
+} MbarrierArray;
+
+typedef struct {
     const Program *program;
     const Target *target;
     Code code;
@@ -104,6 +109,7 @@ typedef struct {
     LIST(TensorMap) maps;
     LIST(Region) regions;
     LIST(Count) counts;
+    LIST(MbarrierArray) mbarriers; /* that it initializes, but for those of a cluster's inboxes */
 
     int threads;
     int shared_bytes;  /* all dynamic */
@@ -139,10 +145,15 @@ static inline bool has_settled_tensors(const Program *program) {
     return false;
 }
 
+static inline bool kernel_is_bundle(const Kernel *kernel) {
+    return kernel->parameters.count && kernel->parameters.items->kind == PARAMETER_TABLE;
+}
+
 /* Whether it lets later kernels start, and reads its settled tensors, before it has waited for its
  * predecessor. */
 static inline bool kernel_starts_early(const Kernel *kernel) {
-    return kernel->dependent_launch && has_settled_tensors(kernel->program);
+    return kernel->dependent_launch &&
+           (has_settled_tensors(kernel->program) || kernel_is_bundle(kernel));
 }
 
 /* Reports a broken invariant of code.h or kernel.h as an internal error. */

@@ -19,6 +19,7 @@
 static const OpcodeInfo opcodes[T_OPCODE_COUNT] = {
     [T_CONSTANT] = PURE("constant", "", "?", ""),
     [T_PARAMETER] = PURE("parameter", "", "?", ""),
+    [T_LOAD_TABLE] = PURE("load_table", "l", "t", "wlf"),
     [T_THREAD] = PURE("thread", "", "w", ""),
     [T_CTA] = PURE("cta", "", "w", ""),
     [T_CTA_COUNT] = PURE("cta_count", "", "w", ""),
@@ -105,6 +106,7 @@ static const OpcodeInfo opcodes[T_OPCODE_COUNT] = {
     [T_BARRIER] = ACTS("barrier", "w*", "", ""),
     [T_BARRIER_ARRIVE] = ACTS("barrier_arrive", "w*", "", ""),
     [T_MBARRIER_INIT] = ACTS_IF("mbarrier_init", "w", "", ""),
+    [T_MBARRIER_INVALIDATE] = ACTS_IF("mbarrier_invalidate", "w", "", ""),
     [T_MBARRIER_FENCE] = ACTS("mbarrier_fence", "", "", ""),
     [T_MBARRIER_ARRIVE] = ACTS_IF("mbarrier_arrive", "w", "", ""),
     [T_MBARRIER_EXPECT] = ACTS_IF("mbarrier_expect", "ww", "", ""),

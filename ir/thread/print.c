@@ -5,10 +5,10 @@
 #include <inttypes.h>
 
 static const char *const type_names[] = {"bool", "i32", "i64", "f32"};
-static const char *const parameter_names[] = {"tensor ", "symbol ",      "region ",
-                                              "map ",    "trace",        "trace slots",
-                                              "plan",    "plan records", "round"};
-_Static_assert(COUNT_OF(parameter_names) == PARAMETER_ROUND + 1, "each kind has a name");
+static const char *const parameter_names[] = {"tensor ", "symbol ",     "region ", "map ",
+                                              "trace",   "trace slots", "plan",    "plan records",
+                                              "round",   "table"};
+_Static_assert(COUNT_OF(parameter_names) == PARAMETER_TABLE + 1, "each kind has a name");
 static const char *const region_names[] = {"counters", "scratch", "snapshot"};
 
 /* The names of the modes of each opcode that has some. */

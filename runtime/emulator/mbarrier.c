@@ -73,6 +73,17 @@ Mbarrier *emu_mbarrier_at(EmuThread *thread, const EmuSite *site, Cta *owner, ui
     return owner->mbarriers[handle.index];
 }
 
+void emu_mbarrier_invalidate(EmuThread *thread, const EmuSite *site, const EmuValue *operands,
+                             EmuValue *results) {
+    (void)results;
+    if (!operands[0].word)
+        return;
+    const Mbarrier *mbarrier = emu_mbarrier_at(thread, site, thread->cta, operands[1].word);
+    if (mbarrier->waiters || mbarrier->copies.first)
+        EMU_FAIL(thread, EMU_FAULT_BARRIER, site, "invalidates an mbarrier that is in use");
+    emu_shared_write(thread, site, thread->cta, operands[1].word, &(Handle){0}, sizeof(Handle));
+}
+
 static void end_phase(Mbarrier *mbarrier) {
     const Cta *cta = mbarrier->cta;
     emu_gather_stamp(cta->cluster, &mbarrier->gathering, KNOWN_DONE, mbarrier->stamp);

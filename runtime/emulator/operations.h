@@ -7,6 +7,7 @@
 
 /* scalar.c */
 EmuOperation emu_thread, emu_cta, emu_cta_count, emu_shared_base, emu_nothing, emu_time, emu_sm;
+EmuOperation emu_load_table_32, emu_load_table_64;
 EmuOperation emu_select, emu_min, emu_max, emu_fma_saturated;
 EmuOperation emu_divide_32, emu_divide_64, emu_remainder_32, emu_remainder_64;
 EmuOperation emu_permute, emu_look_up_bytes, emu_mask_xor, emu_narrow_pair, emu_widen_pair,
@@ -49,7 +50,7 @@ EmuOperation emu_barrier, emu_barrier_arrive;
 /* mbarrier.c */
 EmuOperation emu_mbarrier_init, emu_mbarrier_fence, emu_mbarrier_arrive, emu_mbarrier_expect;
 EmuOperation emu_mbarrier_arrive_remote, emu_mbarrier_release_remote, emu_send_cluster;
-EmuOperation emu_mbarrier_wait, emu_mbarrier_acquire;
+EmuOperation emu_mbarrier_wait, emu_mbarrier_acquire, emu_mbarrier_invalidate;
 
 /* cluster.c */
 EmuOperation emu_cluster_barrier, emu_map_shared;

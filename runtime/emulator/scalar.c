@@ -82,3 +82,13 @@ static uint32_t fma_half(const EmuSite *site, const EmuValue *operands, int shif
 }
 
 OPERATION(emu_fma_pair, word, fma_half(site, operands, 0) | fma_half(site, operands, 16))
+
+void emu_load_table_32(EmuThread *thread, const EmuSite *site, const EmuValue *operands,
+                       EmuValue *results) {
+    memcpy(results, emu_global_source(thread, site, operands->wide, 4, 4), 4);
+}
+
+void emu_load_table_64(EmuThread *thread, const EmuSite *site, const EmuValue *operands,
+                       EmuValue *results) {
+    memcpy(results, emu_global_source(thread, site, operands->wide, 8, 8), 8);
+}

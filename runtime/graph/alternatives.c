@@ -3,7 +3,7 @@
 
 #include "runtime/call.h"
 #include "runtime/failure.h"
-#include "runtime/graph/graph.h"
+#include "runtime/graph/bundles.h"
 #include "runtime/number.h"
 
 DfcStatus dfcrt_graph_load_alternatives(DfcKernel *graph, size_t cubin_bytes, DfcError *error) {
@@ -42,7 +42,7 @@ static DfcStatus count_own_counters(uint64_t *bytes, const Graph *graph, DfcErro
             TRY(dfcrt_call_fixed_counters(&own, graph->code[i].kernel, error));
         raise_to(&most, own);
     }
-    *bytes = 0;
+    *bytes = dfcrt_bundle_counter_bytes(graph);
     for (uint32_t i = 0; i < graph->schedule.counts[PART_DOMAINS]; i++)
         *bytes += graph->queues[i].domain.device == 0 ? most : 0;
     return DFC_OK;
@@ -58,14 +58,13 @@ DfcStatus dfcrt_graph_fixed_counters(uint64_t *bytes, const DfcKernel *graph, Df
     return DFC_OK;
 }
 
-/* A kernel that keeps counters clears the whole workspace, so one such is enough. */
-DfcStatus dfcrt_graph_reset(const DfcKernel *graph, Span workspace, void *stream, DfcError *error) {
+bool dfcrt_graph_keeps_counters(const DfcKernel *graph) {
+    bool any = false;
     for (uint32_t number = 0; number <= dfcrt_alternative_count(graph); number++) {
         const Graph *one = dfcrt_alternative(graph, number)->graph;
+        any |= dfcrt_bundle_counter_bytes(one) != 0;
         for (uint32_t i = 0; i < one->schedule.counts[PART_MEMBERS]; i++)
-            if (one->code[i].kernel && dfcrt_alternatives_keep_counters(one->code[i].kernel))
-                return dfc_workspace_reset(one->code[i].kernel, (void *)workspace.address,
-                                           workspace.bytes, stream, error);
+            any |= one->code[i].kernel && dfcrt_alternatives_keep_counters(one->code[i].kernel);
     }
-    return DFC_OK;
+    return any;
 }

@@ -56,8 +56,10 @@ static bool allocate_alternative(Alternative *own, Graph *graph, const DfcArgume
 
 static void free_alternative(Alternative *own) {
     dfcrt_replay_free(&own->replay);
-    for (uint32_t i = 0; i < own->memo_count; i++)
+    for (uint32_t i = 0; i < own->memo_count; i++) {
         dfcrt_recording_clear(&own->replay.memos[i].recording);
+        dfcrt_recording_clear(&own->replay.memos[i].joined);
+    }
     free(own->replay.memos);
     free(own->tensors);
     free(own->scalars);

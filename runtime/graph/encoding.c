@@ -2,6 +2,7 @@
 
 #include "runtime/arguments.h"
 #include "runtime/failure.h"
+#include "runtime/graph/bundles.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -96,7 +97,7 @@ static bool revise_step(Encoding *encoding, uint32_t place) {
             !dfcrt_recording_follow(&memo->recording, &leader->before,
                                     &memos[encoding->reached[step.leader].node].recording))
             return false;
-        memo->is_captured = false;
+        memo->is_captured = memo->is_joined = false;
         return true;
     }
     Leader *own = &encoding->leaders[place];
@@ -122,8 +123,10 @@ static bool revise_steps(Encoding *encoding) {
     uint64_t growth = graph->queues->counter_bytes - encoding->queue.counter_bytes +
                       graph->queues->scratch_bytes - encoding->queue.scratch_bytes;
     Storage storage = encoding->storage;
-    return are_revised && (growth == 0 || (storage.needed != 0 &&
-                                           storage.needed + growth <= storage.memory.bytes));
+    bool fits =
+        growth == 0 || (storage.needed != 0 && storage.needed + growth <= storage.memory.bytes);
+    *graph_storage(graph, 0) = storage;
+    return are_revised && fits && dfcrt_bundles_join(&encoding->layout) == DFC_OK;
 }
 
 static bool revise(Encoding *encoding, Span workspace) {

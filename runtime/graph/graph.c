@@ -26,6 +26,7 @@ static void *carve_graph(Graph *graph, Carver *carver, const Schedule *schedule,
     carve(carver, 1, sizeof *graph);
     graph->members = carve(carver, counts[PART_MEMBERS], sizeof *graph->members);
     graph->code = carve(carver, counts[PART_MEMBERS], sizeof *graph->code);
+    graph->bundle_kernels = carve(carver, counts[PART_BUNDLES], sizeof(DfcKernel *));
     graph->shared = carve(carver, counts[PART_NODES], sizeof *graph->shared);
     graph->queues = carve(carver, counts[PART_DOMAINS], sizeof *graph->queues);
     graph->bays = carve(carver, counts[PART_BAYS], sizeof *graph->bays);
@@ -175,6 +176,9 @@ void dfcrt_graph_close(Graph *graph) {
     release_resources(graph);
     for (uint32_t i = 0; i < graph->schedule.counts[PART_MEMBERS]; i++)
         dfc_kernel_free(graph->code[i].kernel);
+    for (uint32_t i = 0; i < graph->schedule.counts[PART_BUNDLES]; i++)
+        if (first_bundle_like(&graph->schedule, i) == i)
+            dfc_kernel_free(graph->bundle_kernels[i]);
     if (graph->host_library)
         dlclose(graph->host_library);
     pthread_mutex_destroy(&graph->lock);

@@ -37,8 +37,9 @@ typedef struct Graph {
     size_t retained_bytes;
     const DfcKernel *first; /* of the alternatives that it is one of; NULL if it has none */
     Metadata *members;
-    MemberCode *code; /* by member; empty where the caller's drivers have their own */
-    bool *shared;     /* by node: another domain waits for it */
+    MemberCode *code;           /* by member; empty where the caller's drivers have their own */
+    DfcKernel **bundle_kernels; /* by bundle; those of one name have the first one's */
+    bool *shared;               /* by node: another domain waits for it */
     Queue *queues;
 
     DfcGraphOptions options;
@@ -90,7 +91,7 @@ DfcStatus dfcrt_graph_measure_all(size_t *bytes, const DfcKernel *graph, int dev
                                   const DfcArguments *arguments, DfcError *error);
 /* The bytes at the start of the workspace in which any of them may keep counters. */
 DfcStatus dfcrt_graph_fixed_counters(uint64_t *bytes, const DfcKernel *graph, DfcError *error);
-DfcStatus dfcrt_graph_reset(const DfcKernel *graph, Span workspace, void *stream, DfcError *error);
+bool dfcrt_graph_keeps_counters(const DfcKernel *graph);
 
 /* run.c: dfcrt.h's calls, for a graph. */
 

@@ -3,6 +3,7 @@
 #include "runtime/arguments.h"
 #include "runtime/call.h"
 #include "runtime/failure.h"
+#include "runtime/graph/bundles.h"
 #include "runtime/graph/trace.h"
 #include "runtime/number.h"
 
@@ -209,7 +210,7 @@ static DfcStatus spare_counters(const Layout *layout) {
     Graph *graph = layout->graph;
     if (!graph->first || graph_storage(graph, 0)->needed == 0)
         return DFC_OK;
-    uint64_t all, own = 0;
+    uint64_t all, own = dfcrt_bundle_counter_bytes(graph);
     TRY(dfcrt_cuda_engine_enter(&graph->cuda, 0, layout->error));
     TRY(dfcrt_graph_fixed_counters(&all, graph->first, layout->error));
     for (uint32_t i = 0; i < graph->schedule.counts[PART_DOMAINS]; i++)
@@ -232,6 +233,7 @@ DfcStatus dfcrt_layout_measure(Layout *layout) {
     for (const Queue *queue = graph->queues; queue < end; queue++)
         graph_storage(graph, queue->domain.device)->needed +=
             queue->counter_bytes + queue->scratch_bytes;
+    graph_storage(graph, 0)->needed += dfcrt_bundle_counter_bytes(graph);
     return spare_counters(layout);
 }
 
@@ -239,7 +241,8 @@ DfcStatus dfcrt_layout_measure(Layout *layout) {
 static void place_storage(Graph *graph, int device) {
     const Schedule *schedule = &graph->schedule;
     Span memory = graph_storage(graph, device)->memory;
-    uint64_t start = memory.address, end = workspace_end(memory);
+    uint64_t start = memory.address + dfcrt_bundle_counter_bytes(graph),
+             end = workspace_end(memory);
     for (uint32_t i = 0; i < schedule->counts[PART_BAYS]; i++)
         if (schedule->bays[i] == device)
             graph->bays[i].address = end -= graph->bays[i].bytes;
@@ -269,5 +272,6 @@ DfcStatus dfcrt_layout_place(Layout *layout, Span workspace) {
             TRY(dfcrt_graph_reserve(graph, device, layout->error));
         place_storage(graph, device);
     }
-    return visit_operations(layout, check_operation);
+    TRY(visit_operations(layout, check_operation));
+    return layout->memos ? dfcrt_bundles_join(layout) : DFC_OK;
 }

@@ -1,7 +1,8 @@
 /* Where a launch of a graph keeps everything, and the arguments that this gives each node.
  *
- * A device's workspace starts with the counters of its domains, which are equally long in every
- * call, and ends with their scratch and then the bays. So no call dirties the counters of another.
+ * A device's workspace starts with the counters of a persistent bundle and of its domains, which
+ * are equally long in every call, and ends with their scratch and then the bays. So no call dirties
+ * the counters of another.
  */
 #ifndef DFC_RUNTIME_GRAPH_LAYOUT_H
 #define DFC_RUNTIME_GRAPH_LAYOUT_H

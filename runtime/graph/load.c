@@ -11,6 +11,23 @@
 #include <string.h>
 #include <unistd.h>
 
+static DfcStatus load_bundle(Graph *graph, uint32_t number, const void *cubin, size_t bytes,
+                             DfcError *error) {
+    const BundleRecord *bundle = &graph->schedule.bundles[number];
+    DfcKernel **kernel = &graph->bundle_kernels[number];
+    DfcLoadOptions options = DFC_LOAD_OPTIONS_INIT;
+    EmbeddedMetadata found;
+    options.name = graph->schedule.strings + bundle->name;
+    *kernel = graph->bundle_kernels[first_bundle_like(&graph->schedule, number)];
+    if (!*kernel && !dfcrt_cubin_find_schedule(&found, cubin, bytes, options.name))
+        TRY(dfc_kernel_load(kernel, cubin, bytes, &options, error));
+    const Metadata *metadata = *kernel ? &(*kernel)->metadata : NULL;
+    if (!metadata || metadata->parameter_count != 1 || metadata->parameters->kind != PASS_TABLE ||
+        metadata->parameters->ref != bundle->table.count)
+        return FAIL(error, DFC_ERROR_FORMAT, "the graph's schedule is damaged (bundles)");
+    return DFC_OK;
+}
+
 DfcStatus dfcrt_graph_load(DfcKernel *kernel, const void *cubin, size_t bytes, DfcError *error) {
     EmbeddedMetadata found;
     if (!dfcrt_cubin_find_schedule(&found, cubin, bytes, dfc_kernel_name(kernel)))
@@ -27,6 +44,8 @@ DfcStatus dfcrt_graph_load(DfcKernel *kernel, const void *cubin, size_t bytes, D
         if (!member->on_host)
             TRY(dfc_kernel_load(&graph->code[i].kernel, cubin, bytes, &options, error));
     }
+    for (uint32_t i = 0; i < graph->schedule.counts[PART_BUNDLES]; i++)
+        TRY(load_bundle(graph, i, cubin, bytes, error));
     return DFC_OK;
 }
 

@@ -34,7 +34,7 @@ void dfcrt_memo_note_addresses(Memo *memo, const DfcOperation *operation) {
 
 DfcStatus dfcrt_memo_record(Memo *memo, const DfcOperation *operation, DfcError *error) {
     dfcrt_recording_clear(&memo->recording);
-    memo->is_captured = false;
+    memo->is_captured = memo->is_joined = false;
     TRY(dfcrt_launch_record(&memo->recording, operation->kernel, &operation->arguments,
                             memo->workspace, error));
     memo->stage = MEMO_RECORDED;

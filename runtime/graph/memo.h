@@ -19,8 +19,17 @@ typedef struct {
 
     uint64_t counter_bytes, scratch_bytes;
     Recording recording;
-    bool is_captured; /* the binding's CUDA graph has the recording as it is now */
+    /* In a bundle: the one command of all its operations, which the first holds, and whether that
+     * has the recording as it is now. */
+    Recording joined;
+    bool is_joined;
+    bool is_captured; /* the binding's CUDA graph has its commands as they are now */
 } Memo;
+
+/* What the stream gets for the operation. */
+static inline const Recording *memo_commands(const Memo *memo) {
+    return memo->is_joined ? &memo->joined : &memo->recording;
+}
 
 /* These note the operation's arguments, and take the stage back if they are not the last ones. The
  * first is for what measuring depends on, and the second for the addresses. */

@@ -67,14 +67,15 @@ static bool allocate_commands(Replay *replay) {
     if (!first)
         return false;
     for (uint32_t i = 0; i < nodes; i++)
-        first[i + 1] = first[i] + replay->memos[i].recording.count;
+        first[i + 1] = first[i] + memo_commands(&replay->memos[i])->count;
     replay->commands = calloc(first[nodes] + 1, sizeof(CapturedCommand));
     return replay->commands;
 }
 
 static bool capture_node(Replay *replay, uint32_t node, CallStream *stream) {
     CapturedCommand *captured = &replay->commands[replay->first_commands[node]];
-    for (const KeptCommand *kept = replay->memos[node].recording.first; kept; kept = kept->next) {
+    for (const KeptCommand *kept = memo_commands(&replay->memos[node])->first; kept;
+         kept = kept->next) {
         const StreamCommand *command = &kept->command;
         CUstreamCaptureStatus status;
         const CUgraphNode *last;
@@ -158,9 +159,11 @@ static CUresult patch_command(const Replay *replay, CUgraphNode node,
 static bool patch_node(const Replay *replay, uint32_t node) {
     Memo *memo = &replay->memos[node];
     const CapturedCommand *captured = &replay->commands[replay->first_commands[node]];
-    if (memo->recording.count != replay->first_commands[node + 1] - replay->first_commands[node])
+    if (memo_commands(memo)->count !=
+        replay->first_commands[node + 1] - replay->first_commands[node])
         return false;
-    for (const KeptCommand *kept = memo->recording.first; kept; kept = kept->next, captured++) {
+    for (const KeptCommand *kept = memo_commands(memo)->first; kept;
+         kept = kept->next, captured++) {
         const StreamCommand *command = &kept->command;
         if (command->kind != captured->kind || command->kernel != captured->kernel ||
             command->launch.dependent != captured->dependent ||

@@ -1,6 +1,6 @@
 /* One launch of a graph: a preflight that queues nothing, then every node in order. */
 #include "runtime/failure.h"
-#include "runtime/graph/layout.h"
+#include "runtime/graph/bundles.h"
 #include "runtime/graph/trace.h"
 #include "runtime/number.h"
 
@@ -137,21 +137,30 @@ static DfcStatus submit_collective(const Layout *layout, uint32_t index) {
     return driver->run(driver->context, node->kind, ranks, node->group, layout->error);
 }
 
+static DfcStatus submit_operation(Layout *layout, uint32_t index) {
+    Graph *graph = layout->graph;
+    uint32_t domain = graph->schedule.nodes[index].source;
+    const Queue *queue = &graph->queues[domain];
+    const BundleRecord *bundle = dfcrt_bundle_of(graph, index);
+    if (bundle && bundle->nodes.first != index)
+        return DFC_OK;
+    DfcOperation operation = dfcrt_layout_operation(layout, index);
+    const Memo *memo = dfcrt_layout_memo(layout, &operation);
+    if (!(memo || bundle) || queue->driver != &graph->cuda.domains)
+        return queue->driver->run(queue->driver->context, &queue->domain, &operation,
+                                  layout->error);
+    TRY(dfcrt_cuda_engine_enter(&graph->cuda, queue->domain.device, layout->error));
+    CallStream *stream = &graph->cuda.lanes[domain].in_call;
+    return memo ? dfcrt_recording_replay(memo_commands(memo), stream, layout->error)
+                : dfcrt_bundle_launch(layout, bundle, stream);
+}
+
 static DfcStatus submit(Request *request, uint32_t index) {
     Layout *layout = &request->layout;
     const Graph *graph = layout->graph;
     const ScheduledNode *node = &graph->schedule.nodes[index];
-    if (node->kind == DFC_NODE_OPERATION) {
-        const Queue *queue = &graph->queues[node->source];
-        DfcOperation operation = dfcrt_layout_operation(layout, index);
-        Memo *memo = dfcrt_layout_memo(layout, &operation);
-        if (!memo || queue->driver != &graph->cuda.domains)
-            return queue->driver->run(queue->driver->context, &queue->domain, &operation,
-                                      layout->error);
-        TRY(dfcrt_cuda_engine_enter(&layout->graph->cuda, queue->domain.device, layout->error));
-        return dfcrt_recording_replay(&memo->recording, &graph->cuda.lanes[node->source].in_call,
-                                      layout->error);
-    }
+    if (node->kind == DFC_NODE_OPERATION)
+        return submit_operation(layout, index);
     if (node->kind != DFC_NODE_TRANSFER)
         return submit_collective(layout, index);
     size_t written;

@@ -2,6 +2,7 @@
 #include "runtime/graph/schedule.h"
 
 #include "runtime/failure.h"
+#include "runtime/graph/bundle_table.h"
 
 #include <string.h>
 
@@ -98,6 +99,22 @@ static bool check_checkpoint_name(const Schedule *schedule, uint32_t index) {
     return name == METADATA_NONE || is_in(schedule, PART_STRINGS, name);
 }
 
+static bool check_bundle(const Schedule *schedule, uint32_t index) {
+    const BundleRecord *bundle = &schedule->bundles[index];
+    Run nodes = bundle->nodes, before = index ? bundle[-1].nodes : (Run){0};
+    bool sound =
+        is_in(schedule, PART_STRINGS, bundle->name) && schedule->counts[PART_DOMAINS] == 1 &&
+        nodes.count != 0 && nodes.first >= before.first + before.count &&
+        is_run_in(schedule, PART_NODES, nodes) &&
+        (!bundle->persistent || nodes.count == schedule->counts[PART_NODES]) &&
+        bundle->table.first % 8 == 0 && is_run_in(schedule, PART_TABLES, bundle->table) &&
+        dfcrt_bundle_table_is_sound(schedule->tables + bundle->table.first, bundle->table.count);
+    for (uint32_t i = 0; sound && i < nodes.count; i++)
+        sound = schedule->nodes[nodes.first + i].kind == DFC_NODE_OPERATION &&
+                schedule->domains->device == 0;
+    return sound;
+}
+
 /* A collective's first rank is followed by its others, and by no more. */
 static bool check_group(const Schedule *schedule, uint32_t index) {
     const ScheduledNode *node = &schedule->nodes[index];
@@ -153,6 +170,8 @@ static const struct {
     {"views", sizeof(Run), 0, UINT32_MAX, check_view},
     {"terms of views", sizeof(ViewTermRecord), 0, UINT32_MAX, check_view_term},
     {"names in a checkpoint", sizeof(StringOffset), 0, UINT32_MAX, check_checkpoint_name},
+    {"bundles", sizeof(BundleRecord), 0, SCHEDULE_MAX_NODES, check_bundle},
+    {"tables", 1, 0, UINT32_MAX, NULL},
 };
 
 static int count_parts(const ScheduleHeader *header) {
@@ -205,7 +224,9 @@ DfcStatus dfcrt_schedule_open(Schedule *schedule, const Metadata *interface, con
                            .strings = locate(header, PART_STRINGS),
                            .views = locate(header, PART_VIEWS),
                            .view_terms = locate(header, PART_VIEW_TERMS),
-                           .checkpoint = locate(header, PART_CHECKPOINT)};
+                           .checkpoint = locate(header, PART_CHECKPOINT),
+                           .bundles = locate(header, PART_BUNDLES),
+                           .tables = locate(header, PART_TABLES)};
     for (int part = 0; part < PART_COUNT; part++)
         schedule->counts[part] = section_of(header, part).count;
     if (schedule->strings[schedule->counts[PART_STRINGS] - 1] != '\0')

@@ -69,6 +69,14 @@ typedef struct {
     DfcToken completion;
 } ScheduledNode;
 
+/* Operations that one kernel runs, in a graph of one domain: see bundle_table.h. */
+typedef struct {
+    StringOffset name; /* of that kernel */
+    Run nodes;
+    Run table;           /* in PART_TABLES */
+    uint32_t persistent; /* if so, it has all the nodes */
+} BundleRecord;
+
 typedef enum {
     PART_DOMAINS,
     PART_MEMBERS,
@@ -85,6 +93,8 @@ typedef enum {
     PART_VIEW_TERMS,
     /* Empty, or for each tensor of the graph its name in a checkpoint, or METADATA_NONE. */
     PART_CHECKPOINT,
+    PART_BUNDLES, /* in the order of their nodes */
+    PART_TABLES,
     PART_COUNT
 } SchedulePart;
 
@@ -108,6 +118,8 @@ typedef struct {
     const Run *views;
     const ViewTermRecord *view_terms;
     const StringOffset *checkpoint;
+    const BundleRecord *bundles;
+    const char *tables;
     uint32_t counts[PART_COUNT];
 } Schedule;
 
@@ -137,6 +149,14 @@ static inline Run operand_view(const Schedule *schedule, const OperandRecord *op
 static inline const DfcToken *node_dependencies(const Schedule *schedule,
                                                 const ScheduledNode *node) {
     return &schedule->dependencies[node->dependencies.first];
+}
+
+/* The first bundle with the same kernel. */
+static inline uint32_t first_bundle_like(const Schedule *schedule, uint32_t bundle) {
+    uint32_t first = 0;
+    while (schedule->bundles[first].name != schedule->bundles[bundle].name)
+        first++;
+    return first;
 }
 
 static inline bool tokens_equal(DfcToken a, DfcToken b) {

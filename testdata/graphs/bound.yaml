@@ -44,6 +44,7 @@ graph:
         bind: {row: "firsts[n]", added: "bias[n]"}
         tasks: {j: columns}
         stages: [{map: "row[j] = y[0, j] * factor + added[j]"}]
+        schedule: {nests: whole}
   - for: {n: 2}
     steps:
       - use: ../../examples/gemm.yaml

@@ -3,6 +3,7 @@
 #include "cmd/common/call/graph_walk.h"
 #include "cmd/common/tensor_file/checkpoint.h"
 #include "cmd/common/tensor_file/tensor_file.h"
+#include "compiler/driver/bundles.h"
 #include "ir/eval/reference.h"
 
 #include <string.h>
@@ -72,14 +73,32 @@ DeviceOptions call_device_options(const Call *call) {
                            .seed = call->seed == NOT_GIVEN ? 0 : (uint64_t)call->seed};
 }
 
-static bool launch_step(Call *step, uint32_t node, void *options) {
-    (void)node;
-    return call_launch(step, &step->arguments, *(DeviceOptions *)options);
+bool call_bundle(Call *call) {
+    Compilation *whole = &call->compilation;
+    if (call_is_on(call, "cuda") && !whole->options.target &&
+        !(whole->options.target = device_native_target(whole->diagnostics)))
+        return false;
+    if (!call->bundled)
+        call->bundled = driver_bundle(whole, whole->graph, NULL, 0);
+    return call->bundled;
+}
+
+typedef struct {
+    HeldSteps held;
+    DeviceOptions options;
+} GraphLaunch;
+
+static bool launch_step(Call *step, uint32_t node, void *context) {
+    GraphLaunch *launch = context;
+    if (!hold_step(&launch->held, step, node))
+        return call_launch(step, &step->arguments, launch->options);
+    return !holds_all_steps(&launch->held) || launch_held_steps(&launch->held, &launch->options);
 }
 
 bool call_launch(Call *call, const Arguments *arguments, DeviceOptions options) {
     if (call->compilation.graph && !call_is_on(call, "cuda"))
-        return graph_walk(call, arguments, options.seed, launch_step, &options);
+        return call_bundle(call) && graph_walk(call, arguments, options.seed, launch_step,
+                                               &(GraphLaunch){.options = options});
     DeviceRun *run = call->compilation.options.on_host ? device_run_host
                      : call_is_on(call, "cuda")        ? device_run_cuda
                                                        : device_run_emu;

@@ -12,6 +12,7 @@ typedef struct {
     int64_t seed, sms; /* the emulator's, or NOT_GIVEN */
     Compilation compilation;
     Arguments arguments;
+    const ScheduledGraph *bundled; /* after call_bundle */
 } Call;
 
 /* Parses the command line, with the subcommand's own options, and then the program, and works out
@@ -22,6 +23,9 @@ bool call_is_on(const Call *call, const char *device);
 
 /* What --sms and --seed say. */
 DeviceOptions call_device_options(const Call *call);
+
+/* From now on a walk of the graph has the kernels that a launch of the whole runs. */
+bool call_bundle(Call *call);
 
 /* Runs on the emulator or the GPU, changing the outputs and inouts of `arguments`. */
 bool call_launch(Call *call, const Arguments *arguments, DeviceOptions options);

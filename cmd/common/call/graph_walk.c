@@ -29,14 +29,15 @@ static HostTensor host_tensor_of(const DfcTensor *tensor, Type type) {
 /* For the emulator, the steps that share a kernel share its lowering. NULL after an error. */
 static const Compilation *prepare_member(const Walk *walk, uint32_t node) {
     const Compilation *whole = &walk->call->compilation;
-    const ScheduledGraph *graph = whole->graph;
+    const ScheduledGraph *graph = walk->call->bundled ? walk->call->bundled : whole->graph;
     Compilation **kept = &walk->members[graph->calls[graph->nodes.items[node].step].member];
     if (*kept)
         return *kept;
     Compilation *member = arena_copy(whole->arena, graph_member_of(graph, node), 1, sizeof *member);
     member->options.target = whole->options.target;
     member->inputs = (PathList){0};
-    if (call_is_on(walk->call, "emu") && !member->options.on_host && !driver_lower(member))
+    if (call_is_on(walk->call, "emu") && !member->options.on_host && !member->nesting &&
+        !driver_lower(member))
         return NULL;
     return *kept = member;
 }
@@ -106,4 +107,23 @@ bool graph_walk(const Call *call, const Arguments *arguments, uint64_t seed, Vis
         queued ? machine_finish(machine) : device_report(compilation->diagnostics, &error);
     dfcrt_graph_close(walk.loaded);
     return finished;
+}
+
+bool hold_step(HeldSteps *held, const Call *step, uint32_t node) {
+    Arena *arena = step->compilation.arena;
+    held->bundle = call_is_on(step, "emu") ? graph_bundle_of(step->bundled, (int)node) : NULL;
+    if (held->bundle)
+        LIST_PUSH(arena, held->steps,
+                  (EmuStep){graph_member_of(step->bundled, node),
+                            device_arguments(&step->arguments, arena)});
+    return held->bundle;
+}
+
+bool holds_all_steps(const HeldSteps *held) {
+    return held->steps.count == (size_t)held->bundle->node_count;
+}
+
+bool launch_held_steps(HeldSteps *held, const DeviceOptions *options) {
+    held->steps.count = 0;
+    return device_emulate_steps(held->bundle, held->steps.items, options);
 }

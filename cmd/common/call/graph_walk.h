@@ -17,4 +17,16 @@ bool graph_walk(const Call *call, const Arguments *arguments, uint64_t seed, Vis
 bool graph_compare(const Call *call, const Arguments *wanted, const Arguments *got,
                    const char *origin);
 
+/* On the emulator, the steps of a bundle are held until the walk has come to its last. */
+typedef struct {
+    const Bundle *bundle;
+    LIST(EmuStep) steps;
+} HeldSteps;
+
+/* False if the step is in no bundle. */
+bool hold_step(HeldSteps *held, const Call *step, uint32_t node);
+bool holds_all_steps(const HeldSteps *held);
+/* As device_emulate_steps does. It lets them go. */
+bool launch_held_steps(HeldSteps *held, const DeviceOptions *options);
+
 #endif

@@ -19,6 +19,10 @@ typedef struct {
 
 enum { EMULATED_SMS = 8 };
 
+static inline int emulated_sms(const DeviceOptions *options) {
+    return options->sms ? options->sms : EMULATED_SMS;
+}
+
 /* `compilation` has been through driver_parse; each function takes it as far as its device needs,
  * and reports to its diagnostics. The tensors' `data` are host addresses, aligned as the program
  * declares. Outputs and inouts are changed in place. */
@@ -31,6 +35,18 @@ DeviceRun device_emulate;
 /* With no target in the options, it compiles for the GPU that it finds. */
 DeviceRun device_run_cuda;
 DeviceRun device_run_host;
+
+struct Bundle;
+
+typedef struct {
+    const Compilation *compilation; /* lowered */
+    const DfcArguments *arguments;
+} EmuStep;
+
+/* Emulates the steps of a bundle in its one launch; `trace` is then an array, by step. With no
+ * bundle, it emulates one step. */
+bool device_emulate_steps(const struct Bundle *bundle, const EmuStep *steps,
+                          const DeviceOptions *options);
 
 /* Zeroed, and aligned as a workspace must be. */
 void *device_allocate_aligned(Arena *arena, size_t bytes);

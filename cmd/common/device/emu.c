@@ -1,213 +1,20 @@
-/* --device emu: one call on the emulator, checked and laid out by libdfcrt as for a GPU. */
-#include "cmd/common/device/device.h"
-#include "codegen/jit.h"
-#include "compiler/driver/nests.h"
-#include "runtime/failure.h"
-#include "runtime/host_plan.h"
-#include "runtime/nests.h"
-#include "runtime/trace.h"
+/* --device emu: one call on the emulator, or the calls of the steps that share a kernel. */
+#include "cmd/common/device/emu_call.h"
+#include "compiler/graph/graph.h"
+#include "runtime/graph/bundle_table.h"
 
 #include <string.h>
 
-/* One kernel's part of a call. */
 typedef struct {
-    Arena *arena;
-    Diagnostics *diagnostics;
-    const Kernel *kernel;
-    const Split *split;
-    uint32_t nest;
-    Metadata metadata;
-    Launch *launch;
-    LIST(EmuBuffer) buffers;
-} Call;
+    const Bundle *bundle; /* or NULL, for one step */
+    const EmuStep *steps;
+    const DeviceOptions *options;
+} Job;
 
-static void *host_address(uint64_t address) {
-    return (void *)(uintptr_t)address;
-}
-
-static bool open_metadata(Metadata *metadata, const void *blob, size_t bytes, Call *call) {
-    DfcError error;
-    void *copy = memcpy(device_allocate_aligned(call->arena, bytes), blob, bytes);
-    return dfcrt_metadata_open(metadata, copy, bytes, &error) == DFC_OK ||
-           device_report(call->diagnostics, &error);
-}
-
-static Span allocate_workspace(Arena *arena, size_t bytes) {
-    return (Span){(uintptr_t)device_allocate_aligned(arena, bytes), bytes};
-}
-
-/* Gives the arguments a trace buffer and a plan, for a launch that was measured. */
-static DfcStatus equip(DfcArguments *arguments, Call *call, const DeviceOptions *options,
-                       DfcError *error) {
-    TRY(dfcrt_trace_size(&arguments->trace_bytes, call->launch, &call->metadata,
-                         options->trace_slices, error));
-    arguments->trace = device_allocate_aligned(call->arena, arguments->trace_bytes);
-    arguments->plan_bytes = call->launch->plan.bytes;
-    void *plan = device_allocate_aligned(call->arena, arguments->plan_bytes);
-    arguments->plan = plan;
-    size_t used;
-    TRY(dfcrt_plan_call(&used, plan, arguments->plan_bytes, call->launch, &call->metadata,
-                        arguments, error));
-    if (options->alter_plan && call->launch->ctas != 0)
-        options->alter_plan(plan, arguments->plan_bytes);
-    return DFC_OK;
-}
-
-static DfcStatus prepare_kernel(Call *call, DfcArguments arguments, int sms,
-                                const DeviceOptions *options, DfcError *error) {
-    TRY(dfcrt_launch_measure(call->launch, &call->metadata, &arguments, sms, error));
-    TRY(equip(&arguments, call, options, error));
-    return dfcrt_launch_prepare(call->launch, &call->metadata, &arguments, sms,
-                                allocate_workspace(call->arena, call->launch->workspace_bytes),
-                                error);
-}
-
-static DfcStatus prepare_nests(Call *calls, const Metadata *entry, DfcArguments arguments, int sms,
-                               const DeviceOptions *options, DfcError *error) {
-    NestedCall nested = {entry, .arguments = &arguments, .whole = ARENA_NEW(calls->arena, Launch)};
-    for (uint32_t i = 0; i < entry->nest_count; i++) {
-        nested.nests[i] = &calls[i].metadata;
-        nested.sms[i] = sms;
-    }
-    TRY(dfcrt_nests_measure(&nested, error));
-    TRY(dfcrt_nest_measure(calls[entry->lead].launch, &nested, entry->lead, error));
-    TRY(equip(&arguments, &calls[entry->lead], options, error));
-    TRY(dfcrt_nests_prepare(
-        &nested, allocate_workspace(calls->arena, nested.whole->workspace_bytes), error));
-    for (uint32_t i = 0; i < entry->nest_count; i++) {
-        TRY(dfcrt_nest_prepare(calls[i].launch, &nested, i, error));
-        /* A skipped nest may begin a temporary's life too. */
-        memcpy(calls[i].launch->tensors, nested.whole->tensors,
-               METADATA_MAX_TENSORS * sizeof(Span));
-    }
-    return DFC_OK;
-}
-
-/* NULL for an argument. */
-static const Temporary *temporary_at(const Call *call, size_t tensor) {
-    size_t first = call->kernel->program->tensors.count - call->split->temporaries.count;
-    return tensor < first ? NULL : &call->split->temporaries.items[tensor - first];
-}
-
-/* An element that no nest stores reads as NaN, or as -1. */
-static void poison_new_temporaries(const Call *call) {
-    for (size_t i = 0; i < call->kernel->program->tensors.count; i++) {
-        const Temporary *temporary = temporary_at(call, i);
-        Span span = call->launch->tensors[i];
-        if (temporary && span.bytes && (uint32_t)__builtin_ctzll(temporary->nests) == call->nest)
-            memset(host_address(span.address), 0xff, span.bytes);
-    }
-}
-
-static void add_buffer(Call *call, const char *name, EmuBufferKind kind, Span span) {
-    LIST_PUSH(
-        call->arena, call->buffers,
-        (EmuBuffer){name, kind, host_address(span.address), span.bytes,
-                    call->kernel->dependent_launch && call->kernel->partner != PARTNER_SECOND});
-}
-
-/* The kernel may touch it before it has waited for its predecessor. */
-static void spare_last_buffer(const Call *call) {
-    call->buffers.items[call->buffers.count - 1].in_use = false;
-}
-
-static void add_tensors_and_regions(Call *call) {
-    static const EmuBufferKind kinds[] = {[REGION_COUNTERS] = EMU_BUFFER_COUNTERS,
-                                          [REGION_SCRATCH] = EMU_BUFFER_SCRATCH,
-                                          [REGION_SNAPSHOT] = EMU_BUFFER_INPUT};
-    const Program *program = call->kernel->program;
-    for (size_t i = 0; i < program->tensors.count; i++) {
-        const Tensor *tensor = &program->tensors.items[i];
-        const Temporary *temporary = temporary_at(call, i);
-        if (temporary && !(temporary->nests >> call->nest & 1))
-            continue;
-        add_buffer(call, arena_format(call->arena, "'%s'", tensor->name),
-                   tensor->role == ROLE_INPUT ? EMU_BUFFER_INPUT : EMU_BUFFER_OUTPUT,
-                   call->launch->tensors[i]);
-        if (tensor->settled)
-            spare_last_buffer(call);
-    }
-    for (size_t i = 0; i < call->kernel->regions.count; i++) {
-        const Region *region = &call->kernel->regions.items[i];
-        Span span = call->launch->regions[i];
-        if (region->kind == REGION_SNAPSHOT && span.bytes && !call->launch->round)
-            memcpy(host_address(span.address),
-                   host_address(call->launch->tensors[region->tensor].address), span.bytes);
-        add_buffer(call,
-                   arena_format(call->arena, "workspace region %zu (%s)", i,
-                                region->purpose ? region->purpose : "unnamed"),
-                   call->launch->round && region->kind == REGION_SCRATCH ? EMU_BUFFER_OUTPUT
-                                                                         : kinds[region->kind],
-                   span);
-    }
-}
-
-static bool encode_map(Call *call, size_t index, EmuTensorMap *map) {
-    const MapDescription *description = &call->launch->maps[index];
-    *map = (EmuTensorMap){.address = description->address,
-                          .rank = description->rank,
-                          .swizzle_bytes = description->swizzle_bytes};
-    memcpy(map->extents, description->extents, sizeof map->extents);
-    memcpy(map->strides, description->strides, sizeof map->strides);
-    memcpy(map->box, description->box, sizeof map->box);
-    if (description->empty) {
-        map->address += (uintptr_t)call->metadata.header;
-        add_buffer(call, "an empty tensor's stand-in", EMU_BUFFER_INPUT,
-                   (Span){map->address, METADATA_ALIGN});
-        spare_last_buffer(call);
-    }
-    const Tensor *tensor =
-        &call->kernel->program->tensors.items[call->kernel->maps.items[index].tensor];
-    const char *refusal = emu_tensor_map_refusal(map);
-    return !refusal ||
-           diagnose(call->diagnostics, SEVERITY_INTERNAL, tensor->location,
-                    "a tensor map of '%s' cannot be encoded: %s", tensor->name, refusal);
-}
-
-static bool describe(Call *call, EmuLaunch *launch) {
-    call->buffers.count = 0;
-    add_tensors_and_regions(call);
-    if (call->launch->plan.bytes)
-        add_buffer(call, "the plan", EMU_BUFFER_INPUT, call->launch->plan);
-    if (call->launch->trace.bytes) {
-        add_buffer(call, "the trace buffer", EMU_BUFFER_OUTPUT, call->launch->trace);
-        spare_last_buffer(call);
-    }
-    EmuTensorMap *maps = ARENA_ARRAY(call->arena, EmuTensorMap, call->metadata.map_count);
-    for (size_t i = 0; i < call->metadata.map_count; i++)
-        if (!encode_map(call, i, &maps[i]))
-            return false;
-    EmuValue *parameters = ARENA_ARRAY(call->arena, EmuValue, call->metadata.parameter_count);
-    for (size_t i = 0; i < call->metadata.parameter_count; i++) {
-        const ParameterRecord *record = &call->metadata.parameters[i];
-        if (record->kind == PASS_MAP)
-            parameters[i].wide = (uintptr_t)&maps[record->ref];
-        else
-            memcpy(&parameters[i], dfcrt_launch_parameter(call->launch, record),
-                   sizeof *parameters);
-    }
-    launch->parameters = parameters;
-    launch->maps = maps;
-    launch->map_count = call->metadata.map_count;
-    launch->buffers = call->buffers.items;
-    launch->buffer_count = call->buffers.count;
-    launch->ctas = call->launch->ctas;
-    return true;
-}
-
-static bool decode_trace(const Call *call, DfcTrace **trace) {
-    DfcError error;
-    Span slots = call->launch->trace;
-    return !trace ||
-           dfcrt_trace_decode(trace, &call->metadata, host_address(slots.address), slots.bytes,
-                              &error) == DFC_OK ||
-           device_report(call->diagnostics, &error);
-}
-
-static bool run(Call *call, int sms, uint64_t seed) {
+static bool run_nest(EmuCall *call, const DeviceOptions *options) {
     HostKernel host;
-    EmuLaunch launch = {&host.kernel, .sms = sms, .seed = seed};
-    poison_new_temporaries(call);
+    EmuLaunch launch = {&host.kernel, .sms = emulated_sms(options), .seed = options->seed};
+    emu_call_poison(call);
     if (call->launch->ctas == 0)
         return true;
     if (!jit_compile(call->kernel, &host, call->arena, call->diagnostics))
@@ -215,59 +22,132 @@ static bool run(Call *call, int sms, uint64_t seed) {
     EmuFault fault;
     bool finished = true;
     for (; finished && call->launch->round < call->launch->rounds; call->launch->round++)
-        finished = describe(call, &launch) &&
+        finished = emu_call_describe(call, &launch) &&
                    (emu_launch(&launch, &fault) || jit_report_fault(&fault, call->diagnostics));
     jit_free(&host);
     return finished;
 }
 
-/* One for each nest. NULL after an error. */
-static Call *begin_calls(const Compilation *compilation, Arena *arena) {
-    const Nesting *nesting = compilation->nesting;
-    Call *calls = ARENA_ARRAY(arena, Call, nesting->schedule->nests.count);
-    for (uint32_t i = 0; i < nesting->schedule->nests.count; i++) {
-        MetadataBlob blob;
-        calls[i] = (Call){
-            arena, compilation->diagnostics,          &nesting->nests[i].kernel, &nesting->split,
-            i,     .launch = ARENA_NEW(arena, Launch)};
-        if (!metadata_write(&blob, calls[i].kernel, "", arena, compilation->diagnostics) ||
-            !open_metadata(&calls[i].metadata, blob.bytes, blob.size, &calls[i]))
-            return NULL;
-    }
-    return calls;
+static bool run_step(const Job *job, Arena *arena) {
+    EmuCalls calls;
+    if (!emu_calls_prepare(&calls, job->steps->compilation, job->steps->arguments, job->options,
+                           arena))
+        return false;
+    for (size_t i = 0; i < calls.count; i++)
+        if (!run_nest(&calls.items[i], job->options))
+            return false;
+    return emu_call_decode_trace(calls.lead, job->options->trace);
 }
 
-static bool emulate(const Compilation *compilation, const DfcArguments *arguments,
-                    const DeviceOptions *options, Arena *arena) {
-    int sms = options->sms ? options->sms : EMULATED_SMS;
-    Call *calls = begin_calls(compilation, arena);
-    Metadata entry;
-    if (!calls ||
-        !open_metadata(&entry, compilation->metadata.bytes, compilation->metadata.length, calls))
-        return false;
+/* A bundle's launch, as it is put together. */
+typedef struct {
+    const Bundle *bundle;
+    Arena *arena;
+    Diagnostics *diagnostics;
+    BundleTable table;
+    uint32_t rows;
+    LIST(EmuBuffer) buffers;
+} Joined;
+
+/* The steps share many tensors, and the emulator searches the buffers at each access. */
+static void add_buffer(Joined *joined, EmuBuffer buffer) {
+    buffer.in_use &= !joined->bundle->persistent;
+    for (EmuBuffer *known = joined->buffers.items;
+         known < joined->buffers.items + joined->buffers.count; known++) {
+        if (known->bytes == buffer.bytes && known->length == buffer.length &&
+            known->kind == buffer.kind) {
+            known->in_use &= buffer.in_use;
+            return;
+        }
+    }
+    LIST_PUSH(joined->arena, joined->buffers, buffer);
+}
+
+static bool add_row(Joined *joined, EmuCall *call) {
     DfcError error;
-    if ((entry.nest_count ? prepare_nests(calls, &entry, *arguments, sms, options, &error)
-                          : prepare_kernel(calls, *arguments, sms, options, &error)) != DFC_OK)
-        return device_report(compilation->diagnostics, &error);
-    for (size_t i = 0; i < compilation->nesting->schedule->nests.count; i++)
-        if (!run(&calls[i], sms, options->seed))
+    EmuLaunch own = {0};
+    emu_call_poison(call);
+    if (call->launch->ctas != 0 && !emu_call_describe(call, &own))
+        return false;
+    for (size_t i = 0; i < own.buffer_count; i++)
+        add_buffer(joined, own.buffers[i]);
+    uint32_t count = own.ctas ? call->metadata.parameter_count : 0;
+    void **parameters = ARENA_ARRAY(joined->arena, void *, count);
+    for (uint32_t i = 0; i < count; i++)
+        parameters[i] = dfcrt_launch_parameter(call->launch, &call->metadata.parameters[i]);
+    return dfcrt_bundle_fill(joined->table, joined->rows++, own.ctas, parameters, count, &error) ==
+               DFC_OK ||
+           device_report(joined->diagnostics, &error);
+}
+
+static bool finish_table(uint32_t *ctas, Joined *joined, int sms) {
+    size_t counter_bytes = bundle_counter_bytes(joined->rows);
+    void *counters = device_allocate_aligned(joined->arena, counter_bytes);
+    add_buffer(joined, (EmuBuffer){"the bundle's counters", EMU_BUFFER_COUNTERS, counters,
+                                   counter_bytes, false});
+    add_buffer(joined, (EmuBuffer){"the bundle's table", EMU_BUFFER_INPUT, joined->table.header,
+                                   joined->table.bytes, false});
+    DfcError error;
+    uint32_t resident = (uint32_t)(joined->bundle->kernel->ctas_per_sm * sms);
+    return dfcrt_bundle_finish(ctas, joined->table, resident, (uintptr_t)counters, &error) ==
+               DFC_OK ||
+           device_report(joined->diagnostics, &error);
+}
+
+static bool launch_bundle(Joined *joined, const DeviceOptions *options) {
+    HostKernel host;
+    EmuValue table = {(uintptr_t)joined->table.header};
+    EmuLaunch launch = {&host.kernel, &table, .sms = emulated_sms(options), .seed = options->seed};
+    if (!finish_table(&launch.ctas, joined, launch.sms) ||
+        !jit_compile(joined->bundle->kernel, &host, joined->arena, joined->diagnostics))
+        return false;
+    launch.buffers = joined->buffers.items;
+    launch.buffer_count = joined->buffers.count;
+    EmuFault fault;
+    bool finished = emu_launch(&launch, &fault) || jit_report_fault(&fault, joined->diagnostics);
+    jit_free(&host);
+    return finished;
+}
+
+static bool run_bundle(const Job *job, Arena *arena) {
+    const Text *written = &job->bundle->table;
+    void *table =
+        memcpy(device_allocate_aligned(arena, written->length), written->bytes, written->length);
+    Joined joined = {job->bundle, arena, job->steps->compilation->diagnostics,
+                     .table = {table, written->length}};
+    EmuCalls *calls = ARENA_ARRAY(arena, EmuCalls, (size_t)job->bundle->node_count);
+    for (int i = 0; i < job->bundle->node_count; i++) {
+        if (!emu_calls_prepare(&calls[i], job->steps[i].compilation, job->steps[i].arguments,
+                               job->options, arena))
             return false;
-    return decode_trace(&calls[entry.lead], options->trace);
+        for (size_t nest = 0; nest < calls[i].count; nest++)
+            if (!add_row(&joined, &calls[i].items[nest]))
+                return false;
+    }
+    bool finished = launch_bundle(&joined, job->options);
+    for (int i = 0; finished && job->options->trace && i < job->bundle->node_count; i++)
+        finished = emu_call_decode_trace(calls[i].lead, &job->options->trace[i]);
+    return finished;
 }
 
 /* A graph makes thousands of calls, so each frees its workspace and its code when it ends. */
-bool device_emulate(Compilation *compilation, const DfcArguments *arguments,
-                    const DeviceOptions *options) {
+bool device_emulate_steps(const Bundle *bundle, const EmuStep *steps,
+                          const DeviceOptions *options) {
+    Arena *outer = steps->compilation->arena, *arena = ARENA_NEW(outer, Arena);
     jmp_buf on_exhausted;
-    Arena *arena = ARENA_NEW(compilation->arena, Arena);
-    *arena = (Arena){.on_exhausted = &on_exhausted, .most_bytes = compilation->arena->most_bytes};
+    *arena = (Arena){.on_exhausted = &on_exhausted, .most_bytes = outer->most_bytes};
     if (setjmp(on_exhausted)) {
         arena_free(arena);
-        longjmp(*compilation->arena->on_exhausted, 1);
+        longjmp(*outer->on_exhausted, 1);
     }
-    bool finished = emulate(compilation, arguments, options, arena);
+    bool finished = (bundle ? run_bundle : run_step)(&(Job){bundle, steps, options}, arena);
     arena_free(arena);
     return finished;
+}
+
+bool device_emulate(Compilation *compilation, const DfcArguments *arguments,
+                    const DeviceOptions *options) {
+    return device_emulate_steps(NULL, &(EmuStep){compilation, arguments}, options);
 }
 
 bool device_run_emu(Compilation *compilation, const DfcArguments *arguments,

@@ -86,6 +86,10 @@ void rings_initialize(Emitter *emitter) {
             continue;
         initialize_barriers(emitter, ring, FREE, 1, &total);
         initialize_barriers(emitter, ring, FULL, schedule_of(emitter, ring).sub_buffers, &total);
+        RingSchedule own = schedule_of(emitter, ring);
+        LIST_PUSH(
+            emitter->arena, emitter->kernel->mbarriers,
+            (MbarrierArray){ring_of(emitter, ring)->barriers, own.stages * (own.sub_buffers + 1)});
     }
     if (emitter->scheduler->spread)
         inboxes_initialize(emitter);

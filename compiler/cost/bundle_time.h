@@ -1,0 +1,28 @@
+/* The time of a graph's steps as separate kernels, and in one persistent kernel. */
+#ifndef DFC_COMPILER_COST_BUNDLE_TIME_H
+#define DFC_COMPILER_COST_BUNDLE_TIME_H
+
+#include "compiler/cost/model.h"
+
+typedef struct {
+    double us, roofline_us; /* each with a launch */
+    bool starts_early;
+    const int *dependencies; /* earlier steps */
+    size_t dependency_count;
+} StepTime;
+
+/* From the end of one kernel to the start of the next one's work. */
+double launch_gap_us(const CostModel *model, bool is_dependent);
+
+/* The same between two steps of a persistent kernel. */
+double persistent_gap_us(const CostModel *model);
+
+/* Whether the gap before the step is a large part of its time. */
+bool step_is_short(const CostModel *model, const StepTime *step);
+
+/* Of independent steps that share a launch. */
+double side_by_side_us(const CostModel *model, const StepTime *steps, size_t count);
+
+double persistent_us(const CostModel *model, const StepTime *steps, size_t count, Arena *arena);
+
+#endif
