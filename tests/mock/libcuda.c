@@ -440,8 +440,9 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *launch, CUfunction function, voi
     record.dependent = launch->numAttrs == 1 &&
                        launch->attrs->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
                        launch->attrs->value.programmaticStreamSerializationAllowed;
-    record.map_word = record.encoded ? record.encoded->opaque[1] : 0;
-    record.encoded = NULL;
+    for (int i = 0; i < record.parameter_count; i++)
+        if (parameters[i] == record.encoded)
+            record.map_word = record.encoded->opaque[1];
     record.dependent_launches += record.dependent;
     if (record.on_launch)
         record.on_launch(kernel->name, parameters);

@@ -29,8 +29,8 @@ typedef struct {
     bool dependent;
     uint64_t parameters[MOCK_PARAMETERS]; /* the first 8 bytes of each; of a map, its address */
     MockMap map;
-    const CUtensorMap *encoded; /* the last map, until the next launch */
-    uint64_t map_word;          /* its second word at that launch; encoding sets all those bits */
+    const CUtensorMap *encoded; /* the last map */
+    uint64_t map_word;          /* its second word when launched; encoding sets all those bits */
     int dependent_launches, event_records, stream_waits, event_waits, pinned_allocations;
     int live; /* memory, libraries, streams, graphs and events that were made and not freed */
     void (*on_launch)(const char *kernel, void **parameters); /* a test may set it */
