@@ -323,16 +323,13 @@ static void keep_tasks_together(const Sketch *sketch, Tiling *tiling, IndexSet t
  */
 static int held_element_bytes(const Sketch *sketch, int narrowest) {
     const Analysis *analysis = &sketch->analysis;
-    int loaded = 0;
-    bool stores_each = false;
-    for (size_t i = 0; i < analysis->accesses.count; i++) {
+    for (size_t i = 0; i < analysis->accesses.count && narrowest == 1; i++) {
         const Access *access = &analysis->accesses.items[i];
-        int bytes = type_bytes(sketch->program->tensors.items[access->tensor].type);
-        if (access->load && access->major)
-            loaded = loaded ? least(loaded, bytes) : bytes;
-        stores_each |= access->store && access->free == accessed_indices(analysis);
+        bool is_narrow = type_bytes(sketch->program->tensors.items[access->tensor].type) == 1;
+        if (access->major && is_narrow == (access->load != NULL))
+            return narrowest;
     }
-    return narrowest == 1 && loaded > 1 && stores_each ? 2 : narrowest;
+    return greatest(narrowest, 2);
 }
 
 /* A stepped fold waits for each step's loads, so it wants many small tiles. But where its states
