@@ -113,6 +113,17 @@ static const Value *shift_after_sum(Program *program, const Value *value, const 
                : value;
 }
 
+/* A mask of the scores is enough for the weights too. */
+static const Value *mask_once(Program *program, const Value *value, const Value *original,
+                              void *context) {
+    (void)original, (void)context;
+    const Value *maximum = masked_maximum(value);
+    return maximum ? value_unary(program, value->operands[1]->op,
+                                 value_binary(program, OP_SUBTRACT, maximum->operands[0],
+                                              guarded_maximum(program, maximum)))
+                   : value;
+}
+
 /* One that a float holds with all its bits: of a constant, or of the root of a size. */
 static bool has_reciprocal(const Program *program, const Value *divisor) {
     if (divisor->op == OP_CONSTANT)
@@ -170,7 +181,13 @@ static ValueList find_rounded_weights(const Program *program, const ValueList *l
 void normalize_softmax(Program *program) {
     ValueList live = values_live(program), weights = {0};
     for (size_t i = 0; i < live.count; i++)
-        if (is_weight(live.items[i]) || pooled_maximum(live.items[i]))
+        if (masked_maximum(live.items[i])) {
+            program_rewrite(program, mask_once, NULL);
+            live = values_live(program);
+            break;
+        }
+    for (size_t i = 0; i < live.count; i++)
+        if (is_any_weight(live.items[i]))
             LIST_PUSH(program->arena, weights, live.items[i]);
     if (!weights.count)
         return;

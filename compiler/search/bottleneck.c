@@ -85,6 +85,41 @@ static bool blame_gathers(Quote *price, const Sketch *sketch, const PlannedNest 
     return false;
 }
 
+/* A task that subscripts a loaded bound has its tiles to itself, though it shares a factor. */
+static bool blame_ranges(Quote *price, const Sketch *sketch) {
+    const Program *program = sketch->program;
+    IndexSet lone = sketch->analysis.single & sketch->analysis.bounding &
+                    ~bounds_indices(program, program->tasks);
+    for (size_t i = 0; i < sketch->analysis.live.count; i++) {
+        Contraction product;
+        if (!contraction_match(&product, program, sketch->analysis.live.items[i]))
+            continue;
+        for (int side = 0; side < 2; side++)
+            FOR_EACH_INDEX (task, product.own[side] & lone)
+                if (product.own[!side] && sketch->extents[task] >= WARP_SIZE)
+                    return blame(
+                        price, sketch->analysis.live.items[i]->location,
+                        arena_format(sketch->arena,
+                                     "each '%s' loads bounds of its own, so no tile holds several",
+                                     program->indices.items[task].name),
+                        "write the bounds from one loaded value for each sequence, as in "
+                        "i: first[b] .. first[b + 1] with t: first[b] .. i + 1");
+    }
+    return false;
+}
+
+static bool blame_list(Quote *price, const Sketch *sketch, const Value *largest) {
+    enum { LONG_LIST = 8 };
+    for (size_t i = 0; i < sketch->analysis.live.count && largest; i++) {
+        const Value *read = sketch->analysis.live.items[i];
+        if (read->op == OP_SELECT && read->ref > LONG_LIST &&
+            sketch->analysis.traits[read->id].loads && (read->free & largest->bound))
+            return blame(price, read->location, "each read of this list is a tree of selections",
+                         "pass the list as a tensor, which the lanes of a warp then hold");
+    }
+    return false;
+}
+
 void find_bottleneck(Quote *price, const Lowered *lowered) {
     const Sketch *whole = lowered->sketch, *sketch = whole;
     int number = 0;
@@ -99,8 +134,8 @@ void find_bottleneck(Quote *price, const Lowered *lowered) {
     PlannedKernel kernel = describe_lowered(lowered);
     const PlannedNest *nest = &kernel.nests.items[number];
     if (blame_stores(price, sketch, nest) || blame_gathers(price, sketch, nest) ||
-        (largest && blame_product(price, sketch, nest, largest)) ||
-        blame_tasks(price, sketch, location))
+        (largest && blame_product(price, sketch, nest, largest)) || blame_ranges(price, sketch) ||
+        blame_list(price, sketch, largest) || blame_tasks(price, sketch, location))
         return;
     if (execution_us(&kernel, number) >= price->us) {
         blame(price, location, "its instructions take longer than its loads and stores",

@@ -171,9 +171,21 @@ typedef struct {
     bool found;
 } Need;
 
+/* Whether it reads a tail's next operand from shared memory. ptxas would put that straight into the
+ * registers of the one in flight, and then wait for every wgmma of the kernel (its note C7513). */
+static bool fetches_operand(const Loop *loop, const TileOp *op) {
+    if (op->opcode != TILE_READ || !tile_shared_layout(op->operands.items[0]))
+        return false;
+    for (const Tail *tail = loop->tails.items; tail < loop->tails.items + loop->tails.count; tail++)
+        if (tail->words && op->type == tail->words->type &&
+            layout_equal(&op->layout, &tail->words->layout))
+            return true;
+    return false;
+}
+
 static void note_need(TileOp *op, void *context) {
     Need *need = context;
-    need->found |= is_part(op, PRODUCT_TAIL);
+    need->found |= is_part(op, PRODUCT_TAIL) || fetches_operand(need->loop, op);
     for (size_t i = 0; i < op->operands.count; i++)
         need->found |= tail_read_by(need->loop, op->operands.items[i]) >= 0;
 }

@@ -136,10 +136,11 @@ const Value *normalising_total(const Value *value) {
     return NULL;
 }
 
-/* The sum of `term` that is `total`, or one of the values that this adds up; else NULL. */
+/* The sum of `term` that is `total`, or a part of it by `+` and `max`; else NULL. */
 static const Value *sum_within(const Value *total, const Value *term, int depth) {
     const Value *sum = total->op == OP_SUM && total->operands[0] == term ? total : NULL;
-    for (int side = 0; side < 2 && total->op == OP_ADD && depth > 0 && !sum; side++)
+    bool joins = total->op == OP_ADD || total->op == OP_MAX;
+    for (int side = 0; side < 2 && joins && depth > 0 && !sum; side++)
         sum = sum_within(total->operands[side], term, depth - 1);
     return sum;
 }
@@ -170,11 +171,44 @@ const Value *pooled_maximum(const Value *value) {
     return maximum && !(top->free & maximum->bound) ? maximum : NULL;
 }
 
+/* Whether it is exp(c * (x - max(x))), or the same with exp2. */
+static bool is_tempered(const Value *value) {
+    if (value->op != OP_EXP && value->op != OP_EXP2)
+        return false;
+    const Value *power = value->operands[0];
+    for (int depth = 0; depth < DEEPEST_POOL; depth++) {
+        if (power->op != OP_MULTIPLY && power->op != OP_DIVIDE)
+            break;
+        power = power->operands[power->op == OP_MULTIPLY &&
+                                (power->operands[1]->free & ~power->operands[0]->free)];
+    }
+    const Value *top = power->op == OP_SUBTRACT ? unguarded_maximum(power->operands[1]) : NULL;
+    return top && top->op == OP_REDUCE_MAX && top->operands[0] == power->operands[0];
+}
+
+const Value *masked_maximum(const Value *value) {
+    const Value *weight = value->op == OP_SELECT ? value->operands[1] : value;
+    if (weight == value || !value_is_real(value->operands[2], 0) ||
+        (weight->op != OP_EXP && weight->op != OP_EXP2) || weight->operands[0]->op != OP_SUBTRACT)
+        return NULL;
+    const Value *top = unguarded_maximum(weight->operands[0]->operands[1]);
+    const Value *x = top->op == OP_REDUCE_MAX ? top->operands[0] : top;
+    return x != top && x->op == OP_SELECT && x->operands[0] == value->operands[0] &&
+                   x->operands[1] == weight->operands[0]->operands[0] &&
+                   value_is_real(x->operands[2], -INFINITY)
+               ? top
+               : NULL;
+}
+
+bool is_any_weight(const Value *value) {
+    return is_weight(value) || pooled_maximum(value) || is_tempered(value) || masked_maximum(value);
+}
+
 const Value *pooled_total(const Value *value, const Value **divisor) {
     for (int side = 0; side < 2 && (value->op == OP_MULTIPLY || value->op == OP_DIVIDE); side++) {
         const Value *weight = value->operands[side];
         *divisor = divisor_of(value, side);
-        if (!*divisor || value->transient || !(is_weight(weight) || pooled_maximum(weight)))
+        if (!*divisor || value->transient || !is_any_weight(weight))
             continue;
         const Value *sum = sum_within(without_guard(*divisor, 0, 1), weight, DEEPEST_POOL);
         if (sum && !((*divisor)->free & sum->bound))
@@ -188,20 +222,24 @@ const Value *pooled_total(const Value *value, const Value **divisor) {
 static const Value *scaled_weight(const Value *value, int most_scales) {
     const Value *total = normalising_total(value);
     total = total ? total : pooled_total(value, &(const Value *){0});
-    bool is_bare = is_weight(value) || pooled_maximum(value);
-    const Value *weight = total ? total->operands[0] : is_bare ? value : NULL;
+    const Value *weight = total ? total->operands[0] : is_any_weight(value) ? value : NULL;
     int sides = value->op == OP_MULTIPLY ? 2 : value->op == OP_DIVIDE;
     for (int side = 0; side < sides && most_scales > 0 && !weight; side++)
         weight = scaled_weight(value->operands[side], most_scales - 1);
     return weight;
 }
 
-/* A scaled weight could leave the range of an f16 under another maximum, or without its total. */
+/* A scaled weight could leave the range of an f16 under another maximum, or without its total. So
+ * could one whose exponent has a negative factor. */
 static const Value *rounded_weight(const Value *value) {
     enum { MOST_SCALES = 3 };
-    return value->op == OP_CAST && (value->type == TYPE_F16 || value->type == TYPE_BF16)
-               ? scaled_weight(value->operands[0], value->type == TYPE_BF16 ? MOST_SCALES : 0)
-               : NULL;
+    if (value->op != OP_CAST || (value->type != TYPE_F16 && value->type != TYPE_BF16))
+        return NULL;
+    bool is_wide = value->type == TYPE_BF16;
+    const Value *weight = scaled_weight(value->operands[0], is_wide ? MOST_SCALES : 0);
+    bool may_overflow = weight && !is_wide && weight != value->operands[0] && !is_weight(weight) &&
+                        is_tempered(weight);
+    return may_overflow ? NULL : weight;
 }
 
 bool rounds_weight(const Value *value) {
@@ -322,7 +360,10 @@ static bool *find_attention_scores(const Search *search, Arena *arena) {
             const Value *factor = sum->operands[0]->operands[side];
             const Value *weight =
                 factor->op == OP_CAST ? rounded_weight(factor->operands[0]) : NULL;
-            if (weight && !is_stored_wide(program, weight))
+            if (weight && weight->op == OP_SELECT)
+                weight = weight->operands[1];
+            if (weight && weight->operands[0]->op == OP_SUBTRACT &&
+                !is_stored_wide(program, weight))
                 found[weight->operands[0]->id] = found[weight->operands[0]->operands[0]->id] = true;
         }
     }

@@ -27,10 +27,15 @@ const Value *normalising_total(const Value *value);
  * exp(x - top), where `top` takes in more than the maximum of x, as max(max(t: x), sink)
  * and logsumexp(t: x) are: that maximum. Else NULL. */
 const Value *pooled_maximum(const Value *value);
-/* If `value` is a weight, pooled or not, divided by a total of which its own sum is a term: that
+/* For where(c, exp(x - m), 0), where m is the maximum of where(c, x, -inf): that maximum. Else
+ * NULL. */
+const Value *masked_maximum(const Value *value);
+/* Whether it is a weight in one of these spellings, or as exp(c * (x - max(x))). */
+bool is_any_weight(const Value *value);
+/* If `value` is such a weight, divided by a total of which its own sum is a term: that
  * sum. It then sets the whole divisor too. Else NULL. */
 const Value *pooled_total(const Value *value, const Value **divisor);
-/* Whether it casts a weight, pooled or not and so divided or not, to 16 bits, or a multiple of one
+/* Whether it casts such a weight, so divided or not, to 16 bits, or a multiple of one
  * to bf16. A kernel may round the weight at another scale, and correct that after the sum. */
 bool rounds_weight(const Value *value);
 

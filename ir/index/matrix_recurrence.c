@@ -360,7 +360,8 @@ static const char *match_state(MatrixRecurrence *found, MatrixFold *fold, Progra
         if (uses.items[i]->op == OP_STATE && uses.items[i] != matcher.current)
             return "the step of one state uses another";
     if (!match_step(&matcher))
-        return "a step is not a multiple of the state plus a few outer products";
+        return "a step is not a multiple of the state plus a few outer products (to clear a state, "
+               "multiply it by 0)";
     matcher.in_read = true;
     for (size_t i = 0; i < found->reads.count; i++)
         if (!match_read(&matcher, &found->reads.items[i]))

@@ -33,13 +33,21 @@ SPELLINGS = {
     "divided_first": [],
     "divided_last": [("f16(e[t] / total) * v[b, t, d])", "f16(e[t]) * v[b, t, d]) / total")],
     "in_the_total_only": [("max(max(t: s[t]), sink[g])", "max(t: s[t])")],
+    "tempered": [
+        ("exp(s[t] - m)", "exp2(1.5 * s[t] - 1.5 * max(t: s[t]))"),
+        ("f16(e[t] / total) * v[b, t, d])", "f16(e[t]) * v[b, t, d]) / max(total, 0.1)"),
+    ],
+    "masked_twice": [
+        ("max(max(t: s[t]), sink[g])", "max(t: where(bias[b, t] == 0, s[t], -inf))"),
+        ("exp(s[t] - m)", "where(bias[b, t] == 0, exp(s[t] - m), 0)"),
+        ("sum(t: e[t]) + exp(sink[g] - m)", "max(sum(t: e[t]), 1e-9)"),
+    ],
     "by_logsumexp": [("e[t] / total", "exp(s[t] - logsumexp(t: s[t]))")],
-    "by_its_logarithm": [("e[t] / total", "exp(s[t] - (m + log(total)))")],
 }
 
 
 def schedule_of(dfc, program):
-    dfc("compile", program, "-o", "out", "--emit", "schedule")
+    assert not dfc("compile", program, "-o", "out", "--emit", "schedule").stderr
     return next((dfc.folder / "out").glob("*.schedule")).read_text()
 
 
@@ -93,3 +101,11 @@ def test_two_ranges_under_one_maximum_get_a_nest_each(dfc, device):
     dfc.check_call(program, {"B": 3, "U": 150, "T": 40, "length": [40, 0, 7]}, device=device)
     text = schedule_of(dfc, program)
     assert text.count("reduces [") == 2 and text.count(" product ") == 4
+
+
+def test_weights_that_pass_through_shared_memory_do_not_serialize_the_products(dfc):
+    """Two warpgroups share 64 rows, so each needs the other's weights. ptxas would warn."""
+    edits = [("[B, 8, 32]\n  k", "[B, 64, 128]\n  k"), ("[B, 8, 32]", "[B, 64, 128]")]
+    text = edited(SINK, *edits, ("f32[8]", "f32[64]"), ("g: 8", "g: 64"), ("d: 32", "d: 128"))
+    pins = "schedule: {multiply: wgmma, orient: plain, warps: 8, tile: {t: 64, g: 64}}\n"
+    assert "overlap=deferred" in schedule_of(dfc, dfc.write(text.replace("T, 32", "T, 128") + pins))

@@ -262,8 +262,9 @@ workload: {M: 32, N: 32768, "order[k]": k * 37 % 1024}
         ("wide[i, k] * (unpack(u4, levels[n, 0], k) - 8) * w_scale[n, k // 64]", "k_within:64"),
         ("wide[i, order[k]] * bf16(w[n, k])", "bf16[M, 1024]"),
         ("wide[i, k] * w[n, k]", "product bf16"),
+        ("i8(order[k] + i) * unpack(i4, levels[n, 0], k) * f16(w_scale[n, k // 64])", "product i8"),
     ],
-    ids=["scales_of_both", "levels", "permuted", "two_types"],
+    ids=["scales_of_both", "levels", "permuted", "two_types", "integers"],
 )
 def test_a_plain_spelling_is_pipelined_on_the_tensor_cores(dfc, device, term, shown):
     program = dfc.write(edited(LINEAR, ("TERM", term)))
@@ -271,3 +272,13 @@ def test_a_plain_spelling_is_pipelined_on_the_tensor_cores(dfc, device, term, sh
     text = (dfc.folder / "linear.schedule").read_text()
     assert shown in text and " product " in text and "pipeline=specialized" in text
     dfc.check_call(program, {"M": 5, "N": 70}, device=device)
+
+
+def test_the_last_block_of_an_open_sum_may_be_short(dfc, device):
+    term = "x[i, k] * w[n, k] * w_scale[n, k // 64]"
+    text = edited(LINEAR, ("TERM", term), (', "order[k]": k * 37 % 1024', ", K: 1024"))
+    program = dfc.write(text.replace("1024]", "K]").replace("{k: 1024}", "{k: K}"))
+    dfc("compile", program, "--emit", "schedule")
+    assert "product f8e4m3" in (dfc.folder / "linear.schedule").read_text()
+    for depth in (208, 77):
+        dfc.check_call(program, {"M": 5, "N": 70, "K": depth}, device=device)

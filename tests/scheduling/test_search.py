@@ -399,3 +399,27 @@ def test_a_thin_convolution_gets_the_multiplier_that_suits_it(dfc, device, name)
     (line,) = (line for line in lines if line.split()[:1] == ["contraction"])
     assert multiplier in line.split()[1]
     dfc.check_call(path, {"N": 1}, *options, device=device)
+
+
+@pytest.mark.parametrize(
+    ("axis", "term", "advice"),
+    [
+        ("i - place[i] .. i + 1", "x[i, d] * x[t, d]", "each 'i' loads bounds of its own"),
+        ("16", "x[t, d] * bf16(CODES[code[i, d] & 15])", "pass the list as a tensor"),
+    ],
+    ids=["ranges", "list"],
+)
+def test_a_slow_product_is_told_its_own_cause(dfc, axis, term, advice):
+    program = dfc.write(f"""\
+        dfc: 1
+        name: slow
+        consts: {{CODES: {[number * number / 7 for number in range(16)]}}}
+        inputs: {{x: "bf16[T, 512]", place: "i32[T]", code: "u8[T, 512]"}}
+        outputs: {{y: "f32[T]"}}
+        tasks: {{i: T}}
+        axes: {{t: "{axis}", d: 512}}
+        stages:
+          - map: "y[i] = max(t: sum(d: {term}))"
+        workload: {{T: 131072, "place[i]": i % 1024}}
+        """)
+    assert advice in dfc("compile", program).stderr

@@ -38,8 +38,8 @@ static bool is_exact_in(const Program *program, Type type, const Value *factor) 
         return false;
     const Value *narrow = factor->operands[0];
     if (type_is_float(narrow->type))
-        return narrow->type == type || narrow->type == TYPE_F4E2M1 || narrow->type == TYPE_F8E4M3 ||
-               narrow->type == TYPE_F8E5M2;
+        return narrow->type == type ||
+               (type_bits(narrow->type) <= 8 && narrow->type != TYPE_F8E8M0);
     ValueRange range = value_range(program, narrow);
     return fmax(-range.low, range.high) <= ldexp(2, type_fraction_bits(type));
 }
@@ -84,7 +84,8 @@ static const Value *multiply_out(Term *terms) {
     return NULL;
 }
 
-/* Whether it is made from loaded data, along all the summed axes and beside the activation. */
+/* Whether it is made from loaded data, along all the summed axes and beside the activation. A
+ * product of two matrices is no level, and its scale no activation. */
 static bool is_quantized(const Program *program, const Value *level, const Value *activation,
                          IndexSet summed) {
     ValueList parts = values_under(program, &level, 1);
@@ -92,6 +93,7 @@ static bool is_quantized(const Program *program, const Value *level, const Value
     for (size_t i = 0; i < parts.count; i++)
         is_loaded |= parts.items[i]->op == OP_LOAD && !(summed & ~parts.items[i]->free);
     return is_loaded && level->operands[0]->type != activation->operands[0]->type &&
+           !multiplies_matrices(level->operands[0], summed) &&
            level->operands[0]->type != TYPE_BOOL && (level->free & ~activation->free);
 }
 

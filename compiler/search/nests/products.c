@@ -4,6 +4,7 @@
 #include "compiler/search/loops/loops.h"
 #include "compiler/search/nests/linear.h"
 #include "compiler/search/sketch.h"
+#include "ir/index/factors.h"
 
 enum { MOST_FACTORS = 8, SHORTEST_BLOCK = 16 };
 
@@ -127,38 +128,83 @@ static const Value *sum_apart(Program *program, const Value *term, IndexSet axes
     return right ? value_binary(program, term->op, left, right) : NULL;
 }
 
-/* The n of a scale that sees the axis only as k // n, if the axis has whole blocks of n; or 0. */
+/* The n of a scale that sees the axis only as k // n; or 0. */
 static int64_t find_block(const Draft *draft, const Value *term, int axis) {
     const Program *program = draft->program;
+    if (!starts_at_zero(program, axis) || !has_range_at_launch(program, INDEX_BIT(axis)))
+        return 0;
     ValueList parts = values_along(program, term, INDEX_BIT(axis));
-    int64_t extent = index_fixed_extent(program, axis), block = 0;
-    for (size_t i = 0; i < parts.count && starts_at_zero(program, axis); i++) {
+    int64_t block = 0;
+    for (size_t i = 0; i < parts.count; i++) {
         const Value *load = parts.items[i];
         int64_t own = load->op == OP_LOAD ? sole_divisor(program, load, axis) : 0;
-        if (own >= SHORTEST_BLOCK && extent > own && extent % own == 0 && (!block || own < block))
+        if (own >= SHORTEST_BLOCK && workload_points(draft, INDEX_BIT(axis)) > (double)own &&
+            (!block || own < block))
             block = own;
     }
     return block;
 }
 
+/* Whether the terms are 0 where the last block passes the axis's end. One factor must end there,
+ * and each other one must too, or be an integer, or be the block's scale. */
+static bool vanishes_beyond(Program *program, const Value *sum, int axis, int64_t length) {
+    Factors factors = {0};
+    gather_factors(program, &factors, sum->operands[0], INDEX_BIT(axis));
+    const Value *inside = value_binary(program, OP_LESS, value_index(program, axis),
+                                       program->indices.items[axis].high);
+    bool any_ends = false;
+    for (int i = 0; i < factors.count; i++) {
+        const Value *factor = factors.varying[i];
+        const Value *padded = value_select(program, inside, factor, zero_of(program, factor->type));
+        int64_t divisor = sole_divisor(program, factor, axis);
+        if (without_padding(program, padded) == factor)
+            any_ends = true;
+        else if (!(divisor && divisor % length == 0) &&
+                 !(factor->op == OP_CAST && type_is_integer(factor->operands[0]->type)))
+            return false;
+    }
+    return any_ends && factors.count < MOST_FACTORS;
+}
+
 /* The sum with an axis for the blocks that share a scale, and one within them; or NULL. */
 static const Value *sum_in_blocks(Draft *draft, const Value *sum, int axis, int64_t length) {
     Program *program = draft->program;
-    const char *name = program->indices.items[axis].name;
-    int block = add_axis(draft, arena_format(program->arena, "%s_block", name),
-                         value_integer(program, index_fixed_extent(program, axis) / length));
-    int within = add_axis(draft, arena_format(program->arena, "%s_within", name),
+    Index range = program->indices.items[axis];
+    int64_t extent = index_fixed_extent(program, axis);
+    if ((extent < 0 || extent % length) && !vanishes_beyond(program, sum, axis, length))
+        return NULL;
+    int block = add_axis(draft, arena_format(program->arena, "%s_block", range.name),
+                         divided_up(program, range.high, length));
+    int within = add_axis(draft, arena_format(program->arena, "%s_within", range.name),
                           value_integer(program, length));
     if (within < 0)
         return NULL;
     const Value *term = value_replace_index(
         program, sum->operands[0], axis,
         plus_multiple(program, value_index(program, within), value_index(program, block), length));
-    return term ? value_reduce(program, OP_SUM,
-                               (sum->bound & ~INDEX_BIT(axis)) | INDEX_BIT(block) |
-                                   INDEX_BIT(within),
+    IndexSet axes = (sum->bound & ~INDEX_BIT(axis)) | INDEX_BIT(block) | INDEX_BIT(within);
+    return term ? value_reduce(program, OP_SUM, axes,
                                value_rewrite(program, term, take_out_multiples, NULL))
                 : NULL;
+}
+
+/* A product of small integers that is scaled in f32 is first summed along the axes that no scale
+ * has. Returns the axes left. */
+static IndexSet sum_integers_first(Program *program, Factors *factors, IndexSet summed) {
+    for (int i = 0; i < factors->count; i++) {
+        const Value *factor = factors->varying[i];
+        IndexSet axes = factor->op == OP_CAST && factor->operands[0]->type == TYPE_I64 ? summed : 0;
+        for (int other = 0; other < factors->count; other++)
+            axes &= other == i ? factor->free : ~factors->varying[other]->free;
+        const Value *sum = axes ? value_reduce(program, OP_SUM, axes,
+                                               with_factors_alike(program, factor->operands[0]))
+                                : NULL;
+        if (sum && axes != summed && contraction_match(&(Contraction){0}, program, sum)) {
+            factors->varying[i] = value_cast(program, TYPE_F32, sum);
+            return summed & ~axes;
+        }
+    }
+    return summed;
 }
 
 static const Value *simplify_sum(Draft *draft, const Value *value) {
@@ -176,7 +222,8 @@ static const Value *simplify_sum(Draft *draft, const Value *value) {
     const Value *term = NULL;
     for (int i = 0; i < factors.count; i++)
         factors.varying[i] = without_padding(program, factors.varying[i]);
-    IndexSet left = pair_factors(draft, &factors, value->bound);
+    IndexSet left =
+        pair_factors(draft, &factors, sum_integers_first(program, &factors, value->bound));
     /* Weights along the summed axes go first, and so become part of one matrix. */
     for (int has_own = 0; has_own < 2; has_own++)
         for (int i = 0; i < factors.count; i++)
@@ -207,14 +254,16 @@ static bool has_contraction_along(const Program *program, const Value *value, In
     return false;
 }
 
-/* Whether the term has a factor of up to 16 bits that several of the sum's results share. */
+/* Whether the term has a product of integer matrices, or a factor of up to 16 bits that several of
+ * the sum's results share. */
 static bool shares_narrow_factor(Program *program, const Value *sum) {
     Factors factors = {0};
     gather_factors(program, &factors, sum->operands[0], sum->bound);
     for (int i = 0; i < factors.count; i++) {
         const Value *factor = factors.varying[i];
-        if (factor->op == OP_CAST && type_bytes(factor->operands[0]->type) <= 2 &&
-            (sum->free & ~factor->free))
+        const Value *source = factor->op == OP_CAST ? factor->operands[0] : factor;
+        if (source->type == TYPE_I64 ? multiplies_matrices(source, sum->bound)
+                                     : type_bytes(source->type) <= 2 && (sum->free & ~factor->free))
             return true;
     }
     return false;

@@ -44,6 +44,7 @@ typedef struct {
     double most_bytes; /* of all temporaries */
     ShiftedList shifted;
     bool may_chunk;
+    const char *unchunked; /* why a fold over a state with axes has no chunked form; or NULL */
 } Search;
 
 static double bytes_at(const Draft *draft, const int64_t *sizes, bool temporaries) {
@@ -279,7 +280,11 @@ static void warn_if_slow(const Search *search, const Schedule *schedule, double 
     diagnose(search->diagnostics, SEVERITY_WARNING, lead->location,
              "this takes about %.0f times as long as its bytes and arithmetic need: %s",
              us / roofline, lead->cause);
-    diagnose_hint(search->diagnostics, "%s", lead->remedy);
+    if (search->unchunked)
+        diagnose_hint(search->diagnostics, "%s; dfc found no chunked form, since %s", lead->remedy,
+                      search->unchunked);
+    else
+        diagnose_hint(search->diagnostics, "%s", lead->remedy);
 }
 
 /* What speaks against these nests and outweighs the time that they save; or NULL. */
@@ -308,7 +313,10 @@ static Priced price_chunks(Search *search, const Draft *written, double limit) {
     if (!search->may_chunk || !has_fixed_chunks(written->program))
         return (Priced){.us = INFINITY};
     Draft *draft = draft_copy(written);
-    Schedule *schedule = chunk_recurrence(draft, &(const char *){0});
+    const char *obstacle;
+    Schedule *schedule = chunk_recurrence(draft, &obstacle);
+    for (size_t i = 0; i < written->program->states.count && !schedule; i++)
+        search->unchunked = written->program->states.items[i].axes ? obstacle : search->unchunked;
     if (!schedule || bytes_of(draft, true) > search->most_bytes)
         return (Priced){.us = INFINITY};
     double us = price_schedule(&search->prices, draft, schedule, limit);
