@@ -4,14 +4,13 @@
 
 #include "codegen/translate.h"
 
-/* Describes the translation's function, which has no code yet, if the kernel has a `source_path`.
- */
+/* Describes the translation's function, which has no code yet, if the kernel has `sources`. */
 void lines_begin(Translation *translation, const char *name);
 
 /* Gives what is built next this place. It does nothing unless lines were begun. */
 void lines_move_to(const Translation *translation, Location location);
 
-/* Appends part of a PTX module, with its file numbered after those that `unit` has. */
+/* Appends part of a PTX module, with its files numbered after those that `unit` has. */
 void lines_append_module(Text *unit, const char *module);
 
 #endif

@@ -31,7 +31,7 @@ struct Translation {
     LLVMValueRef function;
     LLVMValueRef *values; /* of each register; for a variable, its alloca */
     LLVMBasicBlockRef loop_exit;
-    LLVMMetadataRef scope; /* of line information, or NULL */
+    LLVMMetadataRef *scopes; /* of line information, by the kernel's source */
 };
 
 /* Makes an empty module in a context of its own, to which LLVM reports in place of exiting. */

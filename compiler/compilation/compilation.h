@@ -43,6 +43,7 @@ typedef struct {
     bool for_unit;               /* stop at the PTX and an artifact without ptxas's figures */
     bool trace, lineinfo;
     bool in_graph, on_host; /* it is the program of a step; that step runs on the CPU */
+    bool is_guest;          /* that step is compiled for a persistent bundle */
     const char *cost_model_path, *records_path; /* NULL for what is built in */
     const char *card;                           /* whose built-in cost model to take; or NULL */
     bool no_records;

@@ -18,7 +18,8 @@ typedef struct {
     Version *plain, *guests; /* by member */
 } Lowerer;
 
-/* A guest is compiled to start early, whatever the target and the pins. */
+/* A guest is compiled to start early, whatever the target and the pins. Policy records are of
+ * kernels that have the GPU to themselves. */
 static void make_guest(Compilation *member, const Target *target) {
     SettingList pins = {0};
     for (size_t i = 0; i < member->parsed.schedule.count; i++)
@@ -27,12 +28,8 @@ static void make_guest(Compilation *member, const Target *target) {
     LIST_PUSH(member->arena, pins, (Setting){.key = "pdl", .value = "true"});
     settings_sort(pins);
     member->parsed.schedule = pins;
-    member->parsed.canonical = arena_format(member->arena, "%sguest\n", member->parsed.canonical);
-    if (member->parsed.marked) {
-        Parsed *marked = arena_copy(member->arena, member->parsed.marked, 1, sizeof *marked);
-        marked->canonical = arena_format(member->arena, "%sguest\n", marked->canonical);
-        member->parsed.marked = marked;
-    }
+    member->options.is_guest = member->options.no_records = true;
+    member->record = (RecordLookup){.status = RECORD_DISABLED};
     member->options.target = target;
 }
 

@@ -56,6 +56,8 @@ json_t *configuration_of_kernel(const Compilation *compilation, const Ptxas *ptx
                         fields_write(&compilation->record, record_lookup_fields));
     json_object_set_new(configuration, "trace", json_boolean(compilation->options.trace));
     json_object_set_new(configuration, "lineinfo", describe_lines(compilation));
+    if (compilation->options.is_guest)
+        json_object_set_new(configuration, "persistent", json_true());
     if (compilation->others.count)
         json_object_set_new(configuration, "other_workloads", describe_others(compilation, ptxas));
     return configuration;

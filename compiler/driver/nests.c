@@ -76,8 +76,9 @@ static bool lower_nest(Compilation *compilation, const LowerInput *whole, int nu
         return false;
     LoweredNest *nest = &compilation->nesting->nests[number];
     *nest = (LoweredNest){lowered.emitted.kernel, lowered.schedule, .decisions.arena = arena};
-    nest->kernel.source = compilation->source;
-    nest->kernel.source_path = compilation->source_path;
+    if (compilation->source_path)
+        LIST_PUSH(arena, nest->kernel.sources,
+                  (NamedSource){compilation->source, compilation->source_path});
     json_write(report_lowered(&lowered, &input), JSON_COMPACT, &nest->decisions);
     if (number == schedule->lead) {
         compilation->decisions = nest->decisions;

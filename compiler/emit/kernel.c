@@ -190,6 +190,7 @@ static void describe_launch(Emitter *emitter) {
     for (size_t i = 0; i < frame->roles.count; i++)
         kernel->threads +=
             (frame->roles.items[i].warps + frame->roles.items[i].idle_warps) * WARP_SIZE;
+    kernel->barriers = count_named_barriers(emitter);
     kernel->shared_bytes = emitter->tiles->shared.bytes;
     kernel->dependent_launch = frame->dependent_launch;
     kernel->partner = frame->partner;

@@ -1,5 +1,7 @@
 #include "compiler/graph/graph.h"
 
+#include "compiler/search/steps.h"
+
 #include <string.h>
 
 /* An output of the graph is fully stored if one step fully stores it. */

@@ -15,8 +15,6 @@
 #include "compiler/front/graph.h"
 #include "ir/eval/evaluator.h"
 
-#define PERSISTENT_KEY "persistent"
-
 enum { NO_BAY = -1, SIZE_UNKNOWN = -1 };
 
 /* A step's program, and what the step gives it. A collective has only the tensors. */

@@ -2,6 +2,7 @@
 #include "compiler/graph/uses.h"
 
 #include "compiler/front/limit.h"
+#include "compiler/search/steps.h"
 #include "runtime/graph/schedule.h"
 
 #include <string.h>
@@ -127,10 +128,19 @@ static bool flatten_use(GraphReader *reader, Use *use) {
     return scope && flatten_scope(reader, scope);
 }
 
+static bool check_pins(const ScheduledGraph *graph, const GraphStep *step) {
+    for (size_t i = 0; i < step->schedule.count; i++)
+        if (strcmp(step->schedule.items[i].key, PERSISTENT_KEY) == 0)
+            return diagnose_error(graph->diagnostics, step->schedule.items[i].location,
+                                  "put it in the 'schedule' beside 'graph'",
+                                  "'%s' is for a whole graph, not for one step", PERSISTENT_KEY);
+    return true;
+}
+
 /* A program's first reading only finds out its arguments, so its warnings are dropped. */
 static bool flatten_step(GraphReader *reader, Use *use) {
     const GraphStep *step = &use->step;
-    if (!translate_step(reader->graph, use->scope, &use->step))
+    if (!translate_step(reader->graph, use->scope, &use->step) || !check_pins(reader->graph, step))
         return false;
     if (step->kind == DFC_NODE_OPERATION) {
         if (!read_used(reader, use, step->defines, (SettingList){0}, false) ||

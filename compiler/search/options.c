@@ -121,6 +121,11 @@ static bool parse_setting(Options *options, const Setting *setting, const Progra
         if (strcmp(names[count++], setting->key) == 0)
             return parse_pin(&options->tile[i], &tile_key, setting, diagnostics);
     }
+    if (strcmp(setting->key, PERSISTENT_KEY) == 0)
+        return diagnose_error(diagnostics, setting->location,
+                              "the keys for one kernel's grid are 'policy' and 'ctas_per_sm'",
+                              "'%s' is for a graph of kernels, and this program is none",
+                              setting->key);
     diagnose(diagnostics, SEVERITY_ERROR, setting->location, "unknown schedule key '%s'",
              setting->key);
     const char *closest = closest_name(setting->key, names, count);

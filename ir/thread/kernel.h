@@ -102,6 +102,11 @@ typedef struct {
 } MbarrierArray;
 
 typedef struct {
+    const SourceFile *file;
+    const char *path; /* absolute */
+} NamedSource;
+
+typedef struct {
     const Program *program;
     const Target *target;
     Code code;
@@ -112,6 +117,7 @@ typedef struct {
     LIST(MbarrierArray) mbarriers; /* that it initializes, but for those of a cluster's inboxes */
 
     int threads;
+    int barriers;      /* its named barriers have numbers below this */
     int shared_bytes;  /* all dynamic */
     int resident_ctas; /* the registers must leave room for this many CTAs on an SM */
     /* The grid is the least of `cta_limit` (unless NULL), `ctas_per_sm` times the SMs (unless 0)
@@ -133,9 +139,8 @@ typedef struct {
     int trace_writers; /* 0 without tracing */
     LIST(TraceRange) trace_ranges;
 
-    /* The program's file, and the path by which line information names it; NULL for none. */
-    const SourceFile *source;
-    const char *source_path;
+    /* The files that its line information names; none without that. Only a bundle has several. */
+    LIST(NamedSource) sources;
 } Kernel;
 
 static inline bool has_settled_tensors(const Program *program) {

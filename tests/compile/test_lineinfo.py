@@ -29,6 +29,21 @@ def test_each_kernel_of_a_unit_has_its_own_file_and_lines(compiler, scale):
     assert b"other.yaml" in (compiler.folder / "both.cubin").read_bytes()
 
 
+def test_steps_that_share_a_kernel_keep_their_files_and_lines(compiler, scale):
+    other = compiler.write("# One line more.\n" + renamed("other"), "other.yaml")
+    graph = """\
+dfc: 1
+name: both
+inputs: {x: "f32[4, 64]"}
+outputs: {y: "f32[4, 64]", z: "f32[4, 64]"}
+graph: [{use: scale.yaml}, {use: other.yaml, bind: {y: z}}]
+"""
+    compiler.compile(compiler.write(graph, "both.yaml"), "--lineinfo", "--emit", "ptx")
+    ptx = (compiler.folder / "both.ptx").read_text()
+    wanted = {(str(scale.resolve()), STORE_LINE), (str(other.resolve()), STORE_LINE + 1)}
+    assert places_of_stores(ptx[ptx.index(".entry both_2_bundle") :]) == wanted
+
+
 def test_lines_are_part_of_the_fingerprint_only_with_the_option(compiler):
     def fingerprints(*options):
         found = set()

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from calling import run_c_program
 from harness import DFC, EXAMPLES, ROOT, assert_close, edited
+from records import records_for, with_records
 
 PERSISTENT = "--schedule=persistent=true"
 RIGHT = "the whole graph gives what its steps do"
@@ -105,6 +106,23 @@ def test_other_steps_keep_their_own_launches(compiler, edits, options):
     assert not nodes_of(bundles_of(compiler, edited(PROJECTIONS, *edits.items()), *options))
 
 
+def test_the_arguments_of_steps_side_by_side_fit_any_driver(compiler):
+    names = [f"x{n}" for n in range(40)]
+    inputs = ", ".join(f"{name}: 'f32[8]'" for name in names)
+    total = " + ".join(f"{name}[j]" for name in names)
+    text = f"""\
+dfc: 1
+name: graph
+inputs: {{{inputs}}}
+outputs: {{"y[16]": "f32[8]"}}
+schedule: {{persistent: false}}
+graph:
+  - for: {{n: 16}}
+    steps: [{{bind: {{o: "y[n]"}}, tasks: {{j: 8}}, stages: [map: "o[j] = {total}"]}}]
+"""
+    assert nodes_of(bundles_of(compiler, text)) == ["0-10", "11-15"]
+
+
 def test_the_layers_of_a_model_share_their_bundle(compiler):
     compiler.compile(EXAMPLES / "llama/model.yaml", "-DLAYERS=3", "-DVOCAB=64")
     (kernel,) = compiler.artifact("llama.json")["bundles"]["kernels"]
@@ -170,6 +188,28 @@ def test_steps_with_pipelines_take_turns_in_shared_memory(dfc, device):
     assert_close(got["y"], dfc.run(path, *options)["y"].values)
 
 
+def test_ctas_that_share_an_item_have_their_own_ping_pong_barriers(dfc, device):
+    """The second step has the threads and the shared memory for two CTAs of the first."""
+    text = """\
+dfc: 1
+name: graph
+consts: {M: 64, N: 256, K: 256}
+inputs: {x: "bf16[M, K]", w: "bf16[N, K]", u: "bf16[N, N]"}
+outputs: {y: "bf16[M, N]", z: "bf16[M, N]"}
+graph:
+  - tasks: {i: M, j: N}
+    axes: {c: K}
+    stages: [map: "y[i, j] = sum(c: x[i, c] * w[j, c])"]
+    schedule: {waves: interwave, pipeline: specialized, warps: 2, stages: 2,
+               tile.i: 16, tile.j: 32, tile.c: 32}
+  - tasks: {i: M, j: N}
+    axes: {c: N}
+    stages: [map: "z[i, j] = sum(c: y[i, c] * u[j, c])"]
+    schedule: {warps: 8}
+"""
+    assert RIGHT in dfc.check(dfc.write(text, "graph.yaml"), PERSISTENT, device=device)
+
+
 def test_one_timeline_shows_the_steps_overlap(dfc, device):
     text = graph_of([("norm", "t0", "x", "x"), ("scan", "y", "t0", "x")])
     path = dfc.write(text, "graph.yaml")
@@ -182,11 +222,42 @@ def test_one_timeline_shows_the_steps_overlap(dfc, device):
     assert min(e["ts"] for e in second) < max(e["ts"] + e["dur"] for e in first)
 
 
+def chain_of_norms():
+    steps = [("norm", f"t{n % 2}", f"t{1 - n % 2}" if n else "x", "x") for n in range(12)]
+    return graph_of([*steps, ("norm", "y", "t1", "x")])
+
+
 @pytest.mark.parametrize(("target", "persistent"), [("sm_90a", False), ("sm_80", True)])
 def test_it_is_chosen_where_kernels_cannot_overlap(compiler, target, persistent):
-    steps = [("norm", f"t{n % 2}", f"t{1 - n % 2}" if n else "x", "x") for n in range(12)]
-    text = graph_of([*steps, ("norm", "y", "t1", "x")])
-    assert bundles_of(compiler, text, "--target", target)["persistent"] == persistent
+    assert bundles_of(compiler, chain_of_norms(), "--target", target)["persistent"] == persistent
+
+
+def test_it_is_not_chosen_for_steps_whose_time_is_not_modelled(compiler):
+    text, target = chain_of_norms(), "--target=sm_80"
+    bundles_of(compiler, text, target, "--schedule=persistent=false")
+    tuned = compiler.artifact("graph.json")["kernels"]["graph_0_norm"]["scheduler"]
+    for options in with_records(compiler, records_for(tuned)), ["--schedule=batch_invariant=true"]:
+        bundles = bundles_of(compiler, text, target, *options)
+        assert bundles["reason"] == "the step 'norm' has no modelled time"
+
+
+def test_a_step_is_the_same_program_in_a_persistent_kernel(compiler):
+    def configuration(*options):
+        bundles_of(compiler, PROJECTIONS, *options)
+        return compiler.artifact("graph.json")["kernels"]["graph_0_start"]["configuration"]
+
+    apart, joined = configuration(), configuration(PERSISTENT)
+    assert apart["program"] == joined["program"] and apart != joined
+
+
+def test_only_a_whole_graph_takes_the_pin(compiler):
+    inner = edited(PROJECTIONS, ("name: graph", "name: inner"))
+    compiler.write(inner, "inner.yaml")
+    outer = PROJECTIONS.split("temps:")[0] + "graph: [{use: inner.yaml, schedule: {persistent: 1}}]"
+    result = compiler("compile", compiler.write(outer, "graph.yaml"), status=1)
+    assert "'persistent' is for a whole graph, not for one step" in result.stderr
+    result = compiler("compile", EXAMPLES / "rmsnorm.yaml", PERSISTENT, status=1)
+    assert "'persistent' is for a graph of kernels" in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,11 @@
 
 #include "ir/thread/kernel.h"
 
-/* Named barriers: each CTA within an item has two, and the bundle itself the last two. */
-enum { GUEST_BARRIERS = 2, MOST_PACKED = 7, CONTROL_BYTES = 16, GUEST_ALIGN = 1024 };
+enum {
+    GUEST_BARRIERS = 14, /* named ones, which an item's CTAs divide; the bundle has the last two */
+    CONTROL_BYTES = 16,  /* of shared memory, for the controller */
+    GUEST_ALIGN = 1024,  /* of each CTA's shared memory within an item */
+};
 
 /* A kernel within a bundle. It has no cluster, no tensor map and no setmaxnreg. */
 typedef struct {

@@ -5,7 +5,7 @@
 #include "ir/schedule/memory.h"
 #include "ir/support/numbers.h"
 
-enum { WORKERS_BARRIER = GUEST_BARRIERS * MOST_PACKED, CTA_BARRIER };
+enum { WORKERS_BARRIER = GUEST_BARRIERS, CTA_BARRIER };
 
 /* In the control bytes: an mbarrier, and then the numbers of this item and of the next. */
 enum { MAILBOXES = MBARRIER_BYTES };
@@ -83,7 +83,7 @@ static void run_guest(const BundleFrame *frame, const Guest *guest, BundleItem i
     place.cta = int_as(builder, cta, REG_I32);
     place.cta_count = ROW_FIELD(frame, item.row, ctas);
     place.shared = int_as(builder, int_add(builder, frame->shared, offset), REG_I32);
-    place.first_barrier = guest->packed > 1 ? int_scale(builder, seat, GUEST_BARRIERS) : 0;
+    place.first_barrier = guest->packed > 1 ? int_scale(builder, seat, kernel->barriers) : 0;
     place.parameters = int_add(builder, frame->table, ROW_FIELD(frame, item.row, parameters));
     Reg runs = emit_and(builder, is_seated, int_less(builder, cta, place.cta_count));
     block_open(builder);
@@ -203,6 +203,11 @@ const Kernel *emit_bundle(const BundleSchedule *schedule, const Program *name,
                        .ctas_per_sm = persistent ? schedule->resident_ctas : 0,
                        .dependent_launch = !persistent && target->dependent_launch};
     LIST_PUSH(arena, kernel->parameters, (Parameter){PARAMETER_TABLE, schedule->table_bytes});
+    for (size_t i = 0; i < schedule->guests.count; i++) {
+        const Kernel *guest = schedule->guests.items[i].kernel;
+        if (guest->sources.count)
+            LIST_PUSH(arena, kernel->sources, *guest->sources.items);
+    }
 
     Builder *builder = builder_create(arena, target, &kernel->code);
     Reg lanes = int_constant(builder, WARP_SIZE);

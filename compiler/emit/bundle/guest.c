@@ -36,6 +36,15 @@ static Reg copy_as_it_is(const Copier *copier, Instruction instruction, RegType 
     return emit(copier->builder, type, &instruction);
 }
 
+static Reg copy_barrier(const Copier *copier, Instruction instruction) {
+    Reg added = copier->place->first_barrier;
+    if (instruction.operand_count)
+        added = emit_binary(copier->builder, T_ADD, added, copier->copies[*instruction.operands]);
+    instruction.operands = &added;
+    instruction.operand_count = 1;
+    return emit(copier->builder, REG_BOOL, &instruction);
+}
+
 /* Returns the first result. */
 static Reg copy_instruction(const Copier *copier, Instruction instruction) {
     const GuestPlace *place = copier->place;
@@ -62,9 +71,7 @@ static Reg copy_instruction(const Copier *copier, Instruction instruction) {
     case T_BARRIER_ARRIVE:
         if (!place->first_barrier)
             break;
-        instruction.operands = &place->first_barrier;
-        instruction.operand_count = 1;
-        return emit(copier->builder, type, &instruction);
+        return copy_barrier(copier, instruction);
     default:
         break;
     }

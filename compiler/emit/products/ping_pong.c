@@ -8,6 +8,10 @@ static bool has_ping_pong(const Emitter *emitter) {
     return emitter->frame->ping_pong;
 }
 
+int count_named_barriers(const Emitter *emitter) {
+    return FIRST_PING_PONG_BARRIER + (has_ping_pong(emitter) ? 2 : 0);
+}
+
 static Reg own_half(Emitter *emitter) {
     int warps = computing_warps(emitter);
     return int_as(emitter->builder, integer_digit(emitter->builder, emitter->warp, warps / 2, 2),

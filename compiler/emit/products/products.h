@@ -38,6 +38,8 @@ void ping_pong_enter(Emitter *emitter);
 void ping_pong_wait(Emitter *emitter);
 void ping_pong_signal(Emitter *emitter);
 void ping_pong_leave(Emitter *emitter);
+/* The kernel's: one for the CTA, one for its computing warps, and those of ping-pong. */
+int count_named_barriers(const Emitter *emitter);
 
 /* ragged.c */
 

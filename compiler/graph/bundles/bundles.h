@@ -19,8 +19,8 @@ typedef struct {
 /* A member of the graph, lowered. */
 typedef struct {
     LIST(NestCode) nests;
-    double us, roofline_us;
-    const char *failure; /* or NULL */
+    double us, roofline_us; /* the first is 0 if a pin or a record spared the search its pricing */
+    const char *failure;    /* or NULL */
 } StepCode;
 
 typedef struct {

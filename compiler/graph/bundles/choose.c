@@ -9,9 +9,14 @@
 #include "ir/support/numbers.h"
 #include "runtime/graph/bundle_table.h"
 
+#include <math.h>
 #include <string.h>
 
-enum { MOST_SIDE_BY_SIDE = 32, MOST_ROWS = BUNDLE_MOST_BYTES / sizeof(BundleRow) };
+enum {
+    MOST_SIDE_BY_SIDE = 32,
+    MOST_SIDE_BY_SIDE_BYTES = 4096, /* of parameters, which any driver takes */
+    MOST_ROWS = BUNDLE_MOST_BYTES / sizeof(BundleRow),
+};
 
 typedef struct {
     ScheduledGraph *graph;
@@ -95,15 +100,23 @@ static bool can_run_beside(const Chooser *chooser, Steps *steps, int node) {
            !obstacle_to_bundling(code->nests.items->kernel, false);
 }
 
+static bool fit_side_by_side(const Chooser *chooser, const Steps *steps, int first, int count) {
+    Bundle bundle = {first, count, .persistent = false};
+    BundleSchedule schedule;
+    if (!shape(&schedule, chooser, bundle, steps))
+        return false;
+    bundle_write_table(chooser->graph, &bundle, &schedule, steps->codes);
+    return schedule.table_bytes <= MOST_SIDE_BY_SIDE_BYTES;
+}
+
 /* The nodes from `first` on that share a launch; 1 if it has its own. */
 static int count_side_by_side(const Chooser *chooser, Steps *steps, int first) {
     const ScheduledGraph *graph = chooser->graph;
     int end = first + 1;
-    while (
-        end < (int)graph->nodes.count && end - first < MOST_SIDE_BY_SIDE &&
-        !depends_on_any_from(&graph->nodes.items[end], first) &&
-        can_run_beside(chooser, steps, first) && can_run_beside(chooser, steps, end) &&
-        shape(&(BundleSchedule){0}, chooser, (Bundle){first, .node_count = end + 1 - first}, steps))
+    while (end < (int)graph->nodes.count && end - first < MOST_SIDE_BY_SIDE &&
+           !depends_on_any_from(&graph->nodes.items[end], first) &&
+           can_run_beside(chooser, steps, first) && can_run_beside(chooser, steps, end) &&
+           fit_side_by_side(chooser, steps, first, end + 1 - first))
         end++;
     return end - first;
 }
@@ -123,10 +136,10 @@ static void bundle_side_by_side(Chooser *chooser, Steps *steps) {
 
 /* Persistent */
 
+/* The steps are lowered. */
 static double apart_us(const Chooser *chooser, Steps *steps) {
     double us = 0;
     for (int node = 0, count; node < (int)chooser->graph->nodes.count; node += count) {
-        lower_step(chooser, steps, node);
         count = count_side_by_side(chooser, steps, node);
         us += side_by_side_us(chooser->input->model, &steps->times[node], (size_t)count);
     }
@@ -167,11 +180,19 @@ static const char *obstacle_in_steps(const Chooser *chooser, Steps *guests) {
     return NULL;
 }
 
-static const char *obstacle_to_choosing(const Chooser *chooser) {
+static const char *obstacle_to_choosing(const Chooser *chooser, Steps *apart) {
     for (int node = 0; node < (int)chooser->graph->nodes.count; node++)
         if (is_pinned(chooser->graph, node))
             return "a step is pinned";
-    return might_gain(chooser) ? NULL : "its waits would take longer than the gaps between kernels";
+    if (!might_gain(chooser))
+        return "its waits would take longer than the gaps between kernels";
+    for (int node = 0; node < (int)chooser->graph->nodes.count; node++) {
+        double us = lower_step(chooser, apart, node)->us;
+        if (us == 0 || !isfinite(us))
+            return arena_format(chooser->graph->arena, "the step '%s' has no modelled time",
+                                graph_member_of(chooser->graph, (size_t)node)->family);
+    }
+    return NULL;
 }
 
 /* Returns why the graph is not persistent, or NULL. */
@@ -182,7 +203,7 @@ static const char *try_persistent(Chooser *chooser, Steps *apart, bool insists) 
     Steps guests = no_steps(graph, guest_target(chooser->input->target, graph->arena));
     const char *obstacle = graph->nodes.count > MOST_ROWS ? too_many
                            : insists                      ? NULL
-                                                          : obstacle_to_choosing(chooser);
+                                                          : obstacle_to_choosing(chooser, apart);
     if (obstacle || (obstacle = obstacle_in_steps(chooser, &guests)))
         return obstacle;
     Bundle bundle = {0, (int)graph->nodes.count, .persistent = true};

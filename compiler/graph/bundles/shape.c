@@ -13,6 +13,7 @@ enum {
      * barriers each, it holds no more than four. */
     WANTED_CTAS = 3,
     MOST_PERSISTENT_CTAS = 4,
+    MOST_PACKED = GUEST_BARRIERS / 2, /* a kernel has at least two */
     LEAST_SHARED_BYTES = 48 * 1024,
     SPARE_SHARED_BYTES = 2 * 1024, /* the driver's kilobyte for each CTA, and the controller's */
 };
@@ -27,10 +28,13 @@ const Target *guest_target(const Target *target, Arena *arena) {
     return guest;
 }
 
-static bool uses_warpgroups(const Kernel *kernel) {
-    for (size_t reg = 1; reg < kernel->code.registers.count; reg++)
-        if (kernel->code.registers.items[reg].definition->opcode == T_GROUP_MMA)
+static bool has_opcode(const Block *block, Opcode opcode) {
+    for (size_t i = 0; block && i < block->instructions.count; i++) {
+        const Instruction *instruction = block->instructions.items[i];
+        if (instruction->opcode == opcode || has_opcode(instruction->body, opcode) ||
+            has_opcode(instruction->otherwise, opcode))
             return true;
+    }
     return false;
 }
 
@@ -48,8 +52,10 @@ static bool has_counters_by_cta(const Kernel *kernel) {
 }
 
 const char *obstacle_to_bundling(const Kernel *kernel, bool persistent) {
-    if (kernel->cluster > 1 || kernel->maps.count || uses_warpgroups(kernel))
+    if (kernel->cluster > 1 || kernel->maps.count || has_opcode(kernel->code.entry, T_GROUP_MMA))
         return "uses clusters, TMA or wgmma";
+    if (has_opcode(kernel->code.entry, T_SET_REGISTERS))
+        return "moves registers between its warps";
     if (kernel->partner || kernel->planning)
         return "has kernels that run at the same time, or a host plan";
     if (kernel->threads + (persistent ? WARP_SIZE : 0) > MOST_THREADS)
@@ -113,7 +119,8 @@ static void pack_guests(BundleSchedule *schedule, int registers, const Target *t
     for (size_t i = 0; i < schedule->guests.count; i++) {
         Guest *guest = &schedule->guests.items[i];
         int bytes = round_up(greatest(guest->kernel->shared_bytes, 1), GUEST_ALIGN);
-        guest->packed = least(least(schedule->workers / guest->kernel->threads, MOST_PACKED),
+        guest->packed = least(least(schedule->workers / guest->kernel->threads,
+                                    GUEST_BARRIERS / guest->kernel->barriers),
                               greatest(schedule->shared_bytes / bytes, 1));
     }
 }

@@ -18,7 +18,7 @@ typedef struct {
 typedef struct {
     const ScheduledGraph *graph;
     LIST(Row) rows;
-    int *last_rows;     /* by node */
+    int *last_rows;     /* by node, from the bundle's first; a persistent one has them all */
     int last_workspace; /* the row that used it last, or -1 */
 } Writer;
 
@@ -109,7 +109,7 @@ static void list_rows(Writer *writer, Bundle *bundle, const StepCode *const *cod
                 LIST_PUSH(arena, bundle->slab_waiters, node);
             LIST_PUSH(arena, writer->rows, row);
         }
-        writer->last_rows[node] = (int)writer->rows.count - 1;
+        writer->last_rows[node - bundle->first_node] = (int)writer->rows.count - 1;
     }
 }
 
@@ -144,7 +144,7 @@ static void write_row(Text *table, const Row *row, uint32_t number, BundleSchedu
 void bundle_write_table(const ScheduledGraph *graph, Bundle *bundle, BundleSchedule *schedule,
                         const StepCode *const *codes) {
     enum { TABLE_ALIGN = 64 };
-    Writer writer = {graph, .last_rows = ARENA_ARRAY(graph->arena, int, graph->nodes.count),
+    Writer writer = {graph, .last_rows = ARENA_ARRAY(graph->arena, int, (size_t)bundle->node_count),
                      .last_workspace = -1};
     list_rows(&writer, bundle, codes);
     BundleHeader header = {.row_count = (uint32_t)writer.rows.count};
