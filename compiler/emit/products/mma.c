@@ -1,6 +1,8 @@
 /* Products by mma.sync: each warp multiplies operands that are in its registers. */
 #include "compiler/emit/products/products.h"
 
+enum { LONG_CHAIN = 16 }; /* instructions, each of which waits for the one before */
+
 /* The four accumulators of one instruction, and the place of the first. */
 typedef struct {
     Point corner;
@@ -36,6 +38,19 @@ static void multiply_once(Emitter *emitter, const Fit *fit, const Tile *operands
         accumulators->sums[k] = first + (Reg)k;
 }
 
+/* An instruction on the accumulators of the one before waits as long as two take to issue. So a
+ * warp that has only one set of them gives every other step to a second. */
+static void multiply_alternately(Emitter *emitter, const Fit *fit, const Tile *operands,
+                                 const Point *steps, size_t count, Reg opaque,
+                                 Accumulators *first) {
+    Reg zero = zero_sum(emitter, fit);
+    Accumulators second = {first->corner, {zero, zero, zero, zero}};
+    for (size_t step = 0; step < count; step++)
+        multiply_once(emitter, fit, operands, &steps[step], opaque, step % 2 ? &second : first);
+    for (int k = 0; k < 4; k++)
+        first->sums[k] = emit_binary(emitter->builder, T_ADD, first->sums[k], second.sums[k]);
+}
+
 /* Sums of 8-bit floats start from zero, and are added to `sums` afterwards. */
 static void multiply_steps(Emitter *emitter, const Fit *fit, const Tile *operands,
                            const Point *steps, size_t count, Tile *sums) {
@@ -55,7 +70,10 @@ static void multiply_steps(Emitter *emitter, const Fit *fit, const Tile *operand
         }
         LIST_PUSH(emitter->arena, all, accumulators);
     }
-    for (size_t step = 0; step < count; step++)
+    bool alternates = all.count == 1 && count >= LONG_CHAIN;
+    if (alternates)
+        multiply_alternately(emitter, fit, operands, steps, count, opaque, all.items);
+    for (size_t step = 0; !alternates && step < count; step++)
         for (size_t i = 0; i < all.count; i++)
             multiply_once(emitter, fit, operands, &steps[step], opaque, &all.items[i]);
     for (size_t i = 0; i < 4 * all.count; i++) {

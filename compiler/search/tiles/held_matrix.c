@@ -12,7 +12,8 @@ enum {
      * ones keep the loads steadier. */
     ROW_RUNS_AT_ONCE = 6,
     ROW_RUNS_IN_WAVES = 4,
-    HELD_RUNS = 24, /* and of all its rows */
+    VECTOR_RUNS = 12, /* and of all the vectors, which a fused norm holds in f32 */
+    HELD_RUNS = 24,   /* and of all its rows */
     MOST_WARP_BITS = 3,
     SCHEDULERS_PER_SM = 4,
 };
@@ -130,6 +131,9 @@ void size_for_held_matrix(Sketch *sketch) {
         most_threads = runs & -runs, threads = least(most_threads, WARP_SIZE);
     double bytes = matrices * sketch->extents[rows] * runs * VECTOR_BYTES;
     int row_runs = start_at_once(sketch, bytes) ? ROW_RUNS_AT_ONCE : ROW_RUNS_IN_WAVES;
+    IndexSet vectors = program->tasks & sketch->analysis.used & ~INDEX_BIT(rows);
+    row_runs =
+        least(row_runs, greatest(VECTOR_RUNS / (int)tile_elements(vectors, tiling->sizes), 1));
     for (;
          tiling->warp_bits < MOST_WARP_BITS && runs > row_runs * threads && threads < most_threads;
          threads *= 2)
@@ -148,18 +152,35 @@ void size_for_held_matrix(Sketch *sketch) {
     }
 }
 
+/* Whether it reduces the vectors by themselves too, as a fused norm does. */
+static bool reduces_vectors(const Sketch *sketch) {
+    const ValueList *live = &sketch->analysis.live;
+    for (size_t i = 0; i < live->count; i++)
+        if (live->items[i]->bound && !matrix_of(sketch, live->items[i]))
+            return true;
+    return false;
+}
+
 /* Left to itself, ptxas widens the matrix while it waits, and an SM then holds half as much. */
 int count_held_ctas(const Sketch *sketch) {
     enum { WORKING_REGISTERS = 32, MOST_CTAS = 32 };
     const Tiling *tiling = &sketch->tiling;
-    double registers = WORKING_REGISTERS;
+    Layout layout = layout_for(sketch, tiling, NULL, sketch->analysis.used);
+    IndexSet rows = sketch->held_matrix->free & sketch->program->tasks;
+    double registers = WORKING_REGISTERS, widened = 0;
     for (size_t i = 0; i < sketch->analysis.live.count; i++) {
         const Value *value = sketch->analysis.live.items[i];
-        Layout layout = layout_for(sketch, tiling, NULL, sketch->analysis.used);
-        if (value->op == OP_LOAD || value->bound)
-            registers += ceil(fragment_make(&layout, value->free, tiling->sizes).count *
-                              type_bytes(value->type) / 4.0);
+        if (value->op != OP_LOAD && !value->bound)
+            continue;
+        int elements = fragment_make(&layout, value->free, tiling->sizes).count;
+        registers += ceil(elements * type_bytes(value->type) / 4.0);
+        widened = value->free & rows ? widened : fmax(widened, elements);
     }
+    /* Those stay in f32 between their two uses. A large matrix has more rows in each thread, whose
+     * first ones make room. */
+    double bytes =
+        points_along(sketch, sketch->held_matrix->free) * type_bytes(sketch->held_matrix->type);
+    registers += reduces_vectors(sketch) && start_at_once(sketch, bytes) ? widened : 0;
     registers = 8 * ceil(registers / 8);
-    return (int)fmin(REGISTERS_PER_SM / (registers * tiling_threads(tiling)), MOST_CTAS);
+    return (int)fmax(fmin(REGISTERS_PER_SM / (registers * tiling_threads(tiling)), MOST_CTAS), 1);
 }
