@@ -498,7 +498,8 @@ stages: [{map: "y[i] = i"}]
 
 
 def check_a_graph_keeps_the_weights_that_are_bound():
-    model, x, w = compiled(MODEL, target="sm_90a"), floats(4), [floats(4), floats(4)]
+    apart = MODEL + "schedule: {nests: whole}\n"
+    model, x, w = compiled(apart, target="sm_90a"), floats(4), [floats(4), floats(4)]
     step = model.bind(w=w).bind(tied=floats(1))
     assert [parameter.name for parameter in step.parameters] == ["x"]
     record.parameter_count = 4
@@ -517,6 +518,30 @@ def check_a_graph_keeps_the_weights_that_are_bound():
         step.bind(tied=x)
 
 
+THROUGH_THE_WORKSPACE = """\
+dfc: 1
+name: twice
+inputs: {x: "f32[N]", w: "f32[1]"}
+outputs: {y: "f32[N]"}
+temps: {t: "f32[N]"}
+graph:
+  - {tasks: {i: N}, stages: [{map: "t[i] = x[i] * w[0]"}]}
+  - {tasks: {i: N}, stages: [{map: "y[i] = t[N - 1 - i]"}]}
+"""
+
+
+def check_the_workspace_of_a_bound_graph_grows():
+    step, workspace = (
+        compiled(THROUGH_THE_WORKSPACE, target="sm_90a").bind(w=floats(1)),
+        dfc.Workspace(),
+    )
+    sizes = []
+    for length in (4, 5000, 4):
+        step(floats(length), workspace=workspace)
+        sizes.append(workspace._block.size)
+    assert sizes[0] < 4 * 5000 <= sizes[1] == sizes[2]
+
+
 def check_a_unit_holds_graphs_and_a_graph_may_be_traced():
     Path("model.yaml").write_text(MODEL)
     Path("plain.yaml").write_text(ALONE)
@@ -525,7 +550,7 @@ def check_a_unit_holds_graphs_and_a_graph_may_be_traced():
     assert list(kernels) == ["model_N1", "model_N2", "model_alone_N1", "model_alone_N2"]
     launches = record.launches
     *_, slots = kernels["model_N2"].bind(w=[floats(4), floats(4)])(floats(4), floats(2))
-    assert record.launches == launches + 2
+    assert record.launches == launches + 1  # the two steps share it
     assert slots.decode() == []  # the mock runs nothing, so each node's share stays cleared
 
 

@@ -48,12 +48,16 @@ class _Bound(NamedTuple):
     library: Library
 
 
+_ERROR_WORKSPACE = 3  # of DfcStatus
+
+
 class _Memory(threading.local):
     """What a kernel with bound arguments keeps from one call of a thread to the next."""
 
     def __init__(self, handle: object) -> None:
         self.binding = _native.create_binding(handle)
         self.capsules: list[object] | None = None  # by tensor; None for one that is not bound
+        self.workspace_bytes: int | None = None  # that an earlier call needed
 
 
 def _by_tensor(named: Mapping[str, Any]) -> dict[str, Any]:
@@ -135,7 +139,24 @@ class Kernel:
         return _unwrap(results)
 
     def _launch(self, bound: _Bound, workspace: Workspace | None, plan: Plan | None) -> list[Any]:
-        """Returns the outputs, and a traced kernel's Slots."""
+        """Returns the outputs, and a traced kernel's Slots. To measure a graph's workspace takes a
+        look at every step, so a binding first tries the size that served its last call."""
+        memory = self._memory
+        if memory and memory.binding and memory.workspace_bytes is not None:
+            try:
+                return self._launch_in(memory.workspace_bytes, bound, workspace, plan)
+            except _native.Error as error:
+                if error.status != _ERROR_WORKSPACE:
+                    raise
+        return self._launch_in(None, bound, workspace, plan)
+
+    def _launch_in(
+        self,
+        workspace_bytes: int | None,
+        bound: _Bound,
+        workspace: Workspace | None,
+        plan: Plan | None,
+    ) -> list[Any]:
         call, arrays, in_place, like, library = bound
         if in_place and library.immutable:
             name = self._tensors[in_place[0]].name
@@ -146,7 +167,9 @@ class Kernel:
         results = arrays[self._input_count : self._input_count + len(self.outputs)]
         device, stream = call[3:]
         binding = self._memory and self._memory.binding
-        size, trace_size, plan_size, captured = _native.measure(call, binding)
+        size, trace_size, plan_size, captured = _native.measure(call, binding, workspace_bytes)
+        if self._memory:
+            self._memory.workspace_bytes = size
         scratch = trace = planned = NO_BLOCK
         if plan_size:
             plan = plan or self._make_plan(call, self._plan_of(device, stream))
@@ -268,7 +291,7 @@ class Kernel:
         return _Bound(call, arrays, in_place, like, library)
 
     def _make_plan(self, call: "_native._Call", plan: Plan) -> Plan:
-        _, _, size, captured = _native.measure(call, None)
+        _, _, size, captured = _native.measure(call, None, None)
         if size and captured:
             raise RuntimeError(
                 "a plan cannot be made in a capture: make it before, and pass `plan`"

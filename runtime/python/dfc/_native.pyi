@@ -26,9 +26,11 @@ def lay_out(call: _Call, /) -> list[tuple[int, tuple[int, ...], tuple[int, ...] 
     """Of each open output: its index, its shape, any declared strides, and whether the kernel
     provably stores every element."""
 
-def measure(call: _Call, binding: object, /) -> tuple[int, int, int, bool]:
+def measure(
+    call: _Call, binding: object, workspace_bytes: int | None, /
+) -> tuple[int, int, int, bool]:
     """The bytes of the workspace, the trace and the plan; and, if any has some, whether it is
-    captured."""
+    captured. Given `workspace_bytes`, a binding takes the arguments and measures no workspace."""
 
 def plan(call: _Call, buffer: int, size: int, /) -> None:
     """Waits for the stream, and fetches the tensors that planning reads."""

@@ -141,18 +141,21 @@ PyObject *native_lay_out(PyObject *Py_UNUSED(module), PyObject *arguments) {
 typedef struct {
     size_t workspace_bytes, trace_bytes, plan_bytes;
     CUstreamCaptureStatus capture;
+    bool knows_workspace; /* from an earlier call of the binding */
 } Needs;
 
-static DfcStatus measure_workspace(size_t *bytes, const Call *call, DfcError *error) {
+static DfcStatus measure_workspace(Needs *needs, const Call *call, DfcError *error) {
     if (!call->binding)
-        return dfc_workspace_size(bytes, call->kernel, &call->arguments, error);
+        return dfc_workspace_size(&needs->workspace_bytes, call->kernel, &call->arguments, error);
     TRY(dfcrt_bind_all(call->binding, &call->arguments, error));
-    return dfc_binding_workspace_size(bytes, call->binding, error);
+    return needs->knows_workspace
+               ? DFC_OK
+               : dfc_binding_workspace_size(&needs->workspace_bytes, call->binding, error);
 }
 
 static DfcStatus measure(Needs *needs, const Call *call, Visit *visit) {
     TRY(visit_begin(visit, call->device));
-    TRY(measure_workspace(&needs->workspace_bytes, call, &visit->error));
+    TRY(measure_workspace(needs, call, &visit->error));
     TRY(dfc_trace_size(&needs->trace_bytes, call->kernel, &call->arguments, 0, &visit->error));
     if (dfcrt_kernel_lead(call->kernel)->metadata.planning)
         TRY(dfc_plan_size(&needs->plan_bytes, call->kernel, &call->arguments, &visit->error));
@@ -165,8 +168,13 @@ PyObject *native_measure(PyObject *Py_UNUSED(module), PyObject *arguments) {
     Call call;
     Visit visit;
     Needs needs = {.capture = CU_STREAM_CAPTURE_STATUS_NONE};
-    if (!PyArg_ParseTuple(arguments, "O&O&", parse_call, &call, parse_binding, &call.binding) ||
-        !visit_end(&visit, measure(&needs, &call, &visit)))
+    PyObject *known;
+    if (!PyArg_ParseTuple(arguments, "O&O&O", parse_call, &call, parse_binding, &call.binding,
+                          &known))
+        return NULL;
+    needs.knows_workspace = known != Py_None;
+    needs.workspace_bytes = needs.knows_workspace ? PyLong_AsSize_t(known) : 0;
+    if (PyErr_Occurred() || !visit_end(&visit, measure(&needs, &call, &visit)))
         return NULL;
     return Py_BuildValue("nnnN", (Py_ssize_t)needs.workspace_bytes, (Py_ssize_t)needs.trace_bytes,
                          (Py_ssize_t)needs.plan_bytes,
