@@ -116,7 +116,6 @@ static bool make_kernel(Compilation *compilation, const Recipe *recipe, json_t *
 }
 
 /* A member may have come from the cache, with only its artifact. */
-/* Of a kernel that was built. */
 static bool is_planned_on_host(const Compilation *member) {
     json_t *artifact = json_read(&member->outputs[OUTPUT_ARTIFACT]);
     const char *plan = "";
@@ -132,8 +131,7 @@ static bool assemble_members(Compilation *whole, const Recipe *recipe, json_t *a
     return whole->options.for_unit || driver_assemble(whole, &recipe->ptxas, artifact);
 }
 
-/* Puts the steps of a persistent graph in the place of the `kernels` that were built for launches.
- */
+/* In a persistent graph, replaces each of `kernels` by the step as the bundle holds it. */
 static bool build_guests(const ScheduledGraph *graph, const Compilation **kernels, size_t count) {
     for (size_t i = 0; graph_is_persistent(graph) && i < graph->members.count; i++) {
         Compilation *guest = graph->members.items[i];

@@ -10,8 +10,8 @@
 #include "runtime/prepare.h"
 
 enum {
-    BUNDLE_MOST_BYTES =
-        32704, /* whole 64 bytes of the 32,764 that a kernel's parameters may have */
+    /* A kernel's parameters may have 32,764 bytes, and a table is a multiple of 64. */
+    BUNDLE_MOST_BYTES = 32704,
     BUNDLE_MOST_ITEMS = 2000000000,
     /* A persistent bundle's counters are lines of 32 words: one for its tickets, one for the CTAs
      * that have ended, and one for each row, whose words count the ended items of 32 equal runs. */
@@ -34,8 +34,8 @@ typedef struct {
     uint32_t ctas;     /* by the launch */
     uint32_t code;     /* which of the bundle's kernels it runs */
     uint32_t packed;   /* CTAs in an item */
-    uint32_t
-        parameters; /* the offset of 8 bytes for each of that kernel's, which the launch fills */
+    /* The offset of 8 bytes for each of that kernel's parameters, which the launch fills. */
+    uint32_t parameters;
     uint32_t waits; /* the offset of words that each name an earlier row, up to a 0 */
     uint32_t slab_length, slab_ctas; /* so many CTAs in a row share each slab */
 } BundleRow;
@@ -64,8 +64,7 @@ bool dfcrt_bundle_table_is_sound(const void *table, size_t bytes);
 DfcStatus dfcrt_bundle_fill(BundleTable table, uint32_t row, uint32_t ctas, void *const *parameters,
                             uint32_t parameter_count, DfcError *error);
 
-/* After all rows: numbers the items, and finds the grid. `most_ctas` is 0 unless it is persistent.
- */
+/* After all rows: numbers the items, and finds the grid. Only a persistent one has `most_ctas`. */
 DfcStatus dfcrt_bundle_finish(uint32_t *ctas, BundleTable table, uint32_t most_ctas,
                               uint64_t counters, DfcError *error);
 

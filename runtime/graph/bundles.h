@@ -6,8 +6,7 @@
 
 #include "runtime/graph/layout.h"
 
-/* The bytes at the start of gpu0's workspace that hold the counters of a persistent bundle, or 0.
- */
+/* The bytes of a persistent bundle's counters, which start gpu0's workspace; or 0. */
 uint64_t dfcrt_bundle_counter_bytes(const Graph *graph);
 
 /* NULL if the node has a launch of its own. */

@@ -40,8 +40,8 @@ static BundleItem find_item(const BundleFrame *frame, Reg cursor, Reg number) {
         int_assume(builder, int_subtract(builder, number, first_item(frame, row)), word_facts)};
 }
 
-/* Without this, what every guest derives from it would be hoisted out of the loop over the items.
- */
+/* Hides a register from LLVM, which would hoist what each guest derives from it out of the loop
+ * over the items. */
 static Reg hidden(Builder *builder, Reg reg) {
     Reg kept =
         emit(builder, REG_I32,

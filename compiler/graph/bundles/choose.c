@@ -1,6 +1,4 @@
-/* Chooses a graph's bundles. Lowering takes time, so a member is lowered only if it might be in
- * one.
- */
+/* Chooses a graph's bundles. Lowering is slow, so only members that might be in one are lowered. */
 #include "compiler/cost/bundle_time.h"
 #include "compiler/front/syntax/names.h"
 #include "compiler/graph/bundles/bundles.h"
