@@ -59,3 +59,13 @@ def test_a_state_is_updated_a_few_columns_at_a_time(dfc, device):
     program = dfc.write(STATE_STEP)
     dfc.check_call(program, {"B": 2}, device=device)
     assert "tiles sizes=[d:128, e:32]" in listing(dfc, program)
+
+
+def test_threads_take_more_rows_if_all_rows_share_a_long_function(dfc):
+    def warps(factor):
+        program = STATE_STEP.replace("k[b, d] * rsqrt(sum(d: k[b, d] ** 2))", factor)
+        rows = program.replace("s[b, d, e]", "s[b, e, d]").replace("{b: B}", "{b: B, e: 128}")
+        text = listing(dfc, dfc.write(rows.replace(", e: 128}\nstages", "}\nstages")))
+        return int(text.split("\nwarps ")[1].split()[0])
+
+    assert warps("softplus(k[b, d])") < warps("k[b, d]")

@@ -274,6 +274,23 @@ static int count_column_reductions(const Growth *growth, IndexSet contiguous) {
     return count;
 }
 
+/* Whether a long function is the same for all rows of the largest tile. Each thread computes it for
+ * its own columns, however few rows it holds. */
+static bool repeats_long_function(const Growth *growth, IndexSet contiguous) {
+    enum { FEWEST_ROWS = 16 };
+    const Analysis *analysis = &growth->sketch->analysis;
+    for (size_t i = 0; i < analysis->live.count; i++) {
+        const Value *value = analysis->live.items[i];
+        bool is_long =
+            value->op >= OP_POW && value->op <= OP_COS && !value->rough && value->op != OP_RSQRT;
+        double elements = tile_elements(value->free, growth->tiling->sizes);
+        if (is_long && (value->free & contiguous) && elements >= WARP_SIZE &&
+            FEWEST_ROWS * elements <= largest_tile(growth, 0))
+            return true;
+    }
+    return false;
+}
+
 /* As many as each get `per_warp` elements of the tile, and at most 1 << most_bits. */
 static void choose_warps(const Growth *growth, IndexSet contiguous, double per_warp,
                          int most_bits) {
@@ -281,6 +298,8 @@ static void choose_warps(const Growth *growth, IndexSet contiguous, double per_w
     double largest = largest_tile(growth, 0);
     /* For each of these a thread exchanges a whole run of results, however few rows it holds. */
     if (count_column_reductions(growth, contiguous) > 1)
+        per_warp = fmax(per_warp, WARP_SIZE * COLUMN_ELEMENTS);
+    if (repeats_long_function(growth, contiguous) && first_fold(growth->sketch->program) < 0)
         per_warp = fmax(per_warp, WARP_SIZE * COLUMN_ELEMENTS);
     tiling->warp_bits = 0;
     while (tiling->warp_bits < most_bits && per_warp * (2 << tiling->warp_bits) <= largest)
