@@ -39,17 +39,24 @@ static Reg convert(Builder *builder, Level level) {
 
 Reg level_to_real(Builder *builder, Reg integer) {
     LinearForm form = int_form(builder, integer);
-    Bits added = {0}, subtracted = {0};
+    Bits added = {0}, subtracted = {0}, upper = {0};
+    int64_t weight = 0; /* of the upper bits, where a format stores those apart */
     for (int i = 0; i < form.term_count; i++) {
-        Bits *term = form.terms[i].coefficient == 1 ? &added : &subtracted;
-        if (term->word || llabs(form.terms[i].coefficient) != 1 ||
-            reg_type(builder, form.terms[i].atom) != REG_I32)
+        int64_t coefficient = form.terms[i].coefficient;
+        Bits *term = coefficient == 1 ? &added : coefficient == -1 ? &subtracted : &upper;
+        if (term->word || coefficient < -1 || reg_type(builder, form.terms[i].atom) != REG_I32)
             return 0;
         *term = bits_of(builder, form.terms[i].atom);
+        weight = term == &upper ? coefficient : weight;
+        if (term->width > WIDEST_LEVEL)
+            return 0;
     }
-    if (!added.word || added.width > WIDEST_LEVEL || subtracted.width > WIDEST_LEVEL)
+    if (!added.word)
         return 0;
     Reg real = convert(builder, (Level){added, form.constant});
+    if (upper.word)
+        real = emit_fma(builder, convert(builder, (Level){upper, 0}),
+                        emit_f32(builder, (float)weight), real);
     return subtracted.word
                ? emit_binary(builder, T_SUBTRACT, real, convert(builder, (Level){subtracted, 0}))
                : real;
@@ -138,8 +145,29 @@ static Reg subtract_zero_point(Builder *builder, Type type, Reg added, Reg subtr
                     fma_pair(builder, type, subtracted, minus_one, uncarried->operands[2]));
 }
 
+/* Of two levels whose upper bits are stored apart, as in GGUF's Q5_K and Q6_K; or 0. */
+static Reg pair_of_split_levels(Builder *builder, Type type, Reg low, Reg high) {
+    const Instruction *a = reg_made_by(builder, low, T_FMA), *b = reg_made_by(builder, high, T_FMA);
+    int64_t bits;
+    if (!a || !b || a->operands[1] != b->operands[1] ||
+        !reg_is_constant(builder, a->operands[1], &bits))
+        return 0;
+    float weight = real_of_bits(bits);
+    Reg upper = carry_pair(builder, type, a->operands[0], b->operands[0]);
+    Reg lower = upper ? carry_pair(builder, type, a->operands[2], b->operands[2]) : 0;
+    if (!lower || weight != floorf(weight) || !(weight > 0 && weight <= SMALL_INTEGER))
+        return 0;
+    Facts above = facts_of_level(level_of(builder, a->operands[0]));
+    Facts below = facts_of_level(level_of(builder, a->operands[2]));
+    return is_small((Facts){above.low * (int64_t)weight + below.low,
+                            above.high * (int64_t)weight + below.high, 1})
+               ? fma_pair(builder, type, upper, constant_pair(builder, type, weight), lower)
+               : 0;
+}
+
 Reg pair_of_levels(Builder *builder, Type type, Reg low, Reg high) {
     Reg codes = pair_of_float4(builder, type, low, high);
+    codes = codes ? codes : pair_of_split_levels(builder, type, low, high);
     if (codes)
         return codes;
     const Instruction *a = reg_made_by(builder, low, T_SUBTRACT);

@@ -24,6 +24,7 @@ LEVELS = {
     "byte": "u[i]",
     "centred_byte": "u[i] - 128",
     "far_offset": f"{NIBBLE} + 241",
+    "upper_bits_apart": f"({NIBBLE} | (w[i // 16] >> (i % 16 * 2) & 3) << 4) - 32",
     "zero_point": f"{NIBBLE} - (w[i // 32] & 15) - 1",
     "byte_zero_point": "u[i] - u[i // 32]",
     "wide_difference": "f32(u[i]) - b[i // 32]",
