@@ -423,3 +423,19 @@ def test_a_slow_product_is_told_its_own_cause(dfc, axis, term, advice):
         workload: {{T: 131072, "place[i]": i % 1024}}
         """)
     assert advice in dfc("compile", program).stderr
+
+
+def test_many_short_rows_are_ranked_without_a_shortlist(dfc):
+    program = dfc.write("""\
+        dfc: 1
+        name: route
+        inputs: {score: "f32[T, 256]"}
+        outputs: {expert: "i32[T, 8]"}
+        tasks: {i: T}
+        axes: {e: 256, k: 8}
+        stages:
+          - map: "expert[i, k] = argtopk(e: score[i, e], k)"
+        workload: {T: 16384}
+        """)
+    dfc("compile", program, "--emit", "schedule")
+    assert "temporary" not in (dfc.folder / "route.schedule").read_text()
