@@ -96,6 +96,7 @@ typedef struct {
     int resident_ctas;  /* that an SM's registers can be made to hold; 0 if that is not known */
     IndexSet unrolled;  /* reduced axes whose tile each thread walks through whole */
     int idle_lane_bits; /* of a merge's slice: layouts leave so many of a lane's highest bits out */
+    const Layout *given; /* of a merge's slice: the layout of its states, if that is fixed */
 
     /* On tensor cores only. */
     Atom atom;    /* the best that a product may use */

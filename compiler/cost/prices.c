@@ -131,6 +131,10 @@ int shortest_ragged_split(double chunk_bytes, double part_bytes) {
                  shortest_split(chunk_bytes));
 }
 
+bool is_short_call(double cta_bytes) {
+    return cta_bytes <= SHORTEST_SPLIT_BYTES;
+}
+
 /* A kernel that plans stream-K for itself takes a prefix sum of the tiles' lengths. Each lane of a
  * warp measures its run of tiles for that, and part of one run again. */
 double start_us(const Prices *prices, bool on_host, Policy policy, double tiles, bool ragged) {

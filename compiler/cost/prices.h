@@ -67,6 +67,8 @@ int item_in_chunks(const CostModel *model, double item_bytes, double chunk_bytes
 int shortest_split(double chunk_bytes);
 /* The latter for ragged ranges on the tensor cores, where a call may be short. */
 int shortest_ragged_split(double chunk_bytes, double part_bytes);
+/* Whether a CTA that streams so many bytes asks for nearly all before the first have come. */
+bool is_short_call(double cta_bytes);
 
 /* What comes before the first fold. */
 double start_us(const Prices *prices, bool on_host, Policy policy, double tiles, bool ragged);

@@ -216,16 +216,18 @@ static int part_bytes_of(const Tile *tile) {
 }
 
 /* Every SM has an equal share of the chunks, at most two parts to store, and a merge of two.
- * Nothing overlaps the last half chunk, while its pipeline drains. */
+ * Nothing overlaps the last half chunk, while its pipeline drains; nor half of all chunks in a
+ * short call, whose data comes nearly at once. */
 static double stream_k_us(const Tile *tile, const Estimate *estimate, double tiles) {
     const TiledKernel *kernel = tile->kernel;
     TileCost cost = {*estimate, tiling_threads(kernel->tiling), .part_bytes = part_bytes_of(tile)};
     Prices prices = prices_for(kernel->model, &cost, kernel->sms, kernel->sms, 1);
     double sms = kernel->sms, share = tiles * tile->chunks / sms;
-    double quota = ceil(share), active = sms, parts = 2;
+    double quota = ceil(share), active = sms, parts = 2, draining = 1;
     /* A short call leaves SMs idle, and its tiles have many parts. */
     if (kernel->splits_ragged_folds && kernel->tiling->on_tensor_cores) {
         quota = fmax(quota, shortest_ragged_split(fmax(estimate->chunk_bytes, 1), cost.part_bytes));
+        draining = is_short_call(share * tile->memory_bytes) ? quota : draining;
         if (share < SHORT_SHARE) {
             active = fmax(sms * share / quota, 1);
             parts = ceil(tile->chunks / quota) + 1;
@@ -233,7 +235,7 @@ static double stream_k_us(const Tile *tile, const Estimate *estimate, double til
     }
     double folding_us =
         fmax(quota, share + 1 / tile->efforts->steps) * contended_chunk_us(tile, active, NULL) +
-        (tiles / sms) * contended_item_us(tile, sms) + tile->chunk_us / 2;
+        (tiles / sms) * contended_item_us(tile, sms) + draining * tile->chunk_us / 2;
     return start_us(&prices, false, POLICY_CAPACITY, tiles, kernel->splits_ragged_folds) +
            folding_us + fmin(1 + tiles / sms, 2) * price_of_part(&prices, false).own_us +
            stream_k_merge_us(&prices, parts);

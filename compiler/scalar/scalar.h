@@ -26,6 +26,13 @@ void scalar_shifted_exp(Builder *builder, const Reg *x, const Reg *scale, const 
 /* 2^x, and 0 if that is subnormal: one instruction. */
 Reg scalar_flushed_exp2(Builder *builder, Reg x);
 
+/* Rounds blocks of `length` f32 to f16 that share a power of two, whose exponent is a u8. Each errs
+ * by at most 2^-11 of itself, or 2^-39 of its block's greatest finite one, or 2^-151. */
+void scalar_share_exponents(Builder *builder, const Reg *x, int length, int blocks, Reg *halves,
+                            Reg *exponents);
+/* That power of two, as an f32. */
+Reg scalar_shared_scale(Builder *builder, Reg exponent);
+
 /* The register type that holds any element of `type`, for variables and shuffles. */
 RegType scalar_storage(Type type);
 /* An element in a register of that type, and back (which restores what its type says of its range).

@@ -250,24 +250,12 @@ static NestSchedule freeze_nest(const Sketch *sketch) {
     return nest;
 }
 
-/* The sub-buffers that a CTA of the workload copies; infinite if the workload does not say. */
-static double mean_share(const Sketch *sketch) {
-    const Selection *selection = sketch->work.selection;
-    const Problem *problem = selection->problem;
-    double chunks = 0;
-    for (size_t i = 0; i < problem->chunks.count; i++)
-        chunks += problem->chunks.items[i];
-    if (!problem->counted || !problem->chunks.count)
-        return INFINITY;
-    return chunks / (double)problem->chunks.count * (double)problem->tiles /
-           selection->selected->ctas * sketch->pipeline.rings[RING_MAIN].sub_buffers;
-}
-
 /* Half a window keeps the memory busy during planning. More than half of a short call would only
  * hold up the loads that the plan waits for. */
 static int count_warmed(const Sketch *sketch) {
-    int most = least(window_of(sketch) / 2, sketch->pipeline.rings[RING_MAIN].sub_buffers);
-    return greatest((int)fmin(most, mean_share(sketch) / 2), 1);
+    int sub_buffers = sketch->pipeline.rings[RING_MAIN].sub_buffers;
+    int most = least(window_of(sketch) / 2, sub_buffers);
+    return greatest((int)fmin(most, mean_share(sketch) * sub_buffers / 2), 1);
 }
 
 /* How the producers of a stream-K kernel start, and keep level. */
@@ -278,8 +266,7 @@ static void freeze_stream_k(const Sketch *sketch, TileScheduler *scheduler) {
         !pipeline->producer_warps)
         return;
     bool has_window = ring->stages && ring->window;
-    scheduler->plans_first =
-        pipeline->producer_warps == pipeline->copying_warps[0] && !sketch->options.pdl.value;
+    scheduler->plans_first = producers_plan_first(sketch);
     if (scheduler->plans_first && has_window && !ring->has_vectors && folds_ragged_ranges(sketch) &&
         !bounds_indices(sketch->program, sketch->program->tasks))
         scheduler->warmed = count_warmed(sketch);
@@ -306,9 +293,12 @@ static TileScheduler freeze_scheduler(const Sketch *sketch) {
         sketch->spread ? spread_ctas(sketch, &sketch->tiling) : 0,
         work->tiles_in_step,
         work->team_tasks,
-        .part_bytes = work->split_stage < 0 ? 0 : part_bytes(sketch, work->split_stage),
+        .part_bytes =
+            work->split_stage < 0 ? 0 : part_bytes(sketch, work->split_stage, &work->compact),
         .shared_slots = work->shared_slots,
         .fetches_parts = work->fetches_parts,
+        .polls_parts = work->polls_parts,
+        .compact = work->compact,
         .edge_slots = graph && !graph->in_shared ? graph->slots : 0};
     int slot_bytes = scheduler_slot_bytes(&scheduler);
     scheduler.slots_in_ring =

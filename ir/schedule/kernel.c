@@ -63,6 +63,11 @@ const char *frame_fault(const KernelFrame *frame) {
          scheduler->on_host || !scheduler->ctas_per_sm || scheduler->rules.policy != POLICY_CYCLIC))
         return "a spread task needs a cluster to itself, and whole tiles round-robin on a "
                "persistent grid";
+    if (scheduler->polls_parts && (!scheduler->plans_first || scheduler->compact.vector))
+        return "polled parts need producers that plan first, and cannot be compact";
+    if (scheduler->compact.vector &&
+        (scheduler->on_host || scheduler->rules.policy != POLICY_CAPACITY))
+        return "only stream-K with a device plan has a compact state";
     return NULL;
 }
 

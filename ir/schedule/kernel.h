@@ -3,6 +3,7 @@
 #ifndef DFC_IR_SCHEDULE_KERNEL_H
 #define DFC_IR_SCHEDULE_KERNEL_H
 
+#include "ir/schedule/compact.h"
 #include "ir/schedule/memory.h"
 #include "ir/support/diagnostics.h"
 #include "runtime/plan/planner.h"
@@ -126,7 +127,8 @@ typedef struct {
     AccessSchedule *accesses; /* in the order of the program's analysis */
 } Mapping;
 
-/* A way to cut a split task tile into slices, which CTAs merge side by side. */
+/* A way to cut a split task tile into slices, which CTAs merge side by side. With a compact state,
+ * `batch` is a power of two, and so many neighbouring lanes have the same rows. */
 typedef struct {
     Mapping mapping; /* of one slice */
     int batch;       /* the parts that are loaded before the first of them is merged */
@@ -266,6 +268,8 @@ typedef struct {
     bool shared_slots;  /* the parts that a cluster gathers lie in shared memory */
     bool fetches_parts; /* the inputs of other merges are copied there first */
     bool slots_in_ring; /* both take the place of the rings, which are idle then */
+    bool polls_parts;   /* a merge loads them until they are there; all states are f32 */
+    CompactState compact;
 
     /* Edges lie in one of this many slots of the workspace; with 0, in shared memory. */
     int edge_slots;

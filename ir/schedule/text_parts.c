@@ -236,6 +236,12 @@ static void describe_scheduler(Syntax *syntax, TileScheduler *scheduler) {
     SYNTAX_FLAG(syntax, scheduler, shared_slots);
     SYNTAX_FLAG(syntax, scheduler, fetches_parts);
     SYNTAX_FLAG(syntax, scheduler, slots_in_ring);
+    SYNTAX_FLAG(syntax, scheduler, polls_parts);
+    if (SYNTAX_INT(syntax, &scheduler->compact, vector)) {
+        SYNTAX_INT(syntax, &scheduler->compact, lead);
+        SYNTAX_INT(syntax, &scheduler->compact, blocks);
+        SYNTAX_INT(syntax, &scheduler->compact, state);
+    }
     SYNTAX_INT(syntax, scheduler, edge_slots);
     syntax_end_line(syntax);
 }

@@ -222,16 +222,18 @@ typedef enum {
 
 typedef enum {
     LOAD_PLAIN,
-    LOAD_READ_ONLY, /* nothing writes the memory while the kernel runs */
-    LOAD_FROM_L2,   /* another CTA wrote it */
-    LOAD_STREAMING, /* read-only, and not worth a place in L1 */
-    LOAD_RELAXED,   /* 8 bytes, atomic at GPU scope: another CTA may be writing them */
+    LOAD_READ_ONLY,     /* nothing writes the memory while the kernel runs */
+    LOAD_FROM_L2,       /* another CTA wrote it */
+    LOAD_STREAMING,     /* read-only, and not worth a place in L1 */
+    LOAD_RELAXED,       /* 8 bytes, atomic at GPU scope: another CTA may be writing them */
+    LOAD_RELAXED_WORDS, /* the same, of 4 to 16 bytes, but each word is atomic by itself */
 } LoadMode;
 
 typedef enum {
     STORE_PLAIN,
-    STORE_KEPT,    /* another CTA will soon read it, so it should stay in the L2 cache */
-    STORE_RELAXED, /* 8 bytes, atomic at GPU scope */
+    STORE_KEPT,          /* another CTA will soon read it, so it should stay in the L2 cache */
+    STORE_RELAXED,       /* 8 bytes, atomic at GPU scope */
+    STORE_RELAXED_WORDS, /* 4 to 16 bytes, of which each word is; kept in the L2 cache */
 } StoreMode;
 
 typedef enum {

@@ -94,6 +94,12 @@ def test_a_spread_row_is_right(dfc, compiler, device, name):
     assert compiled(compiler, program, *spread(pins))["launch"]["cluster"] == ctas
 
 
+def test_a_row_with_an_exact_division_leaves_registers_for_it(dfc, compiler):
+    text = rows("y[r, d] = softmax(d: x[r, d])", edits=[("bf16[R, D]", "f32[R, D]")])
+    compiler.compile(dfc.write(text), "-DD=128256", "-DR=256", "-o", "out")
+    assert compiler.artifact("out/rows.json")["resources"]["spill_bytes"] == 0
+
+
 def test_the_bits_repeat(dfc, device):
     """Whichever CTA is first, and however many clusters there are."""
     program, options = dfc.write(ROWS), spread({"tile.d": 192})

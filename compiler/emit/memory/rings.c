@@ -53,12 +53,14 @@ static int arrivals(const Emitter *emitter, int ring, int which) {
     return ring_of(emitter, ring)->multicast ? 2 * readers : readers;
 }
 
-/* A warp initializes barriers one after another, so they go round-robin to the computing warps. The
- * last warp is left out, since it may be warming the cache. */
+int initializing_warps(const Emitter *emitter) {
+    return greatest(computing_warps(emitter) - 1, 1);
+}
+
+/* A warp initializes barriers one after another, so they go round-robin to the warps. */
 static void initialize_barriers(Emitter *emitter, int ring, int first, int per_stage, int *total) {
     Builder *builder = emitter->builder;
-    int warps = greatest(computing_warps(emitter) - 1, 1),
-        count = schedule_of(emitter, ring).stages * per_stage;
+    int warps = initializing_warps(emitter), count = schedule_of(emitter, ring).stages * per_stage;
     Reg leads = emit_and(
         builder, int_equal(builder, thread_bits(emitter, 0, LANE_BITS), int_constant(builder, 0)),
         int_less(builder, emitter->warp, int_constant(builder, warps)));

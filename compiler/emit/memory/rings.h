@@ -9,6 +9,8 @@
 /* The computing warps initialize the mbarriers. Every thread awaits that before it uses a ring. */
 void rings_initialize(Emitter *emitter);
 void rings_await(Emitter *emitter);
+/* The first so many warps initialize. The last that computes is left out, to warm the cache. */
+int initializing_warps(const Emitter *emitter);
 /* Once in each role. */
 void rings_enter(Emitter *emitter);
 

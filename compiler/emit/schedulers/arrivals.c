@@ -22,13 +22,23 @@ void declare_part_slots(Emitter *emitter, int counters_per_cta, int slots_per_ct
                         const Value *more) {
     Program *program = emitter->program;
     int64_t slot_bytes = emitter->scheduler->part_bytes;
+    /* Polled slots follow the counters, which then take a line for each CTA. */
+    bool polled = emitter->scheduler->polls_parts;
+    int64_t per_cta = polled ? SWIZZLE_LINE + slots_per_cta * slot_bytes
+                             : (int64_t)counters_per_cta * COUNTER_BYTES;
     if (counters_per_cta != NO_COUNTERS)
         emitter->counters = add_region(
             emitter,
-            (Region){REGION_COUNTERS, "arrivals of parts",
+            (Region){REGION_COUNTERS, polled ? "polled parts of split tasks" : "arrivals of parts",
                      value_binary(program, OP_ADD, times(program, more, COUNTER_BYTES),
                                   value_integer(program, STARTED_BYTES)),
-                     value_integer(program, (int64_t)counters_per_cta * COUNTER_BYTES), -1});
+                     value_integer(program, per_cta), -1});
+    if (polled) {
+        Builder *builder = emitter->builder;
+        emitter->slots = int_add(builder, int_offset(builder, emitter->counters, STARTED_BYTES),
+                                 int_scale(builder, emitter->cta_count, SWIZZLE_LINE));
+        return;
+    }
     emitter->slots = add_region(
         emitter, (Region){REGION_SCRATCH, "parts of split tasks", times(program, more, slot_bytes),
                           value_integer(program, slots_per_cta * slot_bytes), -1});
@@ -48,7 +58,8 @@ void count_as_started(Emitter *emitter) {
                 int_offset(emitter->builder, emitter->cta_count, -1));
 }
 
-/* A compare-and-swap that changes nothing. After an atomic add, ptxas would stall at once. */
+/* A compare-and-swap that changes nothing. After an atomic add, ptxas would stall at once, and a
+ * load would overtake the other CTAs' counts. */
 Reg read_started(Emitter *emitter, Reg ask) {
     Builder *builder = emitter->builder;
     Reg zero = emit_i32(builder, 0);
@@ -68,8 +79,8 @@ Arrival arrive_at(Emitter *emitter, Reg is_clerk, Reg counter, Reg volunteers) {
     Builder *builder = emitter->builder;
     Reg added = int_select(builder, volunteers, int_constant(builder, VOLUNTEER + 1),
                            int_constant(builder, 1));
-    Reg before =
-        emit_atomic(emitter, is_clerk, ATOMIC_ADD, true, counter_address(emitter, counter), added);
+    Reg before = emit_atomic(emitter, is_clerk, ATOMIC_ADD, !emitter->scheduler->polls_parts,
+                             counter_address(emitter, counter), added);
     return (Arrival){volunteers, before, int_add(builder, before, added)};
 }
 
@@ -114,18 +125,40 @@ static void move_role(Emitter *emitter, Opcode opcode, Reg condition, Reg which,
     emit_transfers(emitter, &transfers, role);
 }
 
-void counter_await(Emitter *emitter, ArrivalCounter *arrivals) {
+static void take_role(Emitter *emitter, ArrivalCounter *arrivals, const Reg *role) {
     Builder *builder = emitter->builder;
-    Reg role[2], clerk = is_clerk(emitter, arrivals), began = trace_now(emitter);
-    await_parts(emitter, arrivals, role);
-    move_role(emitter, T_STORE_SHARED, clerk, arrivals->mailbox, role);
-    emit_barrier(emitter);
-    move_role(emitter, T_LOAD_SHARED, emit_bool(builder, true), arrivals->mailbox, role);
-    arrivals->rank = int_assume(builder, role[0], (Facts){0, VOLUNTEER, 1});
-    arrivals->participants = int_assume(builder, role[1], (Facts){0, VOLUNTEER, 1});
-    trace_phase(emitter, "wait for parts", began, (SliceFacts){.payload = arrivals->tile});
-
+    arrivals->rank = role[0];
+    arrivals->participants = role[1];
     arrivals->takes_part = emit_not(builder, equals(emitter, arrivals->participants, 0));
+}
+
+void post_role(Emitter *emitter, ArrivalCounter *arrivals) {
+    Reg role[2];
+    await_parts(emitter, arrivals, role);
+    take_role(emitter, arrivals, role);
+    move_role(emitter, T_STORE_SHARED, is_clerk(emitter, arrivals), arrivals->mailbox, role);
+}
+
+void read_role(Emitter *emitter, ArrivalCounter *arrivals) {
+    Reg role[2];
+    move_role(emitter, T_LOAD_SHARED, emit_bool(emitter->builder, true), arrivals->mailbox, role);
+    for (int i = 0; i < 2; i++)
+        role[i] = int_assume(emitter->builder, role[i], (Facts){0, VOLUNTEER, 1});
+    take_role(emitter, arrivals, role);
+}
+
+void counter_await(Emitter *emitter, ArrivalCounter *arrivals) {
+    Reg began = trace_now(emitter);
+    post_role(emitter, arrivals);
+    emit_barrier(emitter);
+    read_role(emitter, arrivals);
+    trace_phase(emitter, "wait for parts", began, (SliceFacts){.payload = arrivals->tile});
+    counter_take_part(emitter, arrivals);
+}
+
+void counter_take_part(Emitter *emitter, ArrivalCounter *arrivals) {
+    Builder *builder = emitter->builder;
+    Reg clerk = is_clerk(emitter, arrivals);
     branch_open(emitter);
     arrivals->left =
         emit_atomic(emitter, clerk, ATOMIC_INCREMENT, false,

@@ -35,10 +35,10 @@ typedef struct {
     Reg volunteers, before, after;
 } Arrival;
 
-/* The CTA's part must be stored, and a barrier passed. */
+/* The CTA's part must be stored, and a barrier passed, unless parts are polled. */
 Arrival arrive_at(Emitter *emitter, Reg is_clerk, Reg counter, Reg volunteers);
 
-typedef struct {
+struct ArrivalCounter {
     Reg counter, parts, tile;
     Reg clerk;   /* its number among the threads */
     Reg mailbox; /* 0 or 1; one is used again only after a barrier */
@@ -46,10 +46,16 @@ typedef struct {
 
     /* Set by counter_await. */
     Reg rank, participants, takes_part, left;
-} ArrivalCounter;
+};
 
 /* Waits if the clerk volunteered. What is emitted between these runs if the CTA takes part. */
 void counter_await(Emitter *emitter, ArrivalCounter *arrivals);
 void counter_leave(Emitter *emitter, const ArrivalCounter *arrivals);
+
+/* The steps of counter_await, for a clerk in another role. It waits and writes the mailbox; after a
+ * barrier the CTA's threads read that; the clerk opens the branch that counter_leave closes. */
+void post_role(Emitter *emitter, ArrivalCounter *arrivals);
+void read_role(Emitter *emitter, ArrivalCounter *arrivals);
+void counter_take_part(Emitter *emitter, ArrivalCounter *arrivals);
 
 #endif

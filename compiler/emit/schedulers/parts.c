@@ -1,5 +1,7 @@
 /* The parts of a split task tile: how they lie in their slots, and how they are merged. */
-#include "compiler/emit/schedulers/schedulers.h"
+#include "compiler/emit/schedulers/parts.h"
+
+#include "compiler/emit/schedulers/arrivals.h"
 
 /* Small merges are chains of latencies, which overlap only if no branch separates them. */
 enum { PARTS_BETWEEN_TESTS = 5 };
@@ -15,16 +17,27 @@ static bool is_discarded(const Emitter *emitter) {
     return emitter->scheduler->rules.reduce == REDUCE_SLICED;
 }
 
-static int count_states(const TileOp *merge) {
-    return (int)merge->merge->states.count;
+Reg state_in_slot(Emitter *emitter, const TileType *states, int i, Reg slot) {
+    const int *sizes = emitter->nest->sizes;
+    int offset = 0;
+    for (int k = 0; k < i; k++)
+        offset += is_compact(emitter, k)
+                      ? compact_bytes(&emitter->scheduler->compact, states[k].indices, sizes)
+                      : part_state_bytes(states[k].type, states[k].indices, sizes);
+    return int_offset(emitter->builder, slot, offset);
 }
 
-/* Where state `count` starts in a slot. */
-static int slot_offset(const Emitter *emitter, const TileType *states, int count) {
-    int offset = 0;
-    for (int i = 0; i < count; i++)
-        offset += part_state_bytes(states[i].type, states[i].indices, emitter->nest->sizes);
-    return offset;
+Reg number_in_tile(Emitter *emitter, const Layout *layout, IndexSet indices, const Point *point,
+                   const Reg *corner) {
+    Builder *builder = emitter->builder;
+    Reg coordinates[MAX_INDICES], number = int_constant(builder, 0);
+    thread_coordinates(emitter, layout, indices, point, coordinates);
+    FOR_EACH_INDEX (index, indices) {
+        number = int_add(builder, int_scale(builder, number, emitter->nest->sizes[index]),
+                         coordinates[index]);
+        number = corner && corner[index] ? int_add(builder, number, corner[index]) : number;
+    }
+    return number;
 }
 
 /* Where a tile of state `i`, which starts at `corner` of the task tile, lies in a slot. */
@@ -33,28 +46,24 @@ static Transfers locate_state(Emitter *emitter, Opcode opcode, const TileType *s
     Builder *builder = emitter->builder;
     const TileType *state = &states[i];
     Transfers transfers = transfers_create(emitter, opcode, state->type, tile->fragment.count);
-    transfers.mode = opcode == T_LOAD_GLOBAL                             ? LOAD_FROM_L2
-                     : opcode == T_STORE_GLOBAL && is_discarded(emitter) ? STORE_KEPT
-                                                                         : 0;
+    bool polled = emitter->scheduler->polls_parts;
+    if (opcode == T_LOAD_GLOBAL)
+        transfers.mode = polled ? LOAD_RELAXED_WORDS : LOAD_FROM_L2;
+    else if (opcode == T_STORE_GLOBAL && is_discarded(emitter))
+        transfers.mode = polled ? STORE_RELAXED_WORDS : STORE_KEPT;
     for (int k = 0; k < transfers.count; k++) {
         Point point = fragment_point(&tile->fragment, k);
-        Reg coordinates[MAX_INDICES], element = int_constant(builder, 0);
-        thread_coordinates(emitter, &tile->fragment.layout, state->indices, &point, coordinates);
-        FOR_EACH_INDEX (index, state->indices) {
-            element = int_add(builder, int_scale(builder, element, emitter->nest->sizes[index]),
-                              coordinates[index]);
-            element = corner && corner[index] ? int_add(builder, element, corner[index]) : element;
-        }
-        transfers.addresses[k] =
-            int_add(builder, int_offset(builder, slot, slot_offset(emitter, states, i)),
-                    int_scale(builder, element, type_bytes(state->type)));
+        Reg element =
+            number_in_tile(emitter, &tile->fragment.layout, state->indices, &point, corner);
+        transfers.addresses[k] = int_add(builder, state_in_slot(emitter, states, i, slot),
+                                         int_scale(builder, element, type_bytes(state->type)));
         transfers.conditions[k] = condition;
     }
     return transfers;
 }
 
-static void move_state(Emitter *emitter, Opcode opcode, const TileType *states, int i, Reg slot,
-                       const Reg *corner, Reg condition, Tile *tile) {
+void move_state(Emitter *emitter, Opcode opcode, const TileType *states, int i, Reg slot,
+                const Reg *corner, Reg condition, Tile *tile) {
     Transfers transfers = locate_state(emitter, opcode, states, i, slot, corner, condition, tile);
     emit_transfers(emitter, &transfers, tile->elements);
 }
@@ -115,10 +124,16 @@ void store_part(Emitter *emitter, Opcode opcode, Reg slot) {
     TileType *states = ARENA_ARRAY(emitter->arena, TileType, part->count);
     for (size_t i = 0; i < part->count; i++) {
         const TileOp *state = part->items[i];
-        Tile *tile = &result_of(emitter, state)->tile;
+        Tile tile = spread_of(emitter, state, &state->layout, state->indices);
+        if (emitter->scheduler->polls_parts)
+            encode_polled(emitter, &tile);
         states[i] = (TileType){state->type, state->indices, state->layout};
-        move_state(emitter, opcode, states, (int)i, slot, NULL,
-                   thread_owns(emitter, &tile->fragment), tile);
+        if (is_compact(emitter, (int)i))
+            store_compact_state(emitter, &states[i], state_in_slot(emitter, states, (int)i, slot),
+                                &tile);
+        else
+            move_state(emitter, opcode, states, (int)i, slot, NULL,
+                       thread_owns(emitter, &tile.fragment), &tile);
     }
 }
 
@@ -129,16 +144,36 @@ void emit_send(Emitter *emitter, const TileOp *send) {
     trace_phase(emitter, "send", began, (SliceFacts){0});
 }
 
-static Tile *load_part(Emitter *emitter, const TileOp *merge, const Parts *parts, Reg number,
-                       const Reg *corner, Reg condition) {
+Tile *load_part(Emitter *emitter, const TileOp *merge, const Parts *parts, Reg number,
+                const Reg *corner, Reg condition) {
     const TileType *states = merge->merge->states.items;
     Tile *tiles = ARENA_ARRAY(emitter->arena, Tile, (size_t)count_states(merge));
     Reg slot = parts->slot(emitter, parts, number);
     for (int i = 0; i < count_states(merge); i++) {
         tiles[i] = tile_blank(emitter, &states[i].layout, states[i].indices);
-        move_state(emitter, parts->load, states, i, slot, corner, condition, &tiles[i]);
+        if (!is_compact(emitter, i))
+            move_state(emitter, parts->load, states, i, slot, corner, condition, &tiles[i]);
     }
     return tiles;
+}
+
+Carried *zeroed_states(Emitter *emitter, const TileOp *merge) {
+    const TileType *states = merge->merge->states.items;
+    Carried *carried = ARENA_ARRAY(emitter->arena, Carried, (size_t)count_states(merge));
+    for (int i = 0; i < count_states(merge); i++) {
+        Tile zeros = tile_filled(emitter, &states[i].layout, states[i].indices,
+                                 scalar_constant(emitter->builder, states[i].type, (Number){0}));
+        carried[i] = carried_create(emitter, states[i].type, 0, &zeros);
+    }
+    return carried;
+}
+
+static void load_batch(Emitter *emitter, const TileOp *merge, const Parts *parts, const Reg *corner,
+                       PartBatch *batch) {
+    for (int k = 0; k < batch->count; k++)
+        batch->loaded[k] =
+            load_part(emitter, merge, parts, int_offset(emitter->builder, batch->first, k), corner,
+                      batch->exists[k]);
 }
 
 static Tile *read_states(Emitter *emitter, const TileOp *merge, const Carried *merged) {
@@ -148,19 +183,29 @@ static Tile *read_states(Emitter *emitter, const TileOp *merge, const Carried *m
     return tiles;
 }
 
-static void merge_part(Emitter *emitter, const TileOp *merge, const Carried *merged,
-                       const Tile *right, Reg exists) {
-    const Tile *left = emitter->arguments[ARGUMENT_LEFT] = read_states(emitter, merge, merged);
+Tile *combine_states(Emitter *emitter, const TileOp *merge, const Tile *left, const Tile *right,
+                     Reg exists) {
+    emitter->arguments[ARGUMENT_LEFT] = left;
     emitter->arguments[ARGUMENT_RIGHT] = right;
     const TileOp *yield = emit_region(emitter, merge->regions.items[MERGE_COMBINE]);
+    Tile *tiles = ARENA_ARRAY(emitter->arena, Tile, (size_t)count_states(merge));
     for (int i = 0; i < count_states(merge); i++) {
         const TileType *state = &merge->merge->states.items[i];
-        Tile tile = spread_of(emitter, yield->operands.items[i], &state->layout, state->indices);
-        for (int k = 0; k < tile.fragment.count; k++)
-            tile.elements[k] = scalar_apply(emitter->builder, OP_SELECT, state->type, state->type,
-                                            (Reg[]){exists, tile.elements[k], left[i].elements[k]});
-        carried_write(emitter, &merged[i], &tile);
+        tiles[i] = spread_of(emitter, yield->operands.items[i], &state->layout, state->indices);
+        for (int k = 0; k < tiles[i].fragment.count; k++)
+            tiles[i].elements[k] =
+                scalar_apply(emitter->builder, OP_SELECT, state->type, state->type,
+                             (Reg[]){exists, tiles[i].elements[k], left[i].elements[k]});
     }
+    return tiles;
+}
+
+static void merge_part(Emitter *emitter, const TileOp *merge, const Carried *merged,
+                       const Tile *right, Reg exists) {
+    const Tile *both =
+        combine_states(emitter, merge, read_states(emitter, merge, merged), right, exists);
+    for (int i = 0; i < count_states(merge); i++)
+        carried_write(emitter, &merged[i], &both[i]);
 }
 
 static Tile *shuffle_states(Emitter *emitter, const TileOp *merge, const Carried *states,
@@ -192,40 +237,65 @@ static void merge_groups(Emitter *emitter, const TileOp *merge, const Parts *par
         carried_write(emitter, &merged[i], &whole[i]);
 }
 
-/* Returns the merged slice. */
+/* Variables for the merged states, which start as part `from`. */
+static Carried *start_with(Emitter *emitter, const TileOp *merge, const Parts *parts, Reg from,
+                           const Reg *corner, Reg exists) {
+    Tile *first = load_part(emitter, merge, parts, from, corner, exists);
+    Carried *merged = ARENA_ARRAY(emitter->arena, Carried, (size_t)count_states(merge));
+    for (int i = 0; i < count_states(merge); i++)
+        merged[i] = carried_create(emitter, merge->merge->states.items[i].type, 0, &first[i]);
+    return merged;
+}
+
+static void start_or_merge(Emitter *emitter, const TileOp *merge, const Carried *merged,
+                           const Tile *part, Reg exists, Reg starts) {
+    Builder *builder = emitter->builder;
+    branch_open(emitter);
+    for (int i = 0; i < count_states(merge); i++)
+        carried_write(emitter, &merged[i], &part[i]);
+    branch_close(emitter, starts);
+    Reg follows = emit_not(builder, starts);
+    branch_open(emitter);
+    merge_part(emitter, merge, merged, part, exists);
+    branch_close(emitter, follows);
+}
+
+/* Returns the merged slice. A first part that is polled joins the first batch, which would
+ * otherwise wait for it. */
 static Tile *merge_parts(Emitter *emitter, const TileOp *merge, const Parts *parts,
                          const Reg *corner) {
-    int batch = merge->merge->batch;
     Builder *builder = emitter->builder;
-    const TileType *states = merge->merge->states.items;
     int group_bits = parts->load == T_LOAD_GLOBAL ? merge->merge->group_bits : 0;
-    bool by_lanes = group_bits > 0;
-    Reg yes = emit_bool(builder, true), exists[MOST_PARTS_IN_FLIGHT];
+    bool by_lanes = group_bits > 0, polled = emitter->scheduler->polls_parts;
+    Reg yes = emit_bool(builder, true);
     Reg each = int_divide_up(builder, parts->count, int_constant(builder, 1 << group_bits));
     Reg from =
         int_multiply(builder, thread_bits(emitter, LANE_BITS - group_bits, group_bits), each);
-    Tile *first = load_part(emitter, merge, parts, from, corner,
-                            by_lanes ? int_less(builder, from, parts->count) : yes);
-    Tile *loaded[MOST_PARTS_IN_FLIGHT];
-    Carried *merged = ARENA_ARRAY(emitter->arena, Carried, (size_t)count_states(merge));
-    for (int i = 0; i < count_states(merge); i++)
-        merged[i] = carried_create(emitter, states[i].type, 0, &first[i]);
+    Carried *merged = polled ? zeroed_states(emitter, merge)
+                             : start_with(emitter, merge, parts, from, corner,
+                                          by_lanes ? int_less(builder, from, parts->count) : yes);
 
+    PartBatch batch = {.count = merge->merge->batch + polled};
     Reg end = by_lanes ? int_min(builder, int_add(builder, from, each), parts->count) : each;
-    Loop loop = loop_open(emitter, int_constant(builder, 1), each, int_constant(builder, batch), 0);
-    for (int k = 0; k < batch; k++) {
-        Reg number = int_add(builder, from, int_offset(builder, loop.counter, k));
-        exists[k] = k || by_lanes ? int_less(builder, number, end) : yes;
-        loaded[k] = load_part(emitter, merge, parts, number, corner, exists[k]);
-    }
-    for (int k = 0; k < batch; k++) {
+    Loop loop = loop_open(emitter, int_constant(builder, !polled), each,
+                          int_constant(builder, batch.count), 0);
+    batch.first = int_add(builder, from, loop.counter);
+    for (int k = 0; k < batch.count; k++)
+        batch.exists[k] =
+            k || by_lanes ? int_less(builder, int_offset(builder, batch.first, k), end) : yes;
+    (polled ? poll_batch : load_batch)(emitter, merge, parts, corner, &batch);
+    if (polled)
+        start_or_merge(emitter, merge, merged, batch.loaded[0], batch.exists[0],
+                       equals(emitter, loop.counter, 0));
+    for (int k = polled; k < batch.count; k++) {
         bool tested =
-            k % PARTS_BETWEEN_TESTS == 0 || (!by_lanes && batch < 2 * PARTS_BETWEEN_TESTS);
+            k % PARTS_BETWEEN_TESTS == 0 || (!by_lanes && batch.count < 2 * PARTS_BETWEEN_TESTS);
         if (k && tested)
             emit_break_if(
                 builder,
                 emit_not(builder, int_less(builder, int_offset(builder, loop.counter, k), each)));
-        merge_part(emitter, merge, merged, loaded[k], tested && !by_lanes ? yes : exists[k]);
+        merge_part(emitter, merge, merged, batch.loaded[k],
+                   tested && !by_lanes ? yes : batch.exists[k]);
     }
     loop_close(emitter, &loop);
     if (by_lanes)
@@ -305,9 +375,10 @@ static Reg pass_on(Emitter *emitter, const TileOp *merge, Tile *merged, const Pa
     return finishes;
 }
 
-/* A result that goes on to another merge has no stores to share. */
-static void finish_by(Emitter *emitter, const TileOp *merge, const Parts *parts, Reg rank,
-                      Reg participants) {
+/* There are at least `fewest` parts. A result that goes on to another merge has no stores to share.
+ */
+static void finish_by(Emitter *emitter, const TileOp *merge, const Parts *parts, int fewest,
+                      Reg rank, Reg participants) {
     Builder *builder = emitter->builder;
     IndexSet tasks = emitter->program->tasks;
     Reg corner[MAX_INDICES] = {0}, firsts[MAX_INDICES], zero = int_constant(builder, 0);
@@ -328,21 +399,31 @@ static void finish_by(Emitter *emitter, const TileOp *merge, const Parts *parts,
         tracer->muted = emit_or(builder, tracer->muted,
                                 int_less(builder, firsts[task], emitter->scope->bases[task]));
 
+    /* A slice without tasks was stored too, so a polled one must be awaited and cleared. */
+    bool compact = emitter->scheduler->compact.vector, polled = emitter->scheduler->polls_parts;
     branch_open(emitter);
     tracer->merge_began = trace_now(emitter);
-    Tile *merged = merge_parts(emitter, merge, parts, corner);
+    Tile *merged = compact ? merge_compact_parts(emitter, merge, parts, corner, fewest)
+                           : merge_parts(emitter, merge, parts, corner);
     trace_phase(emitter, "merge", tracer->merge_began, (SliceFacts){.payload = parts->count});
-    pass_argument(emitter, ARGUMENT_FINAL, pass_on(emitter, merge, merged, parts, corner));
+    pass_argument(emitter, ARGUMENT_FINAL,
+                  polled ? exists : pass_on(emitter, merge, merged, parts, corner));
     emitter->arguments[ARGUMENT_LEFT] = merged;
     emit_block(emitter, merge->regions.items[MERGE_FINISH]);
-    if (!shared)
+    if (compact)
+        discard_compact_slice(emitter, merge, parts, corner);
+    else if (polled)
+        clear_polled_slice(emitter, merge, parts, corner);
+    else if (!shared)
         discard_slice(emitter, merge, parts, corner);
-    branch_close(emitter, exists);
+    branch_close(emitter, polled ? emit_bool(builder, true) : exists);
     tracer->muted = 0;
     loop_close(emitter, &loop);
 }
 
-void finish_slices(Emitter *emitter, const Parts *parts, Reg rank, Reg participants) {
+/* `arrivals` has the CTA's role, or gets it by waiting. */
+static void finish_by_suited(Emitter *emitter, const Parts *parts, ArrivalCounter *arrivals,
+                             bool waits) {
     Builder *builder = emitter->builder;
     const TileOpList *ops = &emitter->items->regions.items[0]->ops;
     int fewest = 0;
@@ -354,8 +435,24 @@ void finish_slices(Emitter *emitter, const Parts *parts, Reg rank, Reg participa
             builder, int_less(builder, int_constant(builder, fewest), parts->count),
             int_less_equal(builder, parts->count, int_constant(builder, merge->merge->most_parts)));
         branch_open(emitter);
-        finish_by(emitter, merge, parts, rank, participants);
+        if (waits)
+            counter_await(emitter, arrivals);
+        finish_by(emitter, merge, parts, greatest(fewest + 1, parts->fewest), arrivals->rank,
+                  arrivals->participants);
+        if (waits)
+            counter_leave(emitter, arrivals);
         branch_close(emitter, suits);
         fewest = merge->merge->most_parts;
     }
+}
+
+void finish_slices(Emitter *emitter, const Parts *parts, Reg rank, Reg participants) {
+    finish_by_suited(emitter, parts, &(ArrivalCounter){.rank = rank, .participants = participants},
+                     false);
+}
+
+/* Each slicing has a wait of its own, which then hides the jumps to its code: they all miss the
+ * instruction cache. */
+void await_and_finish_slices(Emitter *emitter, const Parts *parts, ArrivalCounter *arrivals) {
+    finish_by_suited(emitter, parts, arrivals, true);
 }

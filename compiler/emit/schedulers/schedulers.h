@@ -175,12 +175,16 @@ struct Parts {
     void *context;
     int onward_count;
     Onward onward[2];
+    int fewest; /* that `count` can be; or 0 */
 };
 
 /* Merges the task tile in hand slice by slice, and runs the later stages on each slice that is not
  * wanted onward. This CTA takes every `participants`th slice from `rank`. The bits depend only on
  * the parts. */
 void finish_slices(Emitter *emitter, const Parts *parts, Reg rank, Reg participants);
+/* The same, between counter_await and counter_leave. */
+typedef struct ArrivalCounter ArrivalCounter;
+void await_and_finish_slices(Emitter *emitter, const Parts *parts, ArrivalCounter *arrivals);
 
 /* fix_up.c */
 
@@ -190,20 +194,24 @@ typedef struct {
     Reg tile, first_cta, parts;
 } Split;
 
-/* The merges that a CTA has a part in, in variables: of the tile that it started in, and of the one
- * it ended in. */
+/* The merges that a CTA has a part in: of the tile that it started in, and of the one it ended in.
+ * Both members are variables. */
 typedef struct {
-    Split splits[2];
-    Reg started;
+    Reg splits;  /* each word of the two is in a lane of its own, which spares the fold's registers
+                  */
+    Reg started; /* as read_started left it; 0 in a role that does not ask between its items */
 } PendingMerges;
 
 void declare_sliced_merge(Emitter *emitter);
+/* Whether the role in hand arrives at the merges' counters. With polled parts that is a producer,
+ * which does it while the last chunks are folded. */
+bool arrives_for_cta(const Emitter *emitter);
 /* Before the CTA's first item, and well after count_as_started. */
 PendingMerges pending_open(Emitter *emitter);
 void add_pending(Emitter *emitter, const PendingMerges *pending, const Split *split);
 /* Stores the part, and notes its merge. */
 void publish_part(Emitter *emitter, const PendingMerges *pending, const Split *split);
-/* After its last item: takes the CTA's share of the merges, and of the later stages. */
+/* After the role's last item: takes the CTA's share of the merges, and of the later stages. */
 void finish_pending(Emitter *emitter, const PendingMerges *pending);
 
 /* fixed_splits.c: under batch_invariant a task tile falls into pieces that its own length decides.

@@ -99,8 +99,8 @@ static void keep_part(Emitter *emitter, void *context) {
     publish_part(emitter, part->pending, &part->split);
 }
 
-/* The part of the task tile in hand, which lies from `start` to `end`, that is in the share. */
-static void emit_overlap(Emitter *emitter, const Share *share, Part *part, Reg start, Reg end) {
+/* The CTAs that share a task tile which lies from `start` to `end`. */
+static void find_sharers(Emitter *emitter, const Share *share, Split *split, Reg start, Reg end) {
     Builder *builder = emitter->builder;
     Reg ctas[2] = {start, int_offset(builder, end, -1)};
     for (int i = 0; i < 2; i++)
@@ -108,8 +108,17 @@ static void emit_overlap(Emitter *emitter, const Share *share, Part *part, Reg s
             builder,
             int_add(builder, share->team.first_cta, int_divide(builder, ctas[i], share->quota)),
             emitter->cta_count);
-    part->split.first_cta = ctas[0];
-    part->split.parts = int_offset(builder, int_subtract(builder, ctas[1], ctas[0]), 1);
+    split->first_cta = ctas[0];
+    split->parts = int_offset(builder, int_subtract(builder, ctas[1], ctas[0]), 1);
+}
+
+/* The part of the task tile in hand, which lies from `start` to `end`, that is in the share. A
+ * producer that notes the merge divides only after its loads. */
+static void emit_overlap(Emitter *emitter, const Share *share, Part *part, Reg start, Reg end) {
+    Builder *builder = emitter->builder;
+    bool notes_merge = is_producer(emitter) && arrives_for_cta(emitter);
+    if (!notes_merge)
+        find_sharers(emitter, share, &part->split, start, end);
     Reg is_last = int_less_equal(builder, end, share->end);
     Reg is_whole = emit_and(builder, int_less_equal(builder, share->begin, start), is_last);
     /* The tile may be longer than the first team's, which the line was measured by. */
@@ -122,6 +131,13 @@ static void emit_overlap(Emitter *emitter, const Share *share, Part *part, Reg s
         emit_pieces(emitter, part->pending, &part->split, cut, is_whole);
     else
         emit_cut_item(emitter, part->split.tile, cut, is_whole, keep_part, part);
+    if (!notes_merge)
+        return;
+    Reg is_split = emit_not(builder, is_whole);
+    branch_open(emitter);
+    find_sharers(emitter, share, &part->split, start, end);
+    add_pending(emitter, part->pending, &part->split);
+    branch_close(emitter, is_split);
 }
 
 static void walk_tiles(Emitter *emitter, const Share *share, const PendingMerges *pending,
@@ -206,23 +222,30 @@ static void warm_cache(Emitter *emitter) {
     branch_close(emitter, asks);
 }
 
-/* The consumers set up the rings, and do not wait for the producers. */
+/* The consumers set up the rings, but for the last warp, which warms the cache at once. They wait
+ * for each other only after their own plan, and never for the producers. */
 static void start_consumers(Emitter *emitter) {
+    Builder *builder = emitter->builder;
+    Reg sets_up =
+        int_less(builder, emitter->warp, int_constant(builder, initializing_warps(emitter)));
+    branch_open(emitter);
     rings_initialize(emitter);
+    branch_close(emitter, sets_up);
     EMIT_EFFECT(emitter, T_BARRIER_ARRIVE, .immediate = emitter->kernel->threads);
-    emit_barrier(emitter);
     warm_cache(emitter);
 }
 
 void schedule_stream_k(Emitter *emitter) {
-    if (!is_producer(emitter))
+    if (arrives_for_cta(emitter))
         count_as_started(emitter);
     if (emitter->scheduler->plans_first && !is_producer(emitter))
         start_consumers(emitter);
     Reg began = trace_now(emitter);
     Share share = emit_share(emitter);
     trace_phase(emitter, "plan", began, (SliceFacts){.payload = share.near.tile});
-    PendingMerges pending = is_producer(emitter) ? (PendingMerges){0} : pending_open(emitter);
+    if (emitter->scheduler->plans_first && !is_producer(emitter))
+        emit_barrier(emitter);
+    PendingMerges pending = pending_open(emitter);
     Builder *builder = emitter->builder;
     if (emitter->scheduler->plans_first && is_producer(emitter))
         rings_await(emitter);
@@ -237,7 +260,6 @@ void schedule_stream_k(Emitter *emitter) {
     else
         walk_tiles(emitter, &share, &pending, int_constant(builder, 0), share.near);
     emitter->has_short_line = false;
+    finish_pending(emitter, &pending);
     throttle_close(emitter);
-    if (!is_producer(emitter))
-        finish_pending(emitter, &pending);
 }

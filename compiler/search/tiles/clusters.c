@@ -6,6 +6,7 @@
 enum {
     WORKING_REGISTERS = 16, /* of a thread, beside its part of the rows */
     FEW_OPERATIONS = 8,     /* on each element; with more, it needs three times as many */
+    FUNCTION_REGISTERS = 8, /* more, if one of those few is long, as an exact division is */
     THREAD_HELD = 64,       /* the most words that a thread holds */
     USUAL_HELD = 16384,     /* words that a CTA holds, so that an SM has room for two or more */
     MOST_HELD = 24576,      /* the same, if even the largest cluster needs more */
@@ -106,7 +107,9 @@ static int working_registers(const Sketch *sketch) {
         operations +=
             op_is_elementwise(value->op) && value->op != OP_CAST && (value->free & sketch->spread);
     }
-    return operations > FEW_OPERATIONS ? 3 * WORKING_REGISTERS : WORKING_REGISTERS;
+    if (operations > FEW_OPERATIONS)
+        return 3 * WORKING_REGISTERS;
+    return has_long_functions(sketch) ? WORKING_REGISTERS + FUNCTION_REGISTERS : WORKING_REGISTERS;
 }
 
 int spread_resident_ctas(const Sketch *sketch, const Tiling *tiling) {

@@ -313,6 +313,8 @@ static Layout state_layout(const Sketch *sketch, const Tiling *tiling, int numbe
     const Stage *stage = &program->stages.items[state->stage];
     const Value *update = merging ? state->merged : state->next;
     IndexSet indices = state_indices(state);
+    if (merging && tiling->given)
+        return layout_restrict(tiling->given, indices);
     if (tiling->anchored[update->id] && covers(tiling, update->free, indices))
         return tiling->natural[update->id];
     int leader = number;

@@ -3,6 +3,7 @@
  * and spread over all the CTAs that made them. */
 #include "compiler/cost/prices.h"
 #include "compiler/search/sketch.h"
+#include "compiler/search/work/demand.h"
 
 #include <limits.h>
 #include <math.h>
@@ -14,7 +15,9 @@ enum {
     FEW_SLICES = 8, /* with more, a merge has enough CTAs without groups of lanes */
     /* Each place in a batch costs instructions, even if it has no part. */
     SHORT_BATCH = 3,
+    MIDDLE_BATCH = 7,
     LONG_BATCH = 10,
+    MOST_POLLED_BYTES = 10 * 1024,
 };
 
 static const Stage *split_stage(const Sketch *sketch) {
@@ -174,10 +177,113 @@ bool shares_last_stores(const Sketch *sketch, const Tiling *tiling) {
     return (axes & tiling->looped) && is_local(program, last, tiling->looped);
 }
 
+/* Gives the lowest `bits` of a thread's number to digits along a row, in the order of the slot. The
+ * digits of a run are the first to stay in registers. False if a row has too few. */
+static bool go_along_row(const CompactState *compact, int along, int length, int bits,
+                         Layout *layout) {
+    unsigned digits = (unsigned)(((length & -length) - 1) & ~compact->vector);
+    while (__builtin_popcount(digits) > bits)
+        digits &= digits % COMPACT_RUN ? digits - 1 : ~0U >> (__builtin_clz(digits) + 1);
+    int places = compact_place(compact, length, (int)digits);
+    for (unsigned left = digits; left; left &= left - 1) {
+        int weight = (int)(left & -left);
+        int below = places & (compact_place(compact, length, weight) - 1);
+        layout->bits[__builtin_popcount((unsigned)below)] = (Digit){along, weight};
+    }
+    return __builtin_popcount(digits) == bits;
+}
+
+/* Rows take as many of the highest thread bits as they can, since a thread works out the weights of
+ * each of its rows. They leave a lane for each part of a batch, and for each vector of a line.
+ * False if the slice is too small for the threads. */
+static bool lay_out_compact_slice(const Sketch *sketch, const CompactState *compact,
+                                  const Slicing *slicing, Layout *layout) {
+    const int *sizes = slicing->tiling.sizes;
+    IndexSet indices = largest_state(sketch);
+    int along = innermost(indices), bits = LANE_BITS + sketch->tiling.warp_bits;
+    int lanes = greatest(slicing->batch, SWIZZLE_LINE / VECTOR_BYTES);
+    FOR_EACH_INDEX (task, indices & ~INDEX_BIT(along))
+        for (int weight = (sizes[task] & -sizes[task]) / 2; weight && 1 << bits > lanes;
+             weight /= 2)
+            layout->bits[--bits] = (Digit){task, weight};
+    return go_along_row(compact, along, sizes[along], bits, layout);
+}
+
+/* All the parts of a slice fill the registers that held the state, so they take one round trip. */
+static bool slice_compact_parts(Sketch *sketch, const CompactState *compact) {
+    IndexSet indices = largest_state(sketch);
+    Slicing slicing = {
+        .tiling = {.looped = sketch->tiling.looped, .warp_bits = sketch->tiling.warp_bits},
+        .count = 1};
+    memcpy(slicing.tiling.sizes, sketch->tiling.sizes, sizeof slicing.tiling.sizes);
+    for (IndexSet rows = indices & ~INDEX_BIT(innermost(indices)); 2 * slicing.count <= WARP_SIZE;
+         slicing.count *= 2) {
+        Layout *layout = ARENA_NEW(sketch->arena, Layout);
+        slicing.batch = slicing.most_parts = 2 * slicing.count;
+        if (!lay_out_compact_slice(sketch, compact, &slicing, layout))
+            break;
+        Slicing laid_out = slicing;
+        laid_out.tiling.given = layout;
+        infer_layouts(sketch, &laid_out.tiling, sketch->work.split_stage, true);
+        LIST_PUSH(sketch->arena, sketch->slicings, laid_out);
+        while (rows && slicing.tiling.sizes[__builtin_ctzll(rows)] % 2)
+            rows &= rows - 1;
+        if (!rows)
+            break;
+        slicing.tiling.sizes[__builtin_ctzll(rows)] /= 2;
+    }
+    if (sketch->slicings.count)
+        sketch->slicings.items[sketch->slicings.count - 1].most_parts = INT_MAX;
+    return sketch->slicings.count;
+}
+
+/* Polling saves a fence and a counter's round trips, but a merge must clear what it has read, and
+ * loads all of it again while it waits. So that is for small parts, each word of which is in one
+ * slice, and for calls so short that the CTAs end together. Groups of lanes keep a poll short. */
+static bool suits_polling(const Sketch *sketch) {
+    const Stage *stage = split_stage(sketch);
+    const Slicing *finest = &sketch->slicings.items[sketch->slicings.count - 1];
+    if (!finest->group_bits || !producers_plan_first(sketch) || !folds_ragged_ranges(sketch) ||
+        shares_last_stores(sketch, &sketch->tiling) ||
+        part_bytes(sketch, sketch->work.split_stage, NULL) > MOST_POLLED_BYTES ||
+        !is_short_call(mean_share(sketch) * sketch->tiling.estimate.chunk_bytes))
+        return false;
+    for (int i = stage->first_state; i < stage->first_state + stage->state_count; i++) {
+        const State *state = &sketch->program->states.items[i];
+        IndexSet lacking = sketch->program->tasks & ~state_indices(state);
+        if (state->type != TYPE_F32 || tile_elements(lacking, finest->tiling.sizes) <
+                                           tile_elements(lacking, sketch->tiling.sizes))
+            return false;
+    }
+    return true;
+}
+
+/* Each poll loads a whole batch, however few parts there are. */
+static void shorten_polls(Sketch *sketch) {
+    for (Slicing *slicing = sketch->slicings.items; !slicing->group_bits; slicing++) {
+        slicing->batch = least(slicing->batch, MIDDLE_BATCH);
+        slicing->most_parts = least(slicing->most_parts, MIDDLE_BATCH + 1);
+    }
+    Slicing *last = &sketch->slicings.items[sketch->slicings.count - 1], longest = *last;
+    int most_parts = (MIDDLE_BATCH + 1) << longest.group_bits;
+    if (longest.batch <= MIDDLE_BATCH ||
+        (sketch->slicings.count > 1 && last[-1].most_parts >= most_parts))
+        return;
+    last->batch = MIDDLE_BATCH;
+    last->most_parts = most_parts;
+    LIST_PUSH(sketch->arena, sketch->slicings, longest);
+}
+
 void choose_slicings(Sketch *sketch) {
     sketch->slicings.count = 0;
     if (sketch->work.split_stage < 0)
         return;
+    CompactState compact = choose_compact_state(sketch);
+    if (compact.vector && lanes_may_share_parts(sketch) && !later_stages_loop(sketch) &&
+        slice_compact_parts(sketch, &compact)) {
+        sketch->work.compact = compact;
+        return;
+    }
     Slicing finest = slice(sketch, 1, 0);
     if (leaves_lanes_idle(sketch) && lanes_may_share_parts(sketch))
         finest.group_bits = LANE_BITS;
@@ -198,4 +304,7 @@ void choose_slicings(Sketch *sketch) {
                 (sketch->slicings.count - 1) * sizeof coarser);
         sketch->slicings.items[0] = coarser;
     }
+    sketch->work.polls_parts = suits_polling(sketch);
+    if (sketch->work.polls_parts)
+        shorten_polls(sketch);
 }

@@ -1,5 +1,6 @@
 #include "compiler/search/work/demand.h"
 
+#include "compiler/search/scheduler/selection.h"
 #include "compiler/search/stages/graph.h"
 
 #include "compiler/search/sketch.h"
@@ -183,4 +184,16 @@ json_t *demand_features(const Sketch *sketch, const Problem *problem) {
         "tiles_per_task", histogram, "state_bytes", problem->tile.part_bytes, "topology", "sms",
         problem->most_sms ? problem->most_sms : problem->sms, "ctas_per_sm", problem->ctas_per_sm,
         "cluster", greatest(problem->pins.cluster, 1));
+}
+
+double mean_share(const Sketch *sketch) {
+    const Selection *selection = sketch->work.selection;
+    const Problem *problem = selection->problem;
+    double chunks = 0;
+    for (size_t i = 0; i < problem->chunks.count; i++)
+        chunks += problem->chunks.items[i];
+    if (!problem->counted || !problem->chunks.count)
+        return INFINITY;
+    return chunks / (double)problem->chunks.count * (double)problem->tiles /
+           selection->selected->ctas;
 }

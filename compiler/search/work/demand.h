@@ -17,5 +17,8 @@ void measure_demand(Problem *problem, const Sketch *sketch);
 
 /* The workload's distribution, which no order of its tasks changes. */
 json_t *demand_features(const Sketch *sketch, const Problem *problem);
+/* The chunks that a CTA of the workload folds under the chosen tile scheduler; infinite if the
+ * workload does not say. */
+double mean_share(const Sketch *sketch);
 
 #endif

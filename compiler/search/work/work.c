@@ -131,12 +131,14 @@ const Value *task_tile_bound(const Sketch *sketch) {
     return tiles;
 }
 
-int part_bytes(const Sketch *sketch, int fold) {
+int part_bytes(const Sketch *sketch, int fold, const CompactState *compact) {
     const Stage *stage = &sketch->program->stages.items[fold];
     int bytes = 0;
     for (int i = stage->first_state; i < stage->first_state + stage->state_count; i++) {
         const State *state = &sketch->program->states.items[i];
-        bytes += part_state_bytes(state->type, state_indices(state), sketch->tiling.sizes);
+        bytes += compact && compact->vector && i == stage->first_state + compact->state
+                     ? compact_bytes(compact, state_indices(state), sketch->tiling.sizes)
+                     : part_state_bytes(state->type, state_indices(state), sketch->tiling.sizes);
     }
     return bytes;
 }
@@ -184,7 +186,8 @@ static void describe_kernel(Problem *problem, const Sketch *sketch) {
     problem->sms = usable_sms(sketch, &sketch->tiling);
     problem->uncuttable = obstacle_to_splitting(sketch, fold);
     problem->unplannable = obstacle_to_planning(sketch);
-    problem->tile = tile_cost(&sketch->tiling, problem->uncuttable ? 0 : part_bytes(sketch, fold));
+    problem->tile =
+        tile_cost(&sketch->tiling, problem->uncuttable ? 0 : part_bytes(sketch, fold, NULL));
     problem->tile.shares_last_pass = shares_last_stores(sketch, &sketch->tiling);
     problem->item_cost = item_in_chunks(sketch->model, sketch->tiling.estimate.item_bytes, bytes,
                                         loop ? loop->overlap : OVERLAP_NONE, ragged);
@@ -339,4 +342,11 @@ bool plan_work(Sketch *sketch) {
                        sketch->options.sms.value || sketch->spread;
     find_hazards(sketch);
     return true;
+}
+
+bool producers_plan_first(const Sketch *sketch) {
+    const Pipeline *pipeline = &sketch->pipeline;
+    return !sketch->work.on_host && sketch->work.rules.policy == POLICY_CAPACITY &&
+           pipeline->producer_warps && pipeline->producer_warps == pipeline->copying_warps[0] &&
+           !sketch->options.pdl.value;
 }

@@ -5,6 +5,7 @@
 #define DFC_COMPILER_SEARCH_WORK_WORK_H
 
 #include "compiler/search/tiles/tiling.h"
+#include "ir/schedule/compact.h"
 #include "ir/thread/kernel.h"
 
 typedef struct Sketch Sketch;
@@ -20,11 +21,13 @@ typedef struct {
     bool persistent; /* as many CTAs as fit at once; otherwise one for each task tile */
     int ctas_per_sm;
 
-    bool shared_slots;   /* the parts of a gathering lie in shared memory, not in the workspace */
-    bool fetches_parts;  /* the inputs of other merges are copied there first */
-    bool slots_in_ring;  /* both may use the pipeline's part of it */
-    bool tiles_in_step;  /* they have equal ranges and share loads, so are best cut alike */
-    IndexSet team_tasks; /* where ranges differ: the tasks whose tiles share the largest load */
+    bool shared_slots;    /* the parts of a gathering lie in shared memory, not in the workspace */
+    bool fetches_parts;   /* the inputs of other merges are copied there first */
+    bool slots_in_ring;   /* both may use the pipeline's part of it */
+    bool tiles_in_step;   /* they have equal ranges and share loads, so are best cut alike */
+    IndexSet team_tasks;  /* where ranges differ: the tasks whose tiles share the largest load */
+    bool polls_parts;     /* as in TileScheduler, */
+    CompactState compact; /* and so is this */
 
     /* By tensor. */
     Hazard *hazards;
@@ -55,7 +58,11 @@ bool refuse_chain(const Sketch *sketch, const char *obstacle);
 const Value *task_tile_bound(const Sketch *sketch);
 
 /* What the states of a fold take in the slot of a part. */
-int part_bytes(const Sketch *sketch, int fold);
+int part_bytes(const Sketch *sketch, int fold, const CompactState *compact);
+/* As TileScheduler.plans_first. There is then one role of producers, and it has no idle warps. */
+bool producers_plan_first(const Sketch *sketch);
+/* compact.c: the state that the parts may hold in f16, if any. */
+CompactState choose_compact_state(const Sketch *sketch);
 
 /* Whether the pins allow the kernel to take whole task tiles round-robin. */
 bool schedule_is_round_robin(const Sketch *sketch);
