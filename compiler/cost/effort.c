@@ -103,7 +103,8 @@ static void count_elementwise(Counter *counter, const Value *value) {
                           : tile_elements(value->free, tiling->sizes) / tiling_threads(tiling);
     /* Neighbours in a thread that share a loaded element convert it once. */
     const Value *source = value;
-    while (source->op == OP_CAST || source->op == OP_BITCAST)
+    while (source->op == OP_CAST || source->op == OP_BITCAST ||
+           (source->op == OP_MULTIPLY && source->operands[1]->op == OP_CONSTANT))
         source = source->operands[0];
     if (source->op == OP_LOAD && tiling->on_tensor_cores)
         elements *= fmax(access_elements(access_of_load(counter->analysis, source), tiling->sizes) /

@@ -7,6 +7,9 @@
 /* Moves a softmax's division behind the sum that it weights, and scales its scores by a product. */
 void normalize_softmax(Program *program);
 
+/* Moves FLOAT4_HEADROOM from the f8e8m0 scales of a product's 4-bit floats to its sum. */
+void shrink_scaled_codes(Program *program);
+
 /* Marks the operations that may take their rough form. */
 void mark_rough_values(Program *program);
 

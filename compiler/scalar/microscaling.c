@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-enum { FLOAT4_SIGN = 8, FLOAT4_LARGEST = 7, POWER_NAN = 0xff };
+enum { FLOAT4_SIGN = 8, FLOAT4_LARGEST = 7, POWER_NAN = 0xff, VALUE_BIAS = 8 };
 
 /* Nibbles at the start of each float of `type` in a word, and zeros between, as those floats. They
  * are too small by `float4_scale`. */
@@ -67,10 +67,15 @@ static Reg kept_in_register(Builder *builder, Reg constant) {
     return emit_binary(builder, T_XOR, emit_permute(builder, thread, thread, 0x3333), constant);
 }
 
-/* Four codes, as bytes that are LEVEL_OF_ZERO more than eight times their values. A set sign bit
- * selects 0, so one table serves the positive codes, and another the negative ones. */
-static Reg look_up_levels(Builder *builder, Reg word, int half) {
-    static const uint32_t tables[2][2] = {{0x3c383430, 0x60504840}, {0x24282c30, 0x00101820}};
+/* Four codes, as bytes that count `per_unit` for each 1 of their values, from -VALUE_BIAS. A set
+ * sign bit selects 0, so one table serves the positive codes, and another the negative ones. */
+static Reg look_up_levels(Builder *builder, Reg word, int half, int per_unit) {
+    uint32_t tables[2][2] = {{0}};
+    for (int code = 0; code < 2 * FLOAT4_SIGN; code++) {
+        float value = type_decode(TYPE_F4E2M1, (uint64_t)code).real;
+        tables[code / FLOAT4_SIGN][code / WORD_BYTES % 2] |=
+            (uint32_t)((value + VALUE_BIAS) * (float)per_unit) << 8 * (code % WORD_BYTES);
+    }
     Reg levels[2];
     for (int i = 0; i < 2; i++) {
         Reg codes = with_integer(builder, T_XOR, word, i ? 0x88888888 : 0);
@@ -84,26 +89,62 @@ static Reg look_up_levels(Builder *builder, Reg word, int half) {
     return emit_binary(builder, T_ADD, levels[0], levels[1]);
 }
 
-/* The levels go into the fraction of a carrier. The scale has so few bits that one instruction can
- * take that away and apply the scale, with no rounding. */
+/* The bits that power_widen made `real` from, or 0. */
+static Reg exponent_of(Builder *builder, Reg real) {
+    const Instruction *made = reg_made_by(builder, real, T_FMA);
+    static const Opcode steps[] = {T_BITCAST, T_MAX, T_SHIFT_LEFT};
+    Reg exponent = made ? made->operands[2] : 0;
+    for (size_t i = 0; exponent && i < COUNT_OF(steps); i++) {
+        made = reg_made_by(builder, exponent, steps[i]);
+        exponent = made ? made->operands[0] : 0;
+    }
+    return exponent && power_widen(builder, exponent) == real ? exponent : 0;
+}
+
+/* The same, of a power that was then divided by FLOAT4_HEADROOM. */
+static Reg exponent_of_shrunk(Builder *builder, Reg real) {
+    const Instruction *made = reg_made_by(builder, real, T_MULTIPLY);
+    for (int i = 0; made && i < 2; i++)
+        if (made->operands[i] == emit_f32(builder, 1.0F / FLOAT4_HEADROOM))
+            return exponent_of(builder, made->operands[!i]);
+    return 0;
+}
+
+/* In both halves of a pair of bf16. The bits 255 give an infinity. */
+static Reg power_twice(Builder *builder, Reg exponent) {
+    int64_t unit = (int64_t)BOTH_HALVES << type_fraction_bits(TYPE_BF16);
+    return with_integer(builder, T_MAX, with_integer(builder, T_MULTIPLY, exponent, unit),
+                        unit / 2);
+}
+
+/* The levels go into the fraction of a carrier, 32 in a bf16 and 128 in an f16. The scale has so
+ * few bits that one instruction can take that away and apply the scale, with no rounding. An
+ * infinite scale then gives NaN. The carrier times a large f8e8m0 would overflow, so that must have
+ * been shrunk. */
 Reg pair_of_scaled_float4(Builder *builder, Type type, Reg low, Reg high, Reg scale) {
-    enum { LEVEL_OF_ZERO = 0x30, PER_UNIT = 8 };
     Bits first = float4_of(builder, low), second = float4_of(builder, high);
     if (!first.word || first.word != second.word || (first.bit | second.bit) % NIBBLE_BITS ||
-        first.bit / HALF_BITS != second.bit / HALF_BITS)
+        first.bit / HALF_BITS != second.bit / HALF_BITS || exponent_of(builder, scale))
         return 0;
-    float carrier = ldexpf(1, type_fraction_bits(type));
+    int per_unit = type == TYPE_BF16 ? 4 : 8;
+    float carrier = ldexpf(1, type_fraction_bits(type)) / (float)per_unit;
     int selector =
         0x5050 | first.bit % HALF_BITS / NIBBLE_BITS | second.bit % HALF_BITS / NIBBLE_BITS << 8;
     Reg carried =
-        emit_permute(builder, look_up_levels(builder, first.word, first.bit / HALF_BITS),
+        emit_permute(builder, look_up_levels(builder, first.word, first.bit / HALF_BITS, per_unit),
                      kept_in_register(builder, constant_pair(builder, type, carrier)), selector);
-    Reg scales = emit_narrow_pair(builder, type, scale, scale),
-        none = constant_pair(builder, type, -0.0F);
-    Reg unit = fma_pair(builder, type, scales, constant_pair(builder, type, 1.0F / PER_UNIT), none);
-    Reg zero = fma_pair(builder, type, scales,
-                        constant_pair(builder, type, -(carrier + LEVEL_OF_ZERO) / PER_UNIT), none);
-    return fma_pair(builder, type, carried, unit, zero);
+    Reg none = constant_pair(builder, type, -0.0F), exponent = exponent_of_shrunk(builder, scale);
+    float removed = -(carrier + VALUE_BIAS);
+    if (exponent) {
+        Reg powers = power_twice(builder, exponent);
+        Reg unit = constant_pair(builder, type, 1.0F / FLOAT4_HEADROOM);
+        Reg zero = constant_pair(builder, type, removed / FLOAT4_HEADROOM);
+        return fma_pair(builder, type, carried, fma_pair(builder, type, powers, unit, none),
+                        fma_pair(builder, type, powers, zero, none));
+    }
+    Reg scales = emit_narrow_pair(builder, type, scale, scale);
+    Reg zero = fma_pair(builder, type, scales, constant_pair(builder, type, removed), none);
+    return fma_pair(builder, type, carried, scales, zero);
 }
 
 /* The adder does the rounding, next to a number whose last place is the spacing of the codes. Each
@@ -137,14 +178,7 @@ Reg power_widen(Builder *builder, Reg exponent) {
 }
 
 bool is_widened_power(Builder *builder, Reg real) {
-    const Instruction *made = reg_made_by(builder, real, T_FMA);
-    static const Opcode steps[] = {T_BITCAST, T_MAX, T_SHIFT_LEFT};
-    Reg exponent = made ? made->operands[2] : 0;
-    for (size_t i = 0; exponent && i < COUNT_OF(steps); i++) {
-        made = reg_made_by(builder, exponent, steps[i]);
-        exponent = made ? made->operands[0] : 0;
-    }
-    return exponent && power_widen(builder, exponent) == real;
+    return exponent_of(builder, real) || exponent_of_shrunk(builder, real);
 }
 
 Reg power_encode(Builder *builder, Reg real) {

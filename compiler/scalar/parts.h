@@ -121,7 +121,7 @@ Reg pair_of_float4(Builder *builder, Type type, Reg low, Reg high);
 /* The same, times a widened f8e4m3 or f8e8m0. It gives 0 for -0, and overflows from 2^124 on. */
 Reg pair_of_scaled_float4(Builder *builder, Type type, Reg low, Reg high, Reg scale);
 Reg float4_encode(Builder *builder, Reg real);
-/* From an f8e8m0 to an f32, whether an f32 was made so, and back. */
+/* From an f8e8m0 to an f32, whether an f32 was made so and perhaps shrunk, and back. */
 Reg power_widen(Builder *builder, Reg exponent);
 bool is_widened_power(Builder *builder, Reg real);
 Reg power_encode(Builder *builder, Reg real);

@@ -452,6 +452,7 @@ static const Lowered *lower_input(const LowerInput *input, bool is_priced, Arena
     /* A stage graph needs the two passes that this would join. */
     if (!pin_for_graph(&sketch->options))
         normalize_softmax(sketch->program);
+    shrink_scaled_codes(sketch->program);
     mark_rough_values(sketch->program);
     view_tensors(sketch);
     return lower_program(sketch);

@@ -68,6 +68,9 @@ Number type_decode(Type type, uint64_t bits);
 /* The language's cast. An integer becomes a narrow float by way of f32. */
 Number type_cast(Type to, Type from, Number number);
 
+/* A bf16 holds every f4e2m1 times every f8e8m0 that is divided by this. */
+enum { FLOAT4_HEADROOM = 32 };
+
 /* The types that tensor cores multiply, a bit for each. */
 enum {
     FACTOR_TYPES = 1U << TYPE_I8 | 1U << TYPE_U8 | 1U << TYPE_F8E4M3 | 1U << TYPE_F8E5M2 |

@@ -214,20 +214,24 @@ def test_products_reach_the_tensor_cores_without_a_conversion_by_f32(dfc, device
     assert multiply == "wgmma" or 8 * conversions <= len(re.findall(r"f16x2", ptx))
 
 
-def test_a_product_takes_every_code_with_every_scale_exactly(dfc, device):
-    """The other factor is the identity. Scales from 2^124 on may overflow."""
-    term = "a[m, k] * bf16(unpack(f4e2m1, w[n, 0], k) * s[n, k // 32])"
+@pytest.mark.parametrize("scale", ["s[n, k // 32]", "bf16(s[n, k // 32])"])
+def test_a_product_takes_every_code_with_every_scale_exactly(dfc, device, scale):
+    """The other factor is the identity. Only the first spelling has its scales shrunk."""
+    term = f"a[m, k] * bf16(unpack(f4e2m1, w[n, 0], k) * {scale})"
     path = dfc.write(edited(PRODUCT.format("bf16", term), ("M: 64", "M: 256")))
+    scales = Tensor("f8e8m0", np.resize(np.arange(255, dtype=np.uint8), (64, 8)))
+    powers = scales.values.astype(np.float64).repeat(32, axis=1)
     codes = np.resize(np.arange(16, dtype=np.uint8), (64, 256))
+    codes[abs(FLOAT4[codes] * powers) >= 2.0**128] = 3
     given = {
         "a": Tensor.of("bf16", np.eye(256)),
         "b": Tensor.of("f32", np.zeros((64, 256))),
         "w": Tensor("u8", codes[:, ::2] | codes[:, 1::2] << 4),
-        "s": Tensor("f8e8m0", np.resize(np.arange(127 + 124, dtype=np.uint8), (64, 8))),
+        "s": scales,
     }
     options = pins("multiply=wgmma orient=swapped")
     y = dfc.run(path, *options, device=device, inputs=given)["y"]
-    assert np.array_equal(y.values.T, FLOAT4[codes] * given["s"].values.repeat(32, axis=1))
+    assert np.array_equal(y.values.T, FLOAT4[codes] * powers)
     dfc("compile", path, "--emit=ptx", *options)
     assert "prmt.b32" in (dfc.folder / "product.ptx").read_text()
 
