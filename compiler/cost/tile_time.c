@@ -108,6 +108,11 @@ static double pipelined_chunk_us(const TiledKernel *kernel, const Efforts *effor
     return SOFT_MAX(compute, 0.8 * (fetch + held) / stages);
 }
 
+static bool pairs_ragged_tiles(const TiledKernel *kernel) {
+    int task = kernel->tiling->paired_task;
+    return task >= 0 && bounds_indices(kernel->call.program, INDEX_BIT(task));
+}
+
 /* Of a chunk's bytes, those that a CTA asks L2 for. With multicast, its partner fetches half of the
  * loads that they share. */
 static double requested_bytes(const TiledKernel *kernel, double bytes) {
@@ -129,7 +134,7 @@ typedef struct {
     double chunk_us, exposed_us, item_us; /* if bandwidth were no limit */
     double l2_bytes, memory_bytes;        /* of a chunk */
     bool runs_dry; /* its ring of two stages is too short for the loads that it shares */
-    bool loads_in_turn;
+    bool stays_in_flight, loads_in_turn;
 } Tile;
 
 /* The L2 cache works beside the other limits more than a soft maximum allows for. */
@@ -178,9 +183,21 @@ static double whole_us(const Tile *tile, double active) {
     return tile->chunks * contended_chunk_us(tile, active, NULL) + contended_item_us(tile, active);
 }
 
-/* The two CTAs of a multicast pair wait for each other at every stage of the pipeline. */
-static double pairing_factor(const Tiling *tiling) {
-    return tiling->paired_task < 0 ? 1 : 1.08;
+/* The two CTAs of a multicast pair wait for each other at every stage of the pipeline. Products of
+ * ragged tasks also stream their factors from memory. If they keep the tensor cores busy, the card
+ * is at its power limit, and the bytes that a pair saves raise its clock by more than those waits
+ * cost. */
+static double pairing_factor(const Tile *tile) {
+    const TiledKernel *kernel = tile->kernel;
+    const Effort *chunk = &tile->efforts->chunk;
+    int task = kernel->tiling->paired_task;
+    if (task < 0)
+        return 1;
+    bool is_power_bound = pairs_ragged_tiles(kernel) && tile->stays_in_flight &&
+                          2 * chunk->issue < chunk->tensor &&
+                          kernel_tiles(kernel, INDEX_BIT(task)) >= 2 &&
+                          kernel_tiles(kernel, kernel->call.program->tasks) > 2 * kernel->sms;
+    return is_power_bound ? 1 : 1.08;
 }
 
 double pairing_us(const TiledKernel *kernel) {
@@ -190,7 +207,7 @@ double pairing_us(const TiledKernel *kernel) {
 /* What the tile scheduler prices its plans with. */
 static Estimate estimate_of(const Tile *tile) {
     const Effort *chunk = &tile->efforts->chunk;
-    double sms = tile->kernel->sms, factor = pairing_factor(tile->kernel->tiling);
+    double sms = tile->kernel->sms, factor = pairing_factor(tile);
     Estimate estimate = {tile->chunk_us, tile->item_us, chunk->bytes, tile->efforts->item.bytes,
                          .memory_share =
                              chunk->bytes > 0 ? fmin(chunk->memory_bytes / chunk->bytes, 1) : 1};
@@ -311,6 +328,8 @@ static double workload_us(const Tile *tile, const Estimate *estimate) {
     int paired = kernel->tiling->paired_task;
     double launch_us = kernel->model->launch_us;
     double sms = kernel->sms, tiles = kernel_tiles(kernel, program->tasks);
+    if (pairs_ragged_tiles(kernel))
+        return launch_us + pairing_factor(tile) * on_demand_us(tile, tiles) + pairing_us(kernel);
     if (paired >= 0) {
         double along = kernel_tiles(kernel, INDEX_BIT(paired));
         tiles *= 2 * ceil(along / 2) / along;
@@ -324,7 +343,7 @@ static double workload_us(const Tile *tile, const Estimate *estimate) {
     double waves = floor(tiles / sms), rest = tiles - waves * sms;
     double whole = waves * whole_us(tile, sms) + (rest > 0 ? whole_us(tile, rest) : 0);
     if (paired >= 0)
-        return launch_us + pairing_factor(kernel->tiling) * whole + pairing_us(kernel);
+        return launch_us + pairing_factor(tile) * whole + pairing_us(kernel);
     if (!tile->fold || !fold_splits(tile->fold) || kernel->spread)
         return launch_us + whole;
     if (keeps_state_in_memory(tile)) {
@@ -419,8 +438,9 @@ static Tile measure_tile(const TiledKernel *kernel, const Efforts *efforts) {
                            2 * kernel_tiles(kernel, kernel->call.program->tasks) <= kernel->sms &&
                            shares_a_stream(kernel);
     tile.runs_dry = splits_a_stream && ring_stages(kernel, efforts) == 2;
-    tile.loads_in_turn = efforts->stage_bytes > 0 && ring_stages(kernel, efforts) == 2 &&
-                         stays_in_flight(kernel, &tile);
+    tile.stays_in_flight = stays_in_flight(kernel, &tile);
+    tile.loads_in_turn =
+        efforts->stage_bytes > 0 && ring_stages(kernel, efforts) == 2 && tile.stays_in_flight;
     tile.l2_bytes = requested_bytes(kernel, chunk->bytes);
     /* The splits of tiles that share a load drift apart, and some then miss it in L2. */
     double missed = kernel->splits_ragged_folds || splits_a_stream ? 0.15 : 0;

@@ -140,7 +140,9 @@ double access_run(const Program *program, const int *tile_sizes, const Access *a
 }
 
 double longest_possible(const Program *program, const Analysis *analysis, int index) {
-    double longest = INFINITY;
+    int64_t bound;
+    const Value *length = analysis->length_bounds[index];
+    double longest = length && value_is_integer(length, &bound) ? (double)bound : INFINITY;
     for (size_t i = 0; i < analysis->accesses.count; i++) {
         const Access *access = &analysis->accesses.items[i];
         const Tensor *tensor = &program->tensors.items[access->tensor];

@@ -138,6 +138,7 @@ struct Emitter {
     struct Link *link;         /* of a chain, the one in hand; or NULL */
     Reg counters, slots;       /* its regions of the workspace */
     bool has_short_line;       /* its line is known to be at most MOST_COUNTED long */
+    Reg shares_loads;          /* the pair's tiles in hand do; 0 if they always do */
     PartKeeper *keep_part;
     void *keeper_context;
     const TileOp *part;     /* the send in hand */

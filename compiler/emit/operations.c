@@ -136,6 +136,13 @@ static void emit_event(Emitter *emitter, const TileOp *op) {
     case EVENT_THREADS:
         emit_barrier(emitter);
         break;
+    case EVENT_WARP:
+        EMIT_EFFECT(emitter, T_SYNC_WARP);
+        break;
+    case EVENT_STAGGER:
+        stagger_meet(emitter, op->opcode == TILE_WAIT,
+                     single_of(emitter, op->operands.count ? op->operands.items[0] : NULL));
+        break;
     case EVENT_PROXY:
         EMIT_EFFECT(emitter, T_PROXY_FENCE);
         break;

@@ -9,6 +9,7 @@
 #include <string.h>
 
 enum { MOST_EARLY_WORDS = 8 }; /* that a thread loads before a pipelined fold, for after it */
+enum { LONGEST_STAGGER = 3 }; /* chunks, which take about as long as a tile's results do to leave */
 
 /* Without the tensors' hazards and places. */
 static NestTiles freeze_tiles(const Sketch *sketch) {
@@ -120,6 +121,7 @@ static Mirror freeze_buffer(const Sketch *sketch, const Buffer *buffer) {
 static Mirror freeze_outlet(const Sketch *sketch, const Access *access, const Outlet *outlet) {
     Mirror mirror = mirror_of(sketch, access, &outlet->boxes);
     mirror.rounds = outlet->rounds;
+    mirror.by_warps = outlet->by_warps;
     mirror.inner = access->contiguous;
     FOR_EACH_INDEX (index, statement_indices(sketch->program, access->store))
         mirror.unclipped |= access_ends_with(sketch->program, access, index) ? 0 : INDEX_BIT(index);
@@ -144,7 +146,9 @@ static int window_of(const Sketch *sketch) {
 static LoopSchedule freeze_loop(const Sketch *sketch, const PipelinedLoop *loop) {
     const Pipeline *pipeline = &sketch->pipeline;
     Pipelining pipelining = {sketch->tiling.pipeline, .overlap = loop->overlap,
-                             .peeled = loop->peels};
+                             .halved = loop->halved, .peeled = loop->peels};
+    if (loop->staggers)
+        pipelining.stagger = least(pipeline->rings[RING_MAIN].stages - 1, LONGEST_STAGGER);
     /* Few pieces of a split fold end at an edge, and their scheduler needs the uniform registers.
      */
     pipelining.has_edge =
@@ -319,9 +323,11 @@ static KernelFrame freeze_frame(const Sketch *sketch) {
                              sketch->input->partner == PARTNER_SECOND ||
                              (sketch->options.pdl.value && sketch->target->dependent_launch),
                          .partner = sketch->input->partner};
-    /* Fixed chunks cannot be shortened to save registers, so the producer gives up what it can. */
-    int given = has_fixed_chunks(sketch->program) && !pipeline->rings[RING_MAIN].has_vectors &&
-                        !pipeline->copying_warps[1]
+    /* Fixed chunks cannot be shortened to save registers, and staggered warps end a tile with no
+     * barrier to limit what ptxas keeps live. So the producer gives up what it can. */
+    bool is_short =
+        has_fixed_chunks(sketch->program) || (is_staggered(sketch) && !sketch->analysis.bounding);
+    int given = is_short && !pipeline->rings[RING_MAIN].has_vectors && !pipeline->copying_warps[1]
                     ? UNUSED_BY_ONE_WARP
                     : 0;
     LIST_PUSH(sketch->arena, frame.roles,

@@ -7,6 +7,7 @@
 #include "compiler/search/scheduler/selection.h"
 #include "compiler/search/stages/graph.h"
 #include "compiler/search/steps.h"
+#include "compiler/search/work/demand.h"
 #include "compiler/tile/passes.h"
 #include "runtime/metadata.h"
 
@@ -215,19 +216,31 @@ static bool might_gain_as_graph(const Sketch *sketch) {
 }
 
 /* A product with a narrow side uses little of the tensor cores, and gains by them only in a
- * pipeline. */
+ * pipeline. Items of a chunk or two fill none: each waits for its own loads, with no other CTA on
+ * the SM to hide that. */
 static bool might_gain_on_fma(const Lowered *lowered) {
     enum { NARROW_SIDE = 8 };
     const Sketch *sketch = lowered->sketch;
     PlannedKernel kernel = describe_lowered(lowered);
+    int fold = first_fold(sketch->program);
+    bool has_short_items =
+        tiles_along(sketch, &sketch->tiling, sketch->program->tasks) >
+            2 * sketch->target->typical_sms &&
+        (fold < 0
+             ? !sketch->tiling.looped
+             : tiles_along(sketch, &sketch->tiling,
+                           fold_chunks(&sketch->program->stages.items[fold])) <= SHORT_ITEM_CHUNKS);
     bool waits = false;
     for (size_t i = 0; i < sketch->analysis.live.count; i++) {
         const Value *value = sketch->analysis.live.items[i];
         const Product *product = tensor_product(&sketch->tiling, value);
-        if (product && points_along(sketch, product->contraction.own[0]) >= NARROW_SIDE &&
-            points_along(sketch, product->contraction.own[1]) >= NARROW_SIDE)
+        if (product &&
+            points_along(sketch, product->contraction.own[0] & ~sketch->analysis.single) >=
+                NARROW_SIDE &&
+            points_along(sketch, product->contraction.own[1] & ~sketch->analysis.single) >=
+                NARROW_SIDE)
             return false;
-        waits |= product && unbuffered_us(kernel.nests.items, value) > 0;
+        waits |= product && (has_short_items || unbuffered_us(kernel.nests.items, value) > 0);
     }
     return waits && !pins_a_kernel(&sketch->input->schedule);
 }

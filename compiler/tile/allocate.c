@@ -134,8 +134,10 @@ static int place_barriers(TileKernel *kernel, int start) {
     const KernelFrame *frame = &kernel->frame;
     int tickets = tile_ticket_ring(frame), end = start;
     if (tickets >= 0)
-        kernel->rings[tickets] =
-            (TileRing){.has_barriers = true, .stage_bytes = 4, .offset = start};
+        kernel->rings[tickets] = (TileRing){.has_barriers = true,
+                                            .multicast = frame->scheduler.paired,
+                                            .stage_bytes = 4,
+                                            .offset = start};
     kernel->shared.barriers = end += frame->roles.count > 1 ? TICKET_STAGES * 4 : 0;
     for (int i = 0; i < (int)frame->rings.count + (tickets >= 0); i++) {
         RingSchedule ring = tile_ring_schedule(frame, i);

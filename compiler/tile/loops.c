@@ -1,6 +1,8 @@
 /* What several passes ask about a pipelined loop, or add to one. */
 #include "compiler/tile/passes.h"
 
+#include "compiler/analysis/analysis.h"
+
 static void note_uses(TileOp *op, void *context) {
     RingUses *uses = context;
     for (size_t i = 0; i < op->operands.count; i++) {
@@ -69,11 +71,20 @@ static bool has_load(const Program *program, const Value *value) {
     return false;
 }
 
+/* The row -1 lies outside the tensor, so the copy needs no further test of ragged tasks. */
+static const Value *none_beyond_ranges(Program *program, const Value *row) {
+    FOR_EACH_INDEX (task, row->free)
+        if (bounds_indices(program, INDEX_BIT(task)))
+            row = value_select(program, value_inside(program, task, value_index(program, task)),
+                               row, value_integer(program, -1));
+    return row;
+}
+
 void hoist_row_numbers(TileBuilder at_loop, TileOp *copy) {
     enum { MOST_ROWS = 8 }; /* a producer has few registers */
     TileBuilder *builder = &at_loop;
     const Mirror *mirror = copy->operands.items[COPY_BUFFER]->buffer.mirror;
-    const Program *program = tile_nest(builder->kernel, builder->block)->program;
+    Program *program = tile_nest(builder->kernel, builder->block)->program;
     const int *sizes = tile_sizes(builder->kernel, builder->block);
     const RingSchedule *ring = &builder->kernel->frame.rings.items[mirror->ring];
     builder->role = ring->producer;
@@ -89,8 +100,9 @@ void hoist_row_numbers(TileBuilder at_loop, TileOp *copy) {
             continue;
         while (copy->operands.count <= COPY_SUBSCRIPTS + (size_t)d)
             LIST_PUSH(builder->kernel->arena, copy->operands, NULL);
-        copy->operands.items[COPY_SUBSCRIPTS + d] = tile_emit(
-            builder, &(TileOp){TILE_INDEX, .type = subscript->type, .indices = subscript->free,
-                               .has_layout = true, .layout = layout, .expression = subscript});
+        const Value *rows = none_beyond_ranges(program, subscript);
+        copy->operands.items[COPY_SUBSCRIPTS + d] =
+            tile_emit(builder, &(TileOp){TILE_INDEX, .type = rows->type, .indices = rows->free,
+                                         .has_layout = true, .layout = layout, .expression = rows});
     }
 }

@@ -87,6 +87,82 @@ static void write_states(const Loop *loop, const TileOpList *tiles) {
         tile_write(loop->builder, state_of(&loop->tails.items[i]), tiles->items[i]);
 }
 
+static void note_operands(TileOp *op, void *is_used) {
+    for (size_t i = 0; i < op->operands.count; i++)
+        if (op->operands.items[i])
+            ((bool *)is_used)[op->operands.items[i]->id] = true;
+}
+
+/* A load at a loaded subscript, as of `scale[row[i]]`, would hold the loop up until `row[i]` has
+ * come. If only later operations need it, it moves behind the loop, with which the block ends, and
+ * is made while the last products run. */
+static void sink_dependent_loads(TileBuilder *builder) {
+    TileOpList *ops = &builder->block->ops, sunk = {0};
+    bool *is_needed = TILE_TABLE(builder->kernel, bool),
+         *is_loaded = TILE_TABLE(builder->kernel, bool);
+    for (size_t i = ops->count; i-- > 0;) {
+        TileOp *op = ops->items[i];
+        bool is_input =
+            op->opcode == TILE_LOAD && !op->operands.items[LOAD_BUFFER] && !op->access.neighbours &&
+            tile_nest(builder->kernel, op->block)->program->tensors.items[op->access.tensor].role ==
+                ROLE_INPUT;
+        is_needed[op->id] |= !is_input && op->opcode != TILE_MAP;
+        if (is_needed[op->id])
+            tile_walk(&(TileBlock){.ops = {&op, 1, 1}}, note_operands, is_needed);
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < ops->count; i++) {
+        TileOp *op = ops->items[i];
+        bool waits = false;
+        for (size_t k = 0; k < op->operands.count; k++)
+            waits |= op->operands.items[k] && is_loaded[op->operands.items[k]->id];
+        is_loaded[op->id] = waits || op->opcode == TILE_LOAD;
+        if (waits && !is_needed[op->id])
+            LIST_PUSH(builder->kernel->arena, sunk, op);
+        else
+            ops->items[kept++] = op;
+    }
+    ops->count = kept;
+    for (size_t i = 0; i < sunk.count; i++)
+        tile_append(builder, sunk.items[i]);
+}
+
+static TileOp *test_halves(TileBuilder *builder, const TileOp *loop, MaskKind kind) {
+    return tile_emit(builder, &(TileOp){TILE_MASK, .type = TYPE_BOOL, .has_layout = true,
+                                        .masked = loop->loop.halved, .mask.kind = kind});
+}
+
+/* A warpgroup without tasks takes all its rounds in a loop that only frees the stages, and none in
+ * the one that multiplies. ptxas would serialize products that lay in a branch. */
+static void pass_if_unused(TileBuilder *builder, TileOp *loop, RingSet rings) {
+    TileOp **bounds = loop->operands.items;
+    TileOp *end = tile_emit(
+        builder, &(TileOp){TILE_MAP,
+                           TILE_OPERANDS(test_halves(builder, loop, MASK_OWN_HALF), bounds[FOR_END],
+                                         bounds[FOR_FIRST]),
+                           .type = bounds[FOR_END]->type, .has_layout = true, .map.op = OP_SELECT});
+    TileOp *passing =
+        tile_create(builder, &(TileOp){TILE_FOR, TILE_OPERANDS(end, bounds[FOR_END]),
+                                       .type = loop->type, .has_layout = true, .axes = loop->axes,
+                                       .loop = {loop->loop.kind, .rings = rings}});
+    tile_open(builder, passing);
+    on_rings(builder, rings, EVENT_FULL, NULL);
+    on_rings(builder, rings, EVENT_FREE, NULL);
+    tile_close(builder, passing);
+    bounds[FOR_END] = end;
+}
+
+/* Whether so many rounds are left, or all of a shorter loop, and both warpgroups multiply. */
+static TileOp *meets_before(TileBuilder *builder, TileOp *loop, int rounds) {
+    TileOp **bounds = loop->operands.items;
+    TileOp *round = tile_scalar(builder, OP_MAX, bounds[FOR_FIRST],
+                                tile_offset(builder, bounds[FOR_END], -rounds));
+    TileOp *is_due = tile_scalar(builder, OP_EQUAL, loop, round);
+    return loop->loop.halved
+               ? tile_scalar(builder, OP_AND, is_due, test_halves(builder, loop, MASK_BOTH_HALVES))
+               : is_due;
+}
+
 static void keep_in_flight(Loop *loop, TileOp *op) {
     TileBuilder *builder = loop->builder;
     Arena *arena = builder->kernel->arena;
@@ -94,14 +170,21 @@ static void keep_in_flight(Loop *loop, TileOp *op) {
     TileOp *first = op->operands.items[FOR_FIRST];
     TileOpList body = op->regions.items[FOR_BODY]->ops, products = {0}, sums = {0};
     RingSet freed = 0;
-    builder->block = op->regions.items[FOR_BODY];
-    builder->block->ops = (TileOpList){0};
-    for (size_t i = 0; i < body.count; i++) {
+    for (size_t i = 0; i < body.count; i++)
         if (is_event(body.items[i], EVENT_FREE, op->loop.rings))
             freed |= RING_BIT(body.items[i]->sync.ring);
-        else if (!writes_tail(body.items[i]))
+    if (op->loop.halved)
+        pass_if_unused(builder, op, freed);
+
+    builder->block = op->regions.items[FOR_BODY];
+    builder->block->ops = (TileOpList){0};
+    if (op->loop.stagger)
+        tile_emit(builder,
+                  &(TileOp){TILE_WAIT, TILE_OPERANDS(meets_before(builder, op, op->loop.stagger)),
+                            .sync.event = EVENT_STAGGER});
+    for (size_t i = 0; i < body.count; i++)
+        if (!is_event(body.items[i], EVENT_FREE, freed) && !writes_tail(body.items[i]))
             tile_append(builder, body.items[i]);
-    }
     for (size_t i = 0; i < loop->tails.count; i++)
         LIST_PUSH(arena, products, loop->tails.items[i].product);
     ping_pong_wait(builder);
@@ -111,8 +194,12 @@ static void keep_in_flight(Loop *loop, TileOp *op) {
     write_states(loop, &products);
     on_rings(builder, freed, EVENT_PREVIOUS_FREE, tile_scalar(builder, OP_NOT_EQUAL, op, first));
     on_rings(builder, freed, EVENT_PASSED, NULL);
+    if (op->loop.stagger)
+        tile_signal(builder, EVENT_STAGGER, 0, meets_before(builder, op, 1));
     tile_close(builder, op);
 
+    if (op->loop.stagger)
+        sink_dependent_loads(builder);
     for (size_t i = 0; i < loop->tails.count; i++)
         LIST_PUSH(arena, sums, tile_read(builder, state_of(&loop->tails.items[i])));
     await(builder, sums, 0);

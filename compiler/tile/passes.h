@@ -56,7 +56,7 @@ void make_bounds_explicit(TileBuilder *builder, TileOp *loop);
  * brings whole boxes or vectors, and with them whatever lies there. */
 void zero_edges(TileBuilder *builder, const TileOpList *buffers);
 /* A gathered row, as in x[token[i], k], is the same in every round. Its number is loaded before the
- * loop, or each round's copies would wait for it. */
+ * loop, or each round's copies would wait for it. Beyond a ragged task's range it is -1. */
 void hoist_row_numbers(TileBuilder at_loop, TileOp *copy);
 /* Within a loop that has explicit bounds: frees the rings' stages if this round is its last. */
 void free_after_last_round(TileBuilder *builder, TileOp *loop, RingSet rings);

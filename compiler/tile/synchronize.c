@@ -31,10 +31,18 @@ static const TileOp *shared_buffer_written(const TileOp *op) {
                : NULL;
 }
 
+static bool is_copied_by_warps(const TileOp *buffer) {
+    return buffer->buffer.mirror && buffer->buffer.mirror->by_warps;
+}
+
 static void before_write(Synchronizer *state, TileBuilder *builder, const TileOp *buffer) {
     bool in_ring = tile_ring_of(buffer) >= 0, copied_out = buffer->buffer.mirror && !in_ring;
     if (copied_out)
         tile_wait(builder, EVENT_COPIES_OUT, 0);
+    if (is_copied_by_warps(buffer)) {
+        tile_wait(builder, EVENT_WARP, 0);
+        return;
+    }
     if (copied_out || (state->reading && !in_ring))
         barrier(state, builder);
     state->written = true;
@@ -91,6 +99,11 @@ static void synchronize(TileBuilder *builder, TileOp *op, void *context) {
     else if ((state->written && op->opcode != TILE_ALLOC && op->opcode != TILE_VIEW) ||
              (op->opcode == TILE_STORE && op->access.in_place && state->reading))
         barrier(state, builder);
+
+    if (op->opcode == TILE_COPY && is_copied_by_warps(op->operands.items[COPY_BUFFER])) {
+        tile_wait(builder, EVENT_PROXY, 0);
+        tile_wait(builder, EVENT_WARP, 0);
+    }
 
     /* Freeing a stage lets TMA refill it, which could overtake reads that are still queued. */
     if (is_ring_event(op, TILE_SIGNAL, EVENT_FREE, state->overtaken) ||

@@ -58,6 +58,8 @@ const char *frame_fault(const KernelFrame *frame) {
         return "a chain has no links, or more than one role, or threads or a grid that it cannot "
                "have";
     const TileScheduler *scheduler = &frame->scheduler;
+    if (scheduler->paired && scheduler->order.heavy)
+        return "a pair's tiles go by only once";
     if (scheduler->spread &&
         (scheduler->spread_ctas < 2 || scheduler->paired || scheduler->order.tickets ||
          scheduler->on_host || !scheduler->ctas_per_sm || scheduler->rules.policy != POLICY_CYCLIC))
@@ -87,7 +89,13 @@ const char *pipelining_fault(const KernelFrame *frame, const Pipelining *pipelin
         /* A round frees the stage before its own, which it could never get without a second. */
         if (ring->stages < 2 && !ring->once && pipelining->overlap == OVERLAP_IN_FLIGHT)
             return "products in flight need two stages or more";
+        if (!ring->once && pipelining->stagger >= ring->stages)
+            return "a ring cannot hold the rounds by which its readers are staggered";
     }
+    if (pipelining->stagger &&
+        (pipelining->stagger < 0 || pipelining->overlap != OVERLAP_IN_FLIGHT ||
+         role_threads(frame, 0) != 2 * GROUP_SIZE || frame->ping_pong))
+        return "only two warpgroups with products in flight, and no ping-pong, can be staggered";
     return pipelining->overlap == OVERLAP_DEFERRED && !pipelining->peeled
                ? "only a peeled loop can defer products"
                : NULL;

@@ -60,6 +60,12 @@ typedef struct {
     RingSet rings;     /* that are filled for it */
     int window;        /* the most sub-buffers of its first ring that are on their way; or 0 */
     Overlap overlap;
+    /* Unless it is 0, the first of two warpgroups takes this many last rounds before the second
+     * does. Each then multiplies while the other stores its results and starts its next item. */
+    int stagger;
+    /* A ragged task, or none, whose tile those two halve. One whose half lies beyond the task's
+     * range only frees the ring's stages, and leaves its sums as they were. */
+    IndexSet halved;
     bool peeled; /* the tiles that lie within every range run a copy of the body without masks */
     /* Deferred products need no drain before the tile at the range's end, which has a third copy.
      */
@@ -221,6 +227,9 @@ typedef struct {
     /* A task, or none, that changes slowest. Of every 32 of its tiles, those with the most tiles
      * along `weighed` come first. */
     IndexSet sorted;
+    /* Most values of the task that bounds the others have no tile for a given CTA. So a warp counts
+     * the tiles of 32 values at once, and goes straight to the one that has its next. */
+    bool skips;
 } Order;
 
 /* Shares a fold that needs the state before each chunk, as a scan does. A *link* is a work item
@@ -248,7 +257,9 @@ typedef struct {
     int ctas_per_sm;         /* of a persistent grid; 0 for a CTA for each task tile */
     int most_sms;            /* or 0 */
     Order order;
-    IndexSet paired; /* two CTAs take neighbouring tiles of this task, and share other loads */
+    /* Two CTAs take neighbouring tiles of this task, and share other loads. If it is ragged, an odd
+     * last tile goes with the next in the order, and those two share nothing. */
+    IndexSet paired;
     Chain chain;
     /* The CTAs of a cluster take one tile each of this task, and reduce along it together. */
     IndexSet spread;

@@ -67,6 +67,8 @@ typedef struct {
      * which does not stop it at the ends of the `unclipped` ranges. */
     int rounds, inner;
     IndexSet unclipped;
+    /* Each box has the rows of one warp, which copies it out without waiting for the others. */
+    bool by_warps;
 } Mirror;
 
 /* The indices that its subscripts vary with. */

@@ -95,6 +95,7 @@ void syntax_mirror(Syntax *syntax, const KernelFrame *frame, Mirror *mirror) {
     if (SYNTAX_INT(syntax, mirror, rounds)) {
         mirror->inner = describe_index(syntax, "along", mirror->inner);
         SYNTAX_INDICES(syntax, mirror, unclipped);
+        SYNTAX_FLAG(syntax, mirror, by_warps);
     }
 }
 
@@ -119,6 +120,8 @@ void syntax_pipelining(Syntax *syntax, const KernelFrame *frame, Pipelining *pip
     }
     SYNTAX_INT(syntax, pipelining, window);
     pipelining->overlap = syntax_enum(syntax, "overlap", overlaps, pipelining->overlap);
+    SYNTAX_INT(syntax, pipelining, stagger);
+    SYNTAX_INDICES(syntax, pipelining, halved);
     SYNTAX_FLAG(syntax, pipelining, peeled);
     SYNTAX_FLAG(syntax, pipelining, has_edge);
     Interior *interior = &pipelining->interior;
@@ -199,6 +202,7 @@ static void describe_order(Syntax *syntax, Order *order) {
         order->banded = describe_index(syntax, "along", order->banded);
         order->across = describe_index(syntax, "across", order->across);
     }
+    SYNTAX_FLAG(syntax, order, skips);
     SYNTAX_INDICES(syntax, order, sorted);
     if (SYNTAX_INT(syntax, order, heavy) || order->sorted)
         order->weighed = describe_index(syntax, "weighed", order->weighed);

@@ -181,14 +181,14 @@ static bool names_axes_first(const TileOp *op) {
 static void describe_variant(const Listing *listing, TileOp *op) {
     static const char *const reductions[] = {"sum", "prod", "max", "min", NULL};
     Syntax *syntax = listing->syntax;
-    static const char *const masks[] = {"own",    "union",    "covered", "storable",
-                                        "leader", "interior", NULL};
+    static const char *const masks[] = {"own",      "union",    "covered",     "storable", "leader",
+                                        "interior", "own_half", "both_halves", NULL};
     static const char *const arguments[] = {"first",   "end",      "whole",  "left",
                                             "right",   "final",    "sharer", "sharers",
                                             "partial", "captured", NULL};
-    static const char *const events[] = {"full",     "free",      "passed",      "previous_free",
-                                         "products", "copies_in", "copies_out",  "threads",
-                                         "proxy",    "ping_pong", "predecessor", NULL};
+    static const char *const events[] = {
+        "full",    "free", "passed", "previous_free", "products", "copies_in",   "copies_out",
+        "threads", "warp", "proxy",  "ping_pong",     "stagger",  "predecessor", NULL};
     switch (op->opcode) {
     case TILE_MASK:
         op->mask.kind = syntax_choice(syntax, masks, op->mask.kind);

@@ -118,6 +118,8 @@ typedef enum {
     MASK_STORABLE, /* TMA can copy the whole buffer out, and stay within every task's ranges */
     MASK_LEADER,   /* this is the first of the threads that differ only in the bits of `threads` */
     MASK_INTERIOR, /* it has no `masked`, as in a peeled loop's interior */
+    MASK_OWN_HALF, /* this warpgroup's half of the tile starts within the range */
+    MASK_BOTH_HALVES, /* the second half does */
 } MaskKind;
 
 typedef enum {
@@ -158,8 +160,11 @@ typedef enum {
     EVENT_COPIES_IN,
     EVENT_COPIES_OUT,
     EVENT_THREADS,   /* wait: a barrier of role 0 */
+    EVENT_WARP,      /* wait: a barrier of each warp */
     EVENT_PROXY,     /* wait: orders this thread's use of shared memory with TMA and wgmma */
     EVENT_PING_PONG, /* ping-pong: wait for the tensor cores, or signal the other half */
+    /* Under a condition, the second warpgroup waits, or the first signals. The two meet there. */
+    EVENT_STAGGER,
     /* wait: for the kernel before this one. The emitter adds any others that are needed. */
     EVENT_PREDECESSOR,
 } Event;

@@ -19,10 +19,7 @@ SHIPPED = sorted(
 def test_an_example_compiles_cleanly(compiler, example):
     # A spill, or a note from ptxas that it serialized something, would be a warning.
     said, name = compiler.compile(example, "-o", "out").stderr, example.stem
-    if name == "lora":  # each short segment has one SM, and a ragged row has no temporary
-        assert said.count("warning") == 1 and "times as long" in said
-    else:
-        assert said == ""
+    assert said == ""
     files = compiler.files("out")
     assert set(files) == {f"{name}.cubin", f"{name}.json", f"{name}.h"}
 

@@ -11,6 +11,7 @@ typedef struct {
     int ring, sub_buffer;
     Reg stage, full; /* addresses */
     bool of_edges;   /* list only the copies of an earlier nest's results; else only the others */
+    Reg half;        /* of the multicast buffers, that this CTA copies for itself alone; or 0 */
     CopyList list;
 } Batch;
 
@@ -108,12 +109,13 @@ static void list_boxes(Emitter *emitter, const TileOp *copy, Batch *batch) {
     const SharedLayout *layout = &mirror->boxes.layout;
     const Span *spans = masked_spans(emitter, copy);
     Reg wanted = single_of(emitter, copy->operands.items[COPY_WANTED]);
+    bool multicast = mirror->multicast && !batch->half;
+    if (multicast && emitter->shares_loads)
+        wanted = wanted ? emit_and(builder, wanted, emitter->shares_loads) : emitter->shares_loads;
     int end, start = boxes_within(emitter, buffer, batch->sub_buffer, &end);
     int count = (end - start) / (mirror->multicast ? 2 : 1), rank = mirror->boxes.map.rank;
-    Reg first = int_offset(builder,
-                           int_scale(builder, integer_digit(builder, emitter->cta, 1, 2),
-                                     mirror->multicast ? count : 0),
-                           start);
+    Reg half = batch->half ? batch->half : integer_digit(builder, emitter->cta, 1, 2);
+    Reg first = int_offset(builder, int_scale(builder, half, mirror->multicast ? count : 0), start);
 
     /* A warp issues its boxes one after another, so they go round-robin to the warps. */
     int warps = (int)(int_facts(builder, emitter->thread).high + 1) / WARP_SIZE;
@@ -141,7 +143,7 @@ static void list_boxes(Emitter *emitter, const TileOp *copy, Batch *batch) {
         add_copy(emitter, batch,
                  (Instruction){T_COPY_TENSOR,
                                .mode = mirror->streamed ? CACHE_EVICT_FIRST : CACHE_NORMAL,
-                               .immediate = mirror->multicast ? 3 : 0, .operands = operands,
+                               .immediate = multicast ? 3 : 0, .operands = operands,
                                .operand_count = 4 + rank});
     }
 }
@@ -163,6 +165,15 @@ static Point place_vector(Emitter *emitter, const Mirror *mirror, const Fragment
     return point;
 }
 
+/* Seeing that a row stays put, the optimizer would keep a pointer for it and advance that. A
+ * producer has no registers for those, and from the row's number its address takes one instruction.
+ */
+static Reg row_for_round(Builder *builder, Reg row) {
+    Reg kept = emit(builder, reg_type(builder, row),
+                    &(Instruction){T_KEEP, OPERANDS(row), .result_count = 1});
+    return int_assume(builder, kept, int_facts(builder, row));
+}
+
 /* Returns the vector's global address. Rows that belong to no task, or to no position of the fold,
  * are not `valid`: they are zeroed and not read. */
 static Reg locate_vector(Emitter *emitter, const TileOp *copy, const Span *spans,
@@ -171,12 +182,17 @@ static Reg locate_vector(Emitter *emitter, const TileOp *copy, const Span *spans
     const Mirror *mirror = buffer_of(copy)->buffer.mirror;
     Reg wanted = single_of(emitter, copy->operands.items[COPY_WANTED]);
     point_open(emitter, mirror_indices(mirror), offsets);
-    for (size_t i = COPY_SUBSCRIPTS; i < copy->operands.count; i++)
-        if (copy->operands.items[i])
-            remember_tile(
-                emitter, mirror->subscripts[i - COPY_SUBSCRIPTS],
-                tile_single(emitter,
-                            tile_at(&result_of(emitter, copy->operands.items[i])->tile, vector)));
+    IndexSet untested = mirror_indices(mirror) & emitter->program->tasks;
+    for (size_t i = COPY_SUBSCRIPTS; i < copy->operands.count; i++) {
+        const TileOp *rows = copy->operands.items[i];
+        if (!rows)
+            continue;
+        remember_tile(
+            emitter, mirror->subscripts[i - COPY_SUBSCRIPTS],
+            tile_single(emitter,
+                        row_for_round(builder, tile_at(&result_of(emitter, rows)->tile, vector))));
+        untested &= ~rows->indices;
+    }
     Fragment single = fragment_make(&(Layout){0}, 0, emitter->scope->sizes);
     Transfers from =
         locate(emitter, (Elements){mirror->tensor, .expressions = mirror->subscripts}, &single);
@@ -184,7 +200,7 @@ static Reg locate_vector(Emitter *emitter, const TileOp *copy, const Span *spans
     FOR_EACH_INDEX (index, copy->masked)
         wanted =
             emit_and(builder, wanted, reaches_range(emitter, spans, index, mirror->spans[index]));
-    FOR_EACH_INDEX (task, mirror_indices(mirror) & emitter->program->tasks)
+    FOR_EACH_INDEX (task, untested)
         if (mirror->spans[task] == 1 && bounds_indices(emitter->program, INDEX_BIT(task)))
             wanted =
                 emit_and(builder, wanted, emit_inside(emitter, task, &(Layout){0}).elements[0]);
@@ -283,6 +299,22 @@ static void issue_copies(Emitter *emitter, CopyList copies) {
     }
 }
 
+/* A CTA whose partner has no use for its multicast boxes copies both halves of them, for itself.
+ * That is rare, and ptxas would predicate a plain branch, so the halves are a loop. */
+static void issue_unshared(Emitter *emitter, const TileOp *commit, Batch batch) {
+    Builder *builder = emitter->builder;
+    Reg zero = int_constant(builder, 0);
+    Loop halves = loop_open(
+        emitter, zero, int_select(builder, emitter->shares_loads, zero, int_constant(builder, 2)),
+        int_constant(builder, 1), 0);
+    batch.half = halves.counter;
+    for (size_t i = 0; i < commit->operands.count; i++)
+        if (buffer_of(commit->operands.items[i])->buffer.mirror->multicast)
+            list_boxes(emitter, commit->operands.items[i], &batch);
+    issue_copies(emitter, batch.list);
+    loop_close(emitter, &halves);
+}
+
 /* Copies of an earlier nest's results wait for that nest, in the item's first chunk. They are
  * issued last, so that the other copies do not wait with them. */
 static void issue_edge_copies(Emitter *emitter, CopyList copies) {
@@ -320,10 +352,12 @@ static Reg are_boxes_wanted(Emitter *emitter, const TileOp *commit) {
 
 static void fill_stage(Emitter *emitter, const TileOp *commit, int ring) {
     CopyList copies[MOST_SUB_BUFFERS], of_edges[MOST_SUB_BUFFERS];
+    Batch batches[MOST_SUB_BUFFERS];
     int count = emitter->frame->rings.items[ring].sub_buffers;
     for (int i = 0; i < count; i++) {
         Batch batch = {ring, .sub_buffer = i};
         batch.stage = ring_next_stage(emitter, ring, i, &batch.full);
+        batches[i] = batch;
         copies[i] = list_copies(emitter, commit, batch);
         batch.of_edges = true;
         of_edges[i] = list_copies(emitter, commit, batch);
@@ -332,6 +366,8 @@ static void fill_stage(Emitter *emitter, const TileOp *commit, int ring) {
     for (int i = 0; i < count; i++) {
         ring_throttle(emitter, ring, i, commit->commit.window, are_boxes_wanted(emitter, commit));
         issue_copies(emitter, copies[i]);
+        if (emitter->shares_loads)
+            issue_unshared(emitter, commit, batches[i]);
         issue_edge_copies(emitter, of_edges[i]);
         ring_publish(emitter, ring, i, bytes_by_tma(emitter, commit, i));
     }
@@ -345,6 +381,8 @@ static void start_boxes_early(Emitter *emitter, const TileOp *commit, int ring) 
         Batch batch = {ring, .sub_buffer = i};
         batch.stage = ring_stage_at(emitter, ring, stage, i, &batch.full);
         issue_copies(emitter, list_copies(emitter, commit, batch));
+        if (emitter->shares_loads)
+            issue_unshared(emitter, commit, batch);
     }
 }
 

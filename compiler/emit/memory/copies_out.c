@@ -31,14 +31,21 @@ Tile slab_of(Emitter *emitter, const Tile *tile, const Mirror *mirror, int round
     return slab;
 }
 
-/* Each thread issues the store of one box. */
+/* Each thread issues the store of one box. Rows change fastest from box to box, so the boxes of
+ * one warp are as many apart as there are warps. */
 static void store_boxes(Emitter *emitter, const TileOp *copy) {
     Builder *builder = emitter->builder;
     const TileOp *buffer = copy->operands.items[COPY_BUFFER];
     const Mirror *mirror = buffer->buffer.mirror;
     int count = count_boxes(mirror) / mirror->rounds;
+    int warps = computing_warps(emitter);
+    Reg first =
+        mirror->by_warps
+            ? int_add(builder, int_scale(builder, thread_bits(emitter, 0, LANE_BITS), warps),
+                      integer_digit(builder, emitter->warp, 1, warps))
+            : emitter->thread;
     for (int done = 0; done < count; done += computing_threads(emitter)) {
-        Reg mine = int_offset(builder, emitter->thread, done);
+        Reg mine = int_offset(builder, first, done);
         Reg has_box = int_less(builder, mine, int_constant(builder, count));
         Reg box = int_min(builder, mine, int_constant(builder, count - 1));
         Reg at = int_add(builder, view_of(emitter, buffer).base,

@@ -52,3 +52,14 @@ void ping_pong_enter(Emitter *emitter) {
 void ping_pong_leave(Emitter *emitter) {
     in_half(emitter, 0, ping_pong_wait);
 }
+
+void stagger_meet(Emitter *emitter, int half, Reg condition) {
+    Builder *builder = emitter->builder;
+    Reg mine = int_equal(builder, own_half(emitter), int_constant(builder, half));
+    Reg meets = condition ? emit_and(builder, mine, condition) : mine;
+    emitter->kernel->barriers = FIRST_PING_PONG_BARRIER + 1;
+    branch_open(emitter);
+    EMIT_EFFECT(emitter, T_BARRIER, .mode = FIRST_PING_PONG_BARRIER,
+                .immediate = computing_threads(emitter));
+    branch_close(emitter, meets);
+}

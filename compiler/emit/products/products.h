@@ -40,6 +40,9 @@ void ping_pong_signal(Emitter *emitter);
 void ping_pong_leave(Emitter *emitter);
 /* The kernel's: one for the CTA, one for its computing warps, and those of ping-pong. */
 int count_named_barriers(const Emitter *emitter);
+/* In place of ping-pong: one half meets the other, which comes from another place in the code. The
+ * condition may be 0, for always. */
+void stagger_meet(Emitter *emitter, int half, Reg condition);
 
 /* ragged.c */
 

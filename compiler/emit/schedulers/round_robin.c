@@ -75,6 +75,58 @@ static Reg tile_by_length(Emitter *emitter, int task, const Span *span, Reg plac
                    last);
 }
 
+static bool pairs_ragged_tiles(const Emitter *emitter) {
+    return bounds_indices(emitter->program, emitter->scheduler->paired);
+}
+
+/* A pair takes two tiles that follow each other. The ragged task changes fastest, within its band,
+ * so most pairs differ only along it. Tiles that are at most half full take less time, so they come
+ * last and are paired with each other. After an odd number of tiles, one more lies beyond the
+ * range. */
+static void open_pair(Emitter *emitter, const TileSpace *space, const Reg *counts, Reg turn) {
+    Builder *builder = emitter->builder;
+    int task = innermost(emitter->scheduler->paired), size = emitter->nest->sizes[task];
+    const Span *span = &space->spans[task];
+    IndexSet others = space->tasks & ~INDEX_BIT(task);
+    Reg zero = int_constant(builder, 0), one = int_constant(builder, 1), across = one;
+    FOR_EACH_INDEX (other, others)
+        across =
+            int_min(builder, int_multiply(builder, across, int_max(builder, counts[other], one)),
+                    int_constant(builder, MOST_TASK_TILES));
+    Reg last = int_max(builder, int_offset(builder, span->count, -1), zero);
+    Reg middle = int_add(builder, int_offset(builder, span->origin, size / 2),
+                         int_scale(builder, last, size));
+    Reg fuller = int_select(builder, int_less(builder, middle, span->high), span->count, last);
+
+    Reg band = int_constant(builder, emitter->scheduler->order.band);
+    Reg number = int_scale(builder, turn, 2), in_band = int_multiply(builder, band, across);
+    Reg first = int_multiply(builder, int_divide(builder, number, in_band), band);
+    Reg width = int_max(builder, int_min(builder, int_subtract(builder, fuller, first), band), one);
+    Reg place = int_modulo(builder, number, in_band);
+    Reg along = int_modulo(builder, place, width), rest = int_divide(builder, place, width);
+    Reg beyond = int_subtract(builder, number, int_multiply(builder, fuller, across));
+    emitter->shares_loads =
+        emit_and(builder, int_less(builder, int_offset(builder, along, 1), width),
+                 int_less(builder, beyond, zero));
+
+    Reg rank = integer_digit(builder, emitter->cta, 1, 2), digits[MAX_INDICES];
+    Reg wraps =
+        emit_and(builder, emit_not(builder, emitter->shares_loads), int_equal(builder, rank, one));
+    along =
+        int_add(builder, first, int_select(builder, wraps, zero, int_add(builder, along, rank)));
+    rest = int_select(builder, wraps, int_offset(builder, rest, 1), rest);
+    beyond = int_add(builder, beyond, rank);
+    Reg is_late = int_less_equal(builder, zero, beyond);
+    along = int_select(builder, is_late,
+                       int_select(builder, int_less(builder, beyond, across), fuller, span->count),
+                       along);
+    split_number(emitter, int_select(builder, is_late, int_max(builder, beyond, zero), rest),
+                 others, counts, digits);
+    digits[task] =
+        int_min(builder, along, int_constant(builder, int_facts(builder, span->count).high));
+    task_tile_open_at(emitter, space, digits);
+}
+
 static void open_in_order(Emitter *emitter, const TileSpace *space, const Reg *counts, Reg number) {
     Builder *builder = emitter->builder;
     const Order *order = &emitter->scheduler->order;
@@ -126,7 +178,7 @@ static void visit(Emitter *emitter, const TileSpace *space, const Reg *counts, R
     Builder *builder = emitter->builder;
     const Order *order = &emitter->scheduler->order;
     Reg number = order->heavy ? int_modulo(builder, place, total) : place;
-    open_in_order(emitter, space, counts, number);
+    (pairs_ragged_tiles(emitter) ? open_pair : open_in_order)(emitter, space, counts, number);
     if (order->heavy) {
         Span span = index_span(emitter, order->weighed);
         Reg is_light =
@@ -155,21 +207,30 @@ static void take_one_tile(Emitter *emitter, const TileSpace *space) {
     branch_close(emitter, has_tile);
 }
 
-/* The tiles that the outer tasks in hand leave open. */
-static void walk_inner_tasks(Emitter *emitter, const Walk *walk) {
+/* The turns that a space's tiles take, in all and along each task. A cluster has one for all its
+ * CTAs. */
+static Reg count_turns(Emitter *emitter, const TileSpace *space, Reg *counts) {
     Builder *builder = emitter->builder;
-    const Program *program = emitter->program;
-    TileSpace *space = tile_space(emitter, inner_tasks(emitter));
-    Reg counts[MAX_INDICES], total = int_constant(builder, 1);
+    Reg total = int_constant(builder, 1);
     FOR_EACH_INDEX (task, space->tasks) {
         counts[task] = space->spans[task].count;
-        if (emitter->scheduler->paired & INDEX_BIT(task))
+        if ((emitter->scheduler->paired & INDEX_BIT(task)) && !pairs_ragged_tiles(emitter))
             counts[task] = int_divide_up(builder, counts[task], int_constant(builder, 2));
         if (emitter->scheduler->spread & INDEX_BIT(task))
             counts[task] = int_constant(builder, 1);
         total = int_multiply(builder, total, counts[task]);
     }
     total = int_min(builder, int_max(builder, total, int_constant(builder, 0)), space->count);
+    return pairs_ragged_tiles(emitter) ? int_divide_up(builder, total, int_constant(builder, 2))
+                                       : total;
+}
+
+/* The tiles that the outer tasks in hand leave open. */
+static void walk_inner_tasks(Emitter *emitter, const Walk *walk) {
+    Builder *builder = emitter->builder;
+    const Program *program = emitter->program;
+    TileSpace *space = tile_space(emitter, inner_tasks(emitter));
+    Reg counts[MAX_INDICES], total = count_turns(emitter, space, counts);
     Reg first = int_assume(builder, emit_read(builder, walk->next), (Facts){0, INT32_MAX, 1});
     if (walk->ticket) {
         Reg earlier = int_subtract(builder, emit_read(builder, walk->ticket), first);
@@ -190,6 +251,59 @@ static void walk_inner_tasks(Emitter *emitter, const Walk *walk) {
     emit_write(builder, walk->next, int_as(builder, beyond, REG_I32));
 }
 
+enum { MOST_SKIPPED = 1 << 25 }; /* places, so that the sum over a warp's lanes fits 32 bits */
+
+/* Each lane takes one of the task's values from `first` on, and gets the places of those before. */
+static Reg places_before_lane(Emitter *emitter, int task, const Span *span, Reg first) {
+    Builder *builder = emitter->builder;
+    Reg lane = thread_bits(emitter, 0, LANE_BITS), zero = int_constant(builder, 0);
+    Reg last = int_max(builder, int_offset(builder, span->count, -1), zero), counts[MAX_INDICES];
+    scope_open(emitter, INDEX_BIT(task));
+    bind_tile(emitter, task, span, int_min(builder, int_add(builder, first, lane), last));
+    Reg turns = count_turns(emitter, tile_space(emitter, inner_tasks(emitter)), counts);
+    scope_close(emitter);
+    Reg own = int_min(builder, int_scale(builder, turns, visits(emitter)),
+                      int_constant(builder, MOST_SKIPPED));
+    Reg through = own;
+    for (int distance = 1; distance < WARP_SIZE; distance *= 2) {
+        Reg step = int_constant(builder, distance);
+        Reg below = int_assume(builder, shuffle(emitter, TYPE_I32, through, SHUFFLE_UP, step),
+                               int_facts(builder, through));
+        through = int_add(builder, through,
+                          int_select(builder, int_less(builder, lane, step), zero, below));
+    }
+    return int_as(builder, int_subtract(builder, through, own), REG_I32);
+}
+
+/* Of the next 32 values of the last outer task, visits the first with a tile for this CTA, or else
+ * the last. It counts anew each time, since a producer has no registers to keep the counts in. A
+ * skip is shorter than MOST_SKIPPED, so it passes no value whose count was cut to that. */
+static void skip_along(Emitter *emitter, int task, const Span *span, const Walk *walk) {
+    Builder *builder = emitter->builder;
+    Reg zero = int_constant(builder, 0);
+    Loop loop =
+        loop_open(emitter, zero, span->count, int_constant(builder, WARP_SIZE), INDEX_BIT(task));
+    Reg before = places_before_lane(emitter, task, span, loop.counter);
+    Reg next = int_assume(builder, emit_read(builder, walk->next), (Facts){0, INT32_MAX, 1});
+    Reg goal = int_min(builder, next, int_constant(builder, MOST_SKIPPED - 1));
+    Reg reached = emit(builder, REG_I32,
+                       &(Instruction){T_BALLOT, OPERANDS(int_less_equal(builder, before, goal)),
+                                      .result_count = 1});
+    reached = int_assume(builder, emit_unary(builder, T_COUNT_ONES, REG_I32, reached),
+                         (Facts){1, WARP_SIZE, 1});
+    Reg last = int_max(builder, int_offset(builder, span->count, -1), zero);
+    Reg value =
+        int_min(builder, int_offset(builder, int_add(builder, loop.counter, reached), -1), last);
+    Reg lane = int_assume(builder, int_subtract(builder, value, loop.counter),
+                          (Facts){0, WARP_SIZE - 1, 1});
+    Reg skipped = shuffle(emitter, TYPE_I32, before, SHUFFLE_INDEX, lane);
+    emit_write(builder, walk->next, int_as(builder, int_subtract(builder, next, skipped), REG_I32));
+    bind_tile(emitter, task, span, value);
+    walk_inner_tasks(emitter, walk);
+    loop.step = int_offset(builder, lane, 1);
+    loop_close(emitter, &loop);
+}
+
 /* The tasks that others' bounds depend on are walked one by one. */
 static void walk_outer_tasks(Emitter *emitter, IndexSet outer, const Walk *walk) {
     Builder *builder = emitter->builder;
@@ -199,6 +313,10 @@ static void walk_outer_tasks(Emitter *emitter, IndexSet outer, const Walk *walk)
     }
     int task = index_after(outer, -1);
     Span span = index_span(emitter, task);
+    if (emitter->scheduler->order.skips && outer == INDEX_BIT(task)) {
+        skip_along(emitter, task, &span, walk);
+        return;
+    }
     Loop loop = loop_open(emitter, int_constant(builder, 0), span.count, int_constant(builder, 1),
                           INDEX_BIT(task));
     bind_tile(emitter, task, &span, loop.counter);

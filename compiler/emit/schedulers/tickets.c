@@ -13,7 +13,36 @@ static Reg move_word(Emitter *emitter, Opcode opcode, Reg condition, Reg address
 
 static Reg draws(Emitter *emitter) {
     bool my_role = emitter->role == has_producers(emitter);
-    return my_role ? thread_leads(emitter) : emit_bool(emitter->builder, false);
+    Builder *builder = emitter->builder;
+    Reg rank = integer_digit(builder, emitter->cta, 1, ctas_in_step(emitter->scheduler));
+    return my_role ? emit_and(builder, thread_leads(emitter),
+                              int_equal(builder, rank, int_constant(builder, 0)))
+                   : emit_bool(builder, false);
+}
+
+static Reg in_cta(Emitter *emitter, Reg address, int rank) {
+    Builder *builder = emitter->builder;
+    return emit(
+        builder, REG_I32,
+        &(Instruction){T_MAP_SHARED, .result_count = 1,
+                       OPERANDS(int_as(builder, address, REG_I32), emit_i32(builder, rank))});
+}
+
+/* The first CTA of a pair draws for both, and each waits for the ticket's bytes. */
+static void fill_ticket_ring(Emitter *emitter, int ring, Reg ticket) {
+    Reg stage = ring_claim(emitter, ring), full;
+    if (!emitter->scheduler->paired) {
+        move_word(emitter, T_STORE_SHARED, draws(emitter), stage, ticket);
+        ring_publish(emitter, ring, 0, 0);
+        return;
+    }
+    ring_stage_at(emitter, ring, emitter->filling[ring].in_hand, 0, &full);
+    for (int rank = 0; rank < 2; rank++)
+        EMIT_EFFECT(emitter, T_SEND_CLUSTER, .immediate = sizeof(int32_t),
+                    OPERANDS(draws(emitter), in_cta(emitter, stage, rank),
+                             in_cta(emitter, full, rank),
+                             int_as(emitter->builder, ticket, REG_I32)));
+    ring_publish(emitter, ring, 0, sizeof(int32_t));
 }
 
 Reg draw_ticket(Emitter *emitter) {
@@ -23,11 +52,8 @@ Reg draw_ticket(Emitter *emitter) {
     Reg ticket = emit_atomic(emitter, draws(emitter), ATOMIC_ADD, false, emitter->counters,
                              int_constant(builder, 1));
     if (ring >= 0) {
-        if (emitter->role == 1) {
-            Reg stage = ring_claim(emitter, ring);
-            move_word(emitter, T_STORE_SHARED, draws(emitter), stage, ticket);
-            ring_publish(emitter, ring, 0, 0);
-        }
+        if (emitter->role == 1)
+            fill_ticket_ring(emitter, ring, ticket);
         ring_await_full(emitter, ring);
         ticket = move_word(emitter, T_LOAD_SHARED, yes, ring_stage(emitter, ring, 0), 0);
         ring_free(emitter, ring);

@@ -125,10 +125,35 @@ Reg is_within_every_range(Emitter *emitter, IndexSet indices) {
     return within;
 }
 
+/* A warp that copies its one run of rows out by itself tests only those. */
 static Reg is_storable(Emitter *emitter, const TileOp *op) {
+    Builder *builder = emitter->builder;
+    const Mirror *mirror = op->operands.items[0]->buffer.mirror;
+    const SharedDigit *rows = &mirror->boxes.layout.digits[mirror->boxes.layout.box_digits];
+    bool is_own = mirror->by_warps && rows->count == computing_warps(emitter);
+    if (is_own) {
+        Scope *scope = scope_open(emitter, INDEX_BIT(rows->index));
+        scope->sizes[rows->index] = rows->weight;
+        scope->bases[rows->index] =
+            int_add(builder, scope->parent->bases[rows->index],
+                    int_scale(builder, integer_digit(builder, emitter->warp, 1, rows->count),
+                              rows->weight));
+    }
     Reg within = is_within_every_range(emitter, op->masked);
-    return emit_and(emitter->builder, within,
-                    boxes_start_within(emitter, op->operands.items[0]->buffer.mirror));
+    if (is_own)
+        scope_close(emitter);
+    return emit_and(builder, within, boxes_start_within(emitter, mirror));
+}
+
+static Reg half_is_used(Emitter *emitter, const TileOp *op) {
+    Builder *builder = emitter->builder;
+    int task = innermost(op->masked);
+    Reg half = op->mask.kind == MASK_OWN_HALF
+                   ? integer_digit(builder, emitter->warp, computing_warps(emitter) / 2, 2)
+                   : int_constant(builder, 1);
+    Reg first = int_add(builder, emitter->scope->bases[task],
+                        int_scale(builder, half, emitter->scope->sizes[task] / 2));
+    return int_less(builder, first, index_span(emitter, task).high);
 }
 
 Tile emit_mask_op(Emitter *emitter, const TileOp *op) {
@@ -144,6 +169,9 @@ Tile emit_mask_op(Emitter *emitter, const TileOp *op) {
         return tile_single(emitter, is_covered(emitter, op->masked));
     case MASK_STORABLE:
         return tile_single(emitter, is_storable(emitter, op));
+    case MASK_OWN_HALF:
+    case MASK_BOTH_HALVES:
+        return tile_single(emitter, half_is_used(emitter, op));
     case MASK_INTERIOR:
         return tile_single(emitter, emit_bool(builder, !op->masked));
     default: {

@@ -59,6 +59,9 @@ bool is_of_sizes(const Program *program, const Value *clamp);
 IndexSet count_from_blocks(Program *program);
 /* Puts one more bound on an axis. A clamp to sizes stays outermost, and goes if it does nothing. */
 void narrow_range(Program *program, int axis, const Value *bound, bool is_upper);
+/* Clamps those of the axes whose lengths have no bound to a tensor that they subscript, if leaving
+ * that would be a fault. Returns them. */
+IndexSet bound_by_tensors(Program *program, IndexSet axes);
 /* Writes so the ranges of the inner axes that move with the tasks, and returns those. One that
  * nothing uses becomes empty. */
 IndexSet tidy_ranges(Program *program);

@@ -2,6 +2,8 @@
  * Tasks with different n[b] can then share a tile. */
 #include "compiler/search/loops/loops.h"
 
+#include "ir/index/bounds.h"
+
 typedef struct {
     const Value *test; /* holds for the terms that count */
     int axis;
@@ -74,6 +76,61 @@ IndexSet tidy_ranges(Program *program) {
         }
     }
     return moving;
+}
+
+/* The extent of a dimension that the axis subscripts by itself, in a load that every point of
+ * `term` makes; or NULL. */
+static const Value *extent_always_read(const Program *program, const Value *term, int axis,
+                                       int depth) {
+    enum { DEEPEST = 6 };
+    bool is_guard = term->op == OP_SELECT || term->op == OP_AND || term->op == OP_OR;
+    if (!(term->free & INDEX_BIT(axis)) || term->bound || depth > DEEPEST)
+        return NULL;
+    const Value *extent = NULL;
+    for (int i = 0; i < (is_guard ? 1 : term->operand_count) && !extent; i++) {
+        const Value *operand = term->operands[i];
+        const Tensor *tensor = term->op == OP_LOAD ? &program->tensors.items[term->ref] : NULL;
+        extent = tensor && !tensor->outside && operand->op == OP_INDEX && operand->ref == axis
+                     ? tensor->shape[i]
+                     : extent_always_read(program, operand, axis, depth + 1);
+    }
+    return extent;
+}
+
+/* An extent beyond which every sum along the axis would read outside a tensor; or NULL. It is
+ * wanted only if another reduction has a result for each position. */
+static const Value *extent_of_sums(Program *program, const ValueList *live, int axis) {
+    const Value *extent = NULL;
+    bool has_results = false;
+    for (size_t i = 0; i < live->count; i++) {
+        const Value *value = live->items[i];
+        has_results |= value->bound && (value->free & INDEX_BIT(axis));
+        if (!(value->bound & INDEX_BIT(axis)))
+            continue;
+        const Value *own =
+            value->op == OP_SUM ? extent_always_read(program, value->operands[0], axis, 0) : NULL;
+        if (!own)
+            return NULL;
+        extent = extent && extent != own ? value_binary(program, OP_MAX, extent, own) : own;
+    }
+    return has_results ? extent : NULL;
+}
+
+IndexSet bound_by_tensors(Program *program, IndexSet axes) {
+    ValueList live = values_live(program);
+    IndexSet changed = 0;
+    FOR_EACH_INDEX (axis, axes & inner_axes(program)) {
+        const Value *extent =
+            axis_length_bound(program, axis) ? NULL : extent_of_sums(program, &live, axis);
+        Index *range = &program->indices.items[axis];
+        if (!extent)
+            continue;
+        range->high = value_binary(program, OP_MIN, range->high, extent);
+        if (range->low->free)
+            range->low = value_binary(program, OP_MAX, range->low, value_integer(program, 0));
+        changed |= INDEX_BIT(axis);
+    }
+    return changed;
 }
 
 static const Value *add_mask(Program *program, const Value *value, const Value *original,

@@ -110,6 +110,21 @@ static const Value *sift(Program *program, const Value *value, const Value *orig
     return value;
 }
 
+/* As in `words[k, n // 8]`. Neighbours along the index then come from one word, and are best
+ * unpacked together. */
+static bool has_packed_load(const Program *program, const ValueList *parts, int index) {
+    for (size_t i = 0; i < parts->count; i++) {
+        const Value *load = parts->items[i];
+        if (load->op != OP_LOAD || !type_is_integer(load->type) || !load->operand_count)
+            continue;
+        const Value *last = load->operands[load->operand_count - 1];
+        if (last->op == OP_FLOOR_DIVIDE &&
+            value_slope(program, last->operands[0], index, false).most == 1)
+            return true;
+    }
+    return false;
+}
+
 /* The constant by which a product's subscripts divide this free index of it, or 0. */
 static int64_t find_step(const Program *program, const ValueList *live, int index) {
     for (size_t i = 0; i < live->count; i++) {
@@ -119,6 +134,8 @@ static int64_t find_step(const Program *program, const ValueList *live, int inde
             !contraction_match(&contraction, program, product))
             continue;
         ValueList parts = values_along(program, product, INDEX_BIT(index));
+        if (has_packed_load(program, &parts, index))
+            return 0;
         for (size_t k = 0; k < parts.count; k++) {
             const Value *part = parts.items[k];
             int64_t step;

@@ -145,6 +145,25 @@ static const LowerInput *with_blocks_joined(const LowerInput *input) {
     return form ? form : input;
 }
 
+/* The indices whose ranges move with the tasks and are short, as an adapter's rank is. A temporary
+ * may be wanted along those, and is not along long ones, such as attention's keys. */
+static IndexSet find_short_ranges(const LowerInput *input) {
+    enum { LONGEST = 256 };
+    IndexSet indices = 0;
+    for (int index = 0; index < (int)input->program->indices.count; index++)
+        if (input->profile[index].known && input->profile[index].longest <= LONGEST &&
+            bounds_indices(input->program, INDEX_BIT(index)))
+            indices |= INDEX_BIT(index);
+    return indices;
+}
+
+/* A temporary needs a bound on its lengths. */
+static const LowerInput *with_short_ranges_bounded(const LowerInput *input) {
+    Program *program = program_copy(input->program);
+    return bound_by_tensors(program, find_short_ranges(input)) ? with_program(input, program)
+                                                               : input;
+}
+
 /* Each mask that says the same as a range becomes one. */
 static const LowerInput *with_all_ranges(const LowerInput *input) {
     IndexSet changed;
@@ -153,12 +172,30 @@ static const LowerInput *with_all_ranges(const LowerInput *input) {
     return form ? form : input;
 }
 
+/* As one nest or, if that is quicker, with every edge cut. */
+static double price_nests(const LowerInput *input, KnownPrices *prices) {
+    double us = price_form(input, prices);
+    Draft *draft = draft_create(input);
+    if (!loosen(draft))
+        return us;
+    widen_additions(draft);
+    EdgeList edges = find_edges(draft);
+    for (size_t i = 0; i < edges.count; i++)
+        edges.items[i].cut = true;
+    cut_edges(draft, edges);
+    Schedule *schedule = edges.count ? draft_finish(draft) : NULL;
+    return schedule ? fmin(us, price_schedule(prices, draft, schedule, us)) : us;
+}
+
 /* Takes the program in its place, if that has other ranges and is quicker. */
 static void try_ranges(const LowerInput **best, const LowerInput *input, const Program *program,
                        IndexSet changed, KnownPrices *prices) {
     const LowerInput *form = changed ? with_ranges(input, program, changed) : NULL;
     form = form ? choose_kinds(form, prices) : NULL;
-    if (form && price_form(form, prices) < price_form(*best, prices))
+    if (!form || price_form(form, prices) >= price_form(*best, prices))
+        return;
+    if (!(changed & find_short_ranges(input)) ||
+        price_nests(form, prices) <= price_nests(*best, prices))
         *best = form;
 }
 
@@ -167,7 +204,7 @@ const LowerInput *choose_spelling(const LowerInput *written, KnownPrices *prices
     if (first_reshare(written->program))
         return written;
     const LowerInput *input = with_blocks_joined(with_blocks_from_zero(written));
-    input = with_all_ranges(with_all_tasks(input));
+    input = with_short_ranges_bounded(with_all_ranges(with_all_tasks(input)));
     const LowerInput *best = choose_kinds(input, prices);
 
     /* A range does less work, but its tasks may share no tile. */

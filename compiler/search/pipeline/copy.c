@@ -207,7 +207,8 @@ static int extend_rows(Probe *probe, int *box, BoxWishes wishes) {
         int index =
             wishes.rows >= 0 && (left & INDEX_BIT(wishes.rows)) ? wishes.rows : innermost(left);
         left &= ~INDEX_BIT(index);
-        extend_box(probe, box, index, LONGEST_BOX);
+        extend_box(probe, box, index,
+                   index == wishes.rows && wishes.most_rows ? wishes.most_rows : LONGEST_BOX);
         last = box[index] > 1 ? index : last;
         if (wishes.uniform && box[index] < probe->sizes[index])
             break;

@@ -106,7 +106,8 @@ int plan_shared_memory(Sketch *sketch, int scratch_bytes) {
     int stage_bytes = greatest(bytes_per_stage(&sketch->pipeline), 1);
     Allotment lean = allotment;
     /* With a late ring, each stage of either ring is held for only a part of its round. */
-    int steady = sketch->pipeline.rings[RING_LATE].stage_bytes ? 2 : ENOUGH_STAGES;
+    int steady =
+        sketch->pipeline.rings[RING_LATE].stage_bytes ? 2 : ENOUGH_STAGES + is_staggered(sketch);
     int enough =
         sketch->options.epilogue.value == EPILOGUE_SHARED && allotment.stages <= ENOUGH_STAGES
             ? 2

@@ -24,7 +24,27 @@ static bool reads_inout(const Program *program, const Value *value) {
     return false;
 }
 
-static bool suits_tma(Sketch *sketch, const Access *access, const Layout *layout, Boxes *boxes) {
+/* Staggered warpgroups must not wait for each other, so each warp copies out its own rows. That
+ * takes warps which lie one after another along the rows, and a buffer that no other store reuses.
+ * Returns the rows of a warp, or 0. */
+static int rows_of_warp(const Sketch *sketch, const Access *access, const Layout *layout) {
+    const Digit *warps = layout->bits + LANE_BITS;
+    bool suits = is_staggered(sketch) && warps->index != access->contiguous &&
+                 warps->index == layout->bits[2].index;
+    for (int bit = 0; bit < sketch->tiling.warp_bits; bit++)
+        suits &= warps[bit].index == warps->index && warps[bit].weight == warps->weight << bit;
+    for (size_t i = 0; i < sketch->analysis.accesses.count; i++)
+        suits &= &sketch->analysis.accesses.items[i] == access ||
+                 !wants_shared(sketch, &sketch->analysis.accesses.items[i]);
+    return suits ? warps->weight : 0;
+}
+
+static bool has_boxes_of_rows(const SharedLayout *shared, int index, int rows) {
+    const SharedDigit *next = &shared->digits[shared->box_digits];
+    return shared->box_digits < shared->digit_count && next->index == index && next->weight == rows;
+}
+
+static bool suits_tma(Sketch *sketch, const Access *access, const Layout *layout, Outlet *outlet) {
     const Statement *store = access->store;
     IndexSet indices = statement_indices(sketch->program, store);
     Digit rows = layout->bits[layout->bits[2].index == access->contiguous ? 0 : 2];
@@ -32,11 +52,17 @@ static bool suits_tma(Sketch *sketch, const Access *access, const Layout *layout
         if (sketch->analysis.traits[access->subscripts[d]->id].collective ||
             reads_inout(sketch->program, access->subscripts[d]))
             return false;
-    return store->kind == STATEMENT_STORE && !store->guard && !store->lacks && !sketch->graph &&
-           sketch->program->tensors.items[access->tensor].role == ROLE_OUTPUT &&
-           tile_elements(indices & ~access->free, sketch->tiling.sizes) == 1 &&
-           !find_boxes(sketch, access,
-                       (BoxWishes){.rows = rows.weight ? rows.index : -1, .copiers = 1}, boxes);
+    BoxWishes wishes = {.rows = rows.weight ? rows.index : -1,
+                        .most_rows = rows_of_warp(sketch, access, layout),
+                        .copiers = 1};
+    if (store->kind != STATEMENT_STORE || store->guard || store->lacks || sketch->graph ||
+        sketch->program->tensors.items[access->tensor].role != ROLE_OUTPUT ||
+        tile_elements(indices & ~access->free, sketch->tiling.sizes) != 1)
+        return false;
+    outlet->by_warps = wishes.most_rows && !find_boxes(sketch, access, wishes, &outlet->boxes) &&
+                       has_boxes_of_rows(&outlet->boxes.layout, wishes.rows, wishes.most_rows);
+    wishes.most_rows = 0;
+    return outlet->by_warps || !find_boxes(sketch, access, wishes, &outlet->boxes);
 }
 
 /* The fewest rounds whose slabs fit in `most` bytes, and are each held by all threads; or 0. */
@@ -73,7 +99,7 @@ int plan_outlets(Sketch *sketch, int most) {
             continue;
         Layout layout = statement_layout(sketch, &sketch->tiling, access->store);
         outlet->kind = OUTLET_DIRECT;
-        outlet->rounds = has_map_left(sketch) && suits_tma(sketch, access, &layout, &outlet->boxes)
+        outlet->rounds = has_map_left(sketch) && suits_tma(sketch, access, &layout, outlet)
                              ? count_rounds(sketch, access, &layout, &outlet->boxes.layout, most)
                              : 0;
         outlet->swapped = layout;

@@ -115,6 +115,44 @@ static bool has_masks(const Sketch *sketch, const Stage *fold) {
     return false;
 }
 
+/* The second warpgroup waits for the first within the loop, so nothing there may make the first
+ * wait for the second: the loop must only multiply. With one tile for each CTA, nothing is gained.
+ * A fold over several axes, as a convolution's is, has boxes that take long and cannot spare the
+ * stages. */
+static bool should_stagger(const Sketch *sketch, const PipelinedLoop *loop) {
+    const Tiling *tiling = &sketch->tiling;
+    const Stage *fold = &sketch->program->stages.items[loop->fold];
+    if (loop->overlap != OVERLAP_IN_FLIGHT || tiling_threads(tiling) != 2 * GROUP_SIZE ||
+        tiling->waves == WAVES_INTER || sketch->pipeline.loops.items != loop || sketch->graph ||
+        sketch->spread || (int)loop->tails.count != fold->state_count || fold->beside)
+        return false;
+    for (size_t i = 0; i < fold->body.count; i++)
+        if (statement_writes(fold->body.items[i]))
+            return false;
+    for (size_t i = 0; i < sketch->pipeline.buffers.count; i++)
+        if (sketch->pipeline.buffers.items[i].zero_filled)
+            return false;
+    return tiles_along(sketch, tiling, sketch->program->tasks) >
+           (sketch->options.sms.value ? sketch->options.sms.value : sketch->target->typical_sms);
+}
+
+/* The ragged task, if any, of whose tile each warpgroup has one half in all the loop's sums. */
+static IndexSet halved_task(const Sketch *sketch, const PipelinedLoop *loop) {
+    IndexSet tasks = sketch->program->tasks;
+    for (size_t i = 0; i < loop->tails.count; i++) {
+        Digit group = sketch->tiling.products[loop->tails.items[i]->id]
+                          ->result.bits[__builtin_ctz(GROUP_SIZE)];
+        bool halves = 2 * group.weight == sketch->tiling.sizes[group.index] &&
+                      bounds_indices(sketch->program, INDEX_BIT(group.index));
+        tasks &= halves ? INDEX_BIT(group.index) : 0;
+    }
+    return tasks;
+}
+
+bool is_staggered(const Sketch *sketch) {
+    return sketch->pipeline.loops.count && sketch->pipeline.loops.items->staggers;
+}
+
 static void overlap_fold(Sketch *sketch, PipelinedLoop *loop, bool possible) {
     if (possible && sort_products(sketch, loop))
         loop->overlap = can_stay_in_flight(sketch, loop) ? OVERLAP_IN_FLIGHT
@@ -122,6 +160,8 @@ static void overlap_fold(Sketch *sketch, PipelinedLoop *loop, bool possible) {
                                                          : OVERLAP_NONE;
     if (loop->overlap == OVERLAP_NONE)
         loop->tails.count = loop->heads.count = 0;
+    loop->staggers = should_stagger(sketch, loop);
+    loop->halved = loop->staggers ? halved_task(sketch, loop) : 0;
     bool has_facts = sketch->interior.facts && loop->fold == first_fold(sketch->program);
     loop->peels = loop->overlap == OVERLAP_DEFERRED ||
                   (loop->overlap == OVERLAP_NONE &&

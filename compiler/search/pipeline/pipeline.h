@@ -75,7 +75,8 @@ typedef struct {
     OutletKind kind;
     Layout swapped;
     Boxes boxes;
-    int rounds; /* each moves the next slabs of the contiguous index */
+    int rounds;    /* each moves the next slabs of the contiguous index */
+    bool by_warps; /* as in Mirror */
 } Outlet;
 
 typedef struct {
@@ -83,6 +84,8 @@ typedef struct {
     const Value *product; /* or the load, whose loop it is; or NULL for the fold's */
     unsigned rings;       /* a bit for each RingKind */
     Overlap overlap;
+    bool staggers;          /* as far as its ring allows; see Pipelining.stagger */
+    IndexSet halved;        /* as in Pipelining */
     ValueList heads, tails; /* as Overlap has them */
     bool peels;             /* chunks that lie within every range have code without masks */
 } PipelinedLoop;
@@ -119,6 +122,7 @@ void plan_flow(Sketch *sketch);
 
 /* overlap.c */
 void plan_overlap(Sketch *sketch);
+bool is_staggered(const Sketch *sketch);
 
 /* outlets.c: chooses the outlets, and returns the bytes that they need, `most` or less. */
 int plan_outlets(Sketch *sketch, int most);
@@ -147,6 +151,7 @@ typedef struct {
     bool short_vectors; /* of four or eight bytes will do */
     SharedShifts shifts;
     bool row_major; /* neighbouring lanes read neighbouring swizzled rows of one row of the tile */
+    int most_rows;  /* along `rows`; or 0 for any number */
 } BoxWishes;
 
 /* Returns why TMA cannot move the access's tile, or NULL. */

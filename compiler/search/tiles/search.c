@@ -89,15 +89,17 @@ static IndexSet looped_by_products(const Search *search) {
 }
 
 /* The tasks along which two CTAs could share loads. They must have the same chunks, and get their
- * tiles together. */
+ * tiles together. Where tasks are ragged, only those are paired. */
 static IndexSet pairable_tasks(const Search *search) {
     const Sketch *sketch = search->sketch;
     const Tiling *tiling = &sketch->tiling;
+    const Program *program = sketch->program;
     IndexSet tasks = 0;
     if (!sketch->target->multicast || sketch->spread || tiling->pipeline != PIPELINE_SPECIALIZED ||
         sketch->options.copy.value == COPY_ASYNC || sketch->graph || looped_by_products(search) ||
-        sketch->analysis.bounding || sketch->options.multicast.value == 1 ||
-        sketch->options.sms.value == 1 || !schedule_is_round_robin(sketch))
+        bounds_indices(program, sketch->analysis.used & ~program->tasks) ||
+        sketch->options.multicast.value == 1 || sketch->options.sms.value == 1 ||
+        !schedule_is_round_robin(sketch))
         return 0;
     for (size_t i = 0; i < sketch->analysis.accesses.count; i++) {
         const Access *access = &sketch->analysis.accesses.items[i];
@@ -106,7 +108,8 @@ static IndexSet pairable_tasks(const Search *search) {
             tasks |= sketch->program->tasks & ~access->free;
     }
     FOR_EACH_INDEX (task, tasks)
-        if (tiling->sizes[task] == 1)
+        if (tiling->sizes[task] == 1 ||
+            (sketch->analysis.bounding && !bounds_indices(program, INDEX_BIT(task))))
             tasks &= ~INDEX_BIT(task);
     return tasks;
 }
@@ -261,6 +264,30 @@ static void try_longer_chunk(Search *search) {
         keep(search, &longer.best[0]);
 }
 
+/* Tiles that leave SMs idle in their only wave are narrowed until nearly all have one. */
+static void try_filling_wave(Search *search) {
+    enum { GRANULE = 16 };
+    Sketch *sketch = search->sketch;
+    Tiling *tiling = &sketch->tiling;
+    if (!search->count || search->best[0].excess > 0 || sketch->analysis.bounding ||
+        sketch->graph || sketch->spread)
+        return;
+    Trial best = search->best[0];
+    FOR_EACH_INDEX (task, sketch->program->tasks) {
+        *tiling = best.tiling;
+        double others = tiles_along(sketch, tiling, sketch->program->tasks & ~INDEX_BIT(task));
+        double room = fmax(floor(sketch->target->typical_sms / others), 1);
+        int size = round_up((int)fmin(ceil(sketch->extents[task] / room), LARGEST_ROOM), GRANULE);
+        if (size >= tiling->sizes[task] || 2 * size <= tiling->sizes[task])
+            continue;
+        tiling->sizes[task] = size;
+        Search narrower = {sketch, search->products, .shared_bytes = search->shared_bytes};
+        try_sizes(&narrower);
+        if (narrower.count && narrower.best[0].cost < 0.97 * best.cost)
+            keep(search, &narrower.best[0]);
+    }
+}
+
 static void list_candidate(Sketch *sketch, const Trial *trial) {
     const Tiling *tiling = &trial->tiling;
     Text id = {.arena = sketch->arena};
@@ -352,6 +379,7 @@ bool size_for_products(Sketch *sketch, int shared_budget) {
     else if (!options->pipeline.value && !sketch->graph && has_fixed_chunks(sketch->program))
         try_instructions(&search, PIPELINE_TENSOR);
     try_longer_chunk(&search);
+    try_filling_wave(&search);
     if (!search.count && spread_objection(sketch, &sketch->tiling))
         return refuse_spread(sketch, spread_objection(sketch, &sketch->tiling));
     if (!search.count)

@@ -30,6 +30,11 @@ int longest_useful(const Sketch *sketch, int index) {
     if (sketch->input->partner == PARTNER_FIRST && (sketch->program->tasks & INDEX_BIT(index)) &&
         bounds_indices(sketch->program, INDEX_BIT(index)))
         return power_of_two_above((double)sketch->profile[index].longest);
+    /* A product has left the tensor cores because it has so few rows, and padding them costs FMAs.
+     */
+    if (fixed < 0 && sketch->prefers_fma && (sketch->program->tasks & INDEX_BIT(index)) &&
+        bounds_indices(sketch->program, INDEX_BIT(index)))
+        return power_of_two_above(floor(sketch->extents[index]));
     if (fixed < 0)
         return greatest(power_of_two_above(sketch->extents[index]), 8);
     /* Three significant bits pad by a quarter at most, and leave the low digits for threads. */

@@ -100,6 +100,12 @@ void measure_demand(Problem *problem, const Sketch *sketch) {
         problem->most_chunks =
             isfinite(longest) ? (int)ceil(longest / sketch->tiling.sizes[folded]) : 0;
     }
+    /* A product leaves the tensor cores for its short items, and planning their splits would take
+     * longer than all of them do. So no longer range is allowed for. */
+    if (problem->ragged && sketch->prefers_fma && sketch->profile[folded].known &&
+        sketch->profile[folded].longest <=
+            (int64_t)SHORT_ITEM_CHUNKS * sketch->tiling.sizes[folded])
+        problem->most_chunks = SHORT_ITEM_CHUNKS;
     problem->overlaps = sketch->options.pdl.value && sketch->target->dependent_launch;
     problem->counted = folded < 0 || sketch->profile[folded].known;
     FOR_EACH_INDEX (task, sketch->program->tasks)

@@ -21,4 +21,6 @@ json_t *demand_features(const Sketch *sketch, const Problem *problem);
  * workload does not say. */
 double mean_share(const Sketch *sketch);
 
+enum { SHORT_ITEM_CHUNKS = 3 }; /* an item with no more fills no pipeline */
+
 #endif

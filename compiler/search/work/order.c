@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+enum { PAIRED_BAND = 16 }; /* of a ragged task's tiles; even, so that no pair spans two bands */
+
 static bool some_load_lacks(const Sketch *sketch, int task, int other) {
     for (size_t i = 0; i < sketch->analysis.accesses.count; i++) {
         const Access *access = &sketch->analysis.accesses.items[i];
@@ -96,7 +98,19 @@ static void put_reversed_task_last(Sketch *sketch) {
             order->fastest[order->fastest_count++] = task;
 }
 
-void plan_order(Sketch *sketch) {
+/* Going past a value of the task that bounds the others takes a load, which waits for the last. */
+static bool is_worth_skipping(const Sketch *sketch) {
+    enum { FEWEST_VALUES = 16, VALUES_PER_TILE = 2 };
+    const Program *program = sketch->program;
+    IndexSet outer = bounds_indices(program, program->tasks);
+    if (!outer)
+        return false;
+    double values = tiles_along(sketch, &sketch->tiling, INDEX_BIT(innermost(outer)));
+    double tiles = tiles_along(sketch, &sketch->tiling, program->tasks & ~outer);
+    return values >= FEWEST_VALUES && VALUES_PER_TILE * tiles <= sketch->target->typical_sms;
+}
+
+static void choose_order(Sketch *sketch) {
     const Program *program = sketch->program;
     Order *order = &sketch->order;
     *order = (Order){.tickets = sketch->chained};
@@ -118,7 +132,17 @@ void plan_order(Sketch *sketch) {
     order->tickets = sketch->pipeline.producer_warps && !sketch->spread &&
                      (order->reversed || (bounds_indices(program, program->tasks) &&
                                           bounds_indices(program, INDEX_BIT(chunk))));
-    plan_bands(sketch);
+    order->tickets |= is_staggered(sketch) && sketch->pipeline.loops.items->halved;
+    int paired = sketch->tiling.paired_task;
+    if (paired >= 0 && bounds_indices(program, INDEX_BIT(paired)))
+        *order = (Order){order->tickets, .band = PAIRED_BAND, .banded = paired, .across = paired};
+    else
+        plan_bands(sketch);
     if (sketch->input->partner == PARTNER_SECOND && order->reversed && !order->band)
         put_reversed_task_last(sketch);
+}
+
+void plan_order(Sketch *sketch) {
+    choose_order(sketch);
+    sketch->order.skips = !sketch->chained && is_worth_skipping(sketch);
 }
