@@ -48,7 +48,7 @@ def schedule_of(dfc, program, *options):
 
 @pytest.mark.parametrize(("row", "multicast"), [("route[i]", 1), ("route[i]", 2), ("i", 2)])
 def test_staggered_warpgroups_take_whole_half_and_paired_tiles(dfc, device, row, multicast):
-    """The groups have two whole tiles and a half, none, one half, and one tile that is nearly full."""
+    """The groups have two tiles and a half, none, one half, and one that is nearly full."""
     program = dfc.write(
         edited(
             EXPERTS,
