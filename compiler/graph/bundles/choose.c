@@ -156,8 +156,7 @@ static bool might_gain(const Chooser *chooser) {
         deepest = greatest(deepest, depths[i]);
     }
     return (deepest + 1) * persistent_gap_us(model) <
-           (double)(graph->nodes.count - 1) *
-               launch_gap_us(model, chooser->input->target->dependent_launch);
+           (double)(graph->nodes.count - 1) * launch_gap_us(model, false);
 }
 
 /* Lowers all the steps as guests. NULL if they can all be such. */
@@ -178,7 +177,10 @@ static const char *obstacle_in_steps(const Chooser *chooser, Steps *guests) {
     return NULL;
 }
 
+/* Under dependent launch, even independent steps overlap better than in a persistent kernel. */
 static const char *obstacle_to_choosing(const Chooser *chooser, Steps *apart) {
+    if (chooser->input->target->dependent_launch)
+        return "dependent launch is quicker";
     for (int node = 0; node < (int)chooser->graph->nodes.count; node++)
         if (is_pinned(chooser->graph, node))
             return "a step is pinned";
