@@ -232,27 +232,36 @@ static int part_bytes_of(const Tile *tile) {
     return (int)fmin(bytes, INT32_MAX);
 }
 
+/* The data of a short call comes nearly at once, so half of all its chunks overlap nothing. The few
+ * warps that merge a tile are bound by their instructions, which take about as long as one SM
+ * would to load all its parts. */
+static double short_call_tail_us(const Tile *tile, double quota, int part_bytes) {
+    double parts = ceil(tile->chunks / quota) + 1;
+    return quota * tile->chunk_us / 2 +
+           transfer_us(parts * part_bytes, tile->kernel->model->sm_gb_per_s);
+}
+
 /* Every SM has an equal share of the chunks, at most two parts to store, and a merge of two.
- * Nothing overlaps the last half chunk, while its pipeline drains; nor half of all chunks in a
- * short call, whose data comes nearly at once. */
+ * Nothing overlaps the last half chunk, while its pipeline drains. */
 static double stream_k_us(const Tile *tile, const Estimate *estimate, double tiles) {
     const TiledKernel *kernel = tile->kernel;
     TileCost cost = {*estimate, tiling_threads(kernel->tiling), .part_bytes = part_bytes_of(tile)};
     Prices prices = prices_for(kernel->model, &cost, kernel->sms, kernel->sms, 1);
     double sms = kernel->sms, share = tiles * tile->chunks / sms;
-    double quota = ceil(share), active = sms, parts = 2, draining = 1;
+    double quota = ceil(share), active = sms, parts = 2, exposed_us = tile->chunk_us / 2;
     /* A short call leaves SMs idle, and its tiles have many parts. */
     if (kernel->splits_ragged_folds && kernel->tiling->on_tensor_cores) {
         quota = fmax(quota, shortest_ragged_split(fmax(estimate->chunk_bytes, 1), cost.part_bytes));
-        draining = is_short_call(share * tile->memory_bytes) ? quota : draining;
         if (share < SHORT_SHARE) {
             active = fmax(sms * share / quota, 1);
             parts = ceil(tile->chunks / quota) + 1;
         }
+        if (is_short_call(share * tile->memory_bytes))
+            exposed_us = short_call_tail_us(tile, quota, cost.part_bytes);
     }
     double folding_us =
         fmax(quota, share + 1 / tile->efforts->steps) * contended_chunk_us(tile, active, NULL) +
-        (tiles / sms) * contended_item_us(tile, sms) + draining * tile->chunk_us / 2;
+        (tiles / sms) * contended_item_us(tile, sms) + exposed_us;
     return start_us(&prices, false, POLICY_CAPACITY, tiles, kernel->splits_ragged_folds) +
            folding_us + fmin(1 + tiles / sms, 2) * price_of_part(&prices, false).own_us +
            stream_k_merge_us(&prices, parts);

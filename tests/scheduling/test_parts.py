@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tensors
-from harness import edited, settings
+from harness import ROOT, edited, settings
 
 ATTENTION = """\
 dfc: 1
@@ -121,6 +121,17 @@ def test_a_polled_part_of_zeros_or_nan_is_not_waited_for(dfc, device):
     }
     out = dfc.run(dfc.write(ATTENTION), *SMALL, device=device, inputs=inputs)["out"].values
     np.testing.assert_array_equal(out[0], np.broadcast_to(values.values[0, 300], (7, 64)))
+
+
+def test_a_short_call_keeps_its_parts_small(compiler):
+    """Tiles of several heads exchange less in each chunk, but take longer to merge."""
+    workload = compiler.write(
+        "{B: 3, PAGES: 200, MAX_PAGES: 68, scale: 0.1, length: [1074, 335, 689]}", "call.yaml"
+    )
+    sizes = ["-DHKV=8", "-DG=4", "-DPAGE=16", "--workload", workload]
+    compiler.skip_bodies()
+    compiler.compile(ROOT / "examples/serving/serve_short_decode.yaml", *sizes, "-o", "out")
+    assert compiler.artifact("out/serve_short_decode.json")["schedule"]["tiles"]["h"]["size"] == 1
 
 
 GATHERED_LATENT = """\

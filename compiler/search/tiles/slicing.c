@@ -136,7 +136,7 @@ static void add_grouped_slicing(Sketch *sketch, Slicing *finest) {
         !lanes_may_share_parts(sketch) || later_stages_loop(sketch))
         return;
     Slicing grouped = slice(sketch, 1, PART_BITS);
-    if (grouped.count != finest->count << PART_BITS || grouped.batch < 1)
+    if (grouped.count == finest->count || grouped.batch < 1)
         return;
     Slicing shorter = grouped;
     shorter.batch = least(grouped.batch, SHORT_BATCH);
