@@ -12,8 +12,8 @@ enum {
     PASS_EXCHANGES = 4,       /* to clear, count, scan and sum the bins */
     /* A pass that the SMs share also plans, stores and merges its parts, and scans the sum. */
     SHARED_PASS_LAUNCHES = 5,
-    RAGGED_ROW_CYCLES =
-        256, /* of an SM, for a list that has a CTA to itself, however short it is */
+    /* Of an SM, for a list that has a CTA to itself, however short it is. */
+    RAGGED_ROW_CYCLES = 256,
 };
 
 double sort_instructions(int kept, Type type) {

@@ -229,17 +229,27 @@ static const Value *scaled_weight(const Value *value, int most_scales) {
     return weight;
 }
 
-/* A scaled weight could leave the range of an f16 under another maximum, or without its total. So
- * could one whose exponent has a negative factor. */
+/* Whether the greatest of the weights that this sums is 1, or becomes so when they are taken at
+ * their own maximum. Under a maximum along more axes, all of them may be tiny. */
+static bool peaks_at_one(const Value *sum) {
+    const Value *weight = sum->operands[0];
+    const Value *maximum = is_weight(weight) ? unguarded_maximum(weight->operands[0]->operands[1])
+                           : weight->op == OP_SELECT ? masked_maximum(weight)
+                                                     : pooled_maximum(weight);
+    return maximum && maximum->op == OP_REDUCE_MAX && maximum->bound == sum->bound;
+}
+
+/* A scaled weight could leave the range of an f16 under another maximum. So could any weight
+ * without its total, unless the greatest is 1. */
 static const Value *rounded_weight(const Value *value) {
     enum { MOST_SCALES = 3 };
     if (value->op != OP_CAST || (value->type != TYPE_F16 && value->type != TYPE_BF16))
         return NULL;
-    bool is_wide = value->type == TYPE_BF16;
-    const Value *weight = scaled_weight(value->operands[0], is_wide ? MOST_SCALES : 0);
-    bool may_overflow = weight && !is_wide && weight != value->operands[0] && !is_weight(weight) &&
-                        is_tempered(weight);
-    return may_overflow ? NULL : weight;
+    const Value *wide = value->operands[0];
+    if (value->type == TYPE_BF16)
+        return scaled_weight(wide, MOST_SCALES);
+    const Value *total = normalising_total(wide) ? NULL : pooled_total(wide, &(const Value *){0});
+    return total && !peaks_at_one(total) ? NULL : scaled_weight(wide, 0);
 }
 
 bool rounds_weight(const Value *value) {

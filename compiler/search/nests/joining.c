@@ -4,14 +4,22 @@
 #include "compiler/search/loops/loops.h"
 #include "compiler/search/nests/linear.h"
 #include "compiler/search/nests/spelling.h"
+#include "ir/index/bounds.h"
 
 enum { LONGEST_BLOCK = 1024 };
+/* The positions of a block with a greater number might wrap. No call can walk that far. */
+static const int64_t FARTHEST_BLOCK = INT64_MAX / 2 / LONGEST_BLOCK;
 
 /* The joint axis keeps the number of the blocks' axis. */
 typedef struct {
     int blocks, within;
     int64_t length;
 } Joint;
+
+static bool is_near(const Program *program, const Value *bound) {
+    ValueRange range = value_range(program, bound);
+    return range.low >= (double)-FARTHEST_BLOCK && range.high <= (double)FARTHEST_BLOCK;
+}
 
 static bool find_joint(const Program *program, const ValueList *live, IndexSet axes, Joint *joint) {
     IndexSet ragged = 0;
@@ -27,8 +35,9 @@ static bool find_joint(const Program *program, const ValueList *live, IndexSet a
         if ((value->bound & axes) && ((axes & ~value->bound) || !is_plain_reduction(value)))
             return false;
     }
-    return joint->length > 0 && joint->length <= LONGEST_BLOCK &&
-           starts_at_zero(program, joint->within);
+    return joint->length > 1 && joint->length <= LONGEST_BLOCK &&
+           starts_at_zero(program, joint->within) &&
+           is_near(program, program->indices.items[joint->blocks].low);
 }
 
 /* t // n * n + t % n is t. */
@@ -65,6 +74,10 @@ static const Value *use_joint(Program *program, const Value *value, const Value 
 static void join(Program *program, Joint joint) {
     program_rewrite(program, use_joint, &joint);
     Index *range = &program->indices.items[joint.blocks];
+    if (!is_near(program, range->high))
+        range->high = value_with(program, OP_MAX,
+                                 value_with(program, OP_MIN, range->high, FARTHEST_BLOCK),
+                                 -FARTHEST_BLOCK);
     range->low = value_with(program, OP_MULTIPLY, range->low, joint.length);
     range->high = value_with(program, OP_MULTIPLY, range->high, joint.length);
     for (size_t i = 0; i < program->stages.count; i++) {

@@ -117,7 +117,8 @@ static Statement *add_part(Draft *draft, const Statement *whole, Peeling *peelin
 /* A bound, moved into its range. That of an empty range may be an end of i64, and must not wrap. */
 static const Value *moved_in(Program *program, const Value *bound, int64_t by) {
     const int64_t far = INT64_MAX / 2;
-    if (by && !isfinite(value_range(program, bound).high))
+    ValueRange range = value_range(program, bound);
+    if (by && (by > 0 ? range.high > (double)far : range.low < (double)-far))
         bound = value_with(program, by > 0 ? OP_MIN : OP_MAX, bound, by > 0 ? far : -far);
     return value_with(program, OP_ADD, bound, by);
 }
