@@ -114,7 +114,11 @@ Span index_span(Emitter *emitter, int index) {
     if (!index_is_fused(emitter->program, index))
         length = int_min(builder, length, int_constant(builder, INT32_MAX));
     span.count = int_divide_up(builder, length, size);
-    if (span.origin != span.low)
+    /* The length of an empty range wraps if its bounds are far enough apart. */
+    bool may_wrap =
+        (double)int_facts(builder, span.origin).high - (double)int_facts(builder, span.high).low >
+        (double)INT64_MAX;
+    if (span.origin != span.low || may_wrap)
         span.count = int_select(builder, int_less(builder, span.low, span.high), span.count, zero);
     return span;
 }

@@ -118,7 +118,8 @@ Reg pair_of_scaled_levels(Builder *builder, Type type, Reg low, Reg high);
 Reg float4_widen(Builder *builder, Reg nibble);
 /* Two f32 that were made so, as a pair; 0 for any others. */
 Reg pair_of_float4(Builder *builder, Type type, Reg low, Reg high);
-/* The same, times a widened f8e4m3 or f8e8m0. It gives 0 for -0, and overflows from 2^124 on. */
+/* The same, times a widened f8e4m3 or f8e8m0. It gives 0 for -0. An f8e8m0 must have been shrunk.
+ */
 Reg pair_of_scaled_float4(Builder *builder, Type type, Reg low, Reg high, Reg scale);
 Reg float4_encode(Builder *builder, Reg real);
 /* From an f8e8m0 to an f32, whether an f32 was made so and perhaps shrunk, and back. */

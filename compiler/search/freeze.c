@@ -177,8 +177,12 @@ static void freeze_pipeline(const Sketch *sketch, NestSchedule *nest) {
 
     for (size_t i = 0; i < pipeline->loops.count; i++)
         LIST_PUSH(sketch->arena, nest->loops, freeze_loop(sketch, &pipeline->loops.items[i]));
-    nest->spare_registers =
-        least(register_limit(sketch, &sketch->tiling) - sketch->tiling.registers, MOST_EARLY_WORDS);
+    /* Deferred products leave few registers over, and with ping-pong one warpgroup's work hides
+     * the other's loads anyway. */
+    if (sketch->tiling.waves != WAVES_INTER || !pipeline->loops.count ||
+        pipeline->loops.items->overlap != OVERLAP_DEFERRED)
+        nest->spare_registers = least(
+            register_limit(sketch, &sketch->tiling) - sketch->tiling.registers, MOST_EARLY_WORDS);
 }
 
 /* Whether the nest's producers wait in every piece, and its other warps read only what they copy,

@@ -224,3 +224,25 @@ def test_pages_and_their_tokens_become_one_fold(dfc, device):
     index = listing(dfc, program, "index")
     assert re.findall(r"fold over (\w+)", index) == ["n"]
     assert index.count("  state ") == 3, "the maximum, the total and the result, and no more"
+
+
+@pytest.mark.parametrize(
+    ("blocks", "length", "first"),
+    [("3", 1, 5), ("first[b] .. 3", 16, 2**60), ("-first[b]", 16, 2**60 - 1)],
+    ids=["blocks_of_one", "far_start", "far_end"],
+)
+def test_joined_blocks_keep_their_positions(dfc, device, blocks, length, first):
+    program = dfc.write(f"""\
+        dfc: 1
+        name: blocks
+        inputs: {{q: "bf16[B, 8, 16]", k: "bf16[16, 16, 16]", first: "i64[B]"}}
+        outputs: {{y: "f32[B, 8, 16]"}}
+        tasks: {{b: B, g: 8}}
+        axes: {{n: "{blocks} + b", j: {length}, d: 16}}
+        stages:
+          - map: |
+              row[n, j, d] = k[n + first[b], j, d]
+              y[b, g, d] = sum(n, j: bf16(sum(d: q[b, g, d] * row[n, j, d])) * row[n, j, d])
+        workload: {{first: [{first}, 0]}}
+        """)
+    dfc.check(program, device=device)

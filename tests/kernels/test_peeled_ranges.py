@@ -3,6 +3,7 @@
 import pytest
 from harness import edited
 
+WORKLOAD = "workload: {T: 65536, first: [0, 30000, 31000, 65536]}\n"
 CONVOLUTION = """\
 dfc: 1
 name: convolve
@@ -23,7 +24,6 @@ stages:
       y[t, c] = sum(j: w[j, c] * tap[t, j])
       at[r] = first[b + 1] - 3 + r
       saved[b, r, c] = where(at[r] >= first[b], x[at[r], c], saved[b, at[r] - first[b] + 3, c])
-workload: {T: 65536, first: [0, 30000, 31000, 65536]}
 """
 
 TAP = "where(t - j >= first[b], x[t - j, c], saved[b, t - j - first[b] + 3, c])"
@@ -41,8 +41,18 @@ ENDS = {
 @pytest.mark.parametrize(("name", "bound"), [*((name, "i32") for name in ENDS), ("centred", "i64")])
 def test_the_ends_get_statements_of_their_own(dfc, device, name, bound):
     tap, parts = ENDS[name]
-    program = dfc.write(edited(CONVOLUTION, (TAP, tap), ("BOUND: i32", f"BOUND: {bound}")))
+    program = dfc.write(
+        edited(CONVOLUTION, (TAP, tap), ("BOUND: i32", f"BOUND: {bound}")) + WORKLOAD
+    )
     dfc("compile", program, "--emit", "schedule")
     text = (dfc.folder / "convolve.schedule").read_text()
     assert [part for part in ("t_first", "t_last") if part in text] == parts
     dfc.check_call(program, {"T": 40, "first": [0, 0, 1, 3, 6, 10, 40]}, device=device)
+
+
+def test_an_empty_range_may_end_at_the_least_integer(dfc, device):
+    end = "min(first[b + 1], T)"
+    edits = [("BOUND: i32", "BOUND: i64"), (".. first[b + 1]", f".. {end}")]
+    tap = f"where(t + j < {end}, x[t + j, c], 1)"
+    program = dfc.write(edited(CONVOLUTION.split("      at[r]")[0], *edits, (TAP, tap)) + WORKLOAD)
+    dfc.check_call(program, {"T": 40, "first": [0, 40, -(2**63)]}, device=device)

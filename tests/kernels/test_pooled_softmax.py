@@ -108,3 +108,43 @@ def test_weights_that_pass_through_shared_memory_do_not_serialize_the_products(d
     text = edited(SINK, *edits, ("f32[8]", "f32[64]"), ("g: 8", "g: 64"), ("d: 32", "d: 128"))
     pins = "schedule: {multiply: wgmma, orient: plain, warps: 8, tile: {t: 64, g: 64}}\n"
     assert "overlap=deferred" in schedule_of(dfc, dfc.write(text.replace("T, 32", "T, 128") + pins))
+
+
+@pytest.mark.parametrize("top", ["max(g, t: s[g, t])", "max(max(g, t: s[g, t]), 1)"])
+def test_weights_under_a_maximum_of_many_rows_are_divided_before_an_f16_rounds_them(
+    dfc, device, top
+):
+    program = dfc.write(f"""\
+        dfc: 1
+        name: wide_maximum
+        inputs: {{q: "f16[8, 32]", k: "f16[100, 32]"}}
+        outputs: {{out: "f32[8, 32]"}}
+        axes: {{g: 8, t: 100, d: 32}}
+        stages:
+          - map: |
+              s[g, t] = sum(d: q[g, d] * k[t, d]) / 4 - 4 * g
+              e[g, t] = exp(s[g, t] - {top})
+              out[g, d] = sum(t: f16(e[g, t] / sum(t: e[g, t])) * k[t, d])
+        """)
+    dfc.check(program, device=device)
+
+
+def test_a_short_window_with_a_sink_does_not_spill(dfc):
+    program = dfc.write("""\
+        dfc: 1
+        name: window
+        inputs: {x: "bf16[T, 80, 64]", sink: "bf16[64]", first: "i32[B + 1]"}
+        outputs: {out: "bf16[T, 64, 64]"}
+        tasks: {b: B, h: 64, i: "first[b] .. first[b + 1]"}
+        axes: {t: "first[b] .. first[b + 1]", d: 64}
+        stages:
+          - map: |
+              raw[t] = sum(d: x[i, h, d] * x[t, 64 + h // 8, d]) * 0.125
+              s[t] = where(t <= i and i - t < 128, raw[t], -inf)
+              m = max(sink[h], max(t: s[t]))
+              e[t] = exp(s[t] - m)
+              total = sum(t: e[t]) + exp(sink[h] - m)
+              out[i, h, d] = sum(t: bf16(e[t]) * x[t, 72 + h // 8, d]) / total
+        workload: {T: 8192, first: [0, 3000, 4000, 8192]}
+        """)
+    assert not dfc("compile", program).stderr

@@ -75,9 +75,9 @@ static void join(Program *program, Joint joint) {
     program_rewrite(program, use_joint, &joint);
     Index *range = &program->indices.items[joint.blocks];
     if (!is_near(program, range->high))
-        range->high = value_with(program, OP_MAX,
-                                 value_with(program, OP_MIN, range->high, FARTHEST_BLOCK),
-                                 -FARTHEST_BLOCK);
+        range->high =
+            value_with(program, OP_MAX, value_with(program, OP_MIN, range->high, FARTHEST_BLOCK),
+                       -FARTHEST_BLOCK);
     range->low = value_with(program, OP_MULTIPLY, range->low, joint.length);
     range->high = value_with(program, OP_MULTIPLY, range->high, joint.length);
     for (size_t i = 0; i < program->stages.count; i++) {

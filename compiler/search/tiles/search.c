@@ -211,20 +211,51 @@ static void try_even_chunks(Search *search) {
     sketch->tiling.sizes[chunk] = size;
 }
 
-static void try_shapes(Search *search) {
+typedef struct {
+    int sizes[MAX_INDICES];
+} TileSizes;
+
+typedef LIST(TileSizes) TriedSizes;
+
+/* Many shapes come to the same sizes where some are pinned, as in the nests of a stage graph. */
+static void try_warps(Search *search, TriedSizes *tried) {
     Sketch *sketch = search->sketch;
-    Shape shape;
+    TileSizes own;
+    settle_sizes(sketch, &sketch->tiling);
+    memcpy(own.sizes, sketch->tiling.sizes, sizeof own.sizes);
+    for (size_t i = 0; i < tried->count; i++)
+        if (!memcmp(&tried->items[i], &own, sizeof own))
+            return;
+    LIST_PUSH(sketch->arena, *tried, own);
+    for (int bits = 3; bits >= (sketch->options.warps.value ? 3 : 2); bits--) {
+        sketch->tiling.warp_bits = bits;
+        try_depths(search);
+        try_even_chunks(search);
+    }
+}
+
+/* False if the shape fails with the shortest chunk, since it then does with any. */
+static bool try_chunks(Search *search, Shape shape, TriedSizes *tried) {
+    Sketch *sketch = search->sketch;
+    for (shape.chunk = 1; shape.chunk <= LARGEST_ROOM; shape.chunk *= 2) {
+        if (apply_shape(sketch, &sketch->tiling, &search->products, shape))
+            try_warps(search, tried);
+        else if (shape.chunk == 1)
+            return false;
+    }
+    return true;
+}
+
+/* Likewise, sides that fail with the smallest batch do with any. */
+static void try_shapes(Search *search) {
+    TriedSizes tried = {0};
+    Shape shape = {0};
     for (shape.sides[ROWS] = 8; shape.sides[ROWS] <= LARGEST_ROOM; shape.sides[ROWS] *= 2)
         for (shape.sides[COLUMNS] = 8; shape.sides[COLUMNS] <= LARGEST_ROOM;
              shape.sides[COLUMNS] *= 2)
             for (shape.batch = 1; shape.batch <= LARGEST_BATCH; shape.batch *= 2)
-                for (shape.chunk = 1; shape.chunk <= LARGEST_ROOM; shape.chunk *= 2)
-                    if (apply_shape(sketch, &sketch->tiling, &search->products, shape))
-                        for (int bits = 3; bits >= (sketch->options.warps.value ? 3 : 2); bits--) {
-                            sketch->tiling.warp_bits = bits;
-                            try_depths(search);
-                            try_even_chunks(search);
-                        }
+                if (!try_chunks(search, shape, &tried) && shape.batch == 1)
+                    break;
 }
 
 static void try_instructions(Search *search, PipelineKind pipeline) {
