@@ -75,9 +75,9 @@ static bool propose(Search *search, Terms terms, double limit_us) {
         bool spills = sketch->tiling.on_tensor_cores &&
                       sketch->tiling.registers > register_limit(sketch, &sketch->tiling);
         us += sketch->tiling.workload_us * (spills ? 4 : 1);
+        if (us >= limit_us)
+            return false;
     }
-    if (us >= limit_us)
-        return false;
     search->best_us = us;
     search->least_us = fmin(us, search->least_us);
     search->best = graph;
