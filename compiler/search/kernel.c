@@ -102,6 +102,7 @@ static Lowered *fit_kernel(Sketch *sketch) {
 static void settle_tasks(Sketch *sketch) {
     delay_stores(sketch->program);
     simplify_values(sketch->program);
+    shrink_scaled_codes(sketch->program);
     promote_axes(sketch);
     narrow_masked_axes(sketch);
     split_tasks(sketch);
@@ -465,7 +466,6 @@ static const Lowered *lower_input(const LowerInput *input, bool is_priced, Arena
     /* A stage graph needs the two passes that this would join. */
     if (!pin_for_graph(&sketch->options))
         normalize_softmax(sketch->program);
-    shrink_scaled_codes(sketch->program);
     mark_rough_values(sketch->program);
     view_tensors(sketch);
     return lower_program(sketch);

@@ -236,6 +236,21 @@ def test_a_product_takes_every_code_with_every_scale_exactly(dfc, device, scale)
     assert "prmt.b32" in (dfc.folder / "product.ptx").read_text()
 
 
+def test_scaled_codes_in_a_temporary_are_widened_as_written_ones_are(dfc):
+    weight = "bf16(unpack(f4e2m1, w[{0}, 0], k) * s[{0}, k // 32])"
+    direct = PRODUCT.format("bf16", f"a[m, k] * {weight.format('n')}")
+    indirect = edited(
+        PRODUCT.format("bf16", "a[m, k] * v[n, k]"),
+        ("{k: K}", "{k: K, r: N}"),
+        ('map: "', f'map: "v[r, k] = {weight.format("r")}\\n'),
+    )
+    lookups = []
+    for text in (direct, indirect):
+        dfc("compile", dfc.write(text), "--emit=ptx", *pins("multiply=wgmma orient=swapped"))
+        lookups.append((dfc.folder / "product.ptx").read_text().count("prmt.b32"))
+    assert lookups[0] == lookups[1]
+
+
 def test_narrow_integers_are_added_to_atomically(dfc, device):
     """The tensors of 16 bits end within a word."""
     counts = {"i16": 5, "u16": 3, "u32": 4}

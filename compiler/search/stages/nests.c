@@ -173,6 +173,7 @@ GraphNest graph_nest_create(const StageGraph *graph, int number, Diagnostics *di
     sketch->program = cut_out(&writer, whole->program);
 
     simplify_values(sketch->program);
+    shrink_scaled_codes(sketch->program);
     if (runs_in_pieces(whole, sketch->program, over))
         make_tasks(sketch, INDEX_BIT(over));
     if (whole->demoted)
