@@ -8,6 +8,12 @@ double launch_gap_us(const CostModel *model, bool is_dependent) {
     return is_dependent ? fmin(model->relaunch_us, model->launch_us) : model->launch_us;
 }
 
+bool launches_count(const CostModel *model, double us, size_t kernels) {
+    const double least_share = 0.04;
+    double saved_us = launch_gap_us(model, false) - launch_gap_us(model, true);
+    return us > 0 && (double)(kernels - 1) * saved_us >= least_share * us;
+}
+
 /* The barrier and the fence after the last store, and the poll that sees the counter. */
 double persistent_gap_us(const CostModel *model) {
     return 2 * model->signal_us;

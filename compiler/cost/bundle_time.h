@@ -1,4 +1,4 @@
-/* The time of a graph's steps as separate kernels, and in one persistent kernel. */
+/* The gaps between kernels, and the time of a graph's steps with and without them. */
 #ifndef DFC_COMPILER_COST_BUNDLE_TIME_H
 #define DFC_COMPILER_COST_BUNDLE_TIME_H
 
@@ -13,6 +13,9 @@ typedef struct {
 
 /* From the end of one kernel to the start of the next one's work. */
 double launch_gap_us(const CostModel *model, bool is_dependent);
+
+/* Whether dependent launch would save a call of this time a noticeable part of it. */
+bool launches_count(const CostModel *model, double us, size_t kernels);
 
 /* The same between two steps of a persistent kernel. */
 double persistent_gap_us(const CostModel *model);

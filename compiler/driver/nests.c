@@ -1,6 +1,7 @@
 #include "compiler/driver/nests.h"
 
 #include "compiler/analysis/analysis.h"
+#include "compiler/cost/bundle_time.h"
 #include "compiler/report/lowered.h"
 #include "compiler/support/json.h"
 #include "ir/index/build.h"
@@ -21,6 +22,16 @@ static SettingList promises_among(SettingList pins, Arena *arena) {
     return kept;
 }
 
+/* Short nests start while the one before ends, unless a pin says whether to. */
+static bool overlaps_earlier_nest(const LowerInput *whole, const Schedule *schedule, int nest) {
+    bool overlaps = nest > 0 && launches_count(whole->model, schedule->us, schedule->nests.count);
+    for (size_t i = 0; i < whole->schedule.count; i++)
+        overlaps &= strcmp(whole->schedule.items[i].key, "pdl") != 0;
+    for (size_t i = 0; i < schedule->nests.count; i++)
+        overlaps &= !schedule->nests.items[i].partner;
+    return overlaps;
+}
+
 static LowerInput input_of(const LowerInput *whole, const Schedule *schedule, int nest,
                            Arena *arena) {
     LowerInput input = nest_input(whole, schedule, nest);
@@ -29,6 +40,10 @@ static LowerInput input_of(const LowerInput *whole, const Schedule *schedule, in
         input.schedule = promises_among(input.schedule, arena);
         input.record = (RecordLookup){.status = RECORD_DISABLED};
         input.marked = NULL;
+    }
+    if (overlaps_earlier_nest(whole, schedule, nest)) {
+        input.schedule.capacity = input.schedule.count; /* copies on a push */
+        LIST_PUSH(arena, input.schedule, (Setting){.key = "pdl", .value = "true"});
     }
     return input;
 }

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from graphs import run_anywhere
-from harness import settings
+from harness import EXAMPLES, settings
 from tensors import Tensor
 
 LEAST_I64 = np.iinfo(np.int64).min
@@ -423,3 +423,11 @@ def test_rankings_compose(dfc, device, name):
 )
 def test_mistakes_say_what_to_write(dfc, call, message):
     assert message in dfc("run", dfc.write(program_of(f"y[r, j] = {call}")), status=1).stderr
+
+
+@pytest.mark.parametrize(("pins", "later"), [([], True), (["--schedule=pdl=false"], False)])
+def test_short_nests_start_while_the_one_before_ends(compiler, pins, later):
+    compiler.compile(EXAMPLES / "serving/serve_select.yaml", *pins)
+    first, *others = compiler.artifact("serve_select.json")["nests"]["kernels"]
+    assert not first["launch"]["dependent_launch"]
+    assert {nest["launch"]["dependent_launch"] for nest in others} == {later}
