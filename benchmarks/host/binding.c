@@ -4,6 +4,7 @@
  *
  * SHAPES has the extents of each tensor, in the graph's order. All memory is zero. For each NAME,
  * that argument changes before every launch; `-` changes none. */
+#include "benchmarks/host/stopwatch.h"
 #include "cmd/common/device/cuda_session.h"
 #include "runtime/dfcrt_graph.h"
 #include "runtime/number.h"
@@ -11,7 +12,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 enum { ROUNDS = 201, BURST = 10 };
 
@@ -23,22 +23,6 @@ typedef struct {
     DfcTensor workspace;
     size_t workspace_bytes;
 } Model;
-
-static double now_us(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return 1e6 * (double)time.tv_sec + 1e-3 * (double)time.tv_nsec;
-}
-
-static int ascending(const void *left, const void *right) {
-    double one = *(const double *)left, other = *(const double *)right;
-    return (one > other) - (one < other);
-}
-
-static double median(double *times) {
-    qsort(times, ROUNDS, sizeof *times, ascending);
-    return times[ROUNDS / 2];
-}
 
 static DfcStatus allocate(DfcTensor *tensor, CudaSession *session) {
     size_t bytes = (size_t)dfcrt_type_bytes(tensor->type);
@@ -127,7 +111,7 @@ static DfcStatus measure(Model *model, const char *name) {
         if (round % BURST == BURST - 1)
             TRY(cuda_session_finish(&model->session));
     }
-    printf("%.1f %.1f %.1f\n", median(host), median(ahead), median(whole));
+    printf("%.1f %.1f %.1f\n", median(host, ROUNDS), median(ahead, ROUNDS), median(whole, ROUNDS));
     return cuda_session_finish(&model->session);
 }
 

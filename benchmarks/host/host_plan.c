@@ -1,28 +1,17 @@
 /* Prints the median microseconds that dfc_plan takes for gqa_decode. host_plan.py builds it.
  *
  * usage: host_plan CUBIN LENGTH... */
+#include "benchmarks/host/stopwatch.h"
 #include "cmd/common/device/cuda_session.h"
 #include "gqa_decode.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 enum { ROUNDS = 2001, MOST_SEQUENCES = 1 << 16, PAGES = 4096 };
 
 static int32_t lengths[MOST_SEQUENCES];
 static double times[ROUNDS];
-
-static double now_us(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return 1e6 * (double)time.tv_sec + 1e-3 * (double)time.tv_nsec;
-}
-
-static int ascending(const void *left, const void *right) {
-    double one = *(const double *)left, other = *(const double *)right;
-    return (one > other) - (one < other);
-}
 
 /* Every length grows from round to round, as in decoding, so no plan is made twice. */
 static DfcStatus measure(const char *cubin, int batch, CudaSession *session) {
@@ -45,8 +34,7 @@ static DfcStatus measure(const char *cubin, int batch, CudaSession *session) {
                             bytes, error));
         times[round] = now_us() - start;
     }
-    qsort(times, ROUNDS, sizeof *times, ascending);
-    printf("%.1f %zu %zu\n", times[ROUNDS / 2], used, bytes);
+    printf("%.1f %zu %zu\n", median(times, ROUNDS), used, bytes);
     return DFC_OK;
 }
 
